@@ -1,0 +1,162 @@
+package pcp
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Units says what a value measures, as powers of space, time and count, each
+// with a scale. The zero value is a plain number. [Units.Per] builds rates, and
+// [ParseUnits] everything else.
+type Units uint32
+
+// Counts and sizes.
+const (
+	Count Units = 1 << 20
+
+	Bytes Units = 1 << 28
+	KiB   Units = Bytes | 1<<16
+	MiB   Units = Bytes | 2<<16
+	GiB   Units = Bytes | 3<<16
+	TiB   Units = Bytes | 4<<16
+	PiB   Units = Bytes | 5<<16
+	EiB   Units = Bytes | 6<<16
+)
+
+// Times.
+const (
+	Nanoseconds Units = 1<<24 | iota<<12
+	Microseconds
+	Milliseconds
+	Seconds
+	Minutes
+	Hours
+)
+
+// Physical units. Clients show them from PCP 7.2 on, and ignore them before.
+const (
+	Celsius    Units = 1<<3 | 1
+	Fahrenheit Units = 1<<3 | 2
+	Kelvin     Units = 1<<3 | 3
+	Volts      Units = 2<<3 | 1
+	Millivolts Units = 2<<3 | 2
+	Microvolts Units = 2<<3 | 3
+	Amperes    Units = 3<<3 | 1
+	Milliamps  Units = 3<<3 | 2
+	Microamps  Units = 3<<3 | 3
+	Kilowatts  Units = 4<<3 | 1
+	Watts      Units = 4<<3 | 2
+	Milliwatts Units = 4<<3 | 3
+	Microwatts Units = 4<<3 | 4
+)
+
+// A factor is one dimension of Units. For the physical one, the magnitude of
+// power picks the quantity and only its sign is a power.
+type factor struct{ power, scale int }
+
+const (
+	dimSpace = iota
+	dimTime
+	dimCount
+	dimPhysical
+	dimensions
+)
+
+// signed reads the two's complement field of the given width at shift.
+func (u Units) signed(shift, width int) int { return int(int32(u<<(32-shift-width)) >> (32 - width)) }
+
+func (u Units) factors() [dimensions]factor {
+	return [dimensions]factor{
+		dimSpace:    {u.signed(28, 4), int(u >> 16 & 15)},
+		dimTime:     {u.signed(24, 4), int(u >> 12 & 15)},
+		dimCount:    {u.signed(20, 4), u.signed(8, 4)},
+		dimPhysical: {u.signed(3, 5), int(u & 7)},
+	}
+}
+
+func packUnits(f [dimensions]factor) Units {
+	var u Units
+	for dim := range dimPhysical {
+		if f[dim].power != 0 {
+			u |= Units(f[dim].power&15)<<(28-4*dim) | Units(f[dim].scale&15)<<(16-4*dim)
+		}
+	}
+	if p := f[dimPhysical]; p.power != 0 {
+		u |= Units(p.power&31<<3 | p.scale&7)
+	}
+	return u
+}
+
+// Per returns u divided by d, as in MiB.Per(Seconds). Units hold one scale for
+// each dimension, and one physical unit: where both have one, u's is kept.
+func (u Units) Per(d Units) Units {
+	f := u.factors()
+	for dim, divisor := range d.factors() {
+		switch {
+		case f[dim].power == 0:
+			f[dim] = factor{-divisor.power, divisor.scale}
+		case dim != dimPhysical:
+			f[dim].power -= divisor.power
+		}
+	}
+	return packUnits(f)
+}
+
+var (
+	spaceNames    = []string{"byte", "Kbyte", "Mbyte", "Gbyte", "Tbyte", "Pbyte", "Ebyte", "Zbyte", "Ybyte"}
+	timeNames     = []string{"nanosec", "microsec", "millisec", "sec", "min", "hour"}
+	physicalNames = map[Units]string{
+		Celsius: "°C", Fahrenheit: "°F", Kelvin: "K",
+		Volts: "V", Millivolts: "mV", Microvolts: "µV",
+		Amperes: "A", Milliamps: "mA", Microamps: "µA",
+		Kilowatts: "kW", Watts: "W", Milliwatts: "mW", Microwatts: "µW",
+	}
+)
+
+// String spells u as PCP's tools do, such as "Mbyte / sec", or "none".
+func (u Units) String() string {
+	var above, below []string
+	for dim, f := range u.factors() {
+		switch {
+		case f.power > 0:
+			above = append(above, f.spell(dim))
+		case f.power < 0:
+			below = append(below, factor{-f.power, f.scale}.spell(dim))
+		}
+	}
+	if len(below) > 0 {
+		above = append(append(above, "/"), below...)
+	}
+	if len(above) == 0 {
+		return "none"
+	}
+	return strings.Join(above, " ")
+}
+
+func (f factor) spell(dim int) string {
+	name := "?"
+	switch {
+	case dim == dimPhysical:
+		if known, ok := physicalNames[Units(f.power<<3|f.scale)]; ok {
+			return known
+		}
+		return name
+	case dim == dimSpace && f.scale < len(spaceNames):
+		name = spaceNames[f.scale]
+	case dim == dimTime && f.scale < len(timeNames):
+		name = timeNames[f.scale]
+	case dim == dimCount:
+		name = "count"
+	}
+	if f.power > 1 {
+		name += fmt.Sprintf("^%d", f.power)
+	}
+	switch {
+	case dim != dimCount || f.scale == 0:
+		return name
+	case f.scale == 1:
+		return name + " x 10"
+	default:
+		return fmt.Sprintf("%s x 10^%d", name, f.scale)
+	}
+}
