@@ -1,0 +1,192 @@
+package pmns
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Limits that stop a wrong file, or an #include loop, quickly.
+const (
+	maxBytes    = 16 << 20
+	maxIncludes = 100
+	maxMacro    = 256
+)
+
+// A token is a word or a brace, and where it stood.
+type token struct {
+	text, file string
+	line       int
+}
+
+func (t token) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", t.file, t.line, fmt.Errorf(format, args...))
+}
+
+// A preprocessor turns files into tokens. It knows comments, #define, #undef,
+// #include, #ifdef, #ifndef, #else and #endif.
+type preprocessor struct {
+	includeDirs []string
+	macros      map[string]string
+	includes    int
+	tokens      []token
+}
+
+// conditions holds, for each open #ifdef or #ifndef, whether its lines count.
+type conditions []bool
+
+func (c conditions) hold() bool { return len(c) == 0 || c[len(c)-1] }
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, maxBytes+1))
+}
+
+var spaceBraces = strings.NewReplacer("{", " { ", "}", " } ")
+
+func (p *preprocessor) file(path string, data []byte) error {
+	if len(data) > maxBytes {
+		return fmt.Errorf("%s: larger than %d MiB, so not a namespace file", path, maxBytes>>20)
+	}
+	var (
+		open      conditions
+		inComment bool
+		at        = token{file: path}
+	)
+	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+		at.line++
+		if strings.Contains(line, "\x00") {
+			return at.errorf("a NUL byte; save the file as ASCII or UTF-8")
+		}
+		line, inComment = stripComments(line, inComment)
+		if directive, ok := strings.CutPrefix(strings.TrimSpace(line), "#"); ok {
+			if err := p.directive(at, strings.TrimSpace(directive), &open); err != nil {
+				return err
+			}
+		} else if open.hold() {
+			for word := range strings.FieldsSeq(spaceBraces.Replace(p.expand(line))) {
+				p.tokens = append(p.tokens, token{word, path, at.line})
+			}
+		}
+	}
+	switch {
+	case inComment:
+		return at.errorf("a comment lacks its */")
+	case len(open) > 0:
+		return at.errorf("an #ifdef or #ifndef lacks its #endif")
+	}
+	return nil
+}
+
+func stripComments(line string, inComment bool) (rest string, stillInComment bool) {
+	var kept strings.Builder
+	for more := true; more; {
+		if inComment {
+			_, line, more = strings.Cut(line, "*/")
+			inComment = !more
+		} else {
+			var before string
+			before, line, more = strings.Cut(line, "/*")
+			kept.WriteString(before + " ")
+			inComment = more
+		}
+	}
+	return kept.String(), inComment
+}
+
+func (p *preprocessor) directive(at token, text string, open *conditions) error {
+	verb := text[:wordLength(text)]
+	rest := strings.TrimSpace(text[len(verb):])
+	name := rest[:wordLength(rest)]
+	switch verb {
+	case "ifdef", "ifndef":
+		_, defined := p.macros[name]
+		*open = append(*open, open.hold() && defined == (verb == "ifdef"))
+		return nil
+	case "else", "endif":
+		if len(*open) == 0 {
+			return at.errorf("#%s without #ifdef or #ifndef", verb)
+		}
+		held := open.hold()
+		*open = (*open)[:len(*open)-1]
+		if verb == "else" {
+			*open = append(*open, open.hold() && !held)
+		}
+		return nil
+	}
+	if !open.hold() {
+		return nil
+	}
+	switch verb {
+	case "define":
+		value := p.expand(strings.Trim(rest[len(name):], " \t\"'"))
+		if name == "" || len(value) > maxMacro {
+			return at.errorf("#define needs a name, and a value of at most %d bytes", maxMacro)
+		}
+		p.macros[name] = value
+	case "undef":
+		delete(p.macros, name)
+	case "include":
+		return p.include(at, strings.Trim(rest, `"<>`))
+	default:
+		return at.errorf("unknown directive #%.80s; comments are written /* so */", text)
+	}
+	return nil
+}
+
+func (p *preprocessor) include(at token, name string) error {
+	if p.includes++; p.includes > maxIncludes {
+		return at.errorf("more than %d #include lines; does a file include itself?", maxIncludes)
+	}
+	for _, dir := range append([]string{filepath.Dir(at.file)}, p.includeDirs...) {
+		path := name
+		if !filepath.IsAbs(name) {
+			path = filepath.Join(dir, name)
+		}
+		data, err := readFile(path)
+		if err == nil {
+			return p.file(path, data)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			return at.errorf("%w", err)
+		}
+	}
+	if name == "stdpmid" {
+		return nil
+	}
+	return at.errorf("cannot find the included file %q", name)
+}
+
+// expand replaces each word that is a macro.
+func (p *preprocessor) expand(text string) string {
+	var b strings.Builder
+	for text != "" {
+		word := text[:max(1, wordLength(text))]
+		text = text[len(word):]
+		if value, ok := p.macros[word]; ok {
+			word = value
+		}
+		b.WriteString(word)
+	}
+	return b.String()
+}
+
+func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
+
+// wordLength counts the letters, digits and underscores at the start of s.
+func wordLength(s string) int {
+	for i := range len(s) {
+		if c := s[i]; !isLetter(c) && c != '_' && (c < '0' || c > '9') {
+			return i
+		}
+	}
+	return len(s)
+}
