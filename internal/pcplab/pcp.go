@@ -1,0 +1,171 @@
+// Package pcplab runs tests and benchmarks against a real PCP, in private
+// trees that touch none of the system's files or services.
+//
+// Functions that take a [testing.TB] fail or skip the test and clean up after
+// it. Each rests on a counterpart that returns errors, for use in commands:
+//
+//	pmcd := pcplab.Start(t, pcplab.Config{
+//		Agents: []string{pcplab.Pipe("simple", 253, pcplab.Build(t, "./examples/simple"))},
+//		Roots:  []string{pcplab.Dynamic("simple", 253)},
+//	})
+//	pmcd.Await(t, "value 1", "pminfo", "-f", "simple.numfetch")
+package pcplab
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// ErrMissing reports that PCP, or a part of it, is not on this machine.
+var ErrMissing = errors.New("not found")
+
+// PCP is an installed or unpacked copy of PCP. It is only ever read.
+type PCP struct {
+	prefix   string // what stands for "/"; empty if PCP is installed
+	settings map[string]string
+}
+
+// Find returns the PCP that PCP_CONF or PCP_DIR names, or the installed one,
+// or else the one that scripts/unpack-pcp left in the cache folder.
+func Find() (*PCP, error) {
+	candidates := []string{
+		cmp.Or(os.Getenv("PCP_CONF"), os.Getenv("PCP_DIR")+"/etc/pcp.conf"),
+		filepath.Join(cacheDir(), "etc/pcp.conf"),
+	}
+	for _, conf := range candidates {
+		text, err := os.ReadFile(conf)
+		if err != nil {
+			continue
+		}
+		p := &PCP{settings: parseSettings(string(text))}
+		if prefix, ok := strings.CutSuffix(conf, "/etc/pcp.conf"); ok {
+			p.prefix = prefix
+		}
+		if exists(filepath.Join(p.Get("PCP_BINADM_DIR"), "pmcd")) {
+			return p, nil
+		}
+	}
+	return nil, fmt.Errorf("PCP %w (scripts/test fetches it)", ErrMissing)
+}
+
+func cacheDir() string {
+	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
+	return cmp.Or(os.Getenv("PMDA_PCP_CACHE"), filepath.Join(cache, "pmda/pcp"))
+}
+
+// parseSettings does not use package pcpconf, so that tests of that package can use this one.
+func parseSettings(text string) map[string]string {
+	settings := map[string]string{}
+	for line := range strings.Lines(text) {
+		if name, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok && strings.HasPrefix(name, "PCP_") {
+			settings[name] = strings.Trim(value, `"'`)
+		}
+	}
+	return settings
+}
+
+// Get returns a setting from this copy's own pcp.conf, such as PCP_VERSION.
+func (p *PCP) Get(name string) string { return p.settings[name] }
+
+// Tool returns the path of one of PCP's programs, or of any program on PATH.
+func (p *PCP) Tool(name string) (string, error) {
+	if !strings.Contains(name, "/") {
+		for _, dir := range p.binDirs() {
+			if path := filepath.Join(dir, name); exists(path) {
+				return path, nil
+			}
+		}
+	}
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", fmt.Errorf("%s %w", name, ErrMissing)
+	}
+	return path, nil
+}
+
+// Shipped returns the path of a file that PCP ships with one of its agents.
+func (p *PCP) Shipped(agent, file string) (string, error) {
+	path := filepath.Join(p.Get("PCP_PMDAS_DIR"), agent, file)
+	if !exists(path) {
+		return "", fmt.Errorf("%s %w", path, ErrMissing)
+	}
+	return path, nil
+}
+
+// Python returns the path of an interpreter that can import PCP's bindings in a [Tree].
+func (p *PCP) Python() (string, error) {
+	const system = "/usr/bin/python3" // the bindings are built for this one, not for whatever is first on PATH
+	cmd := exec.Command(system, "-c", "import pcp.pmda")
+	cmd.Env = append(p.environ(), "PCP_CONF="+p.prefix+"/etc/pcp.conf")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("PCP's Python bindings %w: %w: %s", ErrMissing, err, out)
+	}
+	return system, nil
+}
+
+// Library returns the path of a shared library, such as libpcp_pmda.so.
+func (p *PCP) Library(name string) (string, error) {
+	for _, dir := range append(p.libDirs(), multiarchDirs("")...) {
+		if path := filepath.Join(dir, name); exists(path) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("%s %w", name, ErrMissing)
+}
+
+func (p *PCP) binDirs() []string {
+	return []string{p.Get("PCP_BIN_DIR"), p.Get("PCP_BINADM_DIR")}
+}
+
+func (p *PCP) libDirs() []string {
+	return append([]string{p.Get("PCP_LIB_DIR")}, multiarchDirs(p.prefix)...)
+}
+
+func multiarchDirs(prefix string) []string {
+	var dirs []string
+	for _, pattern := range []string{"/usr/lib/*-linux-gnu*", "/lib/*-linux-gnu*"} {
+		matches, _ := filepath.Glob(prefix + pattern) // the patterns are well-formed
+		dirs = append(dirs, matches...)
+	}
+	return dirs
+}
+
+// environ is our environment without PCP's settings, plus the search paths that this copy needs.
+func (p *PCP) environ() []string {
+	var env []string
+	for _, entry := range os.Environ() {
+		if !hasAnyPrefix(entry, "PCP_", "PMCD_", "PMLOGGER_", "PMPROXY_", "PMNS_") {
+			env = append(env, entry)
+		}
+	}
+	env = append(env, searchPath("PATH", p.binDirs()), "LC_ALL=C", "PYTHONDONTWRITEBYTECODE=1")
+	if p.prefix != "" {
+		env = append(env,
+			searchPath("LD_LIBRARY_PATH", p.libDirs()),
+			searchPath("PYTHONPATH", []string{p.prefix + "/usr/lib/python3/dist-packages"}))
+	}
+	return env
+}
+
+func searchPath(name string, first []string) string {
+	return name + "=" + strings.Join(append(first, filepath.SplitList(os.Getenv(name))...), ":")
+}
+
+func hasAnyPrefix(s string, prefixes ...string) bool {
+	for _, prefix := range prefixes {
+		if strings.HasPrefix(s, prefix) {
+			return true
+		}
+	}
+	return false
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

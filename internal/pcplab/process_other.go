@@ -1,0 +1,7 @@
+//go:build !linux
+
+package pcplab
+
+import "syscall"
+
+func dieWithParent(*syscall.SysProcAttr) {}

@@ -1,0 +1,189 @@
+package pcplab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Patience is how long anything here waits before it gives up. Only failures take that long.
+const Patience = 60 * time.Second
+
+// privatePaths are the settings that name something writable, and their places in a tree.
+var privatePaths = map[string]string{
+	"PCP_ETC_DIR":              "etc",
+	"PCP_SYSCONF_DIR":          "etc/pcp",
+	"PCP_SYSCONFIG_DIR":        "etc/default",
+	"PCP_RC_DIR":               "etc/init.d",
+	"PCP_PMCDCONF_PATH":        "etc/pcp/pmcd/pmcd.conf",
+	"PCP_PMCDOPTIONS_PATH":     "etc/pcp/pmcd/pmcd.options",
+	"PCP_PMCDRCLOCAL_PATH":     "etc/pcp/pmcd/rc.local",
+	"PCP_PMPROXYOPTIONS_PATH":  "etc/pcp/pmproxy/pmproxy.options",
+	"PCP_PMIECONTROL_PATH":     "etc/pcp/pmie/control",
+	"PCP_PMLOGGERCONTROL_PATH": "etc/pcp/pmlogger/control",
+	"PCP_TLSCONF_PATH":         "etc/pcp/tls.conf",
+	"PCP_VAR_DIR":              "var",
+	"PCP_PMDAS_DIR":            "var/pmdas",
+	"PCP_TMP_DIR":              "var/tmp",
+	"PCP_TMPFILE_DIR":          "tmp",
+	"PCP_RUN_DIR":              "run",
+	"PCP_LOG_DIR":              "log",
+	"PCP_ARCHIVE_DIR":          "log/pmlogger",
+}
+
+var otherDirs = []string{"var/config/pmda", "var/pmns", "var/pmcd", "var/tmp/pmcd", "var/tmp/pmlogger", "log/pmcd"}
+
+// A Tree is a private PCP installation: its own pcp.conf, configuration, state,
+// logs and sockets, owned by the current user. It has room for one pmcd, which
+// is the default host of every client run in it. It is safe for concurrent use.
+type Tree struct {
+	PCP *PCP
+	// Dir is short enough to hold sockets, and other users can enter it.
+	Dir string
+	// Port is the loopback port of the tree's pmcd.
+	Port int
+
+	settings map[string]string
+
+	mu        sync.Mutex
+	env       []string
+	processes []*Process
+}
+
+// NewTree makes a tree in the temporary folder. The caller must close it.
+func (p *PCP) NewTree() (*Tree, error) {
+	port, err := ReservePort()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp(tempDir(), "pcp")
+	if err != nil {
+		return nil, err
+	}
+	tr := &Tree{PCP: p, Dir: dir, Port: port, settings: maps.Clone(p.settings)}
+	tr.env = append(p.environ(),
+		"PCP_CONF="+tr.Conf(),
+		"PMCD_PORT="+strconv.Itoa(port), // or clients would fall back on the system's pmcd
+		"PMLOGGER_LOCAL=1", "PMPROXY_LOCAL=1", "PCP_DERIVED_CONFIG=")
+	if err := tr.populate(); err != nil {
+		return nil, errors.Join(err, tr.Close())
+	}
+	return tr, nil
+}
+
+func (tr *Tree) populate() error {
+	me, err := user.Current()
+	if err != nil {
+		return err
+	}
+	tr.settings["PCP_USER"], tr.settings["PCP_GROUP"] = me.Username, me.Gid
+	if group, err := user.LookupGroupId(me.Gid); err == nil {
+		tr.settings["PCP_GROUP"] = group.Name
+	}
+	dirs := slices.Clone(otherDirs)
+	for name, path := range privatePaths {
+		tr.settings[name] = tr.Path(path)
+		if strings.HasSuffix(name, "_PATH") {
+			path = filepath.Dir(path)
+		}
+		dirs = append(dirs, path)
+	}
+	for _, dir := range dirs {
+		if err := os.MkdirAll(tr.Path(dir), 0o755); err != nil {
+			return err
+		}
+	}
+	var conf strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(tr.settings)) {
+		value := tr.settings[name]
+		if strings.Contains(value, " ") {
+			value = `"` + value + `"`
+		}
+		fmt.Fprintf(&conf, "%s=%s\n", name, value)
+	}
+	return errors.Join(os.Chmod(tr.Dir, 0o755), os.WriteFile(tr.Conf(), []byte(conf.String()), 0o644))
+}
+
+// Path returns the path of a file in the tree.
+func (tr *Tree) Path(elem ...string) string {
+	return filepath.Join(tr.Dir, filepath.Join(elem...))
+}
+
+// Conf returns the path of the tree's pcp.conf.
+func (tr *Tree) Conf() string { return tr.Path("etc/pcp.conf") }
+
+// Get returns a setting from the tree's pcp.conf.
+func (tr *Tree) Get(name string) string { return tr.settings[name] }
+
+// StateDir returns the folder in which agents keep their instance caches.
+func (tr *Tree) StateDir() string { return tr.Path("var/config/pmda") }
+
+// LogDir returns pmcd's working directory, where the agents that it starts write their logs.
+func (tr *Tree) LogDir() string { return tr.Path("log/pmcd") }
+
+// Env returns the whole environment of the programs that run in the tree.
+func (tr *Tree) Env() []string {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return slices.Clone(tr.env)
+}
+
+// Setenv adds a variable for the programs started from now on.
+func (tr *Tree) Setenv(name, value string) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.env = append(tr.env, name+"="+value)
+}
+
+// Command prepares any program to run in the tree, looking first among PCP's own.
+func (tr *Tree) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
+	path, err := tr.PCP.Tool(name)
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Err = err
+	cmd.Env = tr.Env()
+	cmd.Dir = tr.LogDir()
+	cmd.WaitDelay = time.Second // a child may have inherited the output pipe
+	return cmd
+}
+
+// Run runs a program in the tree and returns its standard output and error,
+// interleaved. Clients need no -h to reach the tree's pmcd.
+func (tr *Tree) Run(name string, args ...string) (string, error) {
+	return tr.RunInput("", name, args...)
+}
+
+// RunInput is like Run, with text on standard input, as dbpmda needs.
+func (tr *Tree) RunInput(input, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	cmd := tr.Command(ctx, name, args...)
+	cmd.Stdin = strings.NewReader(input)
+	out, err := cmd.CombinedOutput()
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return string(out), fmt.Errorf("%s %s: %w\n%s", name, strings.Join(args, " "), err, out)
+	}
+	return string(out), nil
+}
+
+// Close kills all that was launched in the tree, with its descendants, and removes the tree.
+func (tr *Tree) Close() error {
+	tr.mu.Lock()
+	processes := tr.processes
+	tr.processes = nil
+	tr.mu.Unlock()
+	for _, p := range processes {
+		p.killGroup()
+	}
+	// A dying agent may still be writing.
+	return Poll(func() error { return os.RemoveAll(tr.Dir) })
+}
