@@ -1,0 +1,92 @@
+package pcpconf
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+)
+
+// parse returns the NAME=VALUE settings in a file, and an error for the first
+// line that is not one. As in the shell, a later setting replaces an earlier one.
+func parse(data []byte) (map[string]string, error) {
+	values := make(map[string]string)
+	var firstErr error
+	for i, line := range lines(data) {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		name, value, err := parseSetting(line)
+		if err == nil {
+			values[name] = value
+		} else if firstErr == nil {
+			firstErr = fmt.Errorf("line %d: %w", i+1, err)
+		}
+	}
+	return values, firstErr
+}
+
+// lines splits a file whatever line ends and byte order mark an editor gave it.
+func lines(data []byte) []string {
+	text := string(data)
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		text = decodeUTF16(data, binary.LittleEndian)
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		text = decodeUTF16(data, binary.BigEndian)
+	}
+	text = strings.TrimPrefix(text, "\ufeff")
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+}
+
+func decodeUTF16(data []byte, order binary.ByteOrder) string {
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	return string(utf16.Decode(units))
+}
+
+func parseSetting(line string) (name, value string, err error) {
+	name, value, ok := strings.Cut(line, "=")
+	name = strings.TrimSpace(strings.TrimPrefix(name, "export "))
+	if !ok || name == "" || strings.ContainsFunc(name, notInName) {
+		return "", "", fmt.Errorf("%.40q is not of the form NAME=VALUE", line)
+	}
+	if value, err = parseValue(value); err != nil {
+		return "", "", fmt.Errorf("%.40s: %w", name, err)
+	}
+	return name, value, nil
+}
+
+func notInName(r rune) bool {
+	return r > unicode.MaxASCII || r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+}
+
+// parseValue removes the quotes around a value and a comment after it.
+// Like PCP's own programs, it expands nothing.
+func parseValue(raw string) (string, error) {
+	value := strings.TrimSpace(raw)
+	if value == "" || value[0] != '"' && value[0] != '\'' {
+		for i := 1; i < len(raw); i++ {
+			if raw[i] == '#' && (raw[i-1] == ' ' || raw[i-1] == '\t') {
+				return strings.TrimSpace(raw[:i]), nil
+			}
+		}
+		return value, nil
+	}
+	quote := value[0]
+	for i := 1; i < len(value); i++ {
+		if value[i] != quote {
+			continue
+		}
+		if rest := strings.TrimSpace(value[i+1:]); rest == "" || rest[0] == '#' {
+			return value[1:i], nil
+		}
+	}
+	return "", errors.New("the value does not end with the quote that it starts with")
+}
