@@ -43,7 +43,7 @@ func (t Type) String() string {
 	return typeNames[t-TypeUnsupported]
 }
 
-// Sem, short for semantics, says how a metric's values relate over time.
+// Sem (short for semantics) says how a metric's values relate over time.
 type Sem int32
 
 // The semantics, with their numbers on the wire.

@@ -42,6 +42,7 @@ func NewTree(t testing.TB) *Tree {
 }
 
 func (tr *Tree) showLogs(t testing.TB) {
+	t.Helper()
 	const tail = 3000
 	for _, pattern := range []string{"log/*.out", "log/*/*.log*"} {
 		paths, _ := filepath.Glob(tr.Path(pattern)) // the patterns are well-formed
