@@ -1,0 +1,116 @@
+package transport
+
+import (
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+)
+
+// A unixListener keeps a socket at a path. pmcd unlinks the path whenever it
+// closes a connection, a restarted agent's old one included, and may dial again
+// within a millisecond. So the listener watches the directory and binds anew.
+type unixListener struct {
+	path  string // as given
+	abs   string // the same, should the host program change directory
+	grant grant
+	log   *slog.Logger
+
+	mu      sync.Mutex
+	socket  *socketFile
+	closed  bool
+	failing bool // the last attempt to bind anew failed, and was logged
+
+	watcher *dirWatcher
+	stopped chan struct{}
+}
+
+func listenUnix(path string, g grant, log *slog.Logger) (*unixListener, error) {
+	if err := checkSocketPath(path); err != nil {
+		return nil, err
+	}
+	u := &unixListener{path: path, abs: path, grant: g, log: log, stopped: make(chan struct{})}
+	if abs, err := filepath.Abs(path); err == nil && len(abs) <= maxSocketPath {
+		u.abs = abs
+	}
+	err := removeStale(u.abs)
+	if err != nil {
+		return nil, err
+	}
+	if u.socket, err = createSocketFile(u.abs, g); err != nil {
+		return nil, err
+	}
+	if u.socket.unreachable != nil {
+		log.Warn("pmcd can connect only as root or as a member of the socket's group",
+			"addr", path, "reason", u.socket.unreachable)
+	}
+	u.watcher = newDirWatcher(filepath.Dir(u.abs))
+	go u.keepBound()
+	return u, nil
+}
+
+func (u *unixListener) keepBound() {
+	defer close(u.stopped)
+	u.watcher.run(u.restore)
+}
+
+// restore binds the path again if it is free. It reports whether all is well
+// until the directory next changes.
+func (u *unixListener) restore() (settled bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if _, err := os.Lstat(u.abs); err == nil || u.closed {
+		return true // ours, or somebody else's and not ours to take
+	}
+	socket, err := createSocketFile(u.abs, u.grant)
+	if err != nil {
+		if !u.failing {
+			u.log.Error("the socket was removed and cannot be made again: pmcd cannot reconnect",
+				"addr", u.path, "uid", os.Geteuid(), "reason", err)
+		}
+		u.failing = true
+		return false
+	}
+	_ = u.socket.Close()
+	u.socket, u.failing = socket, false
+	u.log.Debug("the socket was removed and has been made again", "addr", u.path)
+	return true
+}
+
+func (u *unixListener) current() *socketFile {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.socket
+}
+
+// Accept waits on whichever socket is current.
+func (u *unixListener) Accept() (net.Conn, error) {
+	for {
+		socket := u.current()
+		conn, err := socket.Accept()
+		if err == nil || socket == u.current() {
+			return conn, err
+		}
+	}
+}
+
+func (u *unixListener) Addr() net.Addr { return &net.UnixAddr{Net: "unix", Name: u.path} }
+
+// Close must be called only once.
+func (u *unixListener) Close() error {
+	u.mu.Lock()
+	u.closed = true
+	u.mu.Unlock()
+	u.watcher.close()
+	<-u.stopped
+
+	// The open socket pins its inode, so no other file can pass for it yet.
+	err := removeIfSame(u.abs, u.socket.file)
+	if errors.Is(err, fs.ErrPermission) {
+		err = nil // we have dropped root; the next run replaces a stale socket
+	}
+	return errors.Join(err, u.socket.Close())
+}
