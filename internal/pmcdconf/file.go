@@ -1,0 +1,149 @@
+// Package pmcdconf reads pmcd.conf, and edits its agent lines while keeping every other byte.
+package pmcdconf
+
+import (
+	"fmt"
+	"strings"
+)
+
+const byteOrderMark = "\ufeff"
+
+// A File is the text of a pmcd.conf. It is immutable: edits return a new one.
+type File struct {
+	path, text string
+	agents     []agentLine
+	access     int // where the [access] section starts, or the length of text
+}
+
+// An agentLine is an entry and its place in the text, less the final line ending.
+type agentLine struct {
+	Entry
+	start, end int
+}
+
+// Parse reads the agent lines of a pmcd.conf. The path is for error messages.
+func Parse(path, text string) (*File, error) {
+	f := &File{path: path, text: text, access: len(text)}
+	start := len(text) - len(strings.TrimPrefix(text, byteOrderMark))
+	for start < len(text) {
+		end, next := lineEnd(text, start)
+		words, err := splitWords(strings.ReplaceAll(text[start:end], "\\\n", " "))
+		if len(words) > 0 && strings.HasPrefix(words[0], "[") {
+			f.access = start
+			break
+		}
+		if len(words) > 0 {
+			var e Entry
+			e, err = parseEntry(words)
+			f.agents = append(f.agents, agentLine{e, start, end})
+		}
+		if strings.Contains(text[start:end], "\x00") {
+			return nil, fmt.Errorf("%s holds a NUL byte; save it as ASCII or UTF-8", path)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", path, 1+strings.Count(text[:start], "\n"), err)
+		}
+		start = next
+	}
+	return f, nil
+}
+
+// lineEnd returns where the text of a line ends and where the next one starts.
+// As in pmcd, a final backslash continues any line, even a comment.
+func lineEnd(text string, start int) (end, next int) {
+	next = start
+	for line := range strings.Lines(text[start:]) {
+		if next += len(line); !strings.HasSuffix(line, "\\\n") {
+			return next - len(line) + len(trimLineEnding(line)), next
+		}
+	}
+	return next, next
+}
+
+func trimLineEnding(s string) string {
+	if rest, ok := strings.CutSuffix(s, "\n"); ok {
+		return strings.TrimSuffix(rest, "\r")
+	}
+	return s
+}
+
+// String returns the whole text.
+func (f *File) String() string { return f.text }
+
+// Entries returns the agents in order.
+func (f *File) Entries() []Entry {
+	entries := make([]Entry, len(f.agents))
+	for i, a := range f.agents {
+		entries[i] = a.Entry
+	}
+	return entries
+}
+
+func (f *File) find(name string) (agentLine, bool) {
+	for _, a := range f.agents {
+		if a.Name == name {
+			return a, true
+		}
+	}
+	return agentLine{}, false
+}
+
+// Lookup returns the first agent of that name.
+func (f *File) Lookup(name string) (Entry, bool) {
+	a, ok := f.find(name)
+	return a.Entry, ok
+}
+
+// Line returns the named agent's line just as it is written, or "".
+func (f *File) Line(name string) string {
+	a, _ := f.find(name)
+	return f.text[a.start:a.end]
+}
+
+// Set puts line in the place of the named agent's, or else after the last agent.
+func (f *File) Set(name, line string) (*File, error) {
+	a, ok := f.find(name)
+	text := f.text[:a.start] + line + f.text[a.end:]
+	if !ok {
+		text = f.insert(line)
+	}
+	edited, err := Parse(f.path, text)
+	if err == nil && edited.Line(name) != line {
+		return nil, fmt.Errorf("%s: cannot add a line for %s; does the line before it end in a backslash?", f.path, name)
+	}
+	return edited, err
+}
+
+// insert keeps the file's kind of line ending, and its lack of a final one, so that Delete is its exact inverse.
+func (f *File) insert(line string) string {
+	ending := "\n"
+	if strings.Contains(f.text, "\r\n") {
+		ending = "\r\n"
+	}
+	at := f.access
+	if len(f.agents) > 0 {
+		_, at = lineEnd(f.text, f.agents[len(f.agents)-1].start)
+	}
+	before, after := f.text[:at], f.text[at:]
+	if before == "" || before == byteOrderMark || strings.HasSuffix(before, "\n") {
+		return before + line + ending + after
+	}
+	if strings.HasSuffix(before, "\r") {
+		ending = "\r\n" // or Delete would take that byte for a part of ours
+	}
+	return before + ending + line
+}
+
+// Delete removes the named agent's line, if there is one.
+func (f *File) Delete(name string) (*File, error) {
+	a, ok := f.find(name)
+	if !ok {
+		return f, nil
+	}
+	before := f.text[:a.start]
+	end, next := lineEnd(f.text, a.start)
+	if end == next {
+		before = trimLineEnding(before)
+	}
+	return Parse(f.path, before+f.text[next:])
+}
