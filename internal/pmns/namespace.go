@@ -6,13 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-)
 
-// The largest parts of an id that a namespace file may hold.
-const (
-	MaxDomain  = 510
-	maxCluster = 4095
-	maxItem    = 1023
+	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // A Leaf is a metric, or the root of a subtree whose names an agent serves itself.
@@ -55,34 +51,23 @@ func (n *node) child(name string) (c *node, added bool) {
 	return c, true
 }
 
-// ValidName reports whether each dotted component of name is a letter followed
-// by letters, digits and underscores.
-func ValidName(name string) bool {
-	for part := range strings.SplitSeq(name, ".") {
-		if part == "" || !isLetter(part[0]) || wordLength(part) != len(part) {
-			return false
-		}
-	}
-	return true
-}
-
 // Overlap reports whether two names are equal, or one lies below the other.
 func Overlap(a, b string) bool {
-	return a == b || strings.HasPrefix(a, b+".") || strings.HasPrefix(b, a+".")
+	return ident.Within(a, b) || ident.Within(b, a)
 }
 
 // Add adds a leaf and the subtrees above it. It fails, changing nothing, if
 // the leaf is invalid or its name overlaps one that is present.
 func (ns *Namespace) Add(l Leaf) error {
 	switch {
-	case !ValidName(l.Name):
+	case !ident.ValidPath(l.Name):
 		return fmt.Errorf("%q is not a metric name: each part is a letter followed by letters, digits or _", l.Name)
 	case len(l.Name) > maxName:
 		return fmt.Errorf("the name %.40s... is longer than %d bytes", l.Name, maxName)
 	case strings.HasPrefix(l.Name, "root."):
 		return fmt.Errorf("%s: a namespace file cannot hold a subtree named root", l.Name)
-	case l.Domain < 0 || l.Domain > MaxDomain || l.Cluster < 0 || l.Cluster > maxCluster || l.Item < 0 || l.Item > maxItem:
-		return fmt.Errorf("%s: id %s is out of range; the largest is %d:%d:%d", l.Name, l.ID(), MaxDomain, maxCluster, maxItem)
+	case l.Domain < 0 || l.Domain > pcp.MaxDomain || l.Cluster < 0 || l.Cluster > pcp.MaxCluster || l.Item < 0 || l.Item > pcp.MaxItem:
+		return fmt.Errorf("%s: id %s is out of range; the largest is %d:%d:%d", l.Name, l.ID(), pcp.MaxDomain, pcp.MaxCluster, pcp.MaxItem)
 	}
 	n, added := &ns.root, false
 	for part := range strings.SplitSeq(l.Name, ".") {

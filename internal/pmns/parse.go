@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/pmdago/pmda/internal/ident"
 )
 
 const maxName = 1024
@@ -112,7 +114,7 @@ func (p *parser) block(path string, at token) *block {
 func (p *parser) readBlock() error {
 	head := p.next()
 	p.next()
-	if !ValidName(head.text) || len(head.text) > maxName {
+	if !ident.ValidPath(head.text) || len(head.text) > maxName {
 		return head.errorf("%.80q cannot name a block", head.text)
 	}
 	path := strings.TrimPrefix(head.text, "root.")
@@ -139,7 +141,7 @@ func (p *parser) readBlock() error {
 
 func (p *parser) readEntry(b *block) error {
 	e := entry{name: p.next()}
-	if !ValidName(e.name.text) || strings.Contains(e.name.text, ".") {
+	if !ident.Valid(e.name.text) {
 		return e.name.errorf("%.80q is not a name: use a letter followed by letters, digits or _", e.name.text)
 	}
 	if strings.Contains(p.peek(0), ":") {
@@ -195,7 +197,7 @@ func (p *parser) leaf(name, id string) (Leaf, error) {
 	if len(parts) != 3 {
 		return Leaf{}, malformed
 	}
-	if ValidName(parts[0]) {
+	if ident.Valid(parts[0]) {
 		if p.domain == 0 {
 			return Leaf{}, fmt.Errorf("%s: no #define gives the domain %s a number", name, parts[0])
 		}
