@@ -41,13 +41,13 @@ type Agent struct {
 	link       *link
 	timeout    time.Duration
 	wantsAttrs bool
+	namespace  Namespace
 
-	mu        sync.Mutex
-	namespace Namespace
-	clients   []*Client // by number; nil where free
-	profiled  *Client   // whose profile the agent holds
-	notReady  bool
-	stats     Stats
+	mu       sync.Mutex
+	clients  []*Client // by number; nil where free
+	profiled *Client   // whose profile the agent holds
+	notReady bool
+	stats    Stats
 }
 
 // Connect shakes hands with the agent at the other end of stream. It owns
@@ -102,13 +102,6 @@ func (a *Agent) Stats() Stats {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.stats
-}
-
-// SetNamespace replaces [Options.Namespace], for clients made from now on.
-func (a *Agent) SetNamespace(ns Namespace) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.namespace = ns
 }
 
 // NewClient returns a client with the lowest free number. If the agent asked
