@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // ErrMalformed is wrapped by every error about bytes that break the protocol.
@@ -134,5 +135,7 @@ func Describe(p PDU) string {
 	if err != nil {
 		return err.Error()
 	}
-	return fmt.Sprintf("%v from=%d %.2000s", p.Type(), p.From(), fmt.Sprintf("%+v", m)[1:])
+	return lineBreaks.Replace(fmt.Sprintf("%v from=%d %.2000s", p.Type(), p.From(), fmt.Sprintf("%+v", m)[1:]))
 }
+
+var lineBreaks = strings.NewReplacer("\n", `\n`, "\r", `\r`)
