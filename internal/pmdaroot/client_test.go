@@ -19,7 +19,7 @@ import (
 
 var web = Container{PID: 4242, Hostname: "web-1", Cgroup: "machine.slice/web.scope"}
 
-// A mock is a pmdaroot that knows the container "web", as no test machine can be expected to run one.
+// A mock is a pmdaroot that knows the container "web", and misbehaves on demand.
 type mock struct {
 	socket string
 	dials  atomic.Int32
@@ -168,9 +168,11 @@ func TestBadPeersAreNamed(t *testing.T) {
 
 func TestRealPmdaroot(t *testing.T) {
 	tree := pcplab.NewTree(t)
-	program, err := tree.PCP.Shipped("root", "pmdaroot")
+	line, err := tree.Pmdaroot()
 	pcplab.Check(t, err)
-	pmcd := tree.Start(t, pcplab.Config{Agents: []string{pcplab.Pipe("root", 1, program)}, Roots: []string{pcplab.Dynamic("x", 1)}})
+	id, err := tree.AddContainer("web", os.Getpid())
+	pcplab.Check(t, err)
+	pmcd := tree.Start(t, pcplab.Config{Agents: []string{line}, Roots: []string{pcplab.Dynamic("x", 1)}})
 	c := New(tree.Path("var/pmcd/root.socket"))
 	defer c.Close()
 	if err := c.Connect(t.Context()); err != nil {
@@ -186,13 +188,16 @@ func TestRealPmdaroot(t *testing.T) {
 		t.Error("pmdaroot hung up")
 	}
 
-	// The one question that succeeds without a container: the host name of a process.
-	if os.Getuid() == 0 {
-		want, _ := os.Hostname()
-		got, err := c.exchange(message{kind: typeHostname, number: int32(os.Getpid())}.encode(), typeHostname+1)
-		if err != nil || got.name != want && !errors.Is(got.status, os.ErrPermission) {
-			t.Errorf("got %+v, %v; want %q", got, err, want)
+	hostname, _ := os.Hostname()
+	for _, name := range []string{"web", id[:12]} {
+		got, err := c.Lookup(t.Context(), name)
+		if errors.Is(err, os.ErrPermission) {
+			continue // entering a namespace, even our own, takes privilege
 		}
+		if err != nil || got.PID != os.Getpid() || got.Hostname != hostname || !strings.Contains(got.Cgroup, id) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+		t.Log(got)
 	}
 
 	pcplab.Check(t, pmcd.Restart())
