@@ -3,6 +3,8 @@ package transport
 import (
 	"errors"
 	"net"
+	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,15 +32,12 @@ func (c *Channel) WriteBuffers(parts [][]byte) error {
 		return net.ErrClosed
 	}
 	defer c.out.release()
-	c.reclaim()
 
 	lend := c.canLend && worthLending(parts)
 	if lend {
-		c.loan = append(c.loan, parts...)
-		c.lending.Store(true)
-		// Lent, called meanwhile, may find the pipe empty for a moment.
-		c.splicing.Store(true)
-		defer c.splicing.Store(false)
+		c.Lent() // ends an earlier loan, if it can
+		c.loan.begin(parts)
+		defer c.loan.written()
 	}
 	parts, offset := advance(parts, 0)
 	for len(parts) > 0 {
@@ -87,23 +86,50 @@ func advance(parts [][]byte, n int) (rest [][]byte, offset int) {
 }
 
 // Lent reports whether the kernel may still refer to memory that was passed to
-// WriteBuffers. It makes a system call only if the last reply was lent.
+// WriteBuffers. If not, the channel lets go of it too. Lent makes a system call
+// only while a loan is outstanding.
 func (c *Channel) Lent() bool {
-	if !c.lending.Load() {
+	if !c.loan.outstanding.Load() {
 		return false
 	}
-	if c.splicing.Load() || !c.out.acquire() {
+	if !c.out.acquire() {
 		return true
 	}
 	defer c.out.release()
-	return !pipeIsEmpty(c.out.fd)
+	return !c.loan.settle(c.out.fd)
 }
 
-// reclaim ends the loan if the peer has read it all. Only the writer calls it.
-func (c *Channel) reclaim() {
-	if c.lending.Load() && !c.Lent() {
-		clear(c.loan)
-		c.loan = c.loan[:0]
-		c.lending.Store(false)
+// A loan is memory that a pipe may refer to.
+type loan struct {
+	outstanding atomic.Bool
+
+	mu      sync.Mutex
+	parts   [][]byte // kept from the garbage collector
+	writing bool     // an empty pipe does not yet mean that all was read
+}
+
+func (l *loan) begin(parts [][]byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.parts, l.writing = append(l.parts, parts...), true
+	l.outstanding.Store(true)
+}
+
+func (l *loan) written() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writing = false
+}
+
+// settle ends the loan if the peer has read all of it.
+func (l *loan) settle(pipe int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.writing || !pipeIsEmpty(pipe) {
+		return false
 	}
+	clear(l.parts)
+	l.parts = l.parts[:0]
+	l.outstanding.Store(false)
+	return true
 }

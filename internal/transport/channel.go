@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -30,10 +29,8 @@ type Channel struct {
 	gather gatherer
 	seat   *seat // nil unless a Listener accepted the channel
 
-	canLend  bool        // out is a pipe that takes pages by reference
-	lending  atomic.Bool // the pipe may refer to the memory in loan
-	splicing atomic.Bool // WriteBuffers is still adding to the pipe
-	loan     [][]byte    // keeps that memory from the garbage collector
+	canLend bool // out is a pipe that takes pages by reference
+	loan    loan
 }
 
 // newSocketChannel takes over conn, which must not be used afterwards.
@@ -123,7 +120,6 @@ func (c *Channel) Write(p []byte) (int, error) {
 		return 0, net.ErrClosed
 	}
 	defer c.out.release()
-	c.reclaim()
 	written := 0
 	for written < len(p) {
 		n, err := unix.Write(c.out.fd, p[written:])

@@ -105,7 +105,7 @@ func TestLent(t *testing.T) {
 	step(1, 100, true)
 	step(0, 1, false)
 	step(1, 0, false)
-	if len(c.loan) != 0 {
+	if len(c.loan.parts) != 0 {
 		t.Error("the channel holds on to memory that was read")
 	}
 }
