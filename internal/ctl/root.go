@@ -77,7 +77,7 @@ executable.`,
 
 // commands returns the subcommands.
 func commands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{newRunCommand(), newCheckCommand()}
 }
 
 // usageError marks a mistake in the command line that only the command itself can see.

@@ -256,11 +256,12 @@ func (a *Agent) Explain(err error) error {
 	if err == nil || errors.Is(err, context.Canceled) {
 		return err
 	}
-	return a.withLog(a.Diagnose(err))
+	return a.WithLog(a.Diagnose(err))
 }
 
-func (a *Agent) withLog(err error) error {
-	if log := a.Log(); log != "" {
+// WithLog adds the program's log to an error that is not nil.
+func (a *Agent) WithLog(err error) error {
+	if log := a.Log(); err != nil && log != "" {
 		return fmt.Errorf("%w\nThe agent's log:\n  %s", err, strings.ReplaceAll(log, "\n", "\n  "))
 	}
 	return err

@@ -126,11 +126,11 @@ func (a *Agent) printedNamespace(ctx context.Context, variable string) (pmcd.Nam
 	stop()
 	p.kill()
 	if !cmd.ProcessState.Success() {
-		return pmcd.Namespace{}, a.withLog(fmt.Errorf("asked for its names with %s=1, the agent ended with %v", variable, cmd.ProcessState))
+		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent ended with %v", variable, cmd.ProcessState))
 	}
 	file, err := pmns.Parse("the output of "+a.Program.Path, printed.Bytes(), a.pmnsOptions())
 	if err != nil {
-		return pmcd.Namespace{}, a.withLog(fmt.Errorf("%w\nPrint to standard error only, or name a namespace file with --pmns", err))
+		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("%w\nPrint to standard error only, or name a namespace file with --pmns", err))
 	}
 	return ownNames(file.Leaves(), 0), nil
 }

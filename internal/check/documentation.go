@@ -1,0 +1,44 @@
+package check
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// unitWords are endings of names that promise units.
+var unitWords = []string{
+	"bytes", "kbytes", "mbytes", "kb", "mb", "gb",
+	"seconds", "secs", "milliseconds", "msec", "ms", "microseconds", "usec", "nanoseconds", "nsec",
+	"duration", "latency", "uptime",
+}
+
+func (c *checker) checkDocumentation(ctx context.Context) {
+	for _, m := range c.metrics {
+		oneLine, _, err := c.client.Help(ctx, pcp.Subject{Level: pcp.LevelMetric, PMID: m.Desc.PMID})
+		if !c.broke(m.Name, err) && strings.TrimSpace(oneLine) == "" {
+			c.find(ruleHelp, m.Name, "it has no help text")
+		}
+		c.checkUnits(m)
+	}
+	for _, indom := range c.indoms {
+		// Few agents have this text and few tools show it, but asking must be safe.
+		_, _, err := c.client.Help(ctx, pcp.Subject{Level: pcp.LevelInDom, InDom: indom})
+		c.broke(indomSubject(indom), err)
+	}
+}
+
+// checkUnits lets other plain numbers be: ratios, states and ids have no units.
+func (c *checker) checkUnits(m pmcd.Metric) {
+	if m.Desc.Units != 0 || !isNumber(m.Desc.Type) {
+		return
+	}
+	if last := m.Name[strings.LastIndexAny(m.Name, "._")+1:]; slices.Contains(unitWords, strings.ToLower(last)) {
+		c.find(ruleUnits, m.Name, "its name ends in %q, but it has no units", last)
+	} else if m.Desc.Sem == pcp.Counter {
+		c.find(ruleUnits, m.Name, "it is a counter with no units")
+	}
+}

@@ -1,0 +1,55 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pmdago/pmda/pcp"
+)
+
+func (c *checker) checkRestart(ctx context.Context) {
+	if c.NoRestart || len(c.metrics) == 0 {
+		return
+	}
+	if c.start(ctx); c.over {
+		return
+	}
+	last := c.metrics[len(c.metrics)-1]
+	if _, err := c.client.Desc(ctx, last.Desc.PMID); errors.Is(err, pcp.ErrAgain) {
+		c.find(ruleRestartGap, wholeAgent, "just after a restart it cannot describe %s, which makes a running pmlogger exit", last.Name)
+	}
+	if c.awaitStart(ctx); c.over {
+		return
+	}
+	after, err := c.client.Metrics(ctx, "")
+	if c.broke("the namespace", err) {
+		return
+	}
+	for _, change := range c.report.Schema.Compare(NewSchema(after)) {
+		if change.IsSchemaBreak() {
+			c.find(ruleRestart, change.Subject, "after a restart %s", change.Problem)
+		}
+	}
+	for _, indom := range c.indoms {
+		c.compareInstances(ctx, indom)
+	}
+	c.report.Restarted = !c.over
+}
+
+func (c *checker) compareInstances(ctx context.Context, indom pcp.InDomID) {
+	after, err := c.client.Instances(ctx, indom)
+	if c.broke(indomSubject(indom), err) {
+		return
+	}
+	before := map[string][]int32{} // a name has several ids only in breach of another rule
+	for _, inst := range c.instances[indom] {
+		before[inst.Name] = append(before[inst.Name], inst.ID)
+	}
+	for _, inst := range after {
+		if ids := before[inst.Name]; len(ids) > 0 && !slices.Contains(ids, inst.ID) {
+			c.find(ruleRestart, indomSubject(indom), "after a restart the id of %q changed from %d to %d", inst.Name, ids[0], inst.ID)
+			return
+		}
+	}
+}

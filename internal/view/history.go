@@ -1,0 +1,110 @@
+package view
+
+import (
+	"math"
+	"time"
+
+	"github.com/pmdago/pmda/pcp"
+)
+
+// maxPoints is the length of the longest trend line.
+const maxPoints = 60
+
+type seriesKey struct {
+	metric   string
+	instance pcp.Instance
+}
+
+// A series is the past of one value.
+type series struct {
+	last   pcp.Value
+	at     time.Time
+	points []float64 // rates of a counter or of events, else values; NaN where unknown
+	latest string    // the last event
+}
+
+// rate returns the latest point, if it is known.
+func (s *series) rate() (float64, bool) {
+	if s == nil || len(s.points) == 0 {
+		return 0, false
+	}
+	x := s.points[len(s.points)-1]
+	return x, !math.IsNaN(x)
+}
+
+// A History turns successive snapshots into rates and trends. The zero value is
+// empty, and a nil one knows nothing.
+type History struct{ series map[seriesKey]*series }
+
+func (h *History) of(m Metric, v Value) *series {
+	if h == nil {
+		return nil
+	}
+	return h.series[seriesKey{m.Name, v.Instance}]
+}
+
+// Add records a snapshot, and forgets the values that are not in it.
+func (h *History) Add(snapshot *Snapshot) {
+	next := make(map[seriesKey]*series, len(h.series))
+	for _, m := range snapshot.Metrics {
+		for _, v := range m.Values {
+			s := h.of(m, v)
+			if s == nil {
+				s = new(series)
+			}
+			if x, known := s.point(m.Desc, v.Value, snapshot.Time); known {
+				s.points = append(s.points[max(len(s.points)-maxPoints+1, 0):], x)
+			}
+			if events := v.Value.Events(); len(events) > 0 {
+				s.latest = snapshot.eventLine(events[len(events)-1])
+			}
+			s.last, s.at = v.Value, snapshot.Time
+			next[seriesKey{m.Name, v.Instance}] = s
+		}
+	}
+	h.series = next
+}
+
+func isEvent(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighResEvent }
+
+func (s *series) point(desc pcp.Desc, v pcp.Value, now time.Time) (float64, bool) {
+	x, isNumber := v.Float64()
+	elapsed := now.Sub(s.at).Seconds()
+	switch {
+	case isEvent(desc.Type):
+		n := 0
+		for _, e := range v.Events() {
+			n += max(e.Missed, 1)
+		}
+		return float64(n) / elapsed, !s.at.IsZero()
+	case !isNumber || desc.Sem != pcp.Counter:
+		return x, isNumber
+	default:
+		return growth(s.last, v) / elapsed, !s.at.IsZero()
+	}
+}
+
+// growth is exact even where a counter is too large for a float. It is NaN for
+// a counter that was reset.
+func growth(before, after pcp.Value) float64 {
+	if grown, ok := difference[uint64](before, after); ok {
+		return grown
+	}
+	if grown, ok := difference[int64](before, after); ok {
+		return grown
+	}
+	was, _ := before.Float64()
+	if is, _ := after.Float64(); is >= was {
+		return is - was
+	}
+	return math.NaN()
+}
+
+func difference[T int64 | uint64](before, after pcp.Value) (float64, bool) {
+	was, wasT := pcp.As[T](before)
+	is, isT := pcp.As[T](after)
+	if is < was {
+		return math.NaN(), wasT && isT
+	}
+	return float64(uint64(is - was)), wasT && isT
+}
