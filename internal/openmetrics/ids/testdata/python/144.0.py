@@ -1,0 +1,9 @@
+(lp0
+Vcontrol
+p1
+aVgone
+p2
+aVweb
+p3
+a.I00
+.
