@@ -1,0 +1,240 @@
+package instcache
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+var (
+	// ErrDuplicate means that the name or id is already in this collection.
+	ErrDuplicate = errors.New("added twice in one collection")
+	// ErrClosed means that the cursor or its cache was closed.
+	ErrClosed = errors.New("the instance domain is closed")
+)
+
+// A Cursor numbers the rows of one table, collection after collection. One
+// goroutine at a time may use it, but any may call Close.
+//
+// Rows mostly come in the same order as last time, so the cursor keeps that
+// order and walks along it. Only when a row is not the expected one does it
+// lock the domain and start on a new order.
+type Cursor struct {
+	// Only the cursor's user changes these. Others read order under the lock.
+	order    []row // the last collection
+	pos      int   // the row expected next
+	runStart int   // order[runStart:pos] came as expected, and is not yet in fresh
+	previous int   // the position in order of the last row that was found there
+	diverged bool  // this collection differs from order
+	steady   int   // collections since one diverged
+
+	cache    *Cache
+	outdated atomic.Bool // order may hold entries that were removed
+
+	// The domain's lock guards these, and the slots in order.
+	fresh  []row   // this collection so far, once it has diverged
+	places []int32 // by slot: the position in order plus one, absent or taken
+	closed bool
+}
+
+type row struct {
+	name string
+	id   int32 // spent once Next must not match the row
+	slot slot
+}
+
+const spent = -1
+
+// Cursor returns a new cursor, which holds no instances.
+func (c *Cache) Cursor() *Cursor {
+	c.d.mu.Lock()
+	defer c.d.mu.Unlock()
+	cursor := &Cursor{cache: c, closed: c.closed}
+	if !c.closed {
+		c.d.cursors[cursor] = struct{}{}
+	}
+	return cursor
+}
+
+// Begin starts a collection. One that was never ended counts as incomplete.
+func (c *Cursor) Begin() {
+	if c.diverged {
+		c.End(false)
+	}
+	c.pos, c.runStart, c.previous = 0, 0, -1
+	if c.outdated.Load() {
+		c.spendRemoved()
+	}
+}
+
+// Next adds the row if it is the one that came next last time. If not, it does
+// nothing and the caller must call Add. It is small enough to be inlined.
+func (c *Cursor) Next(name string) (id int32, ok bool) {
+	if uint(c.pos) < uint(len(c.order)) {
+		if r := &c.order[c.pos]; r.name == name && r.id != spent {
+			c.pos++
+			return r.id, true
+		}
+	}
+	return 0, false
+}
+
+// Add adds a row to the collection and returns its id. A new name gets the next
+// id in sequence.
+func (c *Cursor) Add(name string) (int32, error) { return c.add(name, "") }
+
+// AddKeyed is like Add, but a new name gets the id that the C library's
+// pmdaCacheStoreKey would give it. An empty key stands for the name. A known name
+// keeps its id, whatever the key.
+func (c *Cursor) AddKeyed(key, name string) (int32, error) { return c.add(name, cmp.Or(key, name)) }
+
+func (c *Cursor) add(name, key string) (int32, error) {
+	if id, ok := c.Next(name); ok {
+		return id, nil
+	}
+	d := c.cache.lock()
+	defer d.mu.Unlock()
+	if c.closed {
+		return 0, ErrClosed
+	}
+	c.diverge()
+	s, err := d.assign(name, key)
+	if err != nil {
+		return 0, err
+	}
+	return c.take(s)
+}
+
+// AddID adds a row with an id of the author's choice, which is not saved, and is
+// forgotten once inactive. The id, or the name, is taken from any instance that
+// had it before this collection. In a Numbered domain, names may repeat.
+func (c *Cursor) AddID(id int32, name string) (int32, error) {
+	if id < 0 {
+		return 0, fmt.Errorf("instance %q: the id %d is negative", name, id)
+	}
+	if c.pos < len(c.order) && c.order[c.pos].id == id {
+		if _, ok := c.Next(name); ok {
+			return id, nil
+		}
+	}
+	d := c.cache.lock()
+	defer d.mu.Unlock()
+	if c.closed {
+		return 0, ErrClosed
+	}
+	c.diverge()
+	sameID := d.findID(id)
+	if sameID != none && d.entries[sameID].name == name {
+		return c.take(sameID)
+	}
+	rivals := [...]slot{sameID, none}
+	if !d.numbered {
+		rivals[1] = d.findName(name)
+	}
+	for _, s := range rivals {
+		if err := c.checkRival(s); err != nil {
+			return 0, fmt.Errorf("instance %q with id %d clashes with %w", name, id, err)
+		}
+	}
+	for _, s := range rivals {
+		c.evict(s)
+	}
+	s, r := none, record{id: id, name: strings.Clone(name)}
+	if d.numbered && d.findName(name) != none {
+		s = d.insertUnnamed(r)
+	} else {
+		s = d.insert(r)
+	}
+	d.entries[s].given = true
+	return c.take(s)
+}
+
+// checkRival returns an error if the entry may not lose its id or name to AddID.
+func (c *Cursor) checkRival(s slot) error {
+	if s == none {
+		return nil
+	}
+	e, place := &c.cache.d.entries[s], c.place(s)
+	if place == taken {
+		return fmt.Errorf("%q, id %d: %w", e.name, e.id, ErrDuplicate)
+	}
+	if others := e.holders - min(place, 1); others > 0 && !e.given {
+		return fmt.Errorf("%q, which has the automatic id %d in another table", e.name, e.id)
+	}
+	return nil
+}
+
+func (c *Cursor) evict(s slot) {
+	if s == none {
+		return
+	}
+	d := c.cache.d
+	if place := c.place(s); place > 0 {
+		c.order[place-1].id = spent
+	}
+	if d.remove(s); !d.entries[s].given {
+		d.changed()
+	}
+}
+
+// Peek returns the id of a name, if it has one. It adds nothing.
+func (c *Cursor) Peek(name string) (id int32, known bool) {
+	if c.pos < len(c.order) {
+		if r := &c.order[c.pos]; r.name == name && r.id != spent {
+			return r.id, true
+		}
+	}
+	d := c.cache.lock()
+	defer d.mu.Unlock()
+	if s := d.findName(name); s != none {
+		return d.entries[s].id, true
+	}
+	return 0, false
+}
+
+// End ends a collection. If it is complete, the cursor lets go of the instances
+// that were not added. Either way, every id handed out now survives kill -9.
+func (c *Cursor) End(complete bool) {
+	now := time.Now()
+	same := !c.diverged && (c.pos == len(c.order) || !complete)
+	if c.steady++; same && c.steady != keepSpare && now.UnixNano() < c.cache.d.upkeepAt.Load() {
+		return
+	}
+	d := c.cache.lock()
+	switch {
+	case c.closed:
+		c.order, c.diverged, complete = nil, false, false
+	case !same:
+		c.diverge()
+		c.adoptFresh(complete, stampOf(now))
+	case c.steady >= keepSpare:
+		c.fresh = nil
+	}
+	d.upkeep(now, complete)
+	d.unlockAndLog()
+}
+
+// Close lets go of the cursor's instances.
+func (c *Cursor) Close() {
+	c.cache.d.mu.Lock()
+	defer c.cache.d.mu.Unlock()
+	c.close()
+}
+
+func (c *Cursor) close() {
+	if c.closed {
+		return
+	}
+	d, now := c.cache.d, stampOf(time.Now())
+	for s, place := range c.places {
+		if place != absent {
+			d.release(slot(s), now)
+		}
+	}
+	c.closed, c.places, c.fresh = true, nil, nil
+	delete(d.cursors, c)
+	d.planUpkeep()
+}

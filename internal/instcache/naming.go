@@ -1,0 +1,88 @@
+package instcache
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+)
+
+// emptyName is shown for the empty name, which on the wire means "no name".
+const emptyName = "(empty)"
+
+// firstWord returns the part of a name by which PCP tells instances apart.
+func firstWord(name string) string {
+	word, _, _ := strings.Cut(name, " ")
+	return word
+}
+
+// withoutNUL spells out the byte at which C clients would cut a name.
+func withoutNUL(name string) string { return strings.ReplaceAll(name, "\x00", `\0`) }
+
+func numberedName(id int32, name string) string {
+	var buf [64]byte
+	b := strconv.AppendInt(buf[:0], int64(id), 10)
+	if name != "" {
+		b = append(append(b, ' '), withoutNUL(name)...)
+	}
+	return string(b)
+}
+
+// shown returns the name that clients see.
+func (t *table) shown(s slot) string {
+	e := &t.entries[s]
+	if t.numbered {
+		return numberedName(e.id, e.name)
+	}
+	return cmp.Or(t.aliases.get(s), e.name)
+}
+
+// findWord returns the entry whose shown name has that first word.
+func (t *table) findWord(word string) slot {
+	if t.numbered {
+		id, err := strconv.ParseInt(word, 10, 32)
+		if err != nil || strconv.FormatInt(id, 10) != word {
+			return none
+		}
+		return t.findID(int32(id))
+	}
+	if s := t.findName(word); s != none && t.aliases.get(s) == "" {
+		return s
+	}
+	return t.byWord.find(hashString(word), func(s slot) bool { return firstWord(t.shown(s)) == word })
+}
+
+// show applies the naming rule to an entry that is not yet in byName. The entry
+// keeps its name, or the saved alias, unless the first word is taken. Then its
+// spaces become underscores, and if that is taken too, it gains "#ID".
+func (t *table) show(s slot, alias string) {
+	if t.numbered {
+		return
+	}
+	e := &t.entries[s]
+	shown := withoutNUL(cmp.Or(alias, e.name, emptyName))
+	if t.findWord(firstWord(shown)) != none {
+		shown = strings.ReplaceAll(shown, " ", "_")
+		for t.findWord(shown) != none {
+			shown += "#" + strconv.Itoa(int(e.id))
+		}
+	}
+	if shown != e.name {
+		t.aliases.set(s, shown)
+	}
+	if word := firstWord(shown); shown != e.name || word != shown {
+		t.byWord.add(hashString(word), s)
+	}
+}
+
+// setNumbered changes how all the instances are shown.
+func (t *table) setNumbered(numbered bool) {
+	t.numbered, t.aliases, t.byName, t.byWord = numbered, nil, index{}, index{}
+	for i := range t.entries {
+		if e := &t.entries[i]; !e.removed {
+			t.show(slot(i), "")
+			if t.findName(e.name) == none {
+				t.byName.add(hashString(e.name), slot(i))
+			}
+		}
+	}
+}

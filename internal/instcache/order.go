@@ -1,0 +1,130 @@
+package instcache
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// This file is what a Cursor does, under the domain's lock, once a collection
+// differs from the one before.
+
+// The places of a slot that is not simply in the last order.
+const (
+	absent = 0
+	taken  = -1 // it is in this collection
+)
+
+const (
+	// A row found at most this far beyond the one before restarts the walk along
+	// the last order. In a shuffled collection, that would only add cache misses.
+	maxSkip = 64
+	// After this many steady collections, the spare order is given back.
+	keepSpare = 4
+)
+
+func (c *Cursor) place(s slot) int32 {
+	if int(s) < len(c.places) {
+		return c.places[s]
+	}
+	return absent
+}
+
+// diverge moves the rows that came as expected into the new order.
+func (c *Cursor) diverge() {
+	if !c.diverged {
+		c.diverged = true
+		c.cache.d.clock = stampOf(time.Now())
+		c.fresh = slices.Grow(c.fresh, len(c.order)+len(c.order)/16)
+	}
+	for i := c.runStart; i < c.pos; i++ {
+		c.push(c.order[i])
+		c.order[i].id, c.previous = spent, i
+	}
+	c.runStart = c.pos
+}
+
+func (c *Cursor) push(r row) {
+	n := len(c.fresh)
+	c.fresh = extend(c.fresh, n+1)
+	c.fresh[n] = r
+	c.places[r.slot] = taken
+}
+
+// take adds an entry to the new order.
+func (c *Cursor) take(s slot) (int32, error) {
+	d := c.cache.d
+	e := &d.entries[s]
+	switch place := c.place(s); place {
+	case taken:
+		return e.id, fmt.Errorf("instance %q: %w", e.name, ErrDuplicate)
+	case absent:
+		c.places = extend(c.places, int(s)+1)
+		d.hold(s)
+	default:
+		i := int(place - 1)
+		if c.previous < i && i <= c.previous+maxSkip {
+			c.pos, c.runStart = i+1, i+1
+		}
+		c.order[i].id, c.previous = spent, i
+	}
+	c.push(row{e.name, e.id, s})
+	return e.id, nil
+}
+
+// adoptFresh makes the new order the last one. After an incomplete collection it
+// also has the rows that did not come.
+func (c *Cursor) adoptFresh(complete bool, now uint32) {
+	d := c.cache.d
+	for _, r := range c.order {
+		switch {
+		case r.id == spent && c.places[r.slot] == taken:
+		case complete || d.entries[r.slot].removed:
+			c.places[r.slot] = absent
+			d.release(r.slot, now)
+		default:
+			c.push(r)
+		}
+	}
+	for i, r := range c.fresh {
+		c.places[r.slot] = int32(i) + 1
+	}
+	clear(c.order) // it must not keep names alive
+	c.order, c.fresh = c.fresh, c.order[:0]
+	if cap(c.order) > 2*len(c.order)+maxSkip {
+		c.order, c.fresh = slices.Clone(c.order), nil
+	}
+	c.pos, c.runStart, c.diverged, c.steady = 0, 0, false, 0
+}
+
+// spendRemoved stops Next from matching rows that lost their id to another cursor.
+func (c *Cursor) spendRemoved() {
+	d := c.cache.lock()
+	defer d.mu.Unlock()
+	if c.outdated.Store(false); c.closed {
+		return
+	}
+	for i := range c.order {
+		if r := &c.order[i]; d.entries[r.slot].removed {
+			r.id = spent
+		}
+	}
+}
+
+// remap follows a compaction. It may run while the cursor's user is in Next, so
+// it changes nothing in order but the slots.
+func (c *Cursor) remap(moved []slot) {
+	old := c.places
+	c.places = nil
+	for s, place := range slices.Backward(old) {
+		if place != absent {
+			c.places = extend(c.places, int(moved[s])+1)
+			c.places[moved[s]] = place
+		}
+	}
+	for _, rows := range [][]row{c.order, c.fresh} {
+		for i := range rows {
+			rows[i].slot = moved[rows[i].slot]
+		}
+	}
+}
