@@ -26,6 +26,23 @@ func (l Leaf) ID() string {
 	return fmt.Sprintf("%d:%d:%d", l.Domain, l.Cluster, l.Item)
 }
 
+// Top returns the first component of the name.
+func (l Leaf) Top() string {
+	top, _, _ := strings.Cut(l.Name, ".")
+	return top
+}
+
+// Tops returns the distinct first components of the leaves' names, in order.
+func Tops(leaves []Leaf) []string {
+	var tops []string
+	for _, l := range leaves {
+		if !slices.Contains(tops, l.Top()) {
+			tops = append(tops, l.Top())
+		}
+	}
+	return tops
+}
+
 // A Namespace is a tree of names that remembers their order.
 // The zero value is empty. It is not safe for concurrent use.
 type Namespace struct{ root node }
@@ -56,9 +73,18 @@ func Overlap(a, b string) bool {
 	return ident.Within(a, b) || ident.Within(b, a)
 }
 
-// Add adds a leaf and the subtrees above it. It fails, changing nothing, if
-// the leaf is invalid or its name overlaps one that is present.
-func (ns *Namespace) Add(l Leaf) error {
+// Add adds leaves and the subtrees above them. It stops at the first leaf that
+// is invalid, or whose name overlaps one that is present.
+func (ns *Namespace) Add(leaves ...Leaf) error {
+	for _, l := range leaves {
+		if err := ns.add(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (ns *Namespace) add(l Leaf) error {
 	switch {
 	case !ident.ValidPath(l.Name):
 		return fmt.Errorf("%q is not a metric name: each part is a letter followed by letters, digits or _", l.Name)
@@ -123,16 +149,14 @@ func (ns *Namespace) Format() []byte {
 	return b.Bytes()
 }
 
-// FormatSubtree returns only the blocks at and below a top-level name, as an
-// agent's pmns file holds them. It returns nil if name is not a subtree.
-func (ns *Namespace) FormatSubtree(name string) []byte {
-	n := ns.root.byName[name]
-	if n == nil || n.leaf != nil {
-		return nil
+// FormatPart returns a namespace file with just one top-level name and what
+// lies below it, which is the unit that PCP's Install merges.
+func (ns *Namespace) FormatPart(top string) []byte {
+	var part Namespace
+	if n := ns.root.byName[top]; n != nil {
+		part.root.children = []*node{n}
 	}
-	var b bytes.Buffer
-	n.format(&b, name)
-	return b.Bytes()
+	return part.Format()
 }
 
 func (n *node) format(b *bytes.Buffer, path string) {
