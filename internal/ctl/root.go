@@ -77,7 +77,10 @@ executable.`,
 
 // commands returns the subcommands.
 func commands() []*cobra.Command {
-	return []*cobra.Command{newRunCommand(), newCheckCommand()}
+	return []*cobra.Command{
+		newNewCommand(), newRunCommand(), newCheckCommand(),
+		newInstallCommand(), newStatusCommand(), newRemoveCommand(), newPackageCommand(),
+	}
 }
 
 // usageError marks a mistake in the command line that only the command itself can see.
