@@ -97,6 +97,7 @@ func Run(ctx context.Context, target Target, o Options) (*Report, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	c.checkCollisions()
 	if o.Baseline != nil && c.report.Schema != nil {
 		c.report.Findings = append(c.report.Findings, o.Baseline.Compare(c.report.Schema)...)
 	}

@@ -26,9 +26,16 @@ func (c *checker) checkRestart(ctx context.Context) {
 	if c.broke("the namespace", err) {
 		return
 	}
-	for _, change := range c.report.Schema.Compare(NewSchema(after)) {
-		if change.IsSchemaBreak() {
+	later := NewSchema(after)
+	back := map[string]bool{wholeAgent: true}
+	for _, m := range later.Metrics {
+		back[m.Name] = true
+	}
+	for _, change := range c.report.Schema.Compare(later) {
+		if change.IsSchemaBreak() && back[change.Subject] {
 			c.find(ruleRestart, change.Subject, "after a restart %s", change.Problem)
+		} else if change.IsSchemaBreak() { // it may only be late
+			c.find(ruleRestartGap, change.Subject, "after a restart %s", change.Problem)
 		}
 	}
 	for _, indom := range c.indoms {

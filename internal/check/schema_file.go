@@ -21,6 +21,9 @@ const (
 // Save writes s as JSON with one metric a line, which keeps its diffs short. It
 // refuses to replace a file that is no schema.
 func (s *Schema) Save(path string) error {
+	if len(s.Metrics) == 0 {
+		return errors.New("the agent describes no metrics")
+	}
 	if info, err := os.Stat(path); err == nil && info.Size() > 0 {
 		if _, err := LoadSchema(path); err != nil {
 			return fmt.Errorf("%w; remove the file to have it replaced", err)

@@ -93,7 +93,7 @@ func (c *checkCommand) save(cmd *cobra.Command, report *check.Report) error {
 	switch {
 	case c.saveSchema == "":
 		return nil
-	case report.Schema == nil || len(report.Schema.Metrics) == 0:
+	case report.Schema == nil:
 		return fmt.Errorf("%s was not saved, as the agent's metrics could not be described", c.saveSchema)
 	case slices.ContainsFunc(report.Findings, check.Finding.IsSchemaBreak):
 		return fmt.Errorf("%s was not saved: to accept the changes, leave out --schema", c.saveSchema)
