@@ -66,7 +66,11 @@ func (c *Cache) lock() *domain {
 
 func (c *Cache) open() {
 	c.d.loaded.Do(func() { c.d.load(c.options.Numbered) })
-	c.d.configure(c.options)
+	c.d.mu.Lock()
+	defer c.d.mu.Unlock()
+	if !c.closed {
+		c.d.configure(c.options)
+	}
 	c.options.Seed = nil
 }
 
@@ -83,6 +87,9 @@ func (c *Cache) Close() {
 		if cursor.cache == c {
 			cursor.close()
 		}
+	}
+	if d.unlogged != none {
+		d.changed()
 	}
 	d.dir.Release(d)
 }

@@ -112,14 +112,13 @@ func appendLine(b []byte, r *record, key, name string) []byte {
 func parseLine(line []byte) (record, error) {
 	f := statedir.Fields{Rest: line}
 	r := parseIDAndStamp(&f)
-	if len(f.Rest) > 0 && f.Rest[0] == '[' {
-		digits, closed := bytes.CutSuffix(f.Word()[1:], []byte("]"))
+	// C writes names such as "[kworker/0]" bare, so what is no key is part of the name.
+	if afterKey := f; len(f.Rest) > 0 && f.Rest[0] == '[' {
+		digits, closed := bytes.CutSuffix(afterKey.Word()[1:], []byte("]"))
 		var buf [64]byte
-		key, err := hex.AppendDecode(buf[:0], digits)
-		if !closed || err != nil {
-			f.Fail(errors.New("the key is not hexadecimal digits in brackets"))
+		if key, err := hex.AppendDecode(buf[:0], digits); closed && err == nil && len(key) > 0 && len(afterKey.Rest) > 0 {
+			r.key, f = string(key), afterKey
 		}
-		r.key = string(key)
 	}
 	if len(f.Rest) == 0 {
 		f.Fail(errors.New("the name is missing"))

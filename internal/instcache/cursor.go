@@ -206,7 +206,9 @@ func (c *Cursor) End(complete bool) {
 	d := c.cache.lock()
 	switch {
 	case c.closed:
-		c.order, c.diverged, complete = nil, false, false
+		c.order, c.diverged = nil, false
+		d.mu.Unlock()
+		return
 	case !same:
 		c.diverge()
 		c.adoptFresh(complete, stampOf(now))

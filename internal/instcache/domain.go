@@ -51,8 +51,6 @@ func newDomain(dir *statedir.Dir, file string) *domain {
 
 // configure applies the options of a cache that is being used for the first time.
 func (d *domain) configure(o Options) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	d.clock = stampOf(time.Now())
 	d.setExpire(cmp.Or(o.Expire, DefaultExpire))
 	if o.Numbered != d.numbered {

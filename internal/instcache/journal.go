@@ -39,17 +39,15 @@ func appendRecord(b []byte, r *record) []byte {
 // unlockAndLog unlocks the domain, and returns once all its ids are in the
 // files. It does not wait for the disk: the kernel outlives a kill.
 func (d *domain) unlockAndLog() {
-	pending := d.unlogged != none
-	d.mu.Unlock()
-	if !pending {
+	if d.unlogged == none {
+		d.mu.Unlock()
 		return
 	}
+	d.changed()
+	d.mu.Unlock()
 	if err := d.appendToJournal(); err != nil {
 		d.dir.Warn(err)
 	}
-	d.mu.Lock()
-	d.changed()
-	d.mu.Unlock()
 }
 
 func (d *domain) appendToJournal() (err error) {

@@ -54,15 +54,10 @@ func (l *loader) readJournal(lines *statedir.Lines) {
 		r := &l.log.records[i]
 		// Try both forms, as Numbered may have changed since the file was written.
 		_, _, plain := r.filed(false)
-		if !plain || l.numbered && !wholeWhenNumbered(r) {
+		if _, _, numbered := r.filed(true); !plain || !numbered {
 			l.aliased[r.id] = r
 		}
 	}
-}
-
-func wholeWhenNumbered(r *record) bool {
-	_, _, whole := r.filed(true)
-	return whole
 }
 
 func (l *loader) readCacheFile(lines *statedir.Lines) {
@@ -126,7 +121,8 @@ func (l *loader) readLine(line []byte) error {
 	if l.findName(r.name) == none {
 		l.add(r)
 	} else if l.numbered {
-		l.noteID(&r) // C agents may repeat a name after different numbers
+		l.insertUnnamed(r) // a C agent may repeat a name after different numbers
+		l.noteID(&r)
 	} else {
 		return fmt.Errorf("the name %.40q is there twice", r.name)
 	}
@@ -140,7 +136,6 @@ func (r *record) filedAs(name string) bool {
 }
 
 func (l *loader) add(r record) {
-	r.stamp = min(r.stamp, l.now) // a stamp from a wrong clock must still expire
 	l.insert(r)
 	l.noteID(&r)
 }
@@ -157,8 +152,13 @@ func (l *loader) replay() {
 	for _, r := range l.log.records {
 		if l.makeWay(r) {
 			l.add(r)
+			l.reuse = l.reuse || r.key != ""
 			l.changed()
 		}
+	}
+	for i := range l.entries {
+		e := &l.entries[i]
+		e.stamp = min(e.stamp, l.now) // a stamp from a wrong clock must still expire
 	}
 	l.reuse = l.reuse || l.log.reuse
 	switch {
