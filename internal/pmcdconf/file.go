@@ -23,6 +23,9 @@ type agentLine struct {
 
 // Parse reads the agent lines of a pmcd.conf. The path is for error messages.
 func Parse(path, text string) (*File, error) {
+	if strings.Contains(text, "\r") && !strings.Contains(text, "\n") {
+		return nil, fmt.Errorf("%s ends its lines with CR alone, so pmcd reads it as one line; save it with LF", path)
+	}
 	f := &File{path: path, text: text, access: len(text)}
 	start := len(text) - len(strings.TrimPrefix(text, byteOrderMark))
 	for start < len(text) {

@@ -71,12 +71,13 @@ allow "local:*" : all;`).Entries()
 
 func TestParseErrors(t *testing.T) {
 	for text, want := range map[string]string{
-		"\n\na 1 pipe":          "pmcd.conf:3: expected NAME DOMAIN",
-		"a x pipe binary /a":    `"x" is not a domain`,
-		"a 1 tube binary /a":    `not "tube"`,
-		"a 1 socket udp 9":      `not "udp"`,
-		`a 1 pipe binary "/a b`: "quote is not closed",
-		"\xff\xfe#\x00":         "UTF-8",
+		"\n\na 1 pipe":              "pmcd.conf:3: expected NAME DOMAIN",
+		"# a\rb 1 pipe binary /b\r": "CR alone",
+		"a x pipe binary /a":        `"x" is not a domain`,
+		"a 1 tube binary /a":        `not "tube"`,
+		"a 1 socket udp 9":          `not "udp"`,
+		`a 1 pipe binary "/a b`:     "quote is not closed",
+		"\xff\xfe#\x00":             "UTF-8",
 	} {
 		if _, err := Parse("pmcd.conf", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -31,6 +31,7 @@ var goodFiles = []struct{ name, text, want string }{
 	{"macros", "#define A 7 /* seven */\n#define B A\na { x B:0:0 }\n#undef B\nb { y B:0:1 }", "a.x 7:0:0, b.y 99:0:1"},
 	{"conditions", "#ifndef A\n#define A 1\n#else\n#ifdef A\nbad\n#else\nbad\n#endif\n#endif\na A:*:*", "a 1:*:*"},
 	{"absent stdpmid", "#include <stdpmid>\na { x A:0:0 }", "a.x 99:0:0"},
+	{"CR alone", "#define A 7\ra A:*:*\r", "a 7:*:*"},
 	{"as Windows saves it", "\ufeff#define A 7 \r\n\r\n  a {  \r\n\tx A:0:0\r\n}", "a.x 7:0:0"},
 }
 

@@ -50,7 +50,10 @@ func readFile(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, maxBytes+1))
 }
 
-var spaceBraces = strings.NewReplacer("{", " { ", "}", " } ")
+var (
+	spaceBraces = strings.NewReplacer("{", " { ", "}", " } ")
+	unixLines   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+)
 
 func (p *preprocessor) file(path string, data []byte) error {
 	if len(data) > maxBytes {
@@ -61,7 +64,7 @@ func (p *preprocessor) file(path string, data []byte) error {
 		inComment bool
 		at        = token{file: path}
 	)
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
+	for line := range strings.Lines(unixLines.Replace(strings.TrimPrefix(string(data), "\ufeff"))) {
 		at.line++
 		if strings.Contains(line, "\x00") {
 			return at.errorf("a NUL byte; save the file as ASCII or UTF-8")
