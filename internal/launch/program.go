@@ -172,10 +172,14 @@ func inspectBinary(path string) (language Language, takesFlags bool) {
 		return Other, true
 	}
 	image, _ := os.ReadFile(path)
-	if !bytes.Contains(image, []byte("\x00"+module+".(*Agent).")) {
+	// Put together at run time, the name is not in our own binary.
+	links := func(method string) bool {
+		return bytes.Contains(image, fmt.Appendf(nil, "\x00%s.(*Agent).%s", module, method))
+	}
+	if !links("") {
 		return Other, true
 	}
-	return Go, bytes.Contains(image, []byte("\x00"+module+".(*Agent).Parse\x00"))
+	return Go, links("Parse\x00")
 }
 
 // firstFile returns the first of paths that is a regular file, or "".

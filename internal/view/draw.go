@@ -71,10 +71,16 @@ func (b *board) draw(width, height int, p palette) []string {
 		entries[i] = e
 	}
 	c := b.columns
-	c.name = min(c.name, max(width/2, width-c.number-c.unit-24))
+	// On a narrow screen the trend gives way first, then the name, and the value last.
+	const gaps, shortTrend, shortName = 7, 16, 8
+	spare := width - c.number - c.unit - gaps
+	c.name = min(c.name, max(spare-shortTrend, min(width/2, spare), shortName))
 
 	heading := &line{room: width, palette: p}
-	heading.add(dim, "  "+fit(b.firstHeading(), c.name)+"  "+cells.FillLeft("VALUE", c.number)+" "+fit("", c.unit)+"  TREND")
+	heading.add(dim, "  "+fit(b.firstHeading(), c.name)+"  "+cells.FillLeft("VALUE", c.number))
+	if spare-c.name > len("TREND") {
+		heading.add(dim, " "+fit("", c.unit)+"  TREND")
+	}
 	lines := []string{b.header(width, p), heading.String()}
 	for i, e := range entries {
 		lines = append(lines, e.draw(&line{room: width, palette: p}, c, visible[i].isInstance(), b.top+i == b.cursor))
@@ -112,7 +118,7 @@ func (e entry) draw(l *line, c columns, isInstance, chosen bool) string {
 	}
 	l.add(plain, cells.FillLeft(e.number, c.number)+" ").add(dim, fit(e.unit, c.unit)+"  ")
 	trend, trendStyle := sparkline(e.points, l.room-1), green
-	if strings.Trim(trend, string(bars[0])) == "" {
+	if strings.Trim(trend, " "+string(bars[0])) == "" {
 		trendStyle = dim // the eye should go to what moves
 	}
 	return l.add(trendStyle, trend).String()

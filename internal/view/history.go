@@ -52,7 +52,7 @@ func (h *History) Add(snapshot *Snapshot) {
 			if s == nil {
 				s = new(series)
 			}
-			if x, known := s.point(m.Desc, v.Value, snapshot.Time); known {
+			if x, drawn := s.point(m.Desc, v.Value, snapshot.Time); drawn {
 				s.points = append(s.points[max(len(s.points)-maxPoints+1, 0):], x)
 			}
 			if events := v.Value.Events(); len(events) > 0 {
@@ -70,17 +70,20 @@ func isEvent(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighRe
 func (s *series) point(desc pcp.Desc, v pcp.Value, now time.Time) (float64, bool) {
 	x, isNumber := v.Float64()
 	elapsed := now.Sub(s.at).Seconds()
+	if s.at.IsZero() {
+		elapsed = math.NaN() // no rate yet
+	}
 	switch {
 	case isEvent(desc.Type):
 		n := 0
 		for _, e := range v.Events() {
 			n += max(e.Missed, 1)
 		}
-		return float64(n) / elapsed, !s.at.IsZero()
+		return float64(n) / elapsed, true
 	case !isNumber || desc.Sem != pcp.Counter:
 		return x, isNumber
 	default:
-		return growth(s.last, v) / elapsed, !s.at.IsZero()
+		return growth(s.last, v) / elapsed, true
 	}
 }
 

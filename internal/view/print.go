@@ -48,7 +48,9 @@ func nameWidth(metrics []Metric) int {
 	for _, m := range metrics {
 		width = max(width, cells.StringWidth(Escape(m.Name)))
 		for _, v := range m.Values {
-			width = max(width, len("  ")+cells.StringWidth(Escape(v.Instance.Name)))
+			if m.Desc.InDom != pcp.NullInDom {
+				width = max(width, len("  ")+cells.StringWidth(Escape(v.Instance.Name)))
+			}
 		}
 	}
 	return min(width, maxNameColumn)
