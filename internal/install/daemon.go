@@ -138,9 +138,10 @@ const (
 	Unknown  State = "unknown" // pmcd cannot be asked
 )
 
-// state asks the agent a question, as pmcd notices a death only then.
+// state asks the agent a question, as pmcd notices a death only then. Asking
+// for the name of an id costs it no work, and unlike a fetch is not logged as an error.
 func (d *daemon) state(ctx context.Context, domain int) (State, error) {
-	_, err := d.Desc(ctx, pmcd.UnknownPMID(domain))
+	_, err := d.Names(ctx, pmcd.UnknownPMID(domain))
 	is := func(code pcp.Error) bool { return errors.Is(err, code) }
 	switch {
 	case err != nil && !pmcd.IsRefusal(err):

@@ -44,8 +44,13 @@ func (s *Site) markLogs(d *daemon, p *plan) logMarks {
 }
 
 // routine matches what pmcd logs at every reload: its tables of clients, agents and access rules.
-var routine = regexp.MustCompile(`^\s*$|pmcd RESTARTED|Info: *$|PMNS|PMCD clients|^[ =-]+$|client connection from|^active agent|` +
-	` (dso i:|bin (pipe|sock))|access list|access control|^\s*\d+ +\S.*\d\d:\d\d:\d\d \d{4}\s*$|^[ 01yn]+ +(Cur/Max|\d+ +\d+ )`)
+var routine = regexp.MustCompile(strings.Join([]string{
+	`^[\s=-]*$`,
+	`pmcd\(\d+\) Info:|^pmcd RESTARTED`,
+	`^Current PMCD clients|client connection from|^ +\d+  \S+ {2,}\d+\s*$`,
+	`^active agent dom| (dso i:|bin (pipe|sock))`,
+	`access list|access control|Cur/MaxCons|^ [ yn]{2} [ yn]{2} +\d+ +\d+ `,
+}, "|"))
 
 // since returns the end of what each log has gained, ready to follow an error.
 func (marks logMarks) since() string {

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -14,7 +15,7 @@ func overlaps(name string, leaves []pmns.Leaf) bool {
 // setNames plans a namespace with leaves in place of the departing agent's
 // names, and of any leftovers in their way.
 func (p *planner) setNames(leaves []pmns.Leaf) error {
-	before := p.ns.Format()
+	before := p.ns.Leaves()
 	wanted := map[pmns.Leaf]bool{}
 	for _, l := range leaves {
 		wanted[l] = true
@@ -28,10 +29,14 @@ func (p *planner) setNames(leaves []pmns.Leaf) error {
 		return l.Domain == vacated || overlaps(l.Name, leaves)
 	})
 	err := p.ns.Add(slices.DeleteFunc(slices.Clone(leaves), func(l pmns.Leaf) bool { return !wanted[l] })...)
-	if after := p.ns.Format(); err == nil && !slices.Equal(before, after) {
-		return p.changes.set(p.namespacePath, textFile(string(after)))
+	if err != nil || slices.Equal(before, p.ns.Leaves()) {
+		return err
 	}
-	return err
+	original, err := os.ReadFile(p.namespacePath)
+	if err != nil {
+		return err
+	}
+	return p.changes.set(p.namespacePath, textFile(string(p.ns.Patch(p.namespacePath, original, p.pmnsOptions()))))
 }
 
 // rebuildPath is the file that PCP's Rebuild merges in for as long as pmcd.conf has the agent.

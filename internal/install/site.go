@@ -80,8 +80,10 @@ func (s *Site) readConf() (*pmcdconf.File, error) {
 	return pmcdconf.Parse(s.confPath, string(text))
 }
 
+func (s *Site) pmnsOptions() pmns.Options { return pmns.Options{IncludeDirs: []string{s.pmnsDir}} }
+
 func (s *Site) readNamespace() (*pmns.Namespace, error) {
-	ns, err := pmns.Load(s.namespacePath, pmns.Options{IncludeDirs: []string{s.pmnsDir}})
+	ns, err := pmns.Load(s.namespacePath, s.pmnsOptions())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("PCP has no namespace yet: there is no %s\nStart pmcd once, or run ./Rebuild in %s", s.namespacePath, s.pmnsDir)
 	}

@@ -113,6 +113,29 @@ func TestDeleteUndoesAdd(t *testing.T) {
 	}
 }
 
+func TestPatch(t *testing.T) {
+	const original = "/* ours */\nroot {\n  a  /* first */\n}\na { x 1:0:0 }\n"
+	ns, err := Parse("root", []byte(original), Options{})
+	if err == nil {
+		err = ns.Add(Leaf{Name: "b", Domain: 2, Dynamic: true}, Leaf{Name: "c.y", Domain: 2})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	added := ns.Patch("root", []byte(original), Options{})
+	if want := "/* ours */\nroot {\n  a  /* first */\n\tb\t2:*:*\n\tc\n}\na { x 1:0:0 }\n\nc {\n\ty\t2:0:0\n}\n"; string(added) != want {
+		t.Errorf("adding gave %q", added)
+	}
+	ns.DeleteFunc(func(l Leaf) bool { return l.Domain == 2 })
+	if got := ns.Patch("root", added, Options{}); string(got) != original {
+		t.Errorf("deleting gave %q", got)
+	}
+	ns.DeleteFunc(func(Leaf) bool { return true })
+	if got := ns.Patch("root", added, Options{}); string(got) != "root {\n}\n" {
+		t.Errorf("deleting names that were laid out by hand gave %q", got)
+	}
+}
+
 // PCP's own merge of the files that it ships is the reference for both reading and layout.
 func TestAgreesWithPCP(t *testing.T) {
 	tree := pcplab.NewTree(t)
