@@ -15,6 +15,7 @@ import (
 )
 
 func open(t testing.TB, path string) (*Catalog, *bytes.Buffer) {
+	t.Helper()
 	log := new(bytes.Buffer)
 	dir := statedir.New(path, slog.New(slog.NewTextHandler(log, nil)))
 	t.Cleanup(dir.Flush)
@@ -22,6 +23,7 @@ func open(t testing.TB, path string) (*Catalog, *bytes.Buffer) {
 }
 
 func dirWith(t testing.TB, text string) string {
+	t.Helper()
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "480.catalog"), []byte(text), 0o600); err != nil {
 		t.Fatal(err)
@@ -30,6 +32,7 @@ func dirWith(t testing.TB, text string) string {
 }
 
 func read(t testing.TB, path string) string {
+	t.Helper()
 	data, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)

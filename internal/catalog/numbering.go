@@ -125,12 +125,15 @@ func (n *numbering) retire(h *holder) bool {
 func (n *numbering) setState(h *holder, s state) {
 	if h.state == awaited {
 		n.awaited--
-	} else if h.state == retired {
+	}
+	if h.state == retired {
 		n.retired.Remove(h.queued)
 	}
-	if h.state, h.queued = s, nil; s == awaited {
+	h.state, h.queued = s, nil
+	if s == awaited {
 		n.awaited++
-	} else if s == retired {
+	}
+	if s == retired {
 		h.queued = n.retired.PushBack(h)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"testing"
+	"time"
 )
 
 func collectAll(r *run, names []string) {
@@ -20,6 +21,7 @@ func collectAll(r *run, names []string) {
 
 // bySize runs a benchmark on growing domains. Linear work has a flat ns/row.
 func bySize(b *testing.B, bench func(b *testing.B, names []string)) {
+	b.Helper()
 	for _, n := range []int{10_000, 100_000, 1_000_000} {
 		b.Run(fmt.Sprint(n), func(b *testing.B) {
 			bench(b, numberedNames(0, n))
@@ -30,6 +32,7 @@ func bySize(b *testing.B, bench func(b *testing.B, names []string)) {
 
 func BenchmarkSteady(b *testing.B) {
 	bySize(b, func(b *testing.B, names []string) {
+		b.Helper()
 		before := liveHeap()
 		r := start(b, "", Options{})
 		collectAll(r, names)
@@ -50,6 +53,7 @@ func liveHeap() float64 {
 
 func BenchmarkShuffledWithChurn(b *testing.B) {
 	bySize(b, func(b *testing.B, names []string) {
+		b.Helper()
 		r, next := start(b, b.TempDir(), Options{}), len(names)
 		collectAll(r, names)
 		for b.Loop() {
@@ -64,6 +68,7 @@ func BenchmarkShuffledWithChurn(b *testing.B) {
 
 func BenchmarkKeyed(b *testing.B) {
 	bySize(b, func(b *testing.B, names []string) {
+		b.Helper()
 		for b.Loop() {
 			r := start(b, "", Options{})
 			r.cursor.Begin()
@@ -77,6 +82,7 @@ func BenchmarkKeyed(b *testing.B) {
 
 func BenchmarkSave(b *testing.B) {
 	bySize(b, func(b *testing.B, names []string) {
+		b.Helper()
 		r := start(b, b.TempDir(), Options{})
 		collectAll(r, names)
 		r.dir.Flush()
@@ -89,6 +95,7 @@ func BenchmarkSave(b *testing.B) {
 
 func BenchmarkLoad(b *testing.B) {
 	bySize(b, func(b *testing.B, names []string) {
+		b.Helper()
 		r := start(b, b.TempDir(), Options{})
 		collectAll(r, names)
 		r.dir.Flush()
@@ -101,4 +108,20 @@ func BenchmarkLoad(b *testing.B) {
 			loaded.Cache, loaded.cursor = nil, nil // the cleanup keeps the run alive
 		}
 	})
+}
+
+// BenchmarkManyDomains is the first collection, and then the flush, of 4,000 small domains.
+func BenchmarkManyDomains(b *testing.B) {
+	const domains = 4000
+	var collecting time.Duration
+	for b.Loop() {
+		r, names, began := start(b, b.TempDir(), Options{}), numberedNames(0, 10), time.Now()
+		for serial := range domains {
+			r.cursor = New(r.dir, Options{Serial: serial}).Cursor()
+			collectAll(r, names)
+		}
+		collecting += time.Since(began)
+		r.dir.Flush()
+	}
+	b.ReportMetric(float64(collecting.Microseconds())/float64(b.N)/domains, "µs/collection")
 }

@@ -208,6 +208,7 @@ func TestAgainstModel(t *testing.T) {
 }
 
 func runModel(t *testing.T, rnd *rand.Rand) {
+	t.Helper()
 	const expire = time.Hour
 	pool := append(numberedNames(0, 60), oddNames[:23]...)
 	r := start(t, t.TempDir(), Options{Expire: expire, Numbered: rnd.IntN(3) == 0})

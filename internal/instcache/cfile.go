@@ -37,8 +37,8 @@ func (h header) mode() int {
 	return 0
 }
 
-func (h header) append(b []byte) []byte {
-	return fmt.Appendf(b, "%d %d %d\n", cacheVersion, h.mode(), h.maxID)
+func (h header) firstLine() []byte {
+	return fmt.Appendf(nil, "%d %d %d\n", cacheVersion, h.mode(), h.maxID)
 }
 
 // parseHeader returns the header and the version, about which alone it is sure

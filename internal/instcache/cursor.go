@@ -142,12 +142,11 @@ func (c *Cursor) AddID(id int32, name string) (int32, error) {
 	for _, s := range rivals {
 		c.evict(s)
 	}
-	s, r := none, record{id: id, name: strings.Clone(name)}
+	insert := d.insert
 	if d.numbered && d.findName(name) != none {
-		s = d.insertUnnamed(r)
-	} else {
-		s = d.insert(r)
+		insert = d.insertUnnamed
 	}
+	s := insert(record{id: id, name: strings.Clone(name)})
 	d.entries[s].given = true
 	return c.take(s)
 }

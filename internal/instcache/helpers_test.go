@@ -30,6 +30,7 @@ type run struct {
 }
 
 func start(t testing.TB, path string, o Options) *run {
+	t.Helper()
 	r := &run{t: t, path: path}
 	r.dir = statedir.New(path, slog.New(slog.NewTextHandler(&r.log, nil)))
 	o.Domain = 480
@@ -76,6 +77,7 @@ func wantIDs(t testing.TB, got []int32, want ...int32) {
 
 // dirWith returns a directory with files, given as name and contents in turn.
 func dirWith(t testing.TB, files ...string) string {
+	t.Helper()
 	dir := t.TempDir()
 	for file := range slices.Chunk(files, 2) {
 		if err := os.WriteFile(filepath.Join(dir, file[0]), []byte(file[1]), 0o600); err != nil {

@@ -118,12 +118,13 @@ func (l *loader) readLine(line []byte) error {
 	if l.findID(r.id) != none {
 		return fmt.Errorf("the id %d is there twice", r.id)
 	}
-	if l.findName(r.name) == none {
+	switch {
+	case l.findName(r.name) == none:
 		l.add(r)
-	} else if l.numbered {
+	case l.numbered:
 		l.insertUnnamed(r) // a C agent may repeat a name after different numbers
 		l.noteID(&r)
-	} else {
+	default:
 		return fmt.Errorf("the name %.40q is there twice", r.name)
 	}
 	return nil

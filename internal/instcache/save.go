@@ -128,7 +128,7 @@ func (v *view) saveCacheFile(durable bool) (unreadable []byte, err error) {
 		return nil, err
 	}
 	defer f.Discard()
-	buf, err := v.write(f, v.header.append(nil), int(v.end), v.byID(), func(b []byte, r *record) []byte {
+	buf, err := v.write(f, v.firstLine(), int(v.end), v.byID(), func(b []byte, r *record) []byte {
 		key, name, whole := r.filed(v.numbered)
 		if !whole {
 			unreadable = appendRecord(unreadable, r)
