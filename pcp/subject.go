@@ -32,3 +32,17 @@ type Subject struct {
 	PMID  PMID    // for LevelMetric, and for LevelCluster, where the item is 0
 	InDom InDomID // for LevelInDom and LevelInstances
 }
+
+// String returns the level and, where one applies, the id: "indom 253.1".
+func (s Subject) String() string {
+	switch s.Level {
+	case LevelInDom, LevelInstances:
+		return fmt.Sprintf("%v %v", s.Level, s.InDom)
+	case LevelCluster:
+		return fmt.Sprintf("%v %d.%d", s.Level, s.PMID.Domain(), s.PMID.Cluster())
+	case LevelMetric:
+		return fmt.Sprintf("%v %v", s.Level, s.PMID)
+	default:
+		return s.Level.String()
+	}
+}

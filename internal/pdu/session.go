@@ -1,6 +1,8 @@
 package pdu
 
 import (
+	"fmt"
+	"io"
 	"strings"
 
 	"github.com/pmdago/pmda/pcp"
@@ -103,4 +105,32 @@ func (m *Attr) decode(d *decoder) {
 		d.fail("the value is over 4096 bytes")
 	}
 	m.Value, m.Terminated = strings.CutSuffix(string(d.take(len(d.rest))), "\x00")
+}
+
+// ReadCreds reads a peer's half of the handshake, and not a byte more. It gives
+// up on anything else as soon as it has seen a header's worth.
+func ReadCreds(r io.Reader) (PDU, error) {
+	const maxCreds = 256
+	p := make(PDU, HeaderSize, maxCreds)
+	if n, err := io.ReadFull(r, p); err != nil {
+		return nil, fmt.Errorf("after the bytes %q: %w", p[:n], err)
+	}
+	size := be.Uint32(p)
+	if p.Type() != TypeCreds || size < HeaderSize || size > maxCreds {
+		return nil, fmt.Errorf("%w: the bytes %q do not begin credentials", ErrMalformed, []byte(p))
+	}
+	p = p[:size]
+	if _, err := io.ReadFull(r, p[HeaderSize:]); err != nil {
+		return nil, err
+	}
+	var creds Creds
+	d := newDecoder(p)
+	creds.decode(&d)
+	if err := d.finish(); err != nil {
+		return nil, err
+	}
+	if creds.Version != Version {
+		return nil, fmt.Errorf("it speaks protocol version %d, not %d", creds.Version, Version)
+	}
+	return p, nil
 }

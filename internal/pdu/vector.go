@@ -57,13 +57,17 @@ func blockHeader(t pcp.Type, payload int) uint32 { return uint32(t)<<24 | uint32
 // blockLength returns the length that a block's first word states, less padding.
 func blockLength(header uint32) int { return int(header & (1<<24 - 1)) }
 
-// Reserve makes room for n more bytes of Data. It doubles where append would
-// add a quarter, which leaves a fraction of the garbage behind a large reply.
-func (v *Vector) Reserve(n int) {
+// Reserve makes room for n more bytes of Data, and returns the room there is.
+// It doubles where append would add a quarter, which leaves far less garbage.
+func (v *Vector) Reserve(n int) int {
 	if cap(v.Data)-len(v.Data) < n {
 		v.Data = append(make([]byte, 0, 2*len(v.Data)+n), v.Data...)
 	}
+	return cap(v.Data) - len(v.Data)
 }
+
+// Holds64 reports whether v is for 64-bit numbers.
+func (v *Vector) Holds64() bool { return blockLength(v.header) == Size64 }
 
 // Size64 is the number of bytes that Add64 appends, and the most for a number.
 const Size64 = 12

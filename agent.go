@@ -1,0 +1,169 @@
+package pmda
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/pmdago/pmda/internal/daemon"
+	"github.com/pmdago/pmda/internal/helpfile"
+	"github.com/pmdago/pmda/internal/pcpconf"
+	"github.com/pmdago/pmda/internal/pmdaroot"
+	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/transport"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// IO is the kind of channel between an agent and pmcd. The zero value acts as
+// [Pipe].
+type IO int
+
+// The kinds of channel. With a socket, the agent listens and pmcd dials.
+const (
+	Pipe IO = iota + 1 // standard input and output, when pmcd starts the agent
+	Inet               // TCP on 127.0.0.1
+	IPv6               // TCP on ::1
+	Unix               // a Unix-domain socket
+)
+
+var ioKinds = map[IO]transport.Kind{
+	0: transport.Pipe, Pipe: transport.Pipe, Inet: transport.Inet, IPv6: transport.IPv6, Unix: transport.Unix,
+}
+
+// String returns pmcd.conf's word for io: "pipe", "inet", "ipv6" or "unix".
+func (io IO) String() string {
+	if kind, ok := ioKinds[io]; ok {
+		return kind.String()
+	}
+	return fmt.Sprintf("IO(%d)", int(io))
+}
+
+// An Agent holds the settings of one agent. Only Name and Domain are required.
+// Where a comment names a flag, [Agent.Parse] lets that flag override the field.
+//
+// Set the fields before calling a method, and leave them alone while one runs.
+type Agent struct {
+	// Name is the agent's name in pmcd.conf and its "agent" label, and usually
+	// the first component of its metrics' names.
+	Name string
+
+	// Domain is the agent's number in pmcd.conf, from 1 to 510 (-d).
+	Domain int
+
+	// IO and Addr say how pmcd reaches the agent (-p, -i, -6, -u). Addr is a
+	// port number or a service name for Inet and IPv6, and a path for Unix.
+	IO   IO
+	Addr string
+
+	// AllowUsers lists the accounts, by name or number, that may connect to a
+	// socket. A peer can claim any client's identity, so the default is only
+	// root, PCP's user and the agent's own.
+	AllowUsers []string
+
+	// Timeout bounds how long a request waits for callbacks. The default is two
+	// seconds; keep it well under pmcd's own limit, which by default is five.
+	Timeout time.Duration
+
+	// StateDir is an existing directory in which ids are kept between runs. The
+	// default is $PCP_VAR_DIR/config/pmda. If it cannot be written, the agent
+	// warns once and serves on.
+	StateDir string
+
+	// Credentials and Containers ask pmcd to say who each client is, and which
+	// container it names. See [Client].
+	Credentials, Containers bool
+
+	// NotReady must be set if, and only if, the agent's line in pmcd.conf has
+	// the keyword notready. A slow start does not need it: see [Agent.Main].
+	NotReady bool
+
+	// Logger receives the agent's log. The default is [slog.Default].
+	Logger *slog.Logger
+
+	// LogFile is where [Agent.OpenLog] sends standard error (-l); "-" leaves it
+	// alone. The default is NAME.log when pmcd starts the agent, and else "-".
+	LogFile string
+
+	// Debug is a comma-separated list of PCP's debug options (-D). "libpmda"
+	// logs connections, "pdu" traces the protocol, and others are accepted.
+	Debug string
+
+	// HelpFile names help compiled by PCP's newhelp, less its extension (-h).
+	// It serves whatever has no help of its own.
+	HelpFile string
+
+	// User is the account that [Agent.SetUser] switches to (-U). By default a
+	// process started as root becomes PCP's user; say "root" to stay.
+	User string
+
+	// Wrap, if set, gives the Handler that [Agent.Main] serves in place of its
+	// Registry. It is called before the set-up function.
+	Wrap func(*Registry) Handler
+
+	// Cleanup, if set, is called by [Agent.Main] just before it exits, after the
+	// set-up function's context has ended. It is given one second, but pmcd
+	// kills the agents that it started about 150 ms after it hangs up.
+	Cleanup func()
+
+	connected uint32 // set atomically; not an atomic.Bool, so that an Agent may be copied
+}
+
+const defaultTimeout = 2 * time.Second
+
+// settings is an Agent, checked and with its defaults filled in.
+type settings struct {
+	Agent
+	kind     transport.Kind
+	debug    daemon.Debug
+	conf     *pcpconf.Config
+	faults   *ratelog.Log
+	help     *helpfile.File   // nil without Agent.HelpFile
+	pmdaroot *pmdaroot.Client // connected only on demand
+
+	ownsProcess bool // there is no host program to disturb
+	overlap     bool // always run sources side by side, for the race detector
+}
+
+func (a *Agent) settings() (*settings, error) {
+	kind, knownIO := ioKinds[a.IO]
+	switch {
+	case a.Name == "":
+		return nil, errors.New("pmda: Agent.Name is empty")
+	case a.Domain < 1 || a.Domain > pcp.MaxDomain:
+		return nil, fmt.Errorf("pmda: agent %s has domain %d, outside 1 to %d", a.Name, a.Domain, pcp.MaxDomain)
+	case !knownIO:
+		return nil, fmt.Errorf("pmda: agent %s has the unknown %v", a.Name, a.IO)
+	case a.Timeout < 0:
+		return nil, fmt.Errorf("pmda: agent %s has the negative timeout %v", a.Name, a.Timeout)
+	}
+	s := &settings{Agent: *a, kind: kind, debug: daemon.ParseDebug(a.Debug), conf: a.pcpConf()}
+	s.Logger = a.logger()
+	s.Timeout = cmp.Or(a.Timeout, defaultTimeout)
+	s.StateDir = cmp.Or(a.StateDir, filepath.Join(s.conf.Get("PCP_VAR_DIR"), "config", "pmda"))
+	s.faults = ratelog.New(s.Logger)
+	s.pmdaroot = pmdaroot.New(filepath.Join(s.conf.Get("PCP_VAR_DIR"), "pmcd", "root.socket"))
+	return s, nil
+}
+
+func (a *Agent) logger() *slog.Logger {
+	return cmp.Or(a.Logger, slog.Default()).With("agent", a.Name)
+}
+
+func (a *Agent) pcpConf() *pcpconf.Config {
+	conf, err := pcpconf.Load()
+	if err != nil {
+		a.logger().Warn("using default PCP settings", "error", err)
+	}
+	return conf
+}
+
+// Config returns one of PCP's settings, such as "PCP_PMDAS_DIR": the environment
+// variable of that name, or else its value in pcp.conf, or else what a usual
+// installation has, or else "". It reads the file each time.
+func Config(name string) string {
+	conf, _ := pcpconf.Load() // an agent has logged any fault in the file
+	return conf.Get(name)
+}

@@ -1,0 +1,169 @@
+package pmda
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/pmdaroot"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Client is one of pmcd's clients, such as a running pmlogger, for as long as
+// it stays connected. Its methods may be called from any goroutine.
+//
+// pmcd says who a client is only if [Agent.Credentials] or [Agent.Containers]
+// is set, and only as far as it knows: one that comes over plain TCP is
+// anonymous. A nil Client is anonymous too.
+type Client struct {
+	number   int
+	pmdaroot *pmdaroot.Client
+
+	ctx context.Context // carries the client, and ends with it
+	end context.CancelFunc
+
+	// Fetches share a context until one of them has to cancel it. Only the
+	// session touches these.
+	fetchCtx    context.Context
+	cancelFetch context.CancelFunc
+
+	mu         sync.Mutex
+	attributes map[int32]string
+	state      sync.Map // from each *PerClient[T] to its *T
+}
+
+type clientKey struct{}
+
+func newClient(ctx context.Context, number int, root *pmdaroot.Client) *Client {
+	c := &Client{number: number, pmdaroot: root}
+	c.ctx, c.end = context.WithCancel(context.WithValue(ctx, clientKey{}, c))
+	return c
+}
+
+// ClientFrom returns the client on whose behalf a callback was given ctx, or nil
+// for any other context.
+func ClientFrom(ctx context.Context) *Client {
+	c, _ := ctx.Value(clientKey{}).(*Client)
+	return c
+}
+
+func (c *Client) fetchContext() context.Context {
+	if c.fetchCtx == nil || c.fetchCtx.Err() != nil {
+		c.fetchCtx, c.cancelFetch = context.WithCancel(c.ctx)
+	}
+	return c.fetchCtx
+}
+
+// ID returns pmcd's number for the client, for logs, or -1 for nil. Numbers are
+// soon reused, so keep state in a [PerClient] rather than under them.
+func (c *Client) ID() int {
+	if c == nil {
+		return -1
+	}
+	return c.number
+}
+
+// Done returns a channel that is closed when the client has left.
+func (c *Client) Done() <-chan struct{} {
+	if c == nil {
+		return nil
+	}
+	return c.ctx.Done()
+}
+
+// UserID returns the client's user id, if it is known.
+func (c *Client) UserID() (id int, known bool) { return c.numericAttribute(pdu.AttrUserID) }
+
+// GroupID returns the client's group id, if it is known.
+func (c *Client) GroupID() (id int, known bool) { return c.numericAttribute(pdu.AttrGroupID) }
+
+// ProcessID returns the client's process id, if it is known.
+func (c *Client) ProcessID() (id int, known bool) { return c.numericAttribute(pdu.AttrProcessID) }
+
+// User returns the name under which the client authenticated to pmcd, or "".
+func (c *Client) User() string { return c.attribute(pdu.AttrUser) }
+
+// Container returns the name of the container that the client asks about, or "".
+func (c *Client) Container() string { return c.attribute(pdu.AttrContainer) }
+
+func (c *Client) attribute(key int32) string {
+	if c == nil {
+		return ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.attributes[key]
+}
+
+func (c *Client) numericAttribute(key int32) (int, bool) {
+	n, err := strconv.Atoi(c.attribute(key))
+	if err != nil {
+		return -1, false // not 0, which a careless caller would take for root
+	}
+	return n, true
+}
+
+func (c *Client) setAttribute(key int32, value string) {
+	const maxKept = 256 // longer than any real name
+	switch key {
+	case pdu.AttrUser, pdu.AttrUserID, pdu.AttrGroupID, pdu.AttrProcessID:
+		if len(value) > maxKept {
+			return
+		}
+	case pdu.AttrContainer:
+	default:
+		return // among the rest is the password
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.attributes == nil {
+		c.attributes = map[int32]string{}
+	}
+	c.attributes[key] = value
+}
+
+// A Container is what PCP's root agent, pmdaroot, knows of a container.
+type Container struct {
+	PID      int // of its first process, through which its namespaces can be entered
+	Hostname string
+	Cgroup   string // its path below the cgroup mount, without a leading slash
+}
+
+// LookupContainer asks pmdaroot about the container that the client names. It
+// needs [Agent.Containers]. If the client names none, or one that does not
+// exist, the error wraps [pcp.ErrNoContainer].
+func (c *Client) LookupContainer(ctx context.Context) (Container, error) {
+	name := c.Container()
+	if name == "" {
+		return Container{}, fmt.Errorf("pmda: the client names no container: %w", pcp.ErrNoContainer)
+	}
+	found, err := c.pmdaroot.Lookup(ctx, name)
+	if err != nil {
+		return Container{}, fmt.Errorf("pmda: %w", err)
+	}
+	return Container{PID: found.PID, Hostname: found.Hostname, Cgroup: found.Cgroup}, nil
+}
+
+// A PerClient holds a T for each client, which starts as the zero value and is
+// dropped when that client leaves. The zero PerClient is ready to use and must
+// not be copied afterwards. It is safe for concurrent use, but a T that several
+// sources share needs its own lock.
+type PerClient[T any] struct {
+	_ sync.Mutex // gives each PerClient an address of its own, and has vet catch copies
+}
+
+// Get returns the T of the client in ctx. With no client it returns a new one.
+func (p *PerClient[T]) Get(ctx context.Context) *T {
+	c := ClientFrom(ctx)
+	if c == nil {
+		return new(T)
+	}
+	held, ok := c.state.Load(p)
+	if !ok {
+		held, _ = c.state.LoadOrStore(p, new(T))
+	}
+	state, _ := held.(*T)
+	return state
+}

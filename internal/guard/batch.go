@@ -1,0 +1,212 @@
+package guard
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// A Batch is the calls that one request needs, under one deadline.
+//
+// Fill it with Reset and Add. Then either call Run; or call Inline, and if that
+// takes too long call Spread from another goroutine; and lastly call Wait.
+type Batch struct {
+	terms
+	calls    []call
+	reusable bool
+}
+
+// terms is the part of a batch that each call's goroutine keeps a copy of.
+type terms struct {
+	policy          *Policy
+	purpose         Purpose
+	began, deadline time.Time
+	ctx             context.Context
+	progress        chan struct{} // signalled when a call finishes
+}
+
+// Reset empties b, keeping its memory. Calls will be given ctx, which the
+// caller should cancel if Wait reports that one of them was late.
+func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, deadline time.Time) {
+	if b.progress == nil {
+		b.progress = make(chan struct{}, 1)
+	}
+	b.terms = terms{p, purpose, began, deadline, ctx, b.progress}
+	b.calls, b.reusable = b.calls[:0], true
+}
+
+// Reusable reports, after Wait, whether no other goroutine can still touch b or
+// its tasks.
+func (b *Batch) Reusable() bool { return b.reusable }
+
+// Add appends a call of task under g.
+func (b *Batch) Add(g *Guard, task Task) {
+	b.calls = append(b.calls, call{guard: g, task: task, onTrial: Purpose(g.onTrial.Load())&b.purpose != 0})
+	if g.overdue.Load() > 0 {
+		c := &b.calls[len(b.calls)-1]
+		c.err = ErrLate
+		c.state.Store(finished)
+	}
+}
+
+// Inline makes the calls that nobody has started, in order, on this goroutine.
+func (b *Batch) Inline() {
+	for i := range b.calls {
+		switch c := &b.calls[i]; {
+		case !c.claim():
+		case c.onTrial:
+			b.start(c)
+		default:
+			b.run(b.ctx, c)
+		}
+	}
+}
+
+// Spread starts the calls that nobody has started, side by side.
+func (b *Batch) Spread() {
+	b.reusable = false
+	for i := range b.calls {
+		if c := &b.calls[i]; c.claim() {
+			b.start(c)
+		}
+	}
+}
+
+// Run makes all the calls without risking this goroutine, and then does as Wait.
+func (b *Batch) Run() (late bool) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		b.Inline()
+	}()
+	patience := time.NewTimer(b.policy.Patience())
+	defer patience.Stop()
+	select {
+	case <-done:
+	case <-patience.C:
+	}
+	b.Spread()
+	return b.Wait()
+}
+
+func (b *Batch) start(c *call) {
+	t := b.terms
+	go func() {
+		ctx := t.ctx
+		if c.onTrial {
+			// A trial outlives its request, to learn whether it would have been on time.
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(context.WithoutCancel(ctx), t.deadline)
+			defer cancel()
+		}
+		t.run(ctx, c)
+	}()
+}
+
+func (t *terms) run(ctx context.Context, c *call) {
+	defer t.finish(c)
+	c.invoke(ctx, t.policy)
+}
+
+func (t *terms) finish(c *call) {
+	g := c.guard
+	if c.onTrial && time.Now().Before(t.deadline) {
+		g.onTrial.And(^uint32(t.purpose))
+		t.policy.Log.Print(slog.LevelInfo, "collector is on time again", g.subject(), t.elapsed())
+	}
+	if !c.state.CompareAndSwap(running, finished) {
+		g.overdue.Add(-1)
+		if !c.onTrial {
+			t.policy.Log.Print(slog.LevelWarn, "late collector returned", g.subject(), t.elapsed())
+		}
+		return
+	}
+	select {
+	case t.progress <- struct{}{}:
+	default:
+	}
+}
+
+func (t *terms) elapsed() slog.Attr {
+	return slog.Duration("after", time.Since(t.began).Round(time.Millisecond))
+}
+
+// Wait returns when each call has finished or been given up on, and reports
+// whether one missed the deadline. Every call must have been started.
+func (b *Batch) Wait() (late bool) {
+	var trialEnd time.Time
+	for i := range b.calls {
+		c := &b.calls[i]
+		if c.state.Load() == finished {
+			continue
+		}
+		if trialEnd.IsZero() {
+			trialEnd = time.Now().Add(b.policy.trialWait())
+		}
+		limit := b.deadline
+		if c.onTrial && trialEnd.Before(limit) {
+			limit = trialEnd
+		}
+		if !b.await(c, limit) && b.abandon(c) && !c.onTrial {
+			late = true
+			b.blame(c.guard)
+		}
+	}
+	return late
+}
+
+func (b *Batch) await(c *call, limit time.Time) (done bool) {
+	timer := time.NewTimer(time.Until(limit))
+	defer timer.Stop()
+	for c.state.Load() != finished {
+		select {
+		case <-b.progress:
+		case <-timer.C:
+			return false
+		}
+	}
+	return true
+}
+
+// abandon gives up on c, unless it has just finished.
+func (b *Batch) abandon(c *call) bool {
+	c.guard.overdue.Add(1) // first, so that the count never falls below zero
+	if !c.state.CompareAndSwap(running, abandoned) {
+		c.guard.overdue.Add(-1)
+		return false
+	}
+	b.reusable = false
+	return true
+}
+
+func (b *Batch) blame(g *Guard) {
+	g.onTrial.Or(uint32(b.purpose))
+	g.Faults.Timeouts.Add(1)
+	b.policy.Totals.Timeouts.Add(1)
+	b.policy.Log.Print(slog.LevelWarn, "collector is late; clients get \"try again\" until it returns", g.subject(), b.elapsed())
+}
+
+// Err returns, after Wait, the outcome of the i'th call. Whatever its task
+// writes may be read only if Running is false.
+func (b *Batch) Err(i int) error {
+	if b.Running(i) {
+		return ErrLate
+	}
+	return b.calls[i].err
+}
+
+// Running reports, after Wait, whether the i'th call was given up on.
+func (b *Batch) Running(i int) bool { return b.calls[i].state.Load() == abandoned }
+
+// Do makes a single call and returns its outcome by the deadline. Whatever f
+// writes may be read only if that is nil.
+func (p *Policy) Do(ctx context.Context, g *Guard, purpose Purpose, deadline time.Time, f Func) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var b Batch
+	b.Reset(ctx, p, purpose, time.Now(), deadline)
+	b.Add(g, f)
+	b.Spread()
+	b.Wait()
+	return b.Err(0)
+}

@@ -1,0 +1,144 @@
+package pmda
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/pmdago/pmda/internal/transport"
+)
+
+// Main runs the program as an agent, and never returns.
+//
+// It parses the command line, including flags that the program has defined in
+// package flag; opens the channel to pmcd and the log; gives up root; and then
+// calls setup, which registers the metrics.
+//
+// Setup may take as long as it needs, because pmcd is answered meanwhile:
+// metrics are described, from the last run's catalogue if need be, and their
+// values are [pcp.ErrAgain]. Its context ends when the agent does, so it suits
+// goroutines that setup leaves running.
+//
+// The exit status is 0 when pmcd closes the pipe and after SIGINT or SIGTERM, 2
+// for a bad command line, and 1 when setup or anything else fails. An agent on a
+// socket outlives pmcd and serves the next one.
+func (a *Agent) Main(setup func(context.Context, *Registry) error) {
+	flag.CommandLine.Init(flag.CommandLine.Name(), flag.ContinueOnError)
+	if err := a.Parse(flag.CommandLine, os.Args[1:]); errors.Is(err, flag.ErrHelp) {
+		os.Exit(0)
+	} else if err != nil {
+		os.Exit(2) // Parse has said why
+	}
+	// Catching these keeps them from ending the agent; ignoring them would pass to children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
+	stopped, _ := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+
+	err := a.run(stopped, setup)
+	a.cleanUp()
+	switch {
+	case err == nil || stopped.Err() != nil:
+		os.Exit(0)
+	case errors.Is(err, transport.ErrTerminal):
+		fmt.Fprint(os.Stderr, a.howToRun())
+	default:
+		a.logger().Error("agent failed", "error", err)
+	}
+	os.Exit(1)
+}
+
+func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) error) error {
+	s, err := a.settings()
+	if err != nil {
+		return err
+	}
+	s.ownsProcess = true
+	if s.debug.Any {
+		slog.SetLogLoggerLevel(slog.LevelDebug)
+	}
+	// The channel comes before the log, so that whoever starts the agent by hand sees it fail.
+	end, err := s.open()
+	if err != nil {
+		return err
+	}
+	defer end.close()
+	if err := a.OpenLog(); err != nil {
+		s.Logger.Warn("logging to standard error", "error", err)
+	}
+	s.prepare(ctx)
+	if err := a.SetUser(); err != nil {
+		return err
+	}
+
+	reg := new(Registry)
+	var handler Handler = reg
+	if a.Wrap != nil {
+		handler = a.Wrap(reg)
+	}
+	if err := checkHandler(handler); err != nil {
+		return err
+	}
+	started, ready := reg.Starting(), func() {}
+	if a.NotReady {
+		ready = handler.base().NotReady()
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go func() {
+		if err := callSetup(ctx, setup, reg); err != nil {
+			stop(fmt.Errorf("start-up: %w", err))
+			return
+		}
+		started()
+		ready()
+	}()
+	err = end.serve(ctx, handler)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func (a *Agent) cleanUp() {
+	if a.Cleanup == nil {
+		return
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		a.Cleanup()
+	}()
+	select {
+	case <-done:
+	case <-time.After(time.Second):
+	}
+}
+
+func callSetup(ctx context.Context, setup func(context.Context, *Registry) error, reg *Registry) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	if setup == nil {
+		return nil
+	}
+	return setup(ctx, reg)
+}
+
+func (a *Agent) howToRun() string {
+	return fmt.Sprintf(`%[1]s is a Performance Co-Pilot agent. It is meant to be started by pmcd, and
+speaks a binary protocol on standard input and output, which here is a terminal.
+
+  See its metrics:       pmdactl run %[1]s
+  Add it to pmcd:        pmdactl install %[1]s
+  Listen on a socket:    %[1]s -u /tmp/%[2]s.socket
+  List its flags:        %[1]s --help
+`, os.Args[0], a.Name)
+}
