@@ -97,7 +97,7 @@ func (s *Schema) Compare(later *Schema) []Finding {
 		}
 		now := is.fields()
 		for i, f := range was.fields() {
-			if *f.value != *now[i].value {
+			if !strings.EqualFold(*f.value, *now[i].value) {
 				find(ruleSchema, was.Name, "its %s changed from %s to %s", f.name, *f.value, *now[i].value)
 			}
 		}

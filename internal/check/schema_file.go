@@ -78,6 +78,9 @@ func parseSchema(data []byte) (*Schema, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")), err)
 	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		err = fmt.Errorf("%q holds a JSON %s, which is no %v", wrong.Field, wrong.Value, wrong.Type.Kind())
+	}
 	switch {
 	case s.Version > schemaVersion:
 		return nil, fmt.Errorf("it has version %d, and this program reads up to %d; upgrade it", s.Version, schemaVersion)

@@ -73,6 +73,7 @@ func TestBadSchemasNameTheCause(t *testing.T) {
 		{`"version": 1`, `"version": 2`, "version 2"},
 		{`"version": 1,`, ``, `no "version"`},
 		{`400`, `0`, `"domain" is 0`},
+		{`400`, `"400"`, `"domain" holds a JSON string, which is no int`},
 		{`"metrics"`, `"metric"`, `no "metrics"`},
 		{`"id":"1.1",`, ``, `metric 2 ("fake.disk.model") has no "id"`},
 		{`disk.size`, `count`, `"fake.count" twice`},

@@ -72,7 +72,7 @@ func (c *checker) checkVector(ctx context.Context, m pmcd.Metric, v *pdu.Vector)
 	samples, err := v.Samples(m.Desc.Type)
 	if err != nil {
 		// The first cause is the telling one.
-		if causes, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the top is wanted
+		if causes, ok := err.(interface{ Unwrap() []error }); ok {
 			err = causes.Unwrap()[0]
 		}
 		c.find(ruleValue, m.Name, "%v", err)

@@ -11,9 +11,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -101,6 +101,9 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if a.domain != 0 && !a.Program.takesFlags {
 		return fmt.Errorf("%s takes no -d flag: change the domain in its source instead", agent)
 	}
+	if a.Program.onlyListens && a.socket == nil {
+		return fmt.Errorf("%s listens on a socket: say where with --socket, or start it yourself and give its address, such as unix:PATH", agent)
+	}
 	if a.Program.Language == Other {
 		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
 	}
@@ -148,6 +151,21 @@ func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error)
 // Start runs the program, or dials the socket, and shakes hands. The agent may
 // be starting yet. An earlier run must have been stopped.
 func (a *Agent) Start(ctx context.Context) (*pmcd.Agent, error) {
+	conn, err := a.connect(ctx)
+	// A program that uses reflection links Agent.Parse whether or not it calls it.
+	if err != nil && a.Program.Language == Go && a.Program.takesFlags && a.domain == 0 && refusedFlag.MatchString(a.Log()) {
+		a.Stop()
+		a.Program.takesFlags = false
+		_ = os.Remove(a.box.stderr()) // the complaint was our doing
+		return a.connect(ctx)
+	}
+	return conn, err
+}
+
+// refusedFlag matches the complaints of package flag and of pflag.
+var refusedFlag = regexp.MustCompile(`(?m)(not defined|unknown flag): --?(pipe|log)$`)
+
+func (a *Agent) connect(ctx context.Context) (*pmcd.Agent, error) {
 	stream, err := a.openStream(ctx)
 	if err != nil {
 		return nil, err
@@ -226,43 +244,4 @@ func (a *Agent) Stop() (killed bool) {
 func (a *Agent) Close() error {
 	a.Stop()
 	return a.box.remove()
-}
-
-// Log returns the end of what the program has logged.
-func (a *Agent) Log() string { return a.box.log() }
-
-// Diagnose adds to an error from talking to the agent how its program ended, or
-// else the likely cause.
-func (a *Agent) Diagnose(err error) error {
-	drop, _ := errors.AsType[*pmcd.DropError](err)
-	greeting := drop != nil && drop.During == "handshake"
-	switch {
-	case errors.Is(err, pmcd.ErrNotPDU) && a.socket == nil:
-		return fmt.Errorf("%w: standard output carries the protocol, so print to standard error", err)
-	case a.process != nil && (drop == nil || errors.Is(err, pmcd.ErrGone)) && a.process.wait(time.Second):
-		return fmt.Errorf("%w: the agent ended with %v", err, a.process.cmd.ProcessState)
-	case greeting && a.socket == nil && errors.Is(err, pmcd.ErrLate):
-		return fmt.Errorf("%w: if the agent listens on a socket, say where with --socket", err)
-	case greeting && a.Attached() && errors.Is(err, pmcd.ErrGone):
-		return fmt.Errorf("%w: the agent may not admit this user; its log will say", err)
-	case errors.Is(err, pmcd.ErrLate) && !greeting:
-		return fmt.Errorf("%w: pmcd would drop the agent; allow it longer with --timeout, or with --notready if it is starting", err)
-	}
-	return err
-}
-
-// Explain is Diagnose followed by the log. Call it before Stop.
-func (a *Agent) Explain(err error) error {
-	if err == nil || errors.Is(err, context.Canceled) {
-		return err
-	}
-	return a.WithLog(a.Diagnose(err))
-}
-
-// WithLog adds the program's log to an error that is not nil.
-func (a *Agent) WithLog(err error) error {
-	if log := a.Log(); err != nil && log != "" {
-		return fmt.Errorf("%w\nThe agent's log:\n  %s", err, strings.ReplaceAll(log, "\n", "\n  "))
-	}
-	return err
 }

@@ -40,7 +40,8 @@ type Program struct {
 	Built       bool   // Path was just compiled
 	Home        string // where its domain.h, pmns and Install would be
 
-	takesFlags bool // PCP's standard ones
+	takesFlags  bool // PCP's standard ones
+	onlyListens bool // it cannot use a pipe
 }
 
 // Argv returns the start of the program's command line.
@@ -139,7 +140,7 @@ func inspect(path string) (Program, error) {
 	case notExecutable != nil:
 		return Program{}, fmt.Errorf("%s is not executable: if it is an agent, 'chmod +x' it", path)
 	default:
-		p.Language, p.takesFlags = inspectBinary(path)
+		p.inspectBinary()
 		return p, nil
 	}
 	if needsInterpreter {
@@ -166,20 +167,20 @@ func readShebang(path string) string {
 
 // inspectBinary relies on the names of linked functions, which even a stripped
 // Go binary keeps. Only an agent that calls Agent.Parse takes the standard flags.
-func inspectBinary(path string) (language Language, takesFlags bool) {
-	const module = "github.com/pmdago/pmda"
-	if _, err := buildinfo.ReadFile(path); err != nil {
-		return Other, true
+func (p *Program) inspectBinary() {
+	p.takesFlags = true
+	if _, err := buildinfo.ReadFile(p.Path); err != nil {
+		return
 	}
-	image, _ := os.ReadFile(path)
+	image, _ := os.ReadFile(p.Path)
 	// Put together at run time, the name is not in our own binary.
 	links := func(method string) bool {
-		return bytes.Contains(image, fmt.Appendf(nil, "\x00%s.(*Agent).%s", module, method))
+		return bytes.Contains(image, fmt.Appendf(nil, "\x00%s.(*Agent).%s", "github.com/pmdago/pmda", method))
 	}
-	if !links("") {
-		return Other, true
+	if links("") {
+		p.Language, p.takesFlags = Go, links("Parse\x00")
+		p.onlyListens = !links("Main\x00") && !links("Connect\x00")
 	}
-	return Go, links("Parse\x00")
 }
 
 // firstFile returns the first of paths that is a regular file, or "".
