@@ -145,7 +145,9 @@ func (p *PCP) environ() []string {
 	}
 	env = append(env, searchPath("PATH", p.binDirs()), "LC_ALL=C", "PYTHONDONTWRITEBYTECODE=1")
 	if p.prefix != "" {
+		perl, _ := filepath.Glob(p.prefix + "/usr/lib/*/perl5/*") // the pattern is well-formed
 		env = append(env,
+			searchPath("PERL5LIB", perl),
 			searchPath("LD_LIBRARY_PATH", p.libDirs()),
 			searchPath("PYTHONPATH", []string{p.prefix + "/usr/lib/python3/dist-packages"}))
 	}
