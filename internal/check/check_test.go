@@ -250,8 +250,9 @@ func TestFindsEachFault(t *testing.T) {
 func TestSoundAgentsHaveNoFindings(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(*subject){
-		"plain": func(*subject) {},
-		"alias": func(s *subject) { s.Metrics["fake.old"] = s.Metrics["fake.count"] },
+		"plain":                             func(*subject) {},
+		"a dynamic name with a digit first": func(s *subject) { s.Metrics["fake.5xx"] = s.Metrics["fake.count"] },
+		"alias":                             func(s *subject) { s.Metrics["fake.old"] = s.Metrics["fake.count"] },
 		"instances that change with each fetch": func(s *subject) {
 			a := s.Agent
 			answers(func(*pdu.Result) {

@@ -52,7 +52,8 @@ func (c *checker) checkNames(ctx context.Context) {
 func (c *checker) checkSpelling() {
 	names := map[string]bool{}
 	for _, m := range c.listed {
-		if !ident.ValidPath(m.Name) {
+		// Only the first part is sure to stand in a namespace file, whose rule is stricter.
+		if root, _, _ := strings.Cut(m.Name, "."); !ident.Valid(root) || !ident.ValidDynamicPath(m.Name) {
 			c.find(ruleName, m.Name, "%q is not a legal name", m.Name)
 		}
 		if names[m.Name] {
@@ -61,7 +62,7 @@ func (c *checker) checkSpelling() {
 		names[m.Name] = true
 	}
 	for _, m := range c.listed {
-		for above := parent(m.Name); above != ""; above = parent(above) {
+		for above := range ident.Parents(m.Name) {
 			if names[above] {
 				c.find(ruleName, above, "it is both a metric and a subtree")
 			}
