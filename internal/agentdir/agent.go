@@ -24,6 +24,7 @@ type Agent struct {
 	Name   string
 	Domain int
 	Names  []pmns.Leaf // its dynamic roots, or every static name; their domains are ignored
+	Roots  []string    // the dynamic roots, if the user chose them
 
 	Program     string   // the file to copy; none for a service that is listening already
 	Interpreter []string // what runs Program, if it is a script

@@ -63,6 +63,9 @@ func (d *describer) prepare(cmd *cobra.Command, agent, dir string) (err error) {
 	if cmd.Flags().Changed("name") {
 		err = errors.Join(err, agentdir.CheckName(d.name))
 	}
+	if d.wait <= 0 {
+		err = errors.Join(err, errors.New("--wait must be positive, such as 10s"))
+	}
 	if err != nil {
 		return usageError{err}
 	}
@@ -73,9 +76,12 @@ func (d *describer) prepare(cmd *cobra.Command, agent, dir string) (err error) {
 	return err
 }
 
-// describe returns the agent as it is with args. Its Domain is the built-in one, where that is known.
+// describe returns the agent as it is with args. Its Domain is the built-in one, or 0 if --domain hides that.
 func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Agent, topics []agentdir.Topic, err error) {
-	a = agentdir.Agent{Name: d.name, Domain: d.domain, Program: d.program.Path, Args: args, Kind: pmcdconf.Pipe, NotReady: d.notReady}
+	a = agentdir.Agent{
+		Name: d.name, Roots: d.roots,
+		Program: d.program.Path, Args: args, Kind: pmcdconf.Pipe, NotReady: d.notReady,
+	}
 	if d.program.Interpreter != "" {
 		a.Interpreter = []string{d.program.Interpreter}
 	}
@@ -94,7 +100,7 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 		}
 		a.Names = ns.Leaves()
 	}
-	if a.Name != "" && a.Domain != 0 && len(a.Names) > 0 && !d.static {
+	if a.Name != "" && d.domain != 0 && len(a.Names) > 0 && !d.static {
 		return a, nil, nil
 	}
 	topics, err = d.trial(ctx, &a)
@@ -126,7 +132,10 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 	if a.Program == "" && d.domain != 0 && d.domain != id.Domain {
 		return nil, fmt.Errorf("the service has the domain %d, which --domain cannot change; change it in the service", id.Domain)
 	}
-	a.Name, a.Domain, a.NotReady = cmp.Or(a.Name, id.Name), id.Domain, id.NotReady && a.Program != ""
+	a.Name, a.NotReady = cmp.Or(a.Name, id.Name), id.NotReady && a.Program != ""
+	if o.Domain == 0 {
+		a.Domain = id.Domain
+	}
 	if len(a.Names) == 0 {
 		a.Names = d.namesOf(id)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +34,7 @@ agent's log and undoes every change.
 AGENT is a Go package folder, an executable, or the address of a service that is
 listening already: unix:PATH, inet:PORT or ipv6:PORT.
 
-Installing again upgrades and restarts the agent. Its domain, socket and
+Installing again upgrades and restarts the agent. Its domain, socket, roots and
 arguments stay unless you give new ones; a bare -- clears the arguments.
 
 The PCP is the one that pcp.conf describes. PCP_CONF, PCP_DIR, PMCD_SOCKET and
@@ -111,9 +112,18 @@ func (c *installCommand) describeUpgrade(cmd *cobra.Command, site *install.Site,
 	if !found {
 		return a, cmp.Or(trialErr, err)
 	}
-	if cmd.ArgsLenAtDash() < 0 && len(old.Args) > 0 {
-		cmd.Printf("Keeping the arguments: %s\n", agentdir.Join(old.Args))
-		a, _, trialErr = c.describe(cmd.Context(), old.Args)
+	keepArgs := cmd.ArgsLenAtDash() < 0 && len(old.Args) > 0
+	if keepArgs {
+		args = old.Args
+		cmd.Printf("Keeping the arguments: %s\n", agentdir.Join(args))
+	}
+	keepRoots := len(c.roots) == 0 && c.pmnsFile == "" && len(old.Roots) > 0
+	if keepRoots {
+		c.roots = old.Roots
+		cmd.Printf("Keeping --root %s\n", strings.Join(c.roots, ","))
+	}
+	if keepArgs || keepRoots {
+		a, _, trialErr = c.describe(cmd.Context(), args)
 	}
 	if old.Kind != pmcdconf.Pipe && !c.pipe {
 		a.Kind, a.Addr = old.Kind, old.Addr

@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/internal/view"
 )
 
 // Exit statuses other than success.
@@ -25,6 +27,8 @@ const (
 func Main(args []string, stdout, stderr io.Writer) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// A reader that leaves early, as head does, must not end us while we hold PCP's lock.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	return execute(ctx, args, stdout, stderr)
 }
 
@@ -48,7 +52,7 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(stderr, "pmdactl: %v\n", err)
+	fmt.Fprintf(stderr, "pmdactl: %s\n", view.EscapeLines(err.Error())) // it may quote an agent's log
 	if !started || errors.As(err, new(usageError)) {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage and examples.\n", cmd.CommandPath())
 		return exitUsage

@@ -41,7 +41,7 @@ func (s *Site) run(ctx context.Context, o Options, makePlan func() (*plan, error
 		return err
 	}
 	for _, warning := range p.warnings {
-		o.printf("Warning: %s.", warning)
+		o.printf("Warning: %s", warning)
 	}
 	if o.DryRun {
 		for _, c := range p.changes {
@@ -97,7 +97,7 @@ func (s *Site) carryOut(ctx context.Context, d *daemon, p *plan, o Options) erro
 	}
 	failure := fmt.Errorf("%s: %w%s", p.name, err, logs.since())
 	if err := s.rollBack(context.WithoutCancel(ctx), d != nil, p, o); err != nil {
-		return fmt.Errorf("%w\nUndoing the changes also met a fault: %w\nSee how things stand with: pmdactl status", failure, err)
+		return fmt.Errorf("%w\nUndoing the changes was not enough: %w\nSee how things stand with: pmdactl status", failure, err)
 	}
 	return fmt.Errorf("%w\nAll changes were undone", failure)
 }
@@ -115,6 +115,11 @@ func (s *Site) rollBack(ctx context.Context, online bool, p *plan, o Options) er
 	}
 	if err != nil {
 		return errors.Join(err, back.changes.apply())
+	}
+	if back.to != nil {
+		if state, _ := d.state(ctx, back.to.Domain); state == Down {
+			return fmt.Errorf("the files are as they were, but the earlier %s is not running", p.name)
+		}
 	}
 	return nil
 }

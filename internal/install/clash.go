@@ -62,6 +62,9 @@ func (p *planner) warnOfTraps(a agentdir.Agent) {
 	if owner := p.registered()[a.Domain]; owner != "" && !strings.EqualFold(owner, a.Name) {
 		p.warnf("PCP registers the domain %d for %s, whose Install would evict %s. %s", a.Domain, owner, a.Name, p.domainAdvice(a.Name))
 	}
+	if p.foreign() {
+		p.warnf("this line gives way, with any arguments in it, until you remove %s: %s", a.Name, p.conf.Line(a.Name))
+	}
 	for _, marker := range filesWithPrefix(p.dir, ".Need") {
 		p.warnf("%s makes PCP run its own script for %s when pmcd next starts. Delete that file", marker, a.Name)
 	}

@@ -11,19 +11,17 @@ import (
 	"strings"
 )
 
-// A logMark is the state of a log before a change.
-type logMark struct {
-	path   string
-	before os.FileInfo // nil if there was no such file
-	shared bool        // only grows, whereas an agent starts its own afresh
+// logMarks is the state of some logs before a change.
+type logMarks struct {
+	own    []string      // an agent starts these afresh, or renames one to the other
+	shared []string      // these only grow
+	before []os.FileInfo // of those that exist
 }
-
-type logMarks []logMark
 
 // markLogs notes the agent's own log, and those of pmcd and pmdaroot, which get what it prints before opening it.
 func (s *Site) markLogs(d *daemon, p *plan) logMarks {
 	if d == nil {
-		return nil
+		return logMarks{}
 	}
 	// Agents start in pmcd's working directory.
 	cwd, _ := os.Readlink(d.process.path("cwd"))
@@ -32,13 +30,20 @@ func (s *Site) markLogs(d *daemon, p *plan) logMarks {
 	if p.to != nil {
 		own = cmp.Or(option(p.to.Command, "-l", "--log"), own)
 	}
-	var marks logMarks
-	for i, path := range []string{own, "root.log", cmp.Or(d.process.pathOption("-l", "--log"), "pmcd.log")} {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(dir, path)
+	inDir := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
 		}
-		before, _ := os.Stat(path)
-		marks = append(marks, logMark{path, before, i > 0})
+		return filepath.Join(dir, path)
+	}
+	marks := logMarks{
+		own:    []string{inDir(own + ".prev"), inDir(own)}, // pmcd restarts a dead agent at once
+		shared: []string{inDir("root.log"), inDir(cmp.Or(d.process.pathOption("-l", "--log"), "pmcd.log"))},
+	}
+	for _, path := range slices.Concat(marks.own, marks.shared) {
+		if info, err := os.Stat(path); err == nil {
+			marks.before = append(marks.before, info)
+		}
 	}
 	return marks
 }
@@ -56,36 +61,37 @@ var routine = regexp.MustCompile(strings.Join([]string{
 func (marks logMarks) since() string {
 	const maxLines = 30
 	var b strings.Builder
-	for _, m := range marks {
-		lines := slices.DeleteFunc(strings.Split(m.gained(), "\n"), routine.MatchString)
+	for _, path := range slices.Concat(marks.own, marks.shared) {
+		lines := slices.DeleteFunc(strings.Split(marks.gained(path), "\n"), routine.MatchString)
 		if len(lines) > maxLines { // a panic's cause is at the top of its trace
 			lines = slices.Concat(lines[:maxLines/2], []string{"..."}, lines[len(lines)-maxLines/2:])
 		}
 		if len(lines) > 0 {
-			fmt.Fprintf(&b, "\nFrom %s:\n  %s", m.path, strings.Join(lines, "\n  "))
+			fmt.Fprintf(&b, "\nFrom %s:\n  %s", path, strings.Join(lines, "\n  "))
 		}
 	}
 	return b.String()
 }
 
-func (m logMark) gained() string {
+func (marks logMarks) gained(path string) string {
 	const maxBytes = 1 << 20
-	now, err := os.Stat(m.path)
+	now, err := os.Stat(path)
 	if err != nil || !now.Mode().IsRegular() {
 		return ""
 	}
-	file, err := os.Open(m.path)
+	file, err := os.Open(path)
 	if err != nil {
 		return ""
 	}
 	defer file.Close()
 	start := max(0, now.Size()-maxBytes)
-	if m.before != nil && os.SameFile(m.before, now) {
+	for _, before := range marks.before {
 		switch {
-		case now.ModTime().Equal(m.before.ModTime()) && now.Size() == m.before.Size():
+		case !os.SameFile(before, now):
+		case now.ModTime().Equal(before.ModTime()) && now.Size() == before.Size():
 			return ""
-		case m.shared:
-			start = max(start, min(m.before.Size(), now.Size()))
+		case slices.Contains(marks.shared, path):
+			start = max(start, min(before.Size(), now.Size()))
 		}
 	}
 	text, _ := io.ReadAll(io.NewSectionReader(file, start, maxBytes))

@@ -96,8 +96,8 @@ func (s *Site) planInstall(a agentdir.Agent, domain int, replace bool) (*plan, e
 	if err != nil {
 		return nil, err
 	}
-	rec := &record{Version: recordVersion, BuiltInDomain: a.Domain}
-	if domain == 0 && p.old != nil && !p.foreign() && p.old.BuiltInDomain == a.Domain {
+	rec := &record{Version: recordVersion, BuiltInDomain: a.Domain, Roots: a.Roots}
+	if domain == 0 && p.old != nil && !p.foreign() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0) {
 		domain = max(0, p.vacated()) // an upgrade keeps the domain that archives know
 	}
 	a.Domain = cmp.Or(domain, a.Domain)

@@ -26,7 +26,7 @@ const (
 type record struct {
 	Version       int `json:"version"`
 	Domain        int `json:"domain"`
-	BuiltInDomain int `json:"builtInDomain"`
+	BuiltInDomain int `json:"builtInDomain"` // 0 if unknown
 
 	// Paths are relative to the agent's directory.
 	Program  string   `json:"program,omitempty"`
@@ -34,6 +34,7 @@ type record struct {
 	Dirs     []string `json:"dirs,omitempty"` // those that we made, outermost first
 
 	LauncherArgs []string  `json:"launcherArgs,omitempty"`
+	Roots        []string  `json:"roots,omitempty"` // if the user chose them
 	RebuildFile  bool      `json:"rebuildFile,omitempty"`
 	Replaced     *replaced `json:"replaced,omitempty"`
 }
@@ -108,7 +109,7 @@ func (r *replaced) leaves() ([]pmns.Leaf, error) {
 	return ns.Leaves(), nil
 }
 
-// Installed returns the channel and arguments of an agent that pmdactl has
+// Installed returns the channel, arguments and chosen roots of an agent that pmdactl has
 // installed, with any edits made to its line of pmcd.conf since.
 func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
 	conf, err := s.readConf()
@@ -126,7 +127,7 @@ func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
 			args = slices.Delete(args, i, i+len(ours))
 		}
 	}
-	return agentdir.Agent{Name: name, Domain: e.Domain, Kind: e.Kind, Addr: e.Addr, NotReady: e.NotReady, Args: args}, true, nil
+	return agentdir.Agent{Name: name, Domain: e.Domain, Kind: e.Kind, Addr: e.Addr, Args: args, Roots: r.Roots}, true, nil
 }
 
 // index returns where part first occurs in words, or -1.
