@@ -1,0 +1,191 @@
+// Package install_test drives the pmdactl command against real, private pmcds.
+package install_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/pmdago/pmda/internal/pcplab"
+)
+
+// A site is a pmcd whose pmcd.conf looks like one that people have edited.
+type site struct {
+	*pcplab.PMCD
+	t             *testing.T
+	pmdactl, acme string
+}
+
+var stockAccess = []string{"[access]", `disallow ".*" : store;  # remote`, `allow "local:*" : all;`, `allow "unix:" : all;`}
+
+func newSite(t *testing.T) *site {
+	t.Helper()
+	t.Parallel()
+	return startSite(t, pcplab.NewTree(t), pcplab.Config{Self: true})
+}
+
+func startSite(t *testing.T, tree *pcplab.Tree, c pcplab.Config) *site {
+	t.Helper()
+	s := &site{t: t, pmdactl: pcplab.Build(t, "./cmd/pmdactl"), acme: pcplab.Build(t, "./test/install/testdata/acme")}
+	c.Agents = slices.Concat([]string{"# Name  Id   IPC ", ""}, c.Agents, []string{"", "# zebra 9 pipe binary /gone"}, stockAccess)
+	c.Env = append(c.Env, "UNDER_PMCD=1")
+	tree.Setenv("PMCD_SOCKET", tree.Path("run/pmcd.socket"))
+	s.PMCD = tree.Start(t, c)
+	return s
+}
+
+// ok runs pmdactl, which must succeed.
+func (s *site) ok(args ...string) string {
+	s.t.Helper()
+	return s.Output(s.t, s.pmdactl, args...)
+}
+
+// fails runs pmdactl, which must exit with status 1, print want and change no file.
+func (s *site) fails(want string, args ...string) string {
+	s.t.Helper()
+	before := s.files()
+	out, err := s.Run(s.pmdactl, args...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 {
+		s.t.Fatalf("pmdactl %q: got %v, want exit status 1\n%s", args, err, out)
+	}
+	s.has(out, want)
+	s.unchanged(before)
+	return out
+}
+
+func (s *site) has(text string, wants ...string) {
+	s.t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			s.t.Errorf("want %q in:\n%s", want, text)
+		}
+	}
+}
+
+func (s *site) read(path string) string {
+	s.t.Helper()
+	data, err := os.ReadFile(path)
+	pcplab.Check(s.t, err)
+	return string(data)
+}
+
+func (s *site) conf() string { return s.read(s.Get("PCP_PMCDCONF_PATH")) }
+
+// files lists all that an install may touch, with modes and checksums.
+func (s *site) files() string {
+	s.t.Helper()
+	var list strings.Builder
+	for _, dir := range []string{"etc/pcp", "var/pmns", "var/pmdas"} {
+		pcplab.Check(s.t, filepath.WalkDir(s.Path(dir), func(path string, _ fs.DirEntry, err error) error {
+			if info, err := os.Lstat(path); err == nil {
+				data, _ := os.ReadFile(path)
+				fmt.Fprintf(&list, "%s %v %.4x\n", path, info.Mode(), sha256.Sum256(data))
+			}
+			return err
+		}))
+	}
+	return list.String()
+}
+
+func (s *site) unchanged(before string) {
+	s.t.Helper()
+	if now := s.files(); now != before {
+		s.t.Errorf("the files were\n%s\nand are now\n%s", before, now)
+	}
+}
+
+// value returns a metric's value as PCP's own client sees it, with no waiting.
+func (s *site) value(metric string) string {
+	s.t.Helper()
+	out := s.Output(s.t, "pmprobe", "-v", metric)
+	fields := strings.Fields(out)
+	if len(fields) != 3 || fields[1] != "1" {
+		s.t.Fatalf("pmprobe: %s", out)
+	}
+	return strings.Trim(fields[2], `"`)
+}
+
+func (s *site) pid() int {
+	s.t.Helper()
+	pid, err := strconv.Atoi(s.value("acme.pid"))
+	pcplab.Check(s.t, err)
+	return pid
+}
+
+func (s *site) gotArgs(want ...string) {
+	s.t.Helper()
+	if got := s.value("acme.args"); got != fmt.Sprintf("%x", strings.Join(want, "\x00")) {
+		s.t.Errorf("the agent got the arguments %s, want %q", got, want)
+	}
+}
+
+func (s *site) ended(pid int) {
+	s.t.Helper()
+	if args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); len(args) > 0 {
+		s.t.Errorf("process %d still runs: %q", pid, args)
+	}
+}
+
+// shell runs a script in dir, which must succeed.
+func (s *site) shell(dir, script string) string {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*pcplab.Patience) // it may compile
+	defer cancel()
+	cmd := s.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
+	cmd.Dir = dir
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		s.t.Fatalf("%s\n%v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+// putOnPath makes a script the first of its name on PATH, and returns its folder.
+func (s *site) putOnPath(name, script string) string {
+	s.t.Helper()
+	pcplab.Check(s.t, os.Chmod(s.WriteFile(s.t, "bin/"+name, "#!/bin/sh\n"+script+"\n"), 0o755))
+	s.Setenv("PATH", s.Path("bin")+":"+strings.TrimSpace(s.Output(s.t, "printenv", "PATH")))
+	return s.Path("bin")
+}
+
+// allowStockScripts lets PCP's shell scripts run in the tree. Their pmsignal
+// would signal every pmcd on the host, so ours signals only this one.
+func (s *site) allowStockScripts() {
+	s.t.Helper()
+	s.putOnPath("pmsleep", "exec sleep 0.05")
+	bin := s.putOnPath("pmsignal", fmt.Sprintf(`case "$*" in *HUP*) kill -HUP %d;; esac`, s.PID()))
+	tools, err := filepath.Glob(s.PCP.Get("PCP_BINADM_DIR") + "/*")
+	pcplab.Check(s.t, err)
+	for _, tool := range tools {
+		if err := os.Symlink(tool, filepath.Join(bin, filepath.Base(tool))); !errors.Is(err, fs.ErrExist) {
+			pcplab.Check(s.t, err)
+		}
+	}
+	pcplab.Check(s.t, os.Symlink(s.PCP.Get("PCP_ETC_DIR")+"/pcp.env", s.Path("etc/pcp.env")))
+	for name, value := range map[string]string{"PCP_DIR": s.Dir, "PCP_BINADM_DIR": bin, "PCPQA_SYSTEMD": "no", "PCP_SYSLOG_PROG": "true"} {
+		s.Setenv(name, value)
+	}
+	if got := s.Output(s.t, "sh", "-c", `. "$PCP_DIR/etc/pcp.env"; command -v pmsignal`); got != bin+"/pmsignal\n" {
+		s.t.Fatalf("PCP's scripts would run %s", got)
+	}
+}
+
+// linkFromPCP puts files of PCP's pmns folder into the tree's.
+func (s *site) linkFromPCP(names ...string) {
+	s.t.Helper()
+	for _, name := range names {
+		pcplab.Check(s.t, os.Symlink(filepath.Join(s.PCP.Get("PCP_VAR_DIR"), "pmns", name), s.Path("var/pmns", name)))
+	}
+}
+
+// awkwardArgs are what a shell, pmcd.conf or pmdaroot would each mangle.
+var awkwardArgs = []string{"two words", "", `"quoted"`, "it's", "#hash", "$(touch owned)", `back\`, "new\nline", "*", "é"}
