@@ -1,0 +1,123 @@
+// Package release_test proves that each way of getting the project works outside its checkout.
+package release_test
+
+import (
+	"context"
+	"debug/elf"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/pmdago/pmda/internal/pcplab"
+)
+
+// A user has a pmcd, an empty folder and no network.
+type user struct {
+	*pcplab.PMCD
+	t              *testing.T
+	home, checkout string
+}
+
+func newUser(t *testing.T) user {
+	t.Helper()
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("releases are for Linux")
+	}
+	checkout, err := pcplab.ModuleRoot()
+	pcplab.Check(t, err)
+	u := user{pcplab.Start(t, pcplab.Config{Self: true}), t, t.TempDir(), checkout}
+	u.Setenv("CHECKOUT", checkout)
+	u.Setenv("CGO_ENABLED", "0")
+	u.run(`go -C "$CHECKOUT" mod download`)
+	u.Setenv("GOPROXY", "off")
+	u.Setenv("GOSUMDB", "off")
+	u.Setenv("GIT_ALLOW_PROTOCOL", "file")
+	return u
+}
+
+func (u user) run(script string) string {
+	u.t.Helper()
+	ctx, cancel := context.WithTimeout(u.t.Context(), 8*pcplab.Patience) // it may compile everything
+	defer cancel()
+	cmd := u.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
+	cmd.Dir = u.home
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		u.t.Fatalf("%s\n%v\n%s", script, err, out)
+	}
+	return string(out)
+}
+
+func (u user) expect(want, script string) {
+	u.t.Helper()
+	if out := u.run(script); !strings.Contains(out, want) {
+		u.t.Errorf("%s\nwant %q in:\n%s", script, want, out)
+	}
+}
+
+// doMainJobs puts a new agent, and an exporter's metrics, into pmcd with the commands in bin.
+func (u user) doMainJobs(bin string) {
+	u.t.Helper()
+	u.Setenv("BIN", bin)
+	u.expect("pmdactl version v0.1.0 ", `"$BIN/pmdactl" --version`)
+	u.expect(`"/etc"] value `, `"$BIN/pmdactl" new acme; "$BIN/pmdactl" install ./acme; pminfo -f acme`)
+	u.WriteFile(u.t, "var/pmdas/openmetrics/config.d/shop.url", "file://"+u.WriteFile(u.t, "shop.txt", "orders 42\n")+"\n")
+	u.run(`"$BIN/pmdactl" install "$BIN/pmdaopenmetrics"`)
+	u.Await(u.t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
+}
+
+func TestArchive(t *testing.T) {
+	u := newUser(t)
+	// Another architecture, or -trimpath, would compile the standard library over again.
+	u.run(`ARCHES=` + runtime.GOARCH + ` GOFLAGS=-trimpath=false "$CHECKOUT/scripts/release" v0.1.0 .
+		sha256sum -c SHA256SUMS
+		tar -xzf pmda_*.tar.gz`)
+	bin := filepath.Join(u.home, "pmda_v0.1.0_linux_"+runtime.GOARCH)
+	for _, name := range []string{"pmdactl", "pmdaopenmetrics"} {
+		program, err := elf.Open(filepath.Join(bin, name))
+		pcplab.Check(t, err)
+		defer program.Close()
+		if program.Section(".interp") != nil {
+			t.Errorf("%s is not static", name)
+		}
+	}
+	u.doMainJobs(bin)
+	u.expect("=> "+bin+"/src", "cat acme/go.mod")
+	u.expect("ok ", "go test -C acme")
+}
+
+func TestGitURL(t *testing.T) {
+	u := newUser(t)
+	u.Setenv("GIT_CONFIG_GLOBAL", filepath.Join(u.home, "gitconfig"))
+	u.run(`git init -q --bare pmda.git
+		export GIT_DIR=$PWD/pmda.git GIT_WORK_TREE=$CHECKOUT
+		git add -A
+		git -c user.name=test -c user.email=test@example.com commit -qm snapshot
+		git tag v0.1.0`)
+
+	// The made-up version must stay out of the real module cache, which here only supplies the dependencies.
+	u.Setenv("GOPROXY", "file://"+strings.TrimSpace(u.run("go env GOMODCACHE"))+"/cache/download")
+	u.Setenv("GOMODCACHE", filepath.Join(u.home, "modules"))
+	u.Setenv("GOFLAGS", "-modcacherw")
+	u.Setenv("GOBIN", filepath.Join(u.home, "bin"))
+
+	u.Setenv("GOPRIVATE", "github.com/pmdago/pmda")
+	u.run(`git config --global url."file://$PWD/pmda.git".insteadOf https://github.com/pmdago/pmda
+		go install github.com/pmdago/pmda/cmd/...@latest`)
+	u.doMainJobs(filepath.Join(u.home, "bin"))
+	if mod := u.run("cat acme/go.mod"); !strings.Contains(mod, "github.com/pmdago/pmda v0.1.0\n") || strings.Contains(mod, "replace") {
+		t.Errorf("the new module does not simply require the release:\n%s", mod)
+	}
+
+	hello, err := os.ReadFile(filepath.Join(u.checkout, "examples/hello/main.go"))
+	pcplab.Check(t, err)
+	u.Setenv("SOURCE", u.WriteFile(t, "main.go", string(hello)))
+	u.expect("value ", `mkdir hello; cd hello; cp "$SOURCE" .
+		go mod init hello
+		go get github.com/pmdago/pmda@latest
+		"$BIN/pmdactl" install . --domain 300
+		pminfo -f hello`)
+}
