@@ -30,6 +30,7 @@ type Options struct {
 	Handshake  time.Duration // pmcd's limit on the handshake; default pmcd.HandshakeLimit
 	Domain     int           // the one that the agent was given, if any
 	NoRestart  bool          // the target cannot really be restarted
+	Idle       bool          // add a run without requests, in which the agent must be silent too
 	StateDir   string        // where an agent of ours records which ids are pinned
 	Attributes pmcd.Attributes
 	Baseline   *Schema // to compare with, if not nil
@@ -74,6 +75,7 @@ type checker struct {
 
 	conn      *pmcd.Agent
 	client    *pmcd.Client
+	startup   time.Duration // from the handshake until it had started
 	listed    []pmcd.Metric // every name
 	metrics   []pmcd.Metric // the first name of each id that has a sound descriptor
 	domain    int
@@ -87,7 +89,7 @@ func Run(ctx context.Context, target Target, o Options) (*Report, error) {
 	c := &checker{Options: o, target: target, seen: map[Finding]bool{}}
 	for _, step := range []func(context.Context){
 		c.start, c.awaitStart, c.checkNames, c.checkInstances, c.checkValues, c.checkLabels,
-		c.checkDocumentation, c.checkNotices, c.stop, c.checkRestart,
+		c.checkDocumentation, c.checkNotices, c.stop, c.checkRestart, c.stop, c.checkIdle,
 	} {
 		if !c.over {
 			step(ctx)
@@ -154,7 +156,9 @@ func (c *checker) start(ctx context.Context) {
 }
 
 func (c *checker) awaitStart(ctx context.Context) {
-	if err := c.client.AwaitStart(ctx, c.Wait); err != nil {
+	began := time.Now()
+	err := c.client.AwaitStart(ctx, c.Wait)
+	if c.startup = max(c.startup, time.Since(began)); err != nil {
 		r := ruleStart
 		if pmcd.IsDrop(err) && !errors.Is(err, pmcd.ErrGone) {
 			r = ruleDropped
@@ -182,6 +186,15 @@ func (c *checker) checkNotices(ctx context.Context) {
 	}
 }
 
+func (c *checker) checkIdle(ctx context.Context) {
+	if !c.Idle || c.NoRestart {
+		return
+	}
+	if c.start(ctx); !c.over {
+		c.broke(wholeAgent, c.conn.Idle(ctx, c.startup))
+	}
+}
+
 // stop judges the run as a whole, and ends it.
 func (c *checker) stop(context.Context) {
 	lost := c.over
@@ -196,8 +209,11 @@ func (c *checker) stop(context.Context) {
 }
 
 func (c *checker) judge(s pmcd.Stats) {
+	if s.UnaskedReady {
+		c.find(ruleReady, wholeAgent, "it sent PM_ERR_PMDAREADY while pmcd thought it ready, which puts every later answer out of step")
+	}
 	if c.report.Stats != (pmcd.Stats{}) {
-		return // once is enough
+		return // only the first run is timed
 	}
 	c.report.Stats = s
 	took := s.Handshake.Round(time.Millisecond)
@@ -210,9 +226,6 @@ func (c *checker) judge(s pmcd.Stats) {
 	if limit := cmp.Or(c.Timeout, pmcd.AnswerLimit); s.Slowest > limit/4 {
 		c.find(ruleSlow, wholeAgent, "a %v request took %v, and pmcd drops an agent after %v",
 			s.SlowestRequest, s.Slowest.Round(time.Millisecond), limit)
-	}
-	if s.UnaskedReady {
-		c.find(ruleReady, wholeAgent, "it sent PM_ERR_PMDAREADY while pmcd thought it ready, which puts every later answer out of step")
 	}
 }
 

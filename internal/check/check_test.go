@@ -267,6 +267,24 @@ func TestSoundAgentsHaveNoFindings(t *testing.T) {
 	}
 }
 
+func TestReadinessThatOnlyAnIdlePMCDHears(t *testing.T) {
+	t.Parallel()
+	report := run(t, check.Options{Idle: true}, func(s *subject) {
+		var announce *time.Timer
+		s.Tamper = func(w io.WriteCloser, _ int32, _, answer pdu.Message) pdu.Message {
+			if announce == nil {
+				announce = time.AfterFunc(100*time.Millisecond, func() { fakeagent.Send(w, &pdu.Error{Code: pcp.ErrReady}) })
+			} else {
+				announce.Stop()
+			}
+			return answer
+		}
+	})
+	if len(report.Findings) != 1 || report.Findings[0].Name != "ready" {
+		t.Errorf("found %q", report.Findings)
+	}
+}
+
 func TestAgentThatIgnoresItsDomain(t *testing.T) {
 	t.Parallel()
 	report := run(t, check.Options{Domain: 77}, func(*subject) {})

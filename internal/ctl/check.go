@@ -65,7 +65,7 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 			return usagef("--ignore: there is no rule %q; the rules are %s", name, strings.Join(check.RuleNames(), ", "))
 		}
 	}
-	o := check.Options{Domain: c.Domain, Wait: c.Wait, Timeout: c.Timeout, Attributes: c.attributes()}
+	o := check.Options{Domain: c.Domain, Idle: true, Wait: c.Wait, Timeout: c.Timeout, Attributes: c.attributes()}
 	if cmd.Flags().Changed("schema") {
 		if o.Baseline, err = check.LoadSchema(c.schema); errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%w: make it with --save-schema", err)

@@ -34,7 +34,26 @@ func Identify(ctx context.Context, agent string, o Options) (id Identity, err er
 	if err == nil {
 		id, err = a.Identify(ctx, c)
 	}
+	if err == nil && !id.NotReady {
+		id.NotReady, err = a.AnnouncesReady(ctx)
+	}
 	return id, a.Explain(err)
+}
+
+// AnnouncesReady reports whether a Go agent on a pipe needs pmcd.conf's notready
+// keyword. It shows that only while nobody asks anything, so this restarts it.
+// Call it after [Agent.Client].
+func (a *Agent) AnnouncesReady(ctx context.Context) (bool, error) {
+	if a.Program.Language != Go || a.socket != nil || a.o.NotReady {
+		return a.o.NotReady, nil
+	}
+	a.Stop()
+	conn, err := a.Start(ctx)
+	if err != nil {
+		return false, err
+	}
+	err = conn.Idle(ctx, a.startup)
+	return conn.Stats().UnaskedReady, err
 }
 
 // Identify asks the running agent who it is, through a client of it.

@@ -53,6 +53,7 @@ type Agent struct {
 	namespace pmcd.Namespace
 	process   *process // the latest
 	conn      *pmcd.Agent
+	startup   time.Duration // from the handshake until it had started
 }
 
 // Open prepares agent, which is anything that [Build] or [IsAddress] accepts.
@@ -207,12 +208,13 @@ func (a *Agent) Client(ctx context.Context, attrs pmcd.Attributes) (*pmcd.Client
 	if err != nil {
 		return nil, err
 	}
-	c := conn.NewClient(attrs)
+	c, began := conn.NewClient(attrs), time.Now()
 	if err := c.AwaitStart(ctx, a.o.Wait); errors.Is(err, pmcd.ErrStarting) {
 		return nil, fmt.Errorf("%w: allow it longer with --wait", err)
 	} else if err != nil {
 		return nil, err
 	}
+	a.startup = time.Since(began)
 	return c, nil
 }
 

@@ -104,6 +104,22 @@ func (a *Agent) Stats() Stats {
 	return a.stats
 }
 
+// Idle asks nothing, as a pmcd without clients does, for well over the time that
+// the agent is known to need for starting. Only then does an agent that expects
+// the notready keyword show it for sure: see [Stats.UnaskedReady].
+func (a *Agent) Idle(ctx context.Context, startup time.Duration) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	end := time.Now().Add(startup + startup/2 + 200*time.Millisecond)
+	for a.link.err == nil && ctx.Err() == nil && !a.stats.UnaskedReady && time.Now().Before(end) {
+		time.Sleep(10 * time.Millisecond)
+		if err := a.catchUp(); err != nil {
+			return a.link.drop("idling", err)
+		}
+	}
+	return cmp.Or(a.link.err, ctx.Err())
+}
+
 // NewClient returns a client with the lowest free number. If the agent asked
 // for attributes, it gets attrs ahead of the client's first request.
 func (a *Agent) NewClient(attrs Attributes) *Client {

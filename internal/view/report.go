@@ -53,7 +53,7 @@ func summary(r *check.Report, colours palette) string {
 	text += fmt.Sprintf(" in %s, %s and %s\n", plural(r.Metrics, "metric"), plural(r.Instances, "instance"), plural(r.Values, "value"))
 	restart := "restart not tested"
 	if r.Restarted {
-		restart = "restarted once"
+		restart = "restart tested"
 	}
 	return text + colours.paint(dim, fmt.Sprintf("handshake %s, slowest answer %s, %s", brief(r.Stats.Handshake), brief(r.Stats.Slowest), restart))
 }
