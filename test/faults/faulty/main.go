@@ -1,0 +1,97 @@
+// Faulty is a test agent that misbehaves in the ways that need a whole process.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/pmdago/pmda"
+)
+
+func main() {
+	agent := pmda.Agent{Name: "faulty", Domain: 493}
+	flag.DurationVar(&agent.Timeout, "timeout", 0, "how long a request waits for callbacks")
+	flag.StringVar(&agent.StateDir, "state", "", "the state `directory`")
+	hold := flag.String("hold", "", "stay half-way through start-up while this `file` exists")
+	fail := flag.String("fail", "", "end start-up with an error or a panic")
+	flag.BoolFunc("disk-full", "make every write to a file fail", func(string) error {
+		return syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{})
+	})
+	agent.Main(func(_ context.Context, reg *pmda.Registry) error {
+		if err := reg.Register(earlySources()...); err != nil {
+			return err
+		}
+		for exists(*hold) {
+			time.Sleep(10 * time.Millisecond)
+		}
+		switch *fail {
+		case "error":
+			return errors.New("the backend is gone")
+		case "panic":
+			panic("the backend is gone")
+		}
+		return reg.Register(lateTable())
+	})
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func earlySources() []pmda.Source {
+	return []pmda.Source{
+		pmda.Func(pmda.Metric{Name: "faulty.pid"}, os.Getpid),
+		pmda.Func(pmda.Metric{Name: "faulty.goroutines"}, runtime.NumGoroutine),
+		pmda.Func(pmda.Metric{Name: "faulty.allocated"}, func() uint64 {
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			return stats.TotalAlloc
+		}),
+		pmda.Func(pmda.Metric{Name: "faulty.stuck"}, func() int {
+			fmt.Println("collector is stuck")
+			select {}
+		}),
+		pmda.Func(pmda.Metric{Name: "faulty.noisy"}, makeNoise),
+	}
+}
+
+// lateTable has the process id as the value of a new instance on every fetch,
+// beside one that stays.
+func lateTable() pmda.Source {
+	fetches := 0
+	return &pmda.Table[int]{
+		InDom: &pmda.InDom{Name: "faulty.item"},
+		Collect: func(_ context.Context, rows *pmda.Rows[int]) error {
+			fetches++
+			rows.Add("steady", os.Getpid())
+			rows.Add(fmt.Sprint("item", fetches), 0)
+			return nil
+		},
+		Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "faulty.late.pid"}, func(pid int) int { return pid })},
+	}
+}
+
+// makeNoise uses standard input and output in every way, and returns the
+// process id of a child that stays behind.
+func makeNoise() int {
+	fmt.Println("printed by the agent")
+	_, _ = syscall.Write(1, []byte("written to descriptor 1\n"))
+	input, err := io.ReadAll(os.Stdin)
+	fmt.Printf("the agent read %d bytes, error %v\n", len(input), err)
+
+	child := exec.Command("sh", "-c", `echo "the child read '$(cat)'"; exec sleep 600`)
+	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if err := child.Start(); err != nil {
+		panic(err)
+	}
+	return child.Process.Pid
+}

@@ -1,0 +1,122 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/pcp"
+)
+
+func TestSlowStart(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	hold := tree.WriteFile(t, "hold", "")
+	daemon := tree.Start(t, onPipe(t, "-hold", hold))
+	wantText(t, daemon.Await(t, "64-bit int", "pminfo", "-df", "faulty.pid"), tryAgain)
+	newClient(t, daemon).awaitCodes(t, map[string]pcp.Error{"faulty.pid": pcp.ErrAgain, "faulty.goroutines": pcp.ErrAgain})
+
+	pcplab.Check(t, os.Remove(hold))
+	if early, late := number(t, daemon, "faulty.pid"), number(t, daemon, "faulty.late.pid"); early != late {
+		t.Errorf("process ids %d and %d", early, late)
+	}
+	wantDrops(t, daemon, 0)
+}
+
+func TestPMLoggerOutlivesASlowRestart(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	config := onPipe(t, "-hold", tree.Path("hold"))
+	config.Self = true
+	daemon := tree.Start(t, config)
+	first := number(t, daemon, "faulty.late.pid")
+
+	archive := tree.Path("archive")
+	logger := tree.Background(t, "pmlogger", "-l", tree.Path("log/pmlogger.log"), archive,
+		"-c", tree.WriteFile(t, "logger.conf", "log mandatory on 50 msec { faulty.pid faulty.late }\n"))
+	awaitRecords := func(want string, count int) {
+		t.Helper()
+		pcplab.Eventually(t, func() error {
+			if !logger.Running() {
+				t.Fatalf("pmlogger exited: %v", logger.Wait())
+			}
+			if out, _ := tree.Run("pmdumplog", archive, "faulty.late.pid"); strings.Count(out, want) < count {
+				return fmt.Errorf("want %d of %q in:\n%.2000s", count, want, out)
+			}
+			return nil
+		})
+	}
+	awaitRecords(fmt.Sprintf(`"steady"] value %d`, first), 1)
+	pcplab.Eventually(t, func() error { return savedSomewhere(tree.StateDir(), "faulty.late.pid") })
+
+	hold := tree.WriteFile(t, "hold", "")
+	pcplab.Check(t, syscall.Kill(first, syscall.SIGKILL))
+	awaitRecords(tryAgain, 3)
+
+	pcplab.Check(t, os.Remove(hold))
+	awaitRecords(fmt.Sprintf(`"steady"] value %d`, number(t, daemon, "faulty.late.pid")), 1)
+	wantDrops(t, daemon, 1)
+}
+
+func savedSomewhere(dir, text string) error {
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		data, _ := os.ReadFile(dir + "/" + file.Name())
+		if !strings.Contains(file.Name(), "tmp") && strings.Contains(string(data), text) {
+			return nil
+		}
+	}
+	return errors.Join(err, fmt.Errorf("%s is not saved in %s", text, dir))
+}
+
+func TestFailedStart(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"error", "panic"} {
+		tree := pcplab.NewTree(t)
+		hold := tree.WriteFile(t, "hold", "")
+		a := newAddress(t, tree, pmda.Unix)
+		agent := a.launch(t, tree, "-hold", hold, "-fail", how)
+		tree.Start(t, a.config()).Await(t, tryAgain, "pminfo", "-f", "faulty.pid")
+		pcplab.Check(t, os.Remove(hold))
+		if exit, ok := errors.AsType[*exec.ExitError](agent.Wait()); !ok || exit.ExitCode() != 1 {
+			t.Errorf("%s: exit: %v", how, exit)
+		}
+		wantText(t, agent.Output(), "start-up", "the backend is gone")
+	}
+}
+
+// The example runs with the library's own timeout and pmcd's.
+func TestSlowExample(t *testing.T) {
+	t.Parallel()
+	start := func(t *testing.T, flag string) *pcplab.PMCD {
+		t.Helper()
+		daemon := pcplab.Start(t, pcplab.Config{
+			Agents: []string{pcplab.Pipe("slow", 491, pcplab.Build(t, "./examples/slow"), flag)},
+			Roots:  []string{pcplab.Dynamic("slow", 491)},
+		})
+		t.Cleanup(func() {
+			if daemon.Drops("slow") != 0 {
+				t.Error("pmcd dropped the agent")
+			}
+		})
+		return daemon
+	}
+	t.Run("start", func(t *testing.T) {
+		t.Parallel()
+		daemon := start(t, "--start-delay=1h")
+		wantText(t, daemon.Await(t, "Semantics: counter", "pminfo", "-df", "slow.quick"), tryAgain)
+	})
+	t.Run("fetch", func(t *testing.T) {
+		t.Parallel()
+		daemon := start(t, "--fetch-delay=1h")
+		number(t, daemon, "slow.quick")
+		newClient(t, daemon).awaitCodes(t, map[string]pcp.Error{"slow.quick": 0, "slow.stuck": pcp.ErrAgain})
+		awaitText(t, agentLog(daemon.Tree, "slow"), "slow.stuck")
+	})
+}
