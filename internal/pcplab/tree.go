@@ -41,7 +41,10 @@ var privatePaths = map[string]string{
 	"PCP_ARCHIVE_DIR":          "log/pmlogger",
 }
 
-var otherDirs = []string{"var/config/pmda", "var/pmns", "var/pmcd", "var/tmp/pmcd", "var/tmp/pmlogger", "log/pmcd"}
+var otherDirs = []string{
+	"var/config/pmda", "var/pmns", "var/pmcd", "var/tmp/pmcd", "var/tmp/pmlogger", "log/pmcd",
+	"etc/pcp/labels/optional", // without it, pmcd fails requests for the host's labels
+}
 
 // A Tree is a private PCP installation: its own pcp.conf, configuration, state,
 // logs and sockets, owned by the current user. It has room for one pmcd, which
