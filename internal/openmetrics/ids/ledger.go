@@ -158,8 +158,10 @@ func (s *Source) PythonInstances(slot Slot) PythonTable { return s.ledger.readPy
 func (s *Source) Rename(sample string) {
 	s.ledger.mu.Lock()
 	defer s.ledger.mu.Unlock()
-	s.renamed[sample] = true
-	s.ledger.dir.Changed(s.ledger)
+	if !s.renamed[sample] {
+		s.renamed[sample] = true
+		s.ledger.dir.Changed(s.ledger)
+	}
 }
 
 // Renamed reports whether Rename was ever called for a sample name.

@@ -85,11 +85,12 @@ var (
 
 	errType      = errors.New("the type is not one of 32, u32, 64, u64, float, double and string: using double")
 	errSemantics = errors.New("the semantics are not counter, instant or discrete: using instant")
+	errCounter   = errors.New("a string cannot be a counter: using instant")
 	errUnits     = errors.New("unknown units: using none")
 )
 
 // ParseDesc reads "type indom semantics units". The result is usable even with
-// an error, which says what was put in place of the first field that is wrong.
+// an error, which says what was put in place of a field that is wrong.
 func ParseDesc(fields string) (Desc, error) {
 	typ, fields := text.Word(fields)
 	indom, fields := text.Word(fields)
@@ -106,6 +107,9 @@ func ParseDesc(fields string) (Desc, error) {
 	}
 	if d.Type, ok = types[typ]; !ok {
 		d.Type, problem = pcp.TypeFloat64, errType
+	}
+	if d.Type == pcp.TypeString && d.Sem == pcp.Counter {
+		d.Sem, problem = pcp.Instant, errCounter
 	}
 	return d, problem
 }

@@ -57,7 +57,8 @@ func TestPCPComments(t *testing.T) {
 		"# PCP a counter millisec":                         "float64 counter millisec false <nil>",
 		"# PCP5 a 0.0.0 long PM_INDOM_NULL counter none":   "float64 counter none true " + errType.Error(),
 		"# PCP5 a 0.0.0 32 PM_INDOM_NULL instant furlongs": "int32 instant none true " + errUnits.Error(),
-		"# PCP a": "float64 instant none false " + errSemantics.Error(),
+		"# PCP5 a 0.0.0 string - counter none":             "string instant none false " + errCounter.Error(),
+		"# PCP a":                                          "float64 instant none false " + errSemantics.Error(),
 	} {
 		d, err := ParsePCP(expo.ParseComment([]byte(line)))
 		if got := fmt.Sprint(d.Type, d.Sem, d.Units, d.Singular, err); got != want {

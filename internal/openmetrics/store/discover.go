@@ -58,6 +58,10 @@ func (u *update) addMetric(line []byte, first parsedSeries, rest []byte) (*Metri
 			m.carryOver(u.ids.PythonInstances(m.Slot))
 		}
 	}
+	if m.Labels.Validate() != nil {
+		m.Labels = nil
+		u.Warnings = append(u.Warnings, fmt.Errorf("line %d: dropped labels that are too many or too long for PCP", u.line))
+	}
 	u.metrics[m.Sample] = m
 	u.Added = append(u.Added, m)
 	return m, nil

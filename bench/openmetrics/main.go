@@ -1,0 +1,98 @@
+// Openmetrics compares pmdaopenmetrics with PCP's Python agent, each under a
+// private pmcd, on full fetches of 50,000 freshly scraped series. It exits with
+// status 1 if a value is wrong or a target is missed.
+//
+//	go run ./bench/openmetrics [-rounds N]
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/pmdago/pmda/internal/pcplab"
+)
+
+func main() {
+	rounds := flag.Int("rounds", 11, "fetches from each agent")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, max(*rounds, 1))
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "openmetrics:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, rounds int) error {
+	installed, err := pcplab.Find()
+	if err != nil {
+		return err
+	}
+	// The Python agent would need minutes for one name with 50,000 series.
+	python := &subject{python: true, workload: workload{sources: 1, names: 500, series: 100}}
+	wide := &subject{workload: python.workload}
+	deep := &subject{workload: workload{sources: 1, names: 1, series: 50_000}}
+	many := &subject{workload: workload{sources: 500, names: 1, series: 100, delay: 50 * time.Millisecond}}
+	subjects := []*subject{python, wide, deep, many}
+	for _, s := range subjects {
+		defer s.stop()
+		if err := s.start(ctx, installed); err != nil {
+			return fmt.Errorf("%v: %w", s, err)
+		}
+	}
+	for range rounds {
+		for _, s := range subjects {
+			if err := s.measure(ctx); err != nil {
+				return fmt.Errorf("%v: %w", s, err)
+			}
+		}
+	}
+
+	fmt.Printf("PCP %s, medians of %d rounds\n\n", installed.Get("PCP_VERSION"), rounds)
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "agent and workload\tfetch\tPython's time / this\tpeak memory")
+	for _, s := range subjects {
+		if err := s.readPeakMemory(); err != nil {
+			return err
+		}
+		speed := "-"
+		if s.sources == 1 {
+			speed = fmt.Sprintf("%.1f", medianRatio(python, s))
+		}
+		fmt.Fprintf(table, "%v\t%.1f ms\t%s\t%.0f MB\n", s, 1000*median(s.seconds), speed, float64(s.peak)/1e6)
+	}
+	table.Flush()
+	shapes := medianRatio(deep, wide)
+	fmt.Printf("\nOne name takes %.2f times as long as 500.\n", shapes)
+
+	var missed []error
+	for target, met := range map[string]bool{
+		"a tenth of Python's time":           min(medianRatio(python, wide), medianRatio(python, deep)) >= 10,
+		"less memory than Python":            max(wide.peak, deep.peak) < python.peak,
+		"the two shapes within a factor 1.5": max(shapes, 1/shapes) <= 1.5,
+	} {
+		if !met {
+			missed = append(missed, fmt.Errorf("missed the target: %s", target))
+		}
+	}
+	return errors.Join(missed...)
+}
+
+// medianRatio compares the times of two subjects round by round.
+func medianRatio(a, b *subject) float64 {
+	ratios := make([]float64, len(a.seconds))
+	for i := range ratios {
+		ratios[i] = a.seconds[i] / b.seconds[i]
+	}
+	return median(ratios)
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/pmdago/pmda/internal/openmetrics/omlab"
+	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A subject is one agent on one workload, with a pmcd and an exporter of its own.
+type subject struct {
+	workload
+	python bool
+
+	seconds []float64 // of each measured fetch
+	peak    int       // bytes resident
+
+	exporter exporter
+	server   *httptest.Server
+	tree     *pcplab.Tree
+	pmcd     *pcplab.PMCD
+	client   *pmcd.Client
+	ids      []pcp.PMID
+	round    int
+}
+
+func (s *subject) String() string {
+	agent := "Go"
+	if s.python {
+		agent = "Python"
+	}
+	if s.sources > 1 {
+		return fmt.Sprintf("%s, %d sources of %v, %d series each", agent, s.sources, s.delay, s.names*s.series)
+	}
+	return fmt.Sprintf("%s, %d x %d", agent, s.names, s.series)
+}
+
+// start returns once the agent has served one full fetch.
+func (s *subject) start(ctx context.Context, installed *pcplab.PCP) (err error) {
+	s.exporter.delay = s.delay
+	s.exporter.doc.Store(new(s.document(0)))
+	s.server = httptest.NewServer(&s.exporter)
+	if s.tree, err = installed.NewTree(); err != nil {
+		return err
+	}
+	for i := range s.sources {
+		if err := omlab.WriteSource(s.tree, fmt.Sprintf("s%d.url", i), s.server.URL+"\n"); err != nil {
+			return err
+		}
+	}
+	config, err := omlab.Go("--max-age", "0", "--refresh", "1h")
+	if s.python {
+		config, err = omlab.Python(s.tree)
+	}
+	if err != nil {
+		return err
+	}
+	if s.pmcd, err = s.tree.StartPMCD(config); err != nil {
+		return err
+	}
+	if err := pcplab.Poll(func() error { return s.connect(ctx) }); err != nil {
+		return err
+	}
+	_, err = s.fetch(ctx)
+	return err
+}
+
+// connect dials anew each time, as pmcd may overlook the Python agent's READY until a client arrives.
+func (s *subject) connect(ctx context.Context) error {
+	client, err := pmcd.Dial(ctx, "unix", s.pmcd.Socket(), pmcd.Options{Timeout: pcplab.Patience})
+	if err != nil {
+		return err
+	}
+	s.ids = nil
+	for i := range s.sources * s.names {
+		id, err := client.Lookup(ctx, fmt.Sprintf("openmetrics.s%d.m%d_total", i/s.names, i%s.names))
+		if err != nil {
+			client.Close()
+			return err
+		}
+		s.ids = append(s.ids, id)
+	}
+	s.client = client
+	return nil
+}
+
+func (s *subject) stop() {
+	if s.client != nil {
+		s.client.Close()
+	}
+	if s.tree != nil {
+		s.tree.Close()
+	}
+	if s.server != nil {
+		s.server.Close()
+	}
+}
+
+func (s *subject) measure(ctx context.Context) error {
+	took, err := s.fetch(ctx)
+	s.seconds = append(s.seconds, took.Seconds())
+	return err
+}
+
+// fetch times one fetch of everything from a new document, and checks every value.
+func (s *subject) fetch(ctx context.Context) (time.Duration, error) {
+	s.round++
+	s.exporter.doc.Store(new(s.document(s.round)))
+	runtime.GC()
+	began := time.Now()
+	result, err := s.client.Fetch(ctx, s.ids...)
+	took := time.Since(began)
+	if err != nil {
+		return 0, err
+	}
+	for i, vector := range result.Vectors {
+		samples, err := vector.Samples(pcp.TypeFloat64)
+		if err != nil {
+			return 0, fmt.Errorf("%v: %w", s.ids[i], err)
+		}
+		if len(samples) != s.series {
+			return 0, fmt.Errorf("%v has %d values, want %d", s.ids[i], len(samples), s.series)
+		}
+		for _, sample := range samples {
+			got, _ := pcp.As[float64](sample.Value)
+			if want := s.value(i%s.names, int(sample.Instance), s.round); got != float64(want) {
+				return 0, fmt.Errorf("%v[%d] is %v, want %d", s.ids[i], sample.Instance, got, want)
+			}
+		}
+	}
+	return took, nil
+}
+
+// readPeakMemory reads the high-water mark of pmcd's only child.
+func (s *subject) readPeakMemory() error {
+	child, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", s.pmcd.PID()))
+	if err != nil {
+		return err
+	}
+	status, err := os.ReadFile("/proc/" + strings.TrimSpace(string(child)) + "/status")
+	if err != nil {
+		return err
+	}
+	_, after, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(after, &s.peak)
+	s.peak <<= 10
+	return err
+}
