@@ -100,7 +100,8 @@ type Agent struct {
 	User string
 
 	// Wrap, if set, gives the Handler that [Agent.Main] serves in place of its
-	// Registry. It is called before the set-up function.
+	// Registry. It is called before the set-up function, and the Handler is
+	// asked while that runs.
 	Wrap func(*Registry) Handler
 
 	// Cleanup, if set, is called by [Agent.Main] just before it exits, after the

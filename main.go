@@ -19,7 +19,7 @@ import (
 //
 // It parses the command line, including flags that the program has defined in
 // package flag; opens the channel to pmcd and the log; gives up root; and then
-// calls setup, which registers the metrics.
+// calls setup, if it is not nil, to register the metrics.
 //
 // Setup may take as long as it needs, because pmcd is answered meanwhile:
 // metrics are described, from the last run's catalogue if need be, and their

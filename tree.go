@@ -96,8 +96,16 @@ func demandAround(name string, age time.Duration) demand {
 // outer tree may register inner ones. The lock must not be held.
 func (r *Registry) refresh(ctx context.Context, policy *guard.Policy, began time.Time, wanted demand) {
 	deadline := began.Add(policy.Timeout * 3 / 4)
+	done := map[*tree]bool{}
+	due := func(t *tree) bool {
+		if t == nil || done[t] {
+			return false
+		}
+		age := wanted(t.prefix)
+		return age != whatever && time.Since(t.refreshed) >= age
+	}
 	for {
-		round := r.dueTrees(began, wanted)
+		round := r.outermost(due)
 		if len(round) == 0 {
 			return
 		}
@@ -105,7 +113,7 @@ func (r *Registry) refresh(ctx context.Context, policy *guard.Policy, began time
 		r.mu.Lock()
 		firstSuccess := false
 		for i, t := range round {
-			t.refreshed, t.err = time.Now(), outcomes[i]
+			t.refreshed, t.err, done[t] = time.Now(), outcomes[i], true
 			if t.err == nil && !t.succeeded {
 				t.succeeded, firstSuccess = true, true
 			}
@@ -117,11 +125,10 @@ func (r *Registry) refresh(ctx context.Context, policy *guard.Policy, began time
 	}
 }
 
-// dueTrees returns the outermost trees whose data is too old.
-func (r *Registry) dueTrees(began time.Time, wanted demand) (round []*tree) {
+// outermost returns the trees that are due and lie in no other that is.
+func (r *Registry) outermost(due func(*tree) bool) (round []*tree) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	due := func(t *tree) bool { return t != nil && began.Sub(t.refreshed) > wanted(t.prefix) }
 	for _, t := range r.trees {
 		if due(t) && !due(r.treeAbove(t.prefix)) {
 			round = append(round, t)

@@ -117,9 +117,12 @@ func (c *call) invoke(ctx context.Context, p *Policy) {
 	if p.Totals.Timed.Load() {
 		defer g.record(time.Now())
 	}
-	c.err = ErrPanic
+	returned := false
 	defer func() {
-		if cause := recover(); cause != nil {
+		if cause := recover(); !returned {
+			if cause == nil {
+				cause = "runtime.Goexit was called"
+			}
 			c.err = ErrPanic
 			g.Faults.Panics.Add(1)
 			p.Totals.Panics.Add(1)
@@ -130,6 +133,7 @@ func (c *call) invoke(ctx context.Context, p *Policy) {
 	if c.err = c.task.Run(ctx); c.err != nil {
 		g.report(ctx, p, c.err)
 	}
+	returned = true
 }
 
 func (g *Guard) record(began time.Time) {

@@ -1,0 +1,83 @@
+package pmda_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// counting is a tree with one metric, the number of its refreshes.
+func counting(prefix string, fail func() error) *pmda.Tree {
+	var refreshes atomic.Int32
+	return &pmda.Tree{Prefix: prefix, Refresh: func(_ context.Context, reg *pmda.Registry) error {
+		if err := fail(); err != nil || refreshes.Add(1) > 1 {
+			return err
+		}
+		return reg.Register(funcOf(prefix+".5m", refreshes.Load))
+	}}
+}
+
+func never() error { return nil }
+
+func TestTreesRefreshOncePerFetch(t *testing.T) {
+	var broken atomic.Bool
+	var once sync.Once
+	r := serve(t, registry(t, &pmda.Tree{Prefix: "t", Refresh: func(_ context.Context, reg *pmda.Registry) (err error) {
+		once.Do(func() {
+			err = reg.Register(counting("t.a", never), counting("t.b", func() error {
+				if broken.Load() {
+					return pcp.ErrValue
+				}
+				return nil
+			}))
+		})
+		return err
+	}}))
+	names, err := r.Traverse(t.Context(), "t")
+	must(t, err)
+	equal(t, len(names), 2)
+	r.expect("2 | 2", "t.a.5m", "t.a.5m")
+	r.expect("3 | 2", "t.a.5m", "t.b.5m")
+	broken.Store(true)
+	r.expect("4 | PM_ERR_VALUE", "t.a.5m", "t.b.5m")
+}
+
+func TestTreesRunSideBySide(t *testing.T) {
+	var arrived sync.WaitGroup
+	reg := new(pmda.Registry)
+	for i := range 50 {
+		arrived.Add(1)
+		arrive := sync.OnceFunc(arrived.Done)
+		must(t, reg.Register(counting(fmt.Sprint("t.s", i), func() error { arrive(); arrived.Wait(); return nil })))
+	}
+	names, err := serve(t, reg, timeout(10*time.Second)).Traverse(t.Context(), "t")
+	must(t, err)
+	equal(t, len(names), 50)
+}
+
+func TestFailingTreeKeepsItsLastMetricsDescribed(t *testing.T) {
+	dir := t.TempDir()
+	first := serve(t, registry(t, counting("t.a", never)), stateIn(dir))
+	before := first.desc("t.a.5m")
+	first.stop()
+
+	var up atomic.Bool
+	r := serve(t, registry(t, &pmda.Tree{Prefix: "t.a", Refresh: func(context.Context, *pmda.Registry) error {
+		if up.Load() {
+			return nil
+		}
+		return pcp.ErrValue
+	}}), stateIn(dir))
+	r.expect("PM_ERR_AGAIN", "t.a.5m")
+	up.Store(true)
+	r.expect("", "t.a.5m")
+	equal(t, r.desc("t.a.5m"), before)
+	names, err := r.Traverse(t.Context(), "t")
+	equal(t, fmt.Sprint(names, err), "[] <nil>")
+}
