@@ -12,7 +12,12 @@ import (
 
 // codeFor returns what a client is told of err. It is never a code that pmcd or
 // a client would take for a fault in its own connection.
-func codeFor(err error) pcp.Error {
+func codeFor(err error) (code pcp.Error) {
+	defer func() {
+		if recover() != nil { // the error's methods are the author's code too
+			code = pcp.ErrGeneric
+		}
+	}()
 	if code, ok := errors.AsType[pcp.Error](err); ok {
 		return safeCode(code)
 	}
