@@ -221,7 +221,7 @@ func TestFailingCallbacks(t *testing.T) {
 	}
 	c, log := serve(t, sources...)
 	c.awaitCodes(t, want)
-	wantText(t, log.String(), "out of cheese", "callbacks_test.go", "no backend")
+	wantText(t, log.String(), "out of cheese", "callbacks_test.go", "no backend", "faulty.fetch.goexit")
 	for name, f := range failures {
 		if f.want == pcp.ErrGeneric && name != "panic" && name != "goexit" {
 			f.want = pcp.ErrBadStore

@@ -145,19 +145,25 @@ func agentLog(tree *pcplab.Tree, name string) func() string {
 	}
 }
 
-// embed serves the sources, and faulty.pid, from inside the test, where the
-// race detector sees the library at work. It returns the agent's log.
-func (a address) embed(t *testing.T, tree *pcplab.Tree, allowUsers []string, sources ...pmda.Source) *logBuffer {
+// newRegistry holds the sources and faulty.pid, which is always healthy.
+func newRegistry(t *testing.T, sources ...pmda.Source) *pmda.Registry {
+	t.Helper()
+	reg := new(pmda.Registry)
+	pcplab.Check(t, reg.Register(append(sources, pmda.Func(pmda.Metric{Name: "faulty.pid"}, os.Getpid))...))
+	return reg
+}
+
+// embed runs an agent inside the test, where the race detector sees the library
+// at work. It returns the agent's log.
+func (a address) embed(t *testing.T, tree *pcplab.Tree, h pmda.Handler, allowUsers ...string) *logBuffer {
 	t.Helper()
 	log := new(logBuffer)
 	agent := pmda.Agent{
 		Name: "faulty", Domain: domain, IO: a.io, Addr: a.addr, AllowUsers: allowUsers,
 		Timeout: timeout, StateDir: tree.StateDir(), Logger: slog.New(slog.NewTextHandler(log, nil)),
 	}
-	var reg pmda.Registry
-	pcplab.Check(t, reg.Register(append(sources, pmda.Func(pmda.Metric{Name: "faulty.pid"}, os.Getpid))...))
 	ended := make(chan error, 1)
-	go func() { ended <- agent.ListenAndServe(t.Context(), &reg) }()
+	go func() { ended <- agent.ListenAndServe(t.Context(), h) }()
 	t.Cleanup(func() {
 		if err := <-ended; !errors.Is(err, context.Canceled) {
 			t.Errorf("ListenAndServe: %v", err)
@@ -173,9 +179,14 @@ func (a address) embed(t *testing.T, tree *pcplab.Tree, allowUsers []string, sou
 // serve puts the sources under a real pmcd, which must never drop them.
 func serve(t *testing.T, sources ...pmda.Source) (*client, *logBuffer) {
 	t.Helper()
+	return serveHandler(t, newRegistry(t, sources...))
+}
+
+func serveHandler(t *testing.T, h pmda.Handler) (*client, *logBuffer) {
+	t.Helper()
 	tree := pcplab.NewTree(t)
 	a := newAddress(t, tree, pmda.Unix)
-	log := a.embed(t, tree, nil, sources...)
+	log := a.embed(t, tree, h)
 	daemon := tree.Start(t, a.config())
 	t.Cleanup(func() { wantDrops(t, daemon, 0) })
 	return newClient(t, daemon), log

@@ -26,7 +26,7 @@ func TestStrangersComeFirst(t *testing.T) {
 	t.Parallel()
 	eachSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
-		log := a.embed(t, tree, nil)
+		log := a.embed(t, tree, newRegistry(t))
 		silent, browser := a.dial(t), a.dial(t)
 		_, err := io.WriteString(browser, "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n")
 		pcplab.Check(t, err)

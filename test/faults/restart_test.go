@@ -91,7 +91,7 @@ func TestEmbeddedAgentServesEachNewPMCD(t *testing.T) {
 	t.Parallel()
 	eachSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
-		a.embed(t, tree, nil)
+		a.embed(t, tree, newRegistry(t))
 		daemon := tree.Start(t, a.config())
 		for range 3 {
 			number(t, daemon, "faulty.pid")

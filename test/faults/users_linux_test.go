@@ -41,7 +41,7 @@ func TestAnotherUserIsRefused(t *testing.T) {
 	nobody := needNobody(t)
 	eachSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
-		log := a.embed(t, tree, nil)
+		log := a.embed(t, tree, newRegistry(t))
 		if a.io == pmda.Unix {
 			pcplab.Check(t, os.Chmod(a.addr, 0o666)) // or the mode alone would stop it
 		}
@@ -58,7 +58,7 @@ func TestAListedUserIsServed(t *testing.T) {
 	nobody := needNobody(t)
 	eachSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
-		a.embed(t, tree, []string{"nobody"})
+		a.embed(t, tree, newRegistry(t), "nobody")
 		startPMCDAs(t, nobody, tree, a.config())
 		number(t, tree, "faulty.pid")
 	})
