@@ -184,6 +184,7 @@ func TestRestartKeepsStateInAPrivateFolder(t *testing.T) {
 
 func TestSystemPmdarootIsNotAsked(t *testing.T) {
 	system := t.TempDir()
+	t.Setenv("PCP_VAR_DIR", system)
 	t.Setenv("PCP_TMP_DIR", system)
 	curious := agent
 	curious.Containers = true

@@ -149,7 +149,7 @@ func sparkline(points []float64, width int) string {
 		}
 	}
 	// A steady rate wobbles with the clock. That must not look like a storm.
-	span := max(high-low, math.Abs(high)/50)
+	span := max(high-low, math.Abs(high)/10)
 	line := make([]rune, len(points))
 	for i, x := range points {
 		switch {
