@@ -1,0 +1,91 @@
+// Agent serves the benchmark's workloads through the library's ordinary API,
+// with default settings. BENCH_METRICS and BENCH_INSTANCES give the size, and
+// BENCH_WORKLOAD picks a kind other than the plain table: see package workload.
+package main
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/bench/internal/workload"
+	"github.com/pmdago/pmda/pcp"
+)
+
+func main() {
+	agent := pmda.Agent{Name: "bench", Domain: workload.Domain}
+	agent.Main(func(_ context.Context, reg *pmda.Registry) error {
+		spec, err := workload.FromEnv()
+		if err != nil {
+			return err
+		}
+		switch spec.Kind {
+		case workload.Churn:
+			return reg.Register(churn(spec))
+		case workload.Keyed:
+			return reg.Register(keyed(spec))
+		case workload.Funcs:
+			return reg.Register(funcs(spec)...)
+		case workload.Group:
+			return reg.Register(group(spec))
+		default:
+			return reg.Register(table(spec))
+		}
+	})
+}
+
+var inDom = &pmda.InDom{Name: "bench", Help: "the benchmark's instances", Serial: pmda.FixedSerial(0)}
+
+// table reads its values from an array, as the peers do. A row is an instance's number.
+func table(spec workload.Spec) pmda.Source {
+	names := instanceNames(spec)
+	width := spec.Metrics
+	values := make([]uint64, width*spec.Instances)
+	for i := range values {
+		values[i] = uint64(i)
+	}
+	var fetches uint64
+
+	t := &pmda.Table[int]{
+		InDom: inDom,
+		Collect: func(_ context.Context, rows *pmda.Rows[int]) error {
+			if rows.Fetching() {
+				fetches++
+			}
+			for i, name := range names {
+				rows.Add(name, i)
+			}
+			return nil
+		},
+	}
+	for m := range width {
+		if spec.Kind == workload.Strings {
+			text := metric(m)
+			text.Sem = pcp.Instant
+			t.Columns = append(t.Columns, pmda.Col(text, func(i int) string { return workload.Word(values[i*width+m] + fetches) }))
+		} else {
+			t.Columns = append(t.Columns, pmda.Col(metric(m), func(i int) uint64 { return values[i*width+m] + fetches }))
+		}
+	}
+	if spec.Kind == workload.Labels {
+		t.Labels = func(i int) pcp.Labels { return pcp.Labels{pcp.NewLabel("number", i)} }
+	}
+	return t
+}
+
+func metric(m int) pmda.Metric {
+	return pmda.Metric{
+		Name: "bench.m" + strconv.Itoa(m),
+		Help: "a value that differs in every fetch",
+		Sem:  pcp.Counter,
+		ID:   pmda.FixedID(workload.MetricID(m)),
+	}
+}
+
+func instanceNames(spec workload.Spec) []string {
+	names := make([]string, spec.Instances)
+	for i := range names {
+		names[i] = workload.Name(i)
+	}
+	return names
+}
