@@ -40,50 +40,52 @@ func pipePair(t *testing.T) (*Channel, io.ReadWriteCloser) {
 	return c, peer
 }
 
-// eachChannel runs a test on every way that a channel can be built.
-func eachChannel(t *testing.T, test func(t *testing.T, c *Channel, peer io.ReadWriteCloser)) {
-	t.Helper()
-	t.Run("pipe", func(t *testing.T) {
-		c, peer := pipePair(t)
-		test(t, c, peer)
-	})
-	for _, kind := range []Kind{Inet, Unix} {
-		t.Run(kind.String(), func(t *testing.T) {
-			l := listen(t, Options{Kind: kind})
-			c, peer := connect(t, l, l.String())
-			test(t, c, peer)
-		})
+func socketPair(kind Kind) func(*testing.T) (*Channel, io.ReadWriteCloser) {
+	return func(t *testing.T) (*Channel, io.ReadWriteCloser) {
+		t.Helper()
+		l := listen(t, Options{Kind: kind})
+		return connect(t, l, l.String())
 	}
-	t.Run("memory", func(t *testing.T) {
-		ours, peer := net.Pipe()
-		c, err := newSocketChannel(ours, Pipe, "memory")
-		must(t, err)
-		defer c.Close()
-		test(t, c, peer)
-	})
+}
+
+func memoryPair(t *testing.T) (*Channel, io.ReadWriteCloser) {
+	t.Helper()
+	ours, peer := net.Pipe()
+	c, err := newSocketChannel(ours, Pipe, "memory")
+	must(t, err)
+	t.Cleanup(func() { _ = c.Close() })
+	return c, peer
+}
+
+// pairs has every way that a channel can be built.
+var pairs = map[string]func(*testing.T) (*Channel, io.ReadWriteCloser){
+	"pipe": pipePair, "inet": socketPair(Inet), "unix": socketPair(Unix), "memory": memoryPair,
 }
 
 func TestWriteBuffersKeepsEveryByteInOrder(t *testing.T) {
-	eachChannel(t, func(t *testing.T, c *Channel, peer io.ReadWriteCloser) {
-		source := rand.NewChaCha8([32]byte{})
-		random := rand.New(source)
-		for _, shape := range []struct{ parts, maxSize int }{{0, 1}, {3, 1}, {5, 40}, {3000, 9}, {1100, 6000}, {3, 2 << 20}} {
-			parts := make([][]byte, shape.parts)
-			for i := range parts {
-				parts[i] = make([]byte, random.IntN(shape.maxSize))
-				_, _ = source.Read(parts[i])
+	for name, pair := range pairs {
+		t.Run(name, func(t *testing.T) {
+			c, peer := pair(t)
+			source := rand.NewChaCha8([32]byte{})
+			random := rand.New(source)
+			for _, shape := range []struct{ parts, maxSize int }{{0, 1}, {3, 1}, {5, 40}, {3000, 9}, {1100, 6000}, {3, 2 << 20}} {
+				parts := make([][]byte, shape.parts)
+				for i := range parts {
+					parts[i] = make([]byte, random.IntN(shape.maxSize))
+					_, _ = source.Read(parts[i])
+				}
+				want := bytes.Join(parts, nil)
+				done := make(chan error)
+				go func() { done <- c.WriteBuffers(parts) }()
+				got := make([]byte, len(want))
+				_, err := io.ReadFull(peer, got)
+				must(t, err, <-done)
+				if !bytes.Equal(got, want) || !bytes.Equal(bytes.Join(parts, nil), want) || c.Lent() {
+					t.Errorf("%+v: the bytes or the parts changed, or are still lent", shape)
+				}
 			}
-			want := bytes.Join(parts, nil)
-			done := make(chan error)
-			go func() { done <- c.WriteBuffers(parts) }()
-			got := make([]byte, len(want))
-			_, err := io.ReadFull(peer, got)
-			must(t, err, <-done)
-			if !bytes.Equal(got, want) || !bytes.Equal(bytes.Join(parts, nil), want) || c.Lent() {
-				t.Errorf("%+v: the bytes or the parts changed, or are still lent", shape)
-			}
-		}
-	})
+		})
+	}
 }
 
 func TestLent(t *testing.T) {
@@ -145,53 +147,62 @@ func TestNoAllocation(t *testing.T) {
 }
 
 func TestCloseEndsBlockedCalls(t *testing.T) {
-	eachChannel(t, func(t *testing.T, c *Channel, peer io.ReadWriteCloser) {
-		if c.in != c.out && runtime.GOOS != "linux" {
-			t.Skip("only Linux can interrupt a pipe")
-		}
-		errs := make(chan error)
-		go func() { _, err := c.Read(make([]byte, 1)); errs <- err }()
-		go func() { _, err := c.Write(make([]byte, 32<<20)); errs <- err }()
-		_, err := peer.Read(make([]byte, 1))
-		time.Sleep(10 * time.Millisecond) // not needed to pass, only to let both calls block
-		must(t, err, c.Close(), c.Close())
-		for range 2 {
-			if err := <-errs; !errors.Is(err, net.ErrClosed) {
-				t.Errorf("blocked call: %v", err)
+	for name, pair := range pairs {
+		t.Run(name, func(t *testing.T) {
+			c, peer := pair(t)
+			if c.in != c.out && runtime.GOOS != "linux" {
+				t.Skip("only Linux can interrupt a pipe")
 			}
-		}
-		if err := c.WriteBuffers([][]byte{{1}}); !errors.Is(err, net.ErrClosed) {
-			t.Errorf("later call: %v", err)
-		}
-		_, err = io.Copy(io.Discard, peer)
-		must(t, err)
-	})
+			errs := make(chan error)
+			go func() { _, err := c.Read(make([]byte, 1)); errs <- err }()
+			go func() { _, err := c.Write(make([]byte, 32<<20)); errs <- err }()
+			_, err := peer.Read(make([]byte, 1))
+			time.Sleep(10 * time.Millisecond) // not needed to pass, only to let both calls block
+			must(t, err, c.Close(), c.Close())
+			for range 2 {
+				if err := <-errs; !errors.Is(err, net.ErrClosed) {
+					t.Errorf("blocked call: %v", err)
+				}
+			}
+			if err := c.WriteBuffers([][]byte{{1}}); !errors.Is(err, net.ErrClosed) {
+				t.Errorf("later call: %v", err)
+			}
+			_, err = io.Copy(io.Discard, peer)
+			must(t, err)
+		})
+	}
 }
 
 func TestPeerLeaves(t *testing.T) {
-	eachChannel(t, func(t *testing.T, c *Channel, peer io.ReadWriteCloser) {
-		must(t, peer.Close())
-		if _, err := c.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
-			t.Errorf("Read: %v", err)
-		}
-		if err := c.WriteBuffers([][]byte{make([]byte, 32<<20)}); err == nil {
-			t.Error("writing succeeded")
-		}
-	})
+	for name, pair := range pairs {
+		t.Run(name, func(t *testing.T) {
+			c, peer := pair(t)
+			must(t, peer.Close())
+			if _, err := c.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+				t.Errorf("Read: %v", err)
+			}
+			if err := c.WriteBuffers([][]byte{make([]byte, 32<<20)}); err == nil {
+				t.Error("writing succeeded")
+			}
+		})
+	}
 }
 
 func TestDescriptorsBlockAndAreNotInherited(t *testing.T) {
-	eachChannel(t, func(t *testing.T, c *Channel, _ io.ReadWriteCloser) {
-		if c.conn != nil {
-			return
-		}
-		for _, d := range []*descriptor{c.in, c.out} {
-			flags, err1 := unix.FcntlInt(uintptr(d.fd), unix.F_GETFD, 0)
-			status, err2 := unix.FcntlInt(uintptr(d.fd), unix.F_GETFL, 0)
-			must(t, err1, err2)
-			if flags&unix.FD_CLOEXEC == 0 || status&unix.O_NONBLOCK != 0 {
-				t.Errorf("flags %#x, status %#x", flags, status)
+	for name, pair := range pairs {
+		t.Run(name, func(t *testing.T) {
+			c, _ := pair(t)
+			if c.conn != nil {
+				return
 			}
-		}
-	})
+			for _, d := range []*descriptor{c.in, c.out} {
+				flags, err1 := unix.FcntlInt(uintptr(d.fd), unix.F_GETFD, 0)
+				status, err2 := unix.FcntlInt(uintptr(d.fd), unix.F_GETFL, 0)
+				must(t, err1, err2)
+				if flags&unix.FD_CLOEXEC == 0 || status&unix.O_NONBLOCK != 0 {
+					t.Errorf("flags %#x, status %#x", flags, status)
+				}
+			}
+		})
+	}
 }

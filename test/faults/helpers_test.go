@@ -234,7 +234,7 @@ func (c *client) awaitCodes(t *testing.T, want map[string]pcp.Error) {
 		pcplab.Check(t, err)
 		for i, v := range result.Vectors {
 			if code := min(v.Code, 0); code != want[names[i]] || code == 0 && len(v.Instances) == 0 {
-				return fmt.Errorf("%s: %v; want code %d", names[i], v, want[names[i]])
+				return fmt.Errorf("%s: %v; want code %d", names[i], v, int32(want[names[i]]))
 			}
 		}
 		return nil
