@@ -50,7 +50,7 @@ type inDom struct {
 func (r *Registry) Register(sources ...Source) error {
 	declared := make([]*source, len(sources))
 	for i, s := range sources {
-		if s == nil || reflect.ValueOf(s).Kind() != reflect.Pointer || reflect.ValueOf(s).IsNil() {
+		if !isPointer(s) {
 			return errors.New("pmda: a source is nil, or not a pointer")
 		}
 		var err error
@@ -77,18 +77,34 @@ func (r *Registry) Register(sources ...Source) error {
 // are not registered, and does not wait for callbacks that are running. A name
 // that is registered again gets its old ids back.
 func (r *Registry) Unregister(sources ...Source) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	for _, s := range sources {
-		if s == nil || !reflect.ValueOf(s).Comparable() {
-			continue
-		}
-		if src := r.sources[s]; src != nil {
-			r.remove(src)
-			delete(r.sources, s)
-			r.NamesChanged()
+		if src := r.take(s); src != nil && src.tree != nil && src.tree.close != nil {
+			src.tree.close(r)
 		}
 	}
+}
+
+// take removes s and returns what it was held as, or nil.
+func (r *Registry) take(s Source) *source {
+	if !isPointer(s) {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	src := r.sources[s]
+	if src != nil {
+		r.remove(src)
+		delete(r.sources, s)
+		r.NamesChanged()
+	}
+	return src
+}
+
+// isPointer reports whether s has an identity, which nil and a struct that
+// embeds a source do not.
+func isPointer(s Source) bool {
+	v := reflect.ValueOf(s)
+	return v.Kind() == reflect.Pointer && !v.IsNil()
 }
 
 func (r *Registry) addAll(sources []Source, declared []*source) error {

@@ -107,12 +107,13 @@ func (r *Registry) planMetric(f *Fetch, i int, starting bool) pcp.Error {
 	switch {
 	case starting:
 		return pcp.ErrAgain
-	case m == nil && r.awaited[id] == nil:
-		return pcp.ErrPMID
-	case m == nil && r.expected(r.awaited[id]):
+	case m == nil && r.awaited[id] != nil:
 		return pcp.ErrAgain
 	case m == nil:
-		return 0 // it may yet return, and has no values till then
+		if _, lingering := r.describe(v.id); lingering {
+			return 0 // it has no values until it returns
+		}
+		return pcp.ErrPMID
 	}
 	if t := r.treeAbove(m.Name); t != nil && t.err != nil {
 		return codeFor(t.err)

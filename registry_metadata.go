@@ -11,7 +11,7 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// describe returns what is known of a metric, from this run or else the last.
+// describe returns what is known of a metric, whether or not it is registered.
 func (r *Registry) describe(id pcp.PMID) (m catalog.Metric, known bool) {
 	id = r.localID(id)
 	if live := r.byID[id]; live != nil {
@@ -19,6 +19,9 @@ func (r *Registry) describe(id pcp.PMID) (m catalog.Metric, known bool) {
 	}
 	if awaited := r.awaited[id]; awaited != nil {
 		return *awaited, true
+	}
+	if gone, ok := r.catalog.Retired(id); ok && r.lingers(gone) {
+		return gone, true
 	}
 	return m, false
 }
@@ -115,7 +118,11 @@ func (r *Registry) leaf(name string) (pcp.Leaf, bool) {
 	if m := r.names.leaves[name]; m != nil {
 		return pcp.Leaf{Name: name, PMID: inDomain(r.domain, m.pmid)}, true
 	}
-	if m := r.awaitedName[name]; m != nil && r.names.conflict(name) == nil {
+	m := r.awaitedName[name]
+	if gone, ok := r.catalog.RetiredNamed(name); m == nil && ok && r.lingers(gone) {
+		m = &gone
+	}
+	if m != nil && r.names.conflict(name) == nil {
 		return pcp.Leaf{Name: name, PMID: inDomain(r.domain, m.Desc.PMID)}, true
 	}
 	return pcp.Leaf{}, false
@@ -126,7 +133,7 @@ func (r *Registry) leavesBelow(prefix string) (leaves []pcp.Leaf) {
 		leaves = append(leaves, pcp.Leaf{Name: found.name, PMID: inDomain(r.domain, found.metric.pmid)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.awaitedName)) {
-		if ident.Within(name, prefix) && r.names.leaves[name] == nil && r.expected(r.awaitedName[name]) {
+		if ident.Within(name, prefix) && r.names.leaves[name] == nil {
 			if leaf, ok := r.leaf(name); ok {
 				leaves = append(leaves, leaf)
 			}

@@ -20,10 +20,11 @@ import (
 // A binding is what a Registry learns from the agent that serves it.
 type binding struct {
 	domain  int
+	logger  *slog.Logger
 	state   *statedir.Dir
 	catalog *catalog.Catalog
 
-	// The last run's metrics that have not been registered in this one.
+	// The last run's metrics that are still expected in this one.
 	awaited     map[pcp.PMID]*catalog.Metric
 	awaitedName map[string]*catalog.Metric
 }
@@ -52,12 +53,16 @@ func (r *Registry) attach(s *settings) error {
 	if r.binding != nil && r.domain != s.Domain {
 		return fmt.Errorf("pmda: the Registry belongs to domain %d, and cannot serve %d", r.domain, s.Domain)
 	}
-	if err := r.BaseHandler.attach(s); err != nil || r.binding != nil {
+	if err := r.BaseHandler.attach(s); err != nil {
 		return err
+	}
+	if r.binding != nil {
+		r.logger = s.Logger
+		return nil
 	}
 	state := statedir.New(s.StateDir, s.Logger)
 	r.binding = &binding{
-		domain: s.Domain, state: state, catalog: catalog.Open(state, s.Domain),
+		domain: s.Domain, logger: s.Logger, state: state, catalog: catalog.Open(state, s.Domain),
 		awaited: map[pcp.PMID]*catalog.Metric{}, awaitedName: map[string]*catalog.Metric{},
 	}
 	// In a fixed order, so that names whose hashes collide get the same ids on every host.
@@ -75,6 +80,17 @@ func (r *Registry) attach(s *settings) error {
 	}
 	r.retireAwaited()
 	return nil
+}
+
+// Logger returns the logger of the agent that serves r, for sources that have
+// something to say short of an error. Until there is one it is [slog.Default].
+func (r *Registry) Logger() *slog.Logger {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.binding == nil {
+		return slog.Default()
+	}
+	return r.logger
 }
 
 func (r *Registry) flush() {
@@ -191,19 +207,21 @@ func (r *Registry) expected(m *catalog.Metric) bool {
 	return r.starting.active() || t != nil && !t.succeeded
 }
 
-// retireAwaited stops waiting for what is no longer expected. Below a tree,
-// where metrics come and go, they are still described to those who ask by name
-// or id, since a running pmlogger would otherwise exit.
+// retireAwaited stops waiting for what is no longer expected.
 func (r *Registry) retireAwaited() {
 	for _, m := range r.awaited {
-		if r.expected(m) {
-			continue
-		}
-		r.catalog.Retire(m.Name)
-		if r.treeAbove(m.Name) == nil {
+		if !r.expected(m) {
+			r.catalog.Retire(m.Name)
 			r.forgetAwaited(m)
 		}
 	}
+}
+
+// lingers reports whether a metric that has gone is still described to those
+// who ask by name or id. Below a tree, where metrics come and go, it is, because
+// a running pmlogger exits when it cannot look up what it logs.
+func (r *Registry) lingers(m catalog.Metric) bool {
+	return r.starting.active() || r.treeAbove(m.Name) != nil
 }
 
 func (r *Registry) forgetAwaited(m *catalog.Metric) {

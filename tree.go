@@ -23,7 +23,15 @@ type Tree struct {
 	// Trees are refreshed side by side, the outer ones first, within three
 	// quarters of [Agent.Timeout]. If one fails or is late, so do the metrics for
 	// which it is the nearest tree.
+	//
+	// A metric that is unregistered here leaves the listings, but is still
+	// described, with no values, to a client that asks for it by name.
 	Refresh func(context.Context, *Registry) error
+
+	// Close, if set, is called by [Registry.Unregister] when it has removed the
+	// tree, to unregister what Refresh registered. Unlike other callbacks, it may
+	// overlap a call of Refresh.
+	Close func(*Registry)
 
 	_ struct{}
 }
@@ -32,6 +40,7 @@ type Tree struct {
 type tree struct {
 	prefix  string
 	refresh func(context.Context, *Registry) error
+	close   func(*Registry)
 	guard   *guard.Guard
 
 	refreshed time.Time
@@ -44,7 +53,7 @@ func (t *Tree) declare() (*source, error) {
 		return nil, fmt.Errorf("tree %q has no Refresh function", t.Prefix)
 	}
 	src := &source{}
-	src.guard.Name, src.tree = t.Prefix, &tree{prefix: t.Prefix, refresh: t.Refresh, guard: &src.guard}
+	src.guard.Name, src.tree = t.Prefix, &tree{prefix: t.Prefix, refresh: t.Refresh, close: t.Close, guard: &src.guard}
 	return src, nil
 }
 

@@ -81,3 +81,30 @@ func TestFailingTreeKeepsItsLastMetricsDescribed(t *testing.T) {
 	names, err := r.Traverse(t.Context(), "t")
 	equal(t, fmt.Sprint(names, err), "[] <nil>")
 }
+
+func TestMetricsThatLeaveATreeStayDescribed(t *testing.T) {
+	dir, source := t.TempDir(), constant("t.a.x", 1.5)
+	tree := &pmda.Tree{
+		Prefix:  "t.a",
+		Refresh: func(context.Context, *pmda.Registry) error { return nil },
+		Close:   func(reg *pmda.Registry) { reg.Unregister(source) },
+	}
+	reg := registry(t, tree, source)
+	r := serve(t, reg, stateIn(dir))
+	before := r.desc("t.a.x")
+	reg.Unregister(source)
+	for range 3 {
+		r.expect("", "t.a.x")
+		equal(t, r.desc("t.a.x"), before)
+		names, err := r.Traverse(t.Context(), "t")
+		equal(t, fmt.Sprint(names, err), "[] <nil>")
+		r.stop()
+		reg = registry(t, tree)
+		r = serve(t, reg, stateIn(dir))
+	}
+	must(t, reg.Register(source))
+	r.expect("1.5", "t.a.x")
+	reg.Unregister(tree)
+	_, err := r.Lookup(t.Context(), "t.a.x")
+	isError(t, err, pcp.ErrName)
+}

@@ -69,6 +69,7 @@ func (c *Catalog) changed() {
 func (c *Catalog) Add(m Metric) (pcp.PMID, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	_, returning := c.metrics.byName[m.Name].retiredMetric()
 	h, changed, err := c.metrics.claim(m.Name, numberOf(m.Desc.PMID), m.Pinned)
 	if err != nil {
 		return pcp.NullPMID, fmt.Errorf("metric %s: %w", m.Name, err)
@@ -76,7 +77,7 @@ func (c *Catalog) Add(m Metric) (pcp.PMID, error) {
 	if m.Desc.PMID = pcp.PMID(h.number); m.Desc.InDom != pcp.NullInDom {
 		m.Desc.InDom = pcp.NewInDomID(0, m.Desc.InDom.Serial())
 	}
-	if changed || h.metric == nil || !h.metric.equal(&m) {
+	if changed || returning || !h.metric.equal(&m) {
 		m.Aliases = slices.Clone(m.Aliases)
 		h.metric = &m
 		c.changed()
@@ -84,7 +85,7 @@ func (c *Catalog) Add(m Metric) (pcp.PMID, error) {
 	return m.Desc.PMID, nil
 }
 
-// Remove ends the life of a metric. It keeps its id for a return, until more
+// Remove ends the life of a metric. It keeps its id and descriptor, until more
 // than MaxRetired others have been removed after it.
 func (c *Catalog) Remove(name string) { c.retire(&c.metrics, name, live) }
 
@@ -98,8 +99,31 @@ func (c *Catalog) retire(n *numbering, name string, from state) {
 		if n.retire(h) || h.metric != nil {
 			c.changed()
 		}
-		h.metric = nil
+		if h.metric != nil {
+			h.metric = &Metric{Name: name, Desc: h.metric.Desc}
+		}
 	}
+}
+
+// Retired returns the name and descriptor of the removed metric that has an id.
+func (c *Catalog) Retired(id pcp.PMID) (Metric, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.metrics.byNumber[uint32(id)].retiredMetric()
+}
+
+// RetiredNamed is Retired for a name.
+func (c *Catalog) RetiredNamed(name string) (Metric, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.metrics.byName[name].retiredMetric()
+}
+
+func (h *holder) retiredMetric() (Metric, bool) {
+	if h == nil || h.state != retired {
+		return Metric{}, false
+	}
+	return *h.metric, true
 }
 
 // Awaited returns, by name, the metrics that were live when the last run saved

@@ -20,9 +20,10 @@ const (
 
 // A line is a copy of a holder, which can be written without the lock.
 type line struct {
-	name   string
-	number uint32
-	metric *Metric
+	name    string
+	number  uint32
+	metric  *Metric
+	retired bool
 }
 
 // lines returns the retired names, oldest first, and the others in no order.
@@ -30,12 +31,12 @@ func (n *numbering) lines() (old, current []line) {
 	old = make([]line, 0, n.retired.Len())
 	for e := n.retired.Front(); e != nil; e = e.Next() {
 		h := e.Value.(*holder)
-		old = append(old, line{h.name, h.number, nil})
+		old = append(old, line{h.name, h.number, h.metric, true})
 	}
 	current = make([]line, 0, len(n.byName)-len(old))
 	for _, h := range n.byName {
 		if h.state != retired {
-			current = append(current, line{h.name, h.number, h.metric})
+			current = append(current, line{h.name, h.number, h.metric, false})
 		}
 	}
 	return old, current
@@ -89,16 +90,17 @@ func write(to io.Writer, indoms, metrics []line) error {
 
 func appendMetric(b []byte, l line) []byte {
 	kind, id, m := "metric", pcp.PMID(l.number), l.metric
-	if m == nil {
+	if l.retired {
 		kind = "retired"
 	} else if m.Pinned {
 		kind = "pinned"
 	}
 	b = appendNumbers(append(b, kind...), uint32(id.Cluster()), uint32(id.Item()))
-	if b = statedir.AppendQuoted(b, l.name); m == nil {
+	b = statedir.AppendQuoted(b, l.name)
+	b = appendNumbers(b, uint32(m.Desc.Type), uint32(m.Desc.InDom), uint32(m.Desc.Sem), uint32(m.Desc.Units))
+	if l.retired {
 		return b
 	}
-	b = appendNumbers(b, uint32(m.Desc.Type), uint32(m.Desc.InDom), uint32(m.Desc.Sem), uint32(m.Desc.Units))
 	b = statedir.AppendQuoted(b, m.Help)
 	for _, alias := range m.Aliases {
 		b = statedir.AppendQuoted(b, alias)
@@ -150,15 +152,16 @@ func (c *Catalog) parseMetric(f *statedir.Fields, kind string) {
 	if uint32(id.Cluster()) != cluster || uint32(id.Item()) != item {
 		f.Fail(errors.New("the cluster or item is too large"))
 	}
+	m := &Metric{Name: name, Pinned: kind == "pinned", Desc: pcp.Desc{
+		PMID: id, Type: pcp.Type(f.Uint()), InDom: pcp.InDomID(f.Uint()), Sem: pcp.Sem(f.Uint()), Units: pcp.Units(f.Uint()),
+	}}
 	if kind == "retired" {
 		if h := c.metrics.restore(f, uint32(id), name); h != nil {
+			h.metric = m
 			c.metrics.retire(h)
 		}
 		return
 	}
-	m := &Metric{Name: name, Pinned: kind == "pinned", Desc: pcp.Desc{
-		PMID: id, Type: pcp.Type(f.Uint()), InDom: pcp.InDomID(f.Uint()), Sem: pcp.Sem(f.Uint()), Units: pcp.Units(f.Uint()),
-	}}
 	for m.Help = f.Quoted(); len(f.Rest) > 0; {
 		m.Aliases = append(m.Aliases, f.Quoted())
 	}

@@ -50,7 +50,7 @@ type holder struct {
 	number uint32
 	state  state
 	queued *list.Element // in retired, while it is
-	metric *Metric       // for a live or awaited metric; never changed in place
+	metric *Metric       // nil for an instance domain; never changed in place
 }
 
 // A numbering is a one-to-one map between names and numbers.
