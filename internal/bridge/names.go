@@ -1,0 +1,60 @@
+package bridge
+
+import (
+	"cmp"
+	"strings"
+	"unicode"
+
+	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/openmetrics/naming"
+)
+
+// usualName returns a metric's name below the prefix, if nothing is in its way.
+func (id identity) usualName() string {
+	// Respelling would leave little but underscores to tell such names apart.
+	if strings.ContainsFunc(id.name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return id.spareName()
+	}
+	return naming.Metric(id.name)
+}
+
+// spareName returns the name of a metric that has had to give way.
+func (id identity) spareName() string {
+	if id.variant == "" {
+		return naming.Fallback(id.name)
+	}
+	return naming.Fallback(id.name + " " + id.variant)
+}
+
+// clashing returns those of ids that cannot have their usual names, whatever
+// their order. A metric gives way to a subtree. Of several that want one name,
+// all give way unless exactly one needed no respelling.
+func clashing(ids []identity) []identity {
+	claims, subtrees := map[string][]identity{}, map[string]bool{}
+	for _, id := range ids {
+		name := id.usualName()
+		claims[name] = append(claims[name], id)
+		for parent := range ident.Parents(name) {
+			subtrees[parent] = true
+		}
+	}
+	var losers []identity
+	for name, rivals := range claims {
+		verbatim := 0
+		for _, id := range rivals {
+			if id.name == name {
+				verbatim++
+			}
+		}
+		for _, id := range rivals {
+			if wins := len(rivals) == 1 || verbatim == 1 && id.name == name; !wins || subtrees[name] {
+				losers = append(losers, id)
+			}
+		}
+	}
+	return losers
+}
+
+func (id identity) compare(other identity) int {
+	return cmp.Or(strings.Compare(id.name, other.name), strings.Compare(id.variant, other.variant))
+}

@@ -1,0 +1,126 @@
+package prombridge
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/openmetrics/naming"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A kind is one of Prometheus's types of family.
+type kind struct {
+	name  string                 // as in a TYPE comment
+	holds func(*dto.Metric) bool // whether a series has a value of this type
+}
+
+var kinds = map[dto.MetricType]kind{
+	dto.MetricType_COUNTER:         {"counter", func(m *dto.Metric) bool { return m.GetCounter() != nil }},
+	dto.MetricType_GAUGE:           {"gauge", func(m *dto.Metric) bool { return m.GetGauge() != nil }},
+	dto.MetricType_UNTYPED:         {"untyped", func(m *dto.Metric) bool { return m.GetUntyped() != nil }},
+	dto.MetricType_SUMMARY:         {"summary", func(m *dto.Metric) bool { return m.GetSummary() != nil }},
+	dto.MetricType_HISTOGRAM:       {"histogram", func(m *dto.Metric) bool { return m.GetHistogram() != nil }},
+	dto.MetricType_GAUGE_HISTOGRAM: {"gaugehistogram", func(m *dto.Metric) bool { return m.GetHistogram() != nil }},
+}
+
+// appendFamily appends the metrics of f. The error says what it left out.
+func appendFamily(metrics []bridge.Metric, f *dto.MetricFamily) (_ []bridge.Metric, err error) {
+	k, known := kinds[f.GetType()]
+	if !known {
+		return metrics, fmt.Errorf("family %q has the unknown type %v", f.GetName(), f.GetType())
+	}
+	series := bridge.Series[*dto.Metric]{Points: f.GetMetric(), Labels: labels}
+	if lacks := func(m *dto.Metric) bool { return !k.holds(m) }; slices.ContainsFunc(series.Points, lacks) {
+		series.Points = slices.DeleteFunc(slices.Clone(series.Points), lacks)
+		err = fmt.Errorf("family %q has series with no %s value", f.GetName(), k.name)
+	}
+	if len(series.Points) == 0 {
+		return metrics, err
+	}
+	part := func(suffix string) bridge.Metric {
+		m := describe(f, k, suffix)
+		m.Singular = len(series.Points) == 1 && len(series.Points[0].GetLabel()) == 0
+		return m
+	}
+	values := func(suffix string, value func(*dto.Metric) float64) {
+		metrics = append(metrics, bridge.Values(part(suffix), series, value))
+	}
+	switch f.GetType() {
+	case dto.MetricType_COUNTER:
+		values("", func(m *dto.Metric) float64 { return m.GetCounter().GetValue() })
+	case dto.MetricType_GAUGE:
+		values("", func(m *dto.Metric) float64 { return m.GetGauge().GetValue() })
+	case dto.MetricType_UNTYPED:
+		values("", func(m *dto.Metric) float64 { return m.GetUntyped().GetValue() })
+	case dto.MetricType_SUMMARY:
+		if slices.ContainsFunc(series.Points, func(m *dto.Metric) bool { return len(m.GetSummary().GetQuantile()) > 0 }) {
+			metrics = append(metrics, bridge.Steps(part(""), series, bridge.Quantile, quantiles))
+		}
+		values("_count", func(m *dto.Metric) float64 { return float64(m.GetSummary().GetSampleCount()) })
+		values("_sum", func(m *dto.Metric) float64 { return m.GetSummary().GetSampleSum() })
+	case dto.MetricType_HISTOGRAM, dto.MetricType_GAUGE_HISTOGRAM:
+		metrics = append(metrics, bridge.Steps(part("_bucket"), series, bridge.Bound, buckets))
+		values("_count", func(m *dto.Metric) float64 { return sampleCount(m.GetHistogram()) })
+		values("_sum", func(m *dto.Metric) float64 { return m.GetHistogram().GetSampleSum() })
+	}
+	return metrics, err
+}
+
+// describe gives a sample the semantics that pmdaopenmetrics does.
+func describe(f *dto.MetricFamily, k kind, suffix string) bridge.Metric {
+	m := bridge.Metric{Family: f.GetName(), Suffix: suffix, Help: f.GetHelp(), Units: pcp.Count}
+	m.Sem = naming.Declared(m.Family+suffix, k.name, suffix).Sem
+	if suffix != "" {
+		m.Variant = k.name // a gauge may have the same name
+	}
+	if suffix == "" || suffix == "_sum" {
+		m.Units = units(f, suffix == "" && m.Sem == pcp.Counter)
+	}
+	return m
+}
+
+// units returns what f measures, by its declared unit or else by its name.
+// With counter, a family that names no unit counts things.
+func units(f *dto.MetricFamily, counter bool) pcp.Units {
+	name := f.GetUnit()
+	if name == "" {
+		name = f.GetName()
+	}
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == '_' || r == ':' || r == '.' })
+	if len(words) > 0 && words[len(words)-1] == "count" {
+		return pcp.Count
+	}
+	for i, word := range slices.Backward(words) {
+		if i > 0 && words[i-1] == "per" {
+			if per, known := bridge.UnitsOfWord(word + "s"); known {
+				return bridge.Rate(lastUnit(words[:i-1], pcp.Count), per)
+			}
+		}
+	}
+	if counter {
+		return lastUnit(words, pcp.Count)
+	}
+	return lastUnit(words, 0)
+}
+
+func lastUnit(words []string, otherwise pcp.Units) pcp.Units {
+	for _, word := range slices.Backward(words) {
+		if u, known := bridge.UnitsOfWord(word); known {
+			return u
+		}
+	}
+	return otherwise
+}
+
+func labels(m *dto.Metric) []bridge.Label {
+	out := make([]bridge.Label, len(m.GetLabel()))
+	for i, pair := range m.GetLabel() {
+		out[i] = bridge.Label{Name: pair.GetName(), Value: pair.GetValue()}
+	}
+	slices.SortStableFunc(out, func(a, b bridge.Label) int { return strings.Compare(a.Name, b.Name) })
+	return out
+}

@@ -1,0 +1,44 @@
+// Package prombridge serves a program's Prometheus metrics to PCP, from inside
+// the program and with no scraping:
+//
+//	var reg pmda.Registry
+//	err := reg.Register(prombridge.New("shop.prom", prometheus.DefaultGatherer))
+//	...
+//	agent := pmda.Agent{Name: "shop", Domain: 482, IO: pmda.Unix, Addr: "/run/shop/pmda.sock"}
+//	err = agent.ListenAndServe(ctx, &reg)
+//
+// Each sample name, such as latency_seconds_bucket, becomes a metric of type
+// double. Each label set becomes an instance, named like "code:200,method:GET",
+// that has the same labels in PCP. docs/bridges.md has the full rules.
+package prombridge
+
+import (
+	"context"
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/bridge"
+)
+
+// New returns a source that serves whatever g gathers below prefix, which
+// should hold no other metrics. Families and series may come and go.
+//
+// Each fetch calls g.Gather once, as may a request for names, instances or
+// labels; one registry's calls never overlap. The result is read after Gather
+// returns, so g must not change it later. If Gather returns an error with some
+// families, those are served and the error is logged.
+func New(prefix string, g prometheus.Gatherer) pmda.Source {
+	return bridge.NewTree(prefix, func(context.Context) ([]bridge.Metric, error) {
+		families, err := g.Gather()
+		metrics := make([]bridge.Metric, 0, len(families))
+		for _, f := range families {
+			var skipped error
+			if metrics, skipped = appendFamily(metrics, f); skipped != nil {
+				err = errors.Join(err, skipped)
+			}
+		}
+		return metrics, err
+	})
+}
