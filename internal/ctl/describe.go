@@ -140,9 +140,12 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 		a.Names = d.namesOf(id)
 	}
 	if d.static {
-		return agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
+		topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
 	}
-	return nil, nil
+	if err == nil && !a.NotReady && a.Program != "" {
+		a.NotReady, err = agent.AnnouncesReady(ctx) // last, as it restarts the agent
+	}
+	return topics, err
 }
 
 func (d *describer) namesOf(id launch.Identity) []pmns.Leaf {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,8 +50,13 @@ func (c *newCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return usageError{err}
 	}
-	if m.Domain, err = c.chooseDomain(cmd, m.Name); err != nil {
+	conf, _ := pcpconf.Load() // without a PCP, every name and domain is free
+	site := install.NewSite(conf.Get)
+	if m.Domain, err = c.chooseDomain(cmd, site, m.Name); err != nil {
 		return err
+	}
+	if slices.Contains(site.Names(), m.Name) {
+		cmd.PrintErrf("Warning: this host's pmcd already has an agent named %s.\n", m.Name)
 	}
 	libraries := scaffold.Libraries(release)
 	if c.lib != "" {
@@ -77,9 +83,7 @@ func (c *newCommand) run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (c *newCommand) chooseDomain(cmd *cobra.Command, name string) (int, error) {
-	conf, _ := pcpconf.Load() // without a PCP, every domain is free
-	site := install.NewSite(conf.Get)
+func (c *newCommand) chooseDomain(cmd *cobra.Command, site *install.Site, name string) (int, error) {
 	if !cmd.Flags().Changed("domain") {
 		return site.FreeDomain(name)
 	}

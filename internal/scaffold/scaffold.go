@@ -49,14 +49,15 @@ func Write(ctx context.Context, dir string, m Module, libraries []Library) (lib 
 	if err := m.writeSources(dir); err != nil {
 		return lib, err
 	}
+	var failures []error
 	for _, lib := range libraries {
 		failure := lib.use(ctx, dir, "pmda"+m.Name)
 		if failure == nil {
 			return lib, nil
 		}
-		err = errors.Join(err, failure)
+		failures = append(failures, failure)
 	}
-	return lib, err
+	return lib, errors.Join(failures...)
 }
 
 func (m Module) writeSources(dir string) error {

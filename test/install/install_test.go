@@ -134,6 +134,13 @@ func TestUpgradeEndsAHungAgent(t *testing.T) {
 	s.ended(old)
 }
 
+func TestNotReadyAgentGetsItsKeyword(t *testing.T) {
+	s := newSite(t)
+	s.ok("install", s.acme, "--", "-notready")
+	s.has(s.conf(), "binary notready")
+	s.gotArgs()
+}
+
 func TestPmloggerOutlivesAnUpgrade(t *testing.T) {
 	s := newSite(t)
 	s.ok("install", s.acme)
@@ -209,9 +216,10 @@ func TestOpenMetricsInPlaceOfThePythonAgent(t *testing.T) {
 	pcplab.Check(t, err)
 	tree.WriteFile(t, "var/pmdas/openmetrics/config.d/shop.url", "file://"+tree.WriteFile(t, "shop.txt", "orders 42\n")+"\n")
 	s := startSite(t, tree, pcplab.Config{
-		Self:   true,
-		Agents: []string{"openmetrics  144 pipe binary notready " + python + " " + script + " -u " + tree.Get("PCP_USER") + " # by hand"},
-		Roots:  []string{pcplab.Dynamic("openmetrics", 144)},
+		Self:    true,
+		Agents:  []string{"openmetrics  144 pipe binary notready " + python + " " + script + " -u " + tree.Get("PCP_USER") + " # by hand"},
+		Roots:   []string{pcplab.Dynamic("openmetrics", 144)},
+		Options: []string{"-q", "120"}, // Python starts slowly on a busy machine
 	})
 	s.Await(t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
 	files, ours := s.files(), pcplab.Build(t, "./cmd/pmdaopenmetrics")
@@ -222,7 +230,7 @@ func TestOpenMetricsInPlaceOfThePythonAgent(t *testing.T) {
 	s.has(s.conf(), "openmetrics\t144\tpipe\tbinary\t"+s.Path("var/pmdas/openmetrics/pmdaopenmetrics")+" -d 144\n")
 	s.Await(t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
 
-	s.has(s.ok("remove", "openmetrics"), "restored the agent")
+	s.has(s.ok("remove", "openmetrics", "--wait=2m"), "restored the agent")
 	s.unchanged(files)
 	s.Await(t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
 }

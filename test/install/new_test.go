@@ -48,7 +48,7 @@ func TestNew(t *testing.T) {
 		t.Errorf("gofmt would change %s", unformatted)
 	}
 	s.fails("exists already", "new", dir+"/a/shop")
-	s.has(s.ok("new", dir+"/late", "--domain", second), "belongs to acme")
+	s.has(s.ok("new", dir+"/pmcd", "--domain", second), "belongs to acme", "already has an agent named pmcd")
 }
 
 // The tutorial's sh blocks run as one script.
