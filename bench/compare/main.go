@@ -20,6 +20,7 @@ type options struct {
 	rows   string
 	rounds int
 	python bool
+	cpu    bool
 	list   bool
 	docs   bool
 }
@@ -29,6 +30,7 @@ func main() {
 	flag.StringVar(&o.rows, "rows", "", "measure only the rows whose ids match this `regexp`")
 	flag.IntVar(&o.rounds, "rounds", 0, "rounds for each row (default: the row's own number)")
 	flag.BoolVar(&o.python, "python", true, "run the Python agent too")
+	flag.BoolVar(&o.cpu, "cpu", false, "in place of round trips to an agent, report its CPU time, which a busy machine disturbs less")
 	flag.BoolVar(&o.list, "list", false, "print the ids of the rows, and measure nothing")
 	flag.BoolVar(&o.docs, "docs", false, "rewrite the tables and the chart of docs/performance.md")
 	flag.Parse()
@@ -81,8 +83,8 @@ func choose(o options) ([]section, error) {
 		return nil, fmt.Errorf("-rows: %w", err)
 	case o.rounds < 0:
 		return nil, errors.New("-rounds must not be negative")
-	case o.docs && o.rows != "":
-		return nil, errors.New("-docs needs every row, so leave out -rows")
+	case o.docs && (o.rows != "" || o.cpu):
+		return nil, errors.New("-docs takes neither -rows nor -cpu")
 	}
 	var chosen []section
 	for _, s := range sections {
@@ -92,7 +94,7 @@ func choose(o options) ([]section, error) {
 			if o.rounds > 0 {
 				r.rounds = o.rounds
 			}
-			r.python = r.python && o.python
+			r.python, r.cpu = r.python && o.python, o.cpu
 			if pattern.MatchString(r.id) {
 				s.rows = append(s.rows, r)
 			}
@@ -107,29 +109,28 @@ func choose(o options) ([]section, error) {
 	return chosen, nil
 }
 
-// measureAll prints each row as soon as it is measured.
-func (l *lab) measureAll(sections []section, w io.Writer) (outcomes []outcome, err error) {
+// measureAll prints each row as soon as it is measured. A row that fails does not stop the rest.
+func (l *lab) measureAll(sections []section, w io.Writer) (outcomes []outcome, failures error) {
 	for _, s := range sections {
 		t := startTable(w, s)
 		for _, r := range s.rows {
 			o, err := l.measure(r)
-			if err != nil {
-				return nil, err
+			switch {
+			case l.interrupts.Err() != nil:
+				return nil, context.Cause(l.interrupts)
+			case err != nil:
+				t.line(r.title, "", "", "", "", "", "failed")
+				failures = errors.Join(failures, fmt.Errorf("%s: %w", r.id, err))
+			default:
+				t.add(o)
+				outcomes = append(outcomes, o)
 			}
-			t.add(o)
-			outcomes = append(outcomes, o)
 		}
 	}
-	return outcomes, nil
+	return outcomes, failures
 }
 
 func (l *lab) measure(r row) (outcome, error) {
 	res, err := r.measure(l, r)
-	if l.interrupts.Err() != nil {
-		err = context.Cause(l.interrupts)
-	}
-	if err := errors.Join(err, l.cleanUp()); err != nil {
-		return outcome{}, fmt.Errorf("%s: %w", r.id, err)
-	}
-	return outcome{r, res}, nil
+	return outcome{r, res}, errors.Join(err, l.cleanUp())
 }

@@ -57,6 +57,20 @@ func (s *session) cpuTime() (time.Duration, error) {
 	return total, nil
 }
 
+// byCPU returns a contender that reports the agent's CPU time for each of a turn's n requests.
+func (s *session) byCPU(turn contender, n int) (contender, error) {
+	last, err := s.cpuTime()
+	return func() (time.Duration, error) {
+		if _, err := turn(); err != nil {
+			return 0, err
+		}
+		now, err := s.cpuTime()
+		used := now - last
+		last = now
+		return used / time.Duration(n), err
+	}, err
+}
+
 // exercised returns an agent that has served r's fetches, and has saved its ids if it keeps any.
 func (l *lab) exercised(p program, r row) (*session, error) {
 	s, err := l.start(p, r)

@@ -74,8 +74,14 @@ func (l *lab) steady(p program, r row, ask request) (contender, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = s.turn(ask, 2*r.repeats)
-	return func() (time.Duration, error) { return s.turn(ask, r.repeats) }, err
+	if _, err := s.turn(ask, 2*r.repeats); err != nil {
+		return nil, err
+	}
+	turn := func() (time.Duration, error) { return s.turn(ask, r.repeats) }
+	if r.cpu {
+		return s.byCPU(turn, r.repeats)
+	}
+	return turn, nil
 }
 
 // roundTrips compares the time of a request to agents that are warmed up.

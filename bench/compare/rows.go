@@ -18,6 +18,7 @@ type row struct {
 	profile int  // how many instances the profile names; 0 for no profile
 	saved   int  // how many ids the agent finds saved
 	python  bool // whether the Python agent runs too
+	cpu     bool // whether requests are timed by the agent's CPU time
 	rounds  int
 	repeats int // requests in a turn
 }

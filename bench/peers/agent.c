@@ -194,7 +194,7 @@ int main(int argc, char **argv)
 	if (serving("labels"))
 		pmdaSetLabelCallBack(&agent, label_instance);
 	pmdaSetFlags(&agent, metrics <= CLUSTER_SIZE ? PMDA_EXT_FLAG_DIRECT : PMDA_EXT_FLAG_HASHED);
-	pmdaInit(&agent, &indom, !singular, make_metrics(serving("strings"), singular), metrics);
+	pmdaInit(&agent, singular ? NULL : &indom, !singular, make_metrics(serving("strings"), singular), metrics);
 
 	if (cached)
 		pmdaCacheOp(indom.it_indom, PMDA_CACHE_LOAD);

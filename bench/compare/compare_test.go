@@ -1,0 +1,188 @@
+package main
+
+import (
+	"encoding/xml"
+	"errors"
+	"math"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pmdago/pmda/bench/internal/workload"
+	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/pcp"
+)
+
+func testLab(t *testing.T, python bool) *lab {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("the comparison needs Linux")
+	}
+	l, err := newLab(t.Context(), python)
+	pcplab.Check(t, err)
+	t.Cleanup(func() { pcplab.Check(t, l.cleanUp()) })
+	return l
+}
+
+// tiny returns r at a size that takes no time.
+func tiny(r row) row {
+	r.spec.Metrics = min(r.spec.Metrics, 1030) // more than a cluster holds
+	r.spec.Instances = min(r.spec.Instances, 200)
+	r.profile, r.saved = min(r.profile, 20), min(r.saved, 50)
+	r.rounds, r.repeats = 1, 2
+	r.python, r.cpu = r.id == "fetch/10x10", r.id == "work/labels"
+	return r
+}
+
+func TestEveryRowRuns(t *testing.T) {
+	t.Parallel()
+	for _, s := range sections {
+		for _, r := range s.rows {
+			t.Run(r.id, func(t *testing.T) {
+				t.Parallel()
+				r := tiny(r)
+				o, err := testLab(t, r.python).measure(r)
+				pcplab.Check(t, err)
+				if o.cells[0] == "" || r.python && o.cells[2] == "" || math.IsNaN(o.ratio) || o.ratio < 0 {
+					t.Errorf("got %+v", o.result)
+				}
+			})
+		}
+	}
+}
+
+func TestEveryWrongByteOfAResultIsCaught(t *testing.T) {
+	t.Parallel()
+	for name, r := range map[string]row{
+		"table":   {spec: plain(2, 3)},
+		"profile": {spec: plain(2, 6), profile: 2},
+		"strings": {spec: size(workload.Strings, 2, 3)},
+		"churn":   {spec: size(workload.Churn, 2, 3)},
+		"keyed":   {spec: size(workload.Keyed, 2, 3)},
+		"group":   {spec: size(workload.Group, 3, 1)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := testLab(t, false)
+			s, err := l.start(l.cAgent, r)
+			pcplab.Check(t, err)
+			_, err = s.turn((*session).fetch, 2)
+			pcplab.Check(t, err)
+
+			if s.checkResult(s.reply) == nil {
+				t.Error("a repeated reply passed")
+			}
+			s.fetches--
+			for i := 4 * setCountAt; i < len(s.reply); i++ {
+				if r.spec.Kind == workload.Strings && s.reply[i] == '~' {
+					continue // padding
+				}
+				wrong := slices.Clone(s.reply)
+				wrong[i] ^= 1
+				if c := s.checker; c.checkResult(wrong) == nil {
+					t.Errorf("a wrong byte %d passed", i)
+				}
+			}
+			if c := s.checker; c.checkResult(s.reply[:len(s.reply)-4]) == nil {
+				t.Error("a short reply passed")
+			}
+			pcplab.Check(t, s.checkResult(s.reply))
+		})
+	}
+}
+
+func TestWrongListsAndLabelsAreCaught(t *testing.T) {
+	t.Parallel()
+	list := func(first, second pcp.Instance) pdu.PDU {
+		return pdu.Append(nil, 0, &pdu.Instances{InDom: inDom, Instances: []pcp.Instance{first, second}})
+	}
+	i0, i1 := pcp.Instance{ID: 0, Name: "i0"}, pcp.Instance{ID: 1, Name: "i1"}
+	for _, kind := range []workload.Kind{workload.Table, workload.Churn} {
+		c := newChecker(row{spec: size(kind, 1, 2)})
+		pcplab.Check(t, c.checkList(list(i0, i1)))
+		for _, wrong := range []pcp.Instance{i0, {ID: 1, Name: "i2"}, {ID: 1, Name: "1"}} {
+			if c.checkList(list(i0, wrong)) == nil {
+				t.Errorf("%s: %v passed", kind, wrong)
+			}
+		}
+	}
+
+	c := newChecker(row{spec: size(workload.Labels, 1, 1)})
+	for number, right := range []bool{true, false} {
+		set, err := pdu.NewLabelSet(pcp.LevelInstances, pcp.LabelSet{Labels: pcp.Labels{pcp.NewLabel("number", number)}})
+		pcplab.Check(t, err)
+		err = c.checkLabels(pdu.Append(nil, 0, &pdu.Labels{Level: pcp.LevelInstances, Sets: []pdu.LabelSet{set}}))
+		if (err == nil) != right {
+			t.Errorf("instance 0 labelled %d: %v", number, err)
+		}
+	}
+}
+
+func TestClientCatchesAWrongValue(t *testing.T) {
+	t.Parallel()
+	l := testLab(t, false)
+	pmcd, err := l.startPMCD(l.goAgent, plain(3, 5))
+	pcplab.Check(t, err)
+	fetch, err := l.startClient(pmcd, plain(2, 5))
+	pcplab.Check(t, err)
+	if _, err := fetch(); err == nil || !strings.Contains(err.Error(), "wrong value") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASilentAgentIsStopped(t *testing.T) {
+	t.Parallel()
+	l := testLab(t, false)
+	s, err := l.start(l.cAgent, row{spec: plain(1, 1)})
+	pcplab.Check(t, err)
+	unanswered := pdu.Append(nil, 0, &pdu.Profile{})
+	if err := s.within(time.Millisecond, func() error { return s.exchange(unanswered) }); !errors.Is(err, errTooSlow) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRatioIsOfPairedRounds(t *testing.T) {
+	t.Parallel()
+	if got := medianRatio([]float64{1, 20, 3}, []float64{4, 80, 1}); got != 0.25 {
+		t.Errorf("got %v, want 0.25", got)
+	}
+}
+
+func TestReport(t *testing.T) {
+	t.Parallel()
+	s := sections[0]
+	outcomes := []outcome{
+		{s.rows[0], result{cells: cells{formatSeconds(12.34e-6), formatSeconds(0.5)}, ratio: s.rows[0].target}},
+		{s.rows[1], result{ratio: 3}},
+	}
+	var text strings.Builder
+	table := startTable(&text, s)
+	for _, o := range outcomes {
+		table.add(o)
+	}
+	for _, want := range []string{"| 1 × 1 | 12.3 µs | 500 ms | | 1.15 | 1.15 | met |", "| 3.00 | 0.75 | missed |"} {
+		if !strings.Contains(strings.Join(strings.Fields(text.String()), " "), want) {
+			t.Errorf("no %q in:\n%s", want, &text)
+		}
+	}
+
+	var svg struct {
+		Texts []string `xml:"text"`
+	}
+	pcplab.Check(t, xml.Unmarshal([]byte(chart(outcomes)), &svg))
+	if !slices.Contains(svg.Texts, "3.00 missed") {
+		t.Errorf("the chart says %q", svg.Texts)
+	}
+
+	page, err := os.ReadFile("../../docs/performance.md")
+	pcplab.Check(t, err)
+	once, err := replaceReport(string(page), text.String())
+	pcplab.Check(t, err)
+	if twice, _ := replaceReport(once, text.String()); twice != once || !strings.Contains(once, text.String()) {
+		t.Errorf("the page became:\n%s", twice)
+	}
+}
