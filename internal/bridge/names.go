@@ -9,10 +9,13 @@ import (
 	"github.com/pmdago/pmda/internal/openmetrics/naming"
 )
 
+// maxName leaves room for a prefix within the longest name that a Registry takes.
+const maxName = 255
+
 // usualName returns a metric's name below the prefix, if nothing is in its way.
 func (id identity) usualName() string {
-	// Respelling would leave little but underscores to tell such names apart.
-	if strings.ContainsFunc(id.name, func(r rune) bool { return r > unicode.MaxASCII }) {
+	// Cutting or respelling would leave too little to tell such names apart.
+	if len(id.name) > maxName || strings.ContainsFunc(id.name, func(r rune) bool { return r > unicode.MaxASCII }) {
 		return id.spareName()
 	}
 	return naming.Metric(id.name)
@@ -20,10 +23,16 @@ func (id identity) usualName() string {
 
 // spareName returns the name of a metric that has had to give way.
 func (id identity) spareName() string {
-	if id.variant == "" {
-		return naming.Fallback(id.name)
+	text := id.name
+	if id.variant != "" {
+		text += " " + id.variant
 	}
-	return naming.Fallback(id.name + " " + id.variant)
+	name := naming.Fallback(text)
+	if len(name) > maxName {
+		hash := name[strings.LastIndexByte(name, '_'):]
+		name = name[:maxName-len(hash)] + hash
+	}
+	return name
 }
 
 // clashing returns those of ids that cannot have their usual names, whatever

@@ -2,17 +2,10 @@ package bridge
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/ratelog"
-	"github.com/pmdago/pmda/pcp"
 )
 
 // A ReadFunc returns all current metrics. With an error, it returns those that
@@ -22,182 +15,43 @@ type ReadFunc func(context.Context) ([]Metric, error)
 // NewTree returns a source that calls read once for each fetch, and keeps the
 // metrics below prefix in step with the result.
 func NewTree(prefix string, read ReadFunc) *pmda.Tree {
-	var mu sync.Mutex
-	mirrors := map[*pmda.Registry]*mirror{}
-	mirrorIn := func(reg *pmda.Registry) *mirror {
-		mu.Lock()
-		defer mu.Unlock()
-		if mirrors[reg] == nil {
-			mirrors[reg] = newMirror(prefix, reg)
-		}
-		return mirrors[reg]
-	}
-	return &pmda.Tree{Prefix: prefix, Refresh: func(ctx context.Context, reg *pmda.Registry) error {
-		metrics, err := read(ctx)
-		if err != nil && len(metrics) == 0 {
-			return err
-		}
-		mirrorIn(reg).update(metrics, err, time.Now())
-		return nil
-	}}
+	t := &tree{prefix: prefix, read: read, mirrors: map[*pmda.Registry]*mirror{}}
+	return &pmda.Tree{Prefix: prefix, Refresh: t.refresh, Close: t.close}
 }
 
-// patience is how long a metric stays that only faulty readings have lacked.
-const patience = time.Hour
-
-var errMissing = fmt.Errorf("missing from a reading that partly failed: %w", pcp.ErrAgain)
-
-// A mirror is the metrics that one tree has in one registry.
-type mirror struct {
+// A tree may be in several registries, as any source may.
+type tree struct {
 	prefix string
-	reg    *pmda.Registry
-	log    *ratelog.Log
+	read   ReadFunc
 
-	mu       sync.Mutex
-	readings uint64
-	entries  map[identity]*entry
-	inDoms   map[string]*sharedInDom
+	mu      sync.Mutex
+	mirrors map[*pmda.Registry]*mirror
 }
 
-func newMirror(prefix string, reg *pmda.Registry) *mirror {
-	return &mirror{
-		prefix: prefix, reg: reg, log: ratelog.New(slog.Default()),
-		entries: map[identity]*entry{}, inDoms: map[string]*sharedInDom{},
-	}
-}
-
-// update follows a reading. Its fault does not say which metrics it cost, so
-// all that are missing stay, and fail.
-func (mr *mirror) update(metrics []Metric, fault error, now time.Time) {
-	mr.mu.Lock()
-	defer mr.mu.Unlock()
-	if fault != nil {
-		mr.log.Warn("some metrics could not be read", slog.String("prefix", mr.prefix), fault)
-	}
-	mr.readings++
-	formerly := map[string]shape{} // of the names given up in this update
-	unsettled := false
-	for i := range metrics {
-		unsettled = mr.take(&metrics[i], now, formerly) || unsettled
-	}
-	for id, e := range mr.entries {
-		switch {
-		case e.reading == mr.readings:
-		case fault != nil && now.Sub(e.seen) < patience:
-			e.current.Store(nil)
-		default:
-			mr.withdraw(e, formerly)
-			delete(mr.entries, id)
-		}
-	}
-	if unsettled {
-		mr.settle(formerly)
-	}
-}
-
-// take gives m to its entry, and reports whether that has yet to be registered.
-func (mr *mirror) take(m *Metric, now time.Time, formerly map[string]shape) bool {
-	id := m.identity()
-	e := mr.entries[id]
-	switch {
-	case e == nil:
-		e = &entry{id: id}
-		mr.entries[id] = e
-	case e.reading == mr.readings:
-		mr.log.Warn("metric left out", mr.subject(id), errors.New("the reading has it twice"))
-		return false
-	case !e.declared.Singular:
-		m.Singular = false // or the descriptor would flap as labelled series come and go
-	}
-	if !e.describes(m) {
-		mr.withdraw(e, formerly)
-		e.declare(m)
-	}
-	e.reading, e.seen = mr.readings, now
-	e.current.Store(m)
-	return e.source == nil
-}
-
-// settle names and registers the entries that are not registered, and moves any
-// that are in their way.
-func (mr *mirror) settle(formerly map[string]shape) {
-	ids := slices.SortedFunc(maps.Keys(mr.entries), identity.compare)
-	for _, id := range clashing(ids) {
-		if e := mr.entries[id]; !e.moved {
-			mr.withdraw(e, formerly)
-			mr.move(e)
-		}
-	}
-	for _, id := range ids {
-		e := mr.entries[id]
-		if e.source != nil {
-			continue
-		}
-		err := mr.register(e)
-		if errors.Is(err, pmda.ErrConflict) && !e.moved { // with one of the program's own
-			mr.move(e)
-			err = mr.register(e)
-		}
-		if err != nil {
-			mr.log.Warn("metric left out", mr.subject(id), err)
-		} else if old, ok := formerly[e.name()]; ok && old != e.shape {
-			mr.log.Print(slog.LevelWarn, "metric changed its descriptor; running clients should be restarted", mr.subject(id))
-		}
-	}
-}
-
-func (mr *mirror) move(e *entry) {
-	e.moved = true
-	mr.log.Print(slog.LevelWarn, "metric renamed, as its name clashes with another", mr.subject(e.id),
-		slog.String("name", mr.prefix+"."+e.name()))
-}
-
-func (mr *mirror) subject(id identity) slog.Attr { return slog.String("metric", id.name) }
-
-// A sharedInDom lasts as long as a registered metric uses it.
-type sharedInDom struct {
-	pmda.InDom
-	users int
-}
-
-func (mr *mirror) register(e *entry) error {
-	m := e.metric(mr.prefix)
-	if err := m.Labels.Validate(); err != nil {
-		mr.log.Warn("labels left out", mr.subject(e.id), err)
-		m.Labels = nil
-	}
-	if e.declared.Singular {
-		return mr.admit(e, e.group(m))
-	}
-	d := mr.inDoms[e.shape.inDom]
-	if d == nil {
-		d = &sharedInDom{InDom: pmda.InDom{Name: mr.prefix + "/" + e.shape.inDom, Help: "series of " + e.declared.Family}}
-	}
-	if err := mr.admit(e, e.table(m, &d.InDom)); err != nil {
+func (t *tree) refresh(ctx context.Context, reg *pmda.Registry) error {
+	mr := t.mirrorIn(reg) // first, so that a close during the reading finds it
+	metrics, err := t.read(ctx)
+	if err != nil && len(metrics) == 0 {
 		return err
 	}
-	d.users++
-	mr.inDoms[e.shape.inDom] = d
+	mr.update(metrics, err, time.Now())
 	return nil
 }
 
-func (mr *mirror) admit(e *entry, source pmda.Source) error {
-	err := mr.reg.Register(source)
-	if err == nil {
-		e.source = source
+func (t *tree) mirrorIn(reg *pmda.Registry) *mirror {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.mirrors[reg] == nil {
+		t.mirrors[reg] = newMirror(t.prefix, reg)
 	}
-	return err
+	return t.mirrors[reg]
 }
 
-func (mr *mirror) withdraw(e *entry, formerly map[string]shape) {
-	if e.source == nil {
-		return
-	}
-	mr.reg.Unregister(e.source)
-	e.source, formerly[e.name()] = nil, e.shape
-	if d := mr.inDoms[e.shape.inDom]; d != nil {
-		if d.users--; d.users == 0 {
-			delete(mr.inDoms, e.shape.inDom)
-		}
+func (t *tree) close(reg *pmda.Registry) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if mr := t.mirrors[reg]; mr != nil {
+		mr.close()
+		delete(t.mirrors, reg)
 	}
 }

@@ -1,0 +1,47 @@
+package bridge
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pmdago/pmda/internal/ident"
+)
+
+// A name that can be read back belongs to one label set alone.
+func FuzzInstanceName(f *testing.F) {
+	f.Add("code", "200", "method", "GET")
+	f.Add("a:b", "1,c:2", "", "")
+	f.Add("le", "%20 \x00", "le", "\xff\u2028")
+	f.Add("a.b", "'", "a_b", `"\`)
+	f.Fuzz(func(t *testing.T, name1, value1, name2, value2 string) {
+		labels := []Label{{Name: name1, Value: value1}, {Name: name2, Value: value2}}
+		instance := string(appendInstance(nil, labels))
+		var read []Label
+		for pair := range strings.SplitSeq(instance, ",") {
+			name, value, _ := strings.Cut(pair, ":")
+			name, _ = url.PathUnescape(name)
+			value, _ = url.PathUnescape(value)
+			read = append(read, Label{Name: name, Value: value})
+		}
+		if !slices.Equal(read, labels) || strings.ContainsAny(instance, " \n\x00\"") {
+			t.Errorf("%+v is called %q", labels, instance)
+		}
+		if err := Labels(labels).Validate(); err != nil && len(value1)+len(value2) < 5000 {
+			t.Errorf("%+v: %v", labels, err)
+		}
+	})
+}
+
+func FuzzMetricName(f *testing.F) {
+	for _, name := range []string{"", "a.b", "_a", "9", "温度", "a..b:", strings.Repeat("n", 300)} {
+		f.Add(name, "counter int64 By/s")
+	}
+	f.Fuzz(func(t *testing.T, name, variant string) {
+		id := identity{name, variant}
+		if usual, spare := id.usualName(), id.spareName(); !ident.ValidDynamicPath(usual) || !ident.Valid(spare) || len(spare) > maxName {
+			t.Errorf("%q is called %q or %q", id, usual, spare)
+		}
+	})
+}

@@ -1,0 +1,128 @@
+package prombridge_test
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	dto "github.com/prometheus/client_model/go"
+
+	"github.com/pmdago/pmda/pcp"
+)
+
+func TestSeriesAndFamiliesComeAndGo(t *testing.T) {
+	t.Parallel()
+	prom := prometheus.NewRegistry()
+	promauto.With(prom).NewGauge(prometheus.GaugeOpts{Name: "up"}).Set(1)
+	depth := promauto.With(prom).NewGaugeVec(prometheus.GaugeOpts{Name: "depth"}, []string{"q"})
+	_, c := serve(t, prom)
+	wantNames(t, c, "app.up")
+
+	depth.WithLabelValues("a").Set(1)
+	depth.WithLabelValues("b").Set(2)
+	wantNames(t, c, "app.depth", "app.up")
+	wantValues(t, c, "app.depth", values{"q:a": 1, "q:b": 2})
+
+	depth.DeleteLabelValues("a")
+	wantValues(t, c, "app.depth", values{"q:b": 2})
+	desc, b := c.Desc("app.depth"), c.Instances("app.depth")[0]
+
+	depth.Reset()
+	if err := c.FetchError("app.depth"); err != nil {
+		t.Errorf("the fetch that finds the family gone gives %v, want no values", err)
+	}
+	wantNames(t, c, "app.up")
+
+	depth.WithLabelValues("b").Set(3)
+	wantValues(t, c, "app.depth", values{"q:b": 3})
+	if d, inst := c.Desc("app.depth"), c.Instances("app.depth")[0]; d != desc || inst != b {
+		t.Errorf("came back as %v with %v, was %v with %v", d, inst, desc, b)
+	}
+}
+
+func TestFamilyChangesType(t *testing.T) {
+	t.Parallel()
+	g := new(script).set(nil, gauge("x", value(1)))
+	srv, c := serve(t, g)
+	wantValue(t, c, "app.x", 1)
+
+	g.set(nil, family("x", dto.MetricType_COUNTER, value(2)))
+	wantValue(t, c, "app.x", 2)
+	wantDesc(t, c, "app.x", pcp.Counter, pcp.Count)
+	wantLog(t, srv, "changed its descriptor")
+
+	g.set(nil, gauge("x", value(3), value(4, "a", "b")))
+	wantNames(t, c, "app.x")
+	wantValues(t, c, "app.x", values{"(empty)": 3, "a:b": 4})
+	g.set(nil, gauge("x", value(5)))
+	wantValues(t, c, "app.x", values{"(empty)": 5})
+
+	g.set(nil, family("x", dto.MetricType_HISTOGRAM, &dto.Metric{Histogram: &dto.Histogram{SampleCount: new(uint64(6))}}))
+	wantNames(t, c, "app.x_bucket", "app.x_count", "app.x_sum")
+	wantValue(t, c, "app.x_count", 6)
+}
+
+// A flaky collector has one gauge, or else fails.
+type flaky struct {
+	desc   *prometheus.Desc
+	broken *atomic.Bool
+}
+
+func (f flaky) Describe(ch chan<- *prometheus.Desc) { ch <- f.desc }
+
+func (f flaky) Collect(ch chan<- prometheus.Metric) {
+	if f.broken.Load() {
+		ch <- prometheus.NewInvalidMetric(f.desc, errors.New("database is down"))
+	} else {
+		ch <- prometheus.MustNewConstMetric(f.desc, prometheus.GaugeValue, 9)
+	}
+}
+
+func TestPartialErrorCostsOnlyWhatFailed(t *testing.T) {
+	t.Parallel()
+	prom, broken := prometheus.NewRegistry(), new(atomic.Bool)
+	prom.MustRegister(flaky{prometheus.NewDesc("rows", "rows", nil, nil), broken})
+	up := promauto.With(prom).NewGauge(prometheus.GaugeOpts{Name: "up"})
+	srv, c := serve(t, prom)
+	wantValue(t, c, "app.rows", 9)
+
+	broken.Store(true)
+	up.Set(2)
+	wantValue(t, c, "app.up", 2)
+	if err := c.FetchError("app.rows"); !errors.Is(err, pcp.ErrAgain) {
+		t.Errorf("the failed metric gives %v, want ErrAgain", err)
+	}
+	wantNames(t, c, "app.rows", "app.up")
+	wantLog(t, srv, "database is down")
+
+	broken.Store(false)
+	wantValue(t, c, "app.rows", 9)
+}
+
+func TestTotalFailureServesNothingStale(t *testing.T) {
+	t.Parallel()
+	g := new(script).set(nil, gauge("x", value(1)))
+	srv, c := serve(t, g)
+	wantValue(t, c, "app.x", 1)
+	g.set(errors.New("all is lost"))
+	if c.FetchError("app.x") == nil {
+		t.Error("the fetch succeeded")
+	}
+	wantLog(t, srv, "all is lost")
+	g.set(nil, gauge("x", value(2)))
+	wantValue(t, c, "app.x", 2)
+}
+
+func TestMalformedFamiliesAreLogged(t *testing.T) {
+	t.Parallel()
+	srv, c := serve(t, new(script).set(nil,
+		nil, gauge("none"), family("future", 99, value(1)), gauge("holes", nil, &dto.Metric{}, value(2, "a", "b")),
+		gauge("twice", value(3)), gauge("twice", value(4)), gauge("same", value(5, "a", "b"), value(6, "a", "b"))))
+	wantNames(t, c, "app.holes", "app.same", "app.twice")
+	wantValues(t, c, "app.holes", values{"a:b": 2})
+	wantValues(t, c, "app.same", values{"a:b": 5})
+	wantValue(t, c, "app.twice", 3)
+	wantLog(t, srv, "unknown type", "no gauge value", "has it twice", "row left out")
+}
