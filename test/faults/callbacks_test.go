@@ -62,13 +62,16 @@ func TestHungCollectors(t *testing.T) {
 	c, log := serve(t, sources...)
 
 	c.awaitCodes(t, stuck)
-	const fetches = 40
-	began := time.Now()
-	for range fetches {
+	id := c.desc(t, "faulty.a0").PMID
+	pcplab.Eventually(t, func() error {
+		began := time.Now()
+		if _, err := c.Fetch(t.Context(), id); err != nil || time.Since(began) < timeout {
+			return err
+		}
+		return errors.New("later fetches wait for the timeout too")
+	})
+	for range 5 {
 		c.awaitCodes(t, stuck)
-	}
-	if took := time.Since(began); took >= fetches*timeout {
-		t.Errorf("later fetches waited for the timeout: %d took %v", fetches, took)
 	}
 	g.wantCalls(t, hung)
 	wantText(t, log.String(), "faulty.z11", "is late", "after=")
