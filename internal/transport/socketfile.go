@@ -8,7 +8,6 @@ import (
 	"os"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -62,17 +61,19 @@ func checkSocketPath(path string) error {
 func removeStale(path string) error {
 	info, err := os.Lstat(path)
 	if err != nil {
-		return nil //nolint:nilerr // nothing is there, or bind will meet the same error
+		return nil // nothing is there, or bind will meet the same error
 	}
 	if info.Mode().Type() != fs.ModeSocket {
 		return fmt.Errorf("%w, and is not a socket", fs.ErrExist)
 	}
-	probe, err := net.DialTimeout("unix", path, time.Second)
+	// A datagram probe is refused differently by a live stream socket, whose
+	// owner never sees it. A real connection would end a waiting C agent.
+	probe, err := net.Dial("unixgram", path)
 	if err == nil {
 		_ = probe.Close()
 	}
 	switch {
-	case err == nil, errors.Is(err, unix.EAGAIN):
+	case err == nil, errors.Is(err, unix.EPROTOTYPE):
 		return fmt.Errorf("%w: another process is listening there", unix.EADDRINUSE)
 	case !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("cannot tell whether the socket there is in use: %w", bareCause(err))

@@ -36,7 +36,9 @@ func TestWhatThePathHolds(t *testing.T) {
 	stale.SetUnlinkOnClose(false)
 	must(t, stale.Close(), os.WriteFile(dir+"/file", []byte("precious"), 0o600),
 		os.Symlink("stale", dir+"/link"), os.Mkdir(dir+"/dir", 0o700))
-	live := listen(t, Options{Kind: Unix, Addr: dir + "/live"})
+	live, err := net.Listen("unix", dir+"/live")
+	must(t, err)
+	defer live.Close()
 
 	for name, want := range map[string]error{"file": fs.ErrExist, "link": fs.ErrExist, "dir": fs.ErrExist, "live": syscall.EADDRINUSE} {
 		path := dir + "/" + name
@@ -46,7 +48,13 @@ func TestWhatThePathHolds(t *testing.T) {
 			t.Errorf("%s: %v; want %v and the file untouched", name, err, want)
 		}
 	}
-	connect(t, live, dir+"/live")
+	dial(t, dir+"/live", "first")
+	peer, err := live.Accept()
+	must(t, err)
+	defer peer.Close()
+	if _, err := peer.Read(make([]byte, 1)); err != nil {
+		t.Errorf("the live socket's owner met another peer first: %v", err)
+	}
 	connect(t, listen(t, Options{Kind: Unix, Addr: dir + "/stale"}), dir+"/stale")
 }
 
