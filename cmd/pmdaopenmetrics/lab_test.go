@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -77,6 +76,16 @@ func await(t *testing.T, pmcd *pcplab.PMCD, args string, want ...string) (out st
 	return out
 }
 
+func awaitUnlisted(t *testing.T, pmcd *pcplab.PMCD, name string) {
+	t.Helper()
+	pcplab.Eventually(t, func() error {
+		if out := await(t, pmcd, "openmetrics", "openmetrics.control"); strings.Contains(out, name) {
+			return fmt.Errorf("%s is still listed:\n%s", name, out)
+		}
+		return nil
+	})
+}
+
 func read(t *testing.T, path ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(path...))
@@ -92,6 +101,7 @@ type exporter struct {
 }
 
 func newExporter(t *testing.T, doc string) *exporter {
+	t.Helper()
 	e := new(exporter)
 	e.doc.Store(doc)
 	e.URL = serve(t, func(w http.ResponseWriter, _ *http.Request) {
@@ -99,13 +109,14 @@ func newExporter(t *testing.T, doc string) *exporter {
 		if doc := e.doc.Load().(string); doc == "down" {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		} else {
-			io.WriteString(w, doc)
+			fmt.Fprint(w, doc)
 		}
 	})
 	return e
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
+	t.Helper()
 	server := httptest.NewServer(handler)
 	t.Cleanup(func() {
 		server.CloseClientConnections()

@@ -27,7 +27,7 @@ broken{ 3
 {"http.server.größe","url.path"="/"} 4
 quote{v="say \"hi\"\n",_x="C:\\"} 5
 quote 6
-sc 7
+quote{v="`+strings.Repeat("too long for a label ", 4000)+`"} 7
 `)
 	tree := newTree(t, files{
 		"my-app.url":    "\ufeff# The app.\r\n\r\n" + app.URL + " \r\n",
@@ -36,7 +36,7 @@ sc 7
 	})
 	pmcd := startGo(t, tree)
 	await(t, pmcd, "-f openmetrics.my_app", "my_app.a\n    value 2", "my_app.a_b_08bd8540\n    value 1",
-		"my_app.http.server.gr__e\n"+`    inst [0 or "0 url.path:/"] value 4`, `[1 or "1"] value 6`, "value 7")
+		"my_app.http.server.gr__e\n"+`    inst [0 or "0 url.path:/"] value 4`, `[1 or "1"] value 6`, `label "] value 7`)
 	await(t, pmcd, "-l openmetrics.my_app.quote", `"v":"say \"hi\"\n"`, `"x_x":"C:\\"`)
 	await(t, pmcd, "-f openmetrics.down.up.01.up", "value 1")
 	await(t, pmcd, "-f openmetrics.control.status openmetrics.control.bad_lines", `"my_app"] value 1`,
@@ -72,7 +72,7 @@ func TestSourcesMetricsAndSeriesComeAndGo(t *testing.T) {
 
 	app.doc.Store("b{x=\"2\"} 4\nc 5\n")
 	await(t, pmcd, "-f openmetrics.app", `"1 x:2"] value 4`, "value 5")
-	await(t, pmcd, "openmetrics.app.a", "Unknown metric name")
+	awaitUnlisted(t, pmcd, "openmetrics.app.a")
 	if out := await(t, pmcd, "-l openmetrics.app.b", "x:2"); strings.Contains(out, "x:1") {
 		t.Errorf("a vanished series is still listed:\n%s", out)
 	}
@@ -83,10 +83,10 @@ func TestSourcesMetricsAndSeriesComeAndGo(t *testing.T) {
 	await(t, pmcd, "-f openmetrics.app.c", again)
 	app.doc.Store("a 6\nb{x=\"1\"} 7\nc 8\n")
 	await(t, pmcd, "-mdf openmetrics.app", "a PMID: 144.1.0", "32-bit unsigned", `"0 x:1"] value 7`)
-	await(t, pmcd, "openmetrics.app.c", "Unknown metric name")
+	awaitUnlisted(t, pmcd, "openmetrics.app.c")
 
 	pcplab.Check(t, os.Remove(filepath.Join(omlab.ConfigDir(tree), "app.url")))
-	await(t, pmcd, "openmetrics.app", "Unknown metric name")
+	awaitUnlisted(t, pmcd, "openmetrics.app")
 }
 
 func TestVanishedSeriesExpire(t *testing.T) {
@@ -108,7 +108,7 @@ func TestVanishedSeriesExpire(t *testing.T) {
 func TestMetricsAreDescribedWhileTheirSourceIsDown(t *testing.T) {
 	t.Parallel()
 	app := newExporter(t, "a_total{x=\"1\"} 1\n")
-	pmcd := startGo(t, newTree(t, files{"app.url": app.URL}))
+	pmcd := startGo(t, newTree(t, files{"app.url": app.URL}), "--max-age", "1h")
 	await(t, pmcd, "-f openmetrics.app", "value 1")
 	app.doc.Store("down")
 	pcplab.Check(t, pmcd.Restart())
@@ -118,12 +118,28 @@ func TestMetricsAreDescribedWhileTheirSourceIsDown(t *testing.T) {
 	await(t, pmcd, "-f openmetrics.app.a_total", "value 2")
 }
 
+func TestVanishedMetricsAreStillDescribed(t *testing.T) {
+	t.Parallel()
+	app := newExporter(t, "a 1\ngone_total{x=\"1\"} 2\n")
+	pmcd := startGo(t, newTree(t, files{"app.url": app.URL}), "--max-age", "0")
+	await(t, pmcd, "-f openmetrics.app", "value 2")
+	app.doc.Store("a 1\n")
+	for restarts := range 3 {
+		if restarts > 0 {
+			pcplab.Check(t, pmcd.Restart())
+		}
+		await(t, pmcd, "-f openmetrics.app.a", "value 1")
+		awaitUnlisted(t, pmcd, "openmetrics.app.gone_total")
+		await(t, pmcd, "-mdf openmetrics.app.gone_total", "PMID: 144.1.1", "Semantics: counter", "No value")
+	}
+}
+
 func TestBadSourcesFailAlone(t *testing.T) {
 	t.Parallel()
 	good := newExporter(t, "a 1\nb 2\n")
 	trickle := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		for r.Context().Err() == nil {
-			io.WriteString(w, "#")
+			fmt.Fprint(w, "#")
 			w.(http.Flusher).Flush()
 			time.Sleep(20 * time.Millisecond)
 		}
@@ -213,7 +229,7 @@ func TestCredentialsStayPrivate(t *testing.T) {
 	t.Parallel()
 	guarded := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password == "SECRET1" && r.FormValue("key") == "SECRET2" && r.Header.Get("X-Key") == "SECRET3" {
-			io.WriteString(w, "a 1\nSECRET3 is welcome\n")
+			fmt.Fprint(w, "a 1\nSECRET3 is welcome\n")
 		}
 	})
 	source := func(url string) string {
@@ -268,7 +284,7 @@ func TestScriptsEndWithTheAgent(t *testing.T) {
 	pcplab.Check(t, err)
 	defer child.Close()
 	pcplab.Check(t, agent.Stop())
-	child.SetReadDeadline(time.Now().Add(pcplab.Patience))
+	pcplab.Check(t, child.SetReadDeadline(time.Now().Add(pcplab.Patience)))
 	if _, err := child.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the child lives on: %v", err)
 	}

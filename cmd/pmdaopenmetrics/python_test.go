@@ -139,7 +139,8 @@ func TestSwitchFromThePythonAgentAndBack(t *testing.T) {
 	third := record(t, python, "back")
 	for line := range strings.Lines(tree.Output(t, "pmlogextract", first, second, third, tree.Path("merged"))) {
 		// The control metrics have help texts of our own.
-		if strings.HasPrefix(line, "pmlogextract") && !(strings.Contains(line, " 144.0") && strings.Contains(line, "text changed")) {
+		aboutControlHelp := strings.Contains(line, " 144.0") && strings.Contains(line, "text changed")
+		if strings.HasPrefix(line, "pmlogextract") && !aboutControlHelp {
 			t.Error(line)
 		}
 	}

@@ -19,6 +19,9 @@ import (
 // timed out. All of pmcd's clients wait with them.
 const patienceAfterTimeout = 250 * time.Millisecond
 
+// maxFailureAge lets a source whose values may be old recover promptly all the same.
+const maxFailureAge = time.Second
+
 // A source decides when to scrape. Scrapes run in the background, one at a
 // time, and requests wait for them as long as is useful.
 type source struct {
@@ -154,11 +157,14 @@ func (s *source) scrape(ctx context.Context, this *attempt, r *reader) {
 		r.close()
 		return
 	}
+	maxAge := time.Duration(r.settings.Limits.MaxAge)
 	if result.err == nil {
 		s.metrics.update(r, &result.Report)
+	} else {
+		maxAge = min(maxAge, maxFailureAge)
 	}
 	s.running, s.err = nil, result.err
-	s.freshUntil = freshUntil(s.began, time.Now(), time.Duration(r.settings.Limits.MaxAge))
+	s.freshUntil = freshUntil(s.began, time.Now(), maxAge)
 	s.record(result)
 }
 

@@ -91,6 +91,9 @@ func (s *Source) parse(data []byte, dir string) error {
 func (s *Source) located() bool { return s.URL != nil || s.File != "" || s.Script != "" }
 
 func (s *Source) parseLine(line, dir string) error {
+	if strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
+		return errors.New("it has a control character")
+	}
 	keyword, value, _ := strings.Cut(line, ":")
 	keyword, value = strings.ToUpper(strings.TrimSpace(keyword)), strings.TrimSpace(value)
 	var err error
@@ -164,9 +167,6 @@ func (s *Source) addHeader(line string) error {
 	name, value = strings.Join(strings.Fields(name), ""), strings.TrimSpace(value)
 	if !colon || !headerName.MatchString(name) {
 		return errors.New("want a name, a colon and a value")
-	}
-	if strings.ContainsFunc(value, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
-		return errors.New("the value has a control character")
 	}
 	s.Header.Set(name, value)
 	return nil

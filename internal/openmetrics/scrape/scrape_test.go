@@ -35,12 +35,14 @@ func web(address string) *config.Source {
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) string {
+	t.Helper()
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return server.URL
 }
 
 func file(t *testing.T, content string) string {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
 	// A process forked while the file is open for writing would make it "busy".
 	syscall.ForkLock.RLock()
@@ -52,13 +54,14 @@ func file(t *testing.T, content string) string {
 func gzipped(s string) string {
 	var b bytes.Buffer
 	w := gzip.NewWriter(&b)
-	io.WriteString(w, s)
+	fmt.Fprint(w, s)
 	w.Close()
 	return b.String()
 }
 
 // outcome returns "STATUS document" or "STATUS error".
 func outcome(t *testing.T, s *Scraper) string {
+	t.Helper()
 	defer s.Close()
 	var doc bytes.Buffer
 	status, err := s.Scrape(t.Context(), &doc)
@@ -76,7 +79,7 @@ func TestOutcomes(t *testing.T) {
 				w.Header().Set(header[0], header[1])
 			}
 			w.WriteHeader(status)
-			io.WriteString(w, body)
+			fmt.Fprint(w, body)
 		}))
 	}
 	script := func(content string) *config.Source { return &config.Source{Script: file(t, content), Limits: roomy} }
@@ -104,7 +107,7 @@ func TestOutcomes(t *testing.T) {
 		script("#!/bin/sh\nprintf 'up 1'"):     "0 up 1",
 		script("#!/bin/sh\necho up 1; exit 3"): "0 exit status 3",
 		script("#!/bin/sh\nyes up 1"):          "0 " + tooLarge,
-		script("echo up 1"):                    "0 it is executable, but its very first characters are not #!",
+		script("echo up 1"):                    "0 it is executable, but #! is not at its very start",
 		script("#!/bin/sh\r\necho up 1\r\n"):   "0 the interpreter on its #! line was not found; does the file have Windows line ends?",
 	} {
 		if got := outcome(t, New(source)); got != want {
@@ -117,7 +120,7 @@ func TestTricklingServerTimesOut(t *testing.T) {
 	t.Parallel()
 	source := web(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		for r.Context().Err() == nil {
-			io.WriteString(w, "#")
+			fmt.Fprint(w, "#")
 			w.(http.Flusher).Flush()
 			time.Sleep(10 * time.Millisecond)
 		}
@@ -146,7 +149,7 @@ func TestHungScriptIsKilledWithItsChildren(t *testing.T) {
 		if err := <-done; err == nil {
 			t.Errorf("%s: the scrape succeeded", ending)
 		}
-		child.SetReadDeadline(time.Now().Add(pcplab.Patience))
+		pcplab.Check(t, child.SetReadDeadline(time.Now().Add(pcplab.Patience)))
 		if _, err := child.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Errorf("%s: the child lives on: %v", ending, err)
 		}

@@ -41,7 +41,7 @@ func explainStart(err error) error {
 	case errors.Is(err, fs.ErrNotExist):
 		return errors.New("the interpreter on its #! line was not found; does the file have Windows line ends?")
 	case errors.Is(err, syscall.ENOEXEC):
-		return errors.New("it is executable, but its very first characters are not #!")
+		return errors.New("it is executable, but #! is not at its very start")
 	}
 	return fmt.Errorf("cannot run it: %w", err)
 }

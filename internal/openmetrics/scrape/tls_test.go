@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -33,9 +34,9 @@ func selfSigned(name string) (cert, key string) {
 func TestTLS(t *testing.T) {
 	t.Parallel()
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, "hello")
+		fmt.Fprint(w, "hello")
 		for _, cert := range r.TLS.PeerCertificates {
-			io.WriteString(w, " "+cert.DNSNames[0])
+			fmt.Fprint(w, " "+cert.DNSNames[0])
 		}
 	}))
 	server.TLS = &tls.Config{ClientAuth: tls.RequestClientCert}
