@@ -99,13 +99,17 @@ func (p *PCP) Shipped(agent, file string) (string, error) {
 
 // Python returns the path of an interpreter that can import PCP's bindings in a [Tree].
 func (p *PCP) Python() (string, error) {
-	const system = "/usr/bin/python3" // the bindings are built for this one, not for whatever is first on PATH
-	cmd := exec.Command(system, "-c", "import pcp.pmda")
+	// The bindings are built for one of these, not for whatever is first on PATH.
+	python := p.prefix + "/usr/bin/python3"
+	if !exists(python) {
+		python = "/usr/bin/python3"
+	}
+	cmd := exec.Command(python, "-c", "import pcp.pmda")
 	cmd.Env = append(p.environ(), "PCP_CONF="+p.prefix+"/etc/pcp.conf")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("PCP's Python bindings %w: %w: %s", ErrMissing, err, out)
 	}
-	return system, nil
+	return python, nil
 }
 
 // Library returns the path of a shared library, such as libpcp_pmda.so.

@@ -1,7 +1,6 @@
 package pcplab
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -64,29 +63,4 @@ func (tr *Tree) InstallStock(name string) (StockAgent, error) {
 	}
 	_, err = tr.Run("newhelp", "-n", root, filepath.Join(a.Dir, "help"))
 	return a, err
-}
-
-// Pmdaroot returns the pmcd.conf line of PCP's root agent, which must come first.
-// It is pointed away from the machine's containers: see [Tree.AddContainer].
-func (tr *Tree) Pmdaroot() (string, error) {
-	program, err := tr.PCP.Shipped("root", "pmdaroot")
-	if err != nil {
-		return "", err
-	}
-	for _, name := range []string{"DOCKER_DIR", "LXC_DIR", "PODMAN_DATADIR", "PODMAN_RUNDIR"} {
-		tr.Setenv("PCP_"+name, tr.Path("engines", name))
-	}
-	return Pipe("root", 1, program), nil
-}
-
-// AddContainer makes the tree's pmdaroot take a process for a running Docker
-// container, by writing the state file that Docker would. It returns the id.
-func (tr *Tree) AddContainer(name string, pid int) (string, error) {
-	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
-	dir := tr.Path("engines/DOCKER_DIR/containers", id)
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	state := fmt.Sprintf(`{"State":{"Running":true,"Paused":false,"Restarting":false,"Pid":%d},"ID":%q,"Name":%q}`, pid, id, "/"+name)
-	return id, os.WriteFile(filepath.Join(dir, "config.v2.json"), []byte(state), 0o644)
 }

@@ -39,6 +39,7 @@ var privatePaths = map[string]string{
 	"PCP_RUN_DIR":              "run",
 	"PCP_LOG_DIR":              "log",
 	"PCP_ARCHIVE_DIR":          "log/pmlogger",
+	"PCP_REMOTE_ARCHIVE_DIR":   "log/pmproxy",
 }
 
 var otherDirs = []string{

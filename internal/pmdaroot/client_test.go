@@ -168,10 +168,7 @@ func TestBadPeersAreNamed(t *testing.T) {
 
 func TestRealPmdaroot(t *testing.T) {
 	tree := pcplab.NewTree(t)
-	line, err := tree.Pmdaroot()
-	pcplab.Check(t, err)
-	id, err := tree.AddContainer("web", os.Getpid())
-	pcplab.Check(t, err)
+	line, id := tree.Pmdaroot(t), tree.AddContainer(t, "web", os.Getpid())
 	pmcd := tree.Start(t, pcplab.Config{Agents: []string{line}, Roots: []string{pcplab.Dynamic("x", 1)}})
 	c := New(tree.Path("var/pmcd/root.socket"))
 	defer c.Close()
@@ -192,12 +189,11 @@ func TestRealPmdaroot(t *testing.T) {
 	for _, name := range []string{"web", id[:12]} {
 		got, err := c.Lookup(t.Context(), name)
 		if errors.Is(err, os.ErrPermission) {
-			continue // entering a namespace, even our own, takes privilege
+			continue // entering a namespace, even our own, takes a capability that root in a container may lack
 		}
 		if err != nil || got.PID != os.Getpid() || got.Hostname != hostname || !strings.Contains(got.Cgroup, id) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
-		t.Log(got)
 	}
 
 	pcplab.Check(t, pmcd.Restart())

@@ -106,10 +106,7 @@ func TestRefusalByClient(t *testing.T) {
 func TestContainerLookupThroughPmdaroot(t *testing.T) {
 	tree := pcplab.NewTree(t)
 	t.Setenv("PCP_CONF", tree.Conf())
-	pmdaroot, err := tree.Pmdaroot()
-	pcplab.Check(t, err)
-	id, err := tree.AddContainer("web", os.Getpid())
-	must(t, err)
+	pmdaroot, id := tree.Pmdaroot(t), tree.AddContainer(t, "web", os.Getpid())
 	l := lab{tree: tree, agent: pmda.Agent{Containers: true}, config: pcplab.Config{Agents: []string{pmdaroot}}}
 	pmcd := l.start(t, registry(t, report("demo.container", func(ctx context.Context, c *pmda.Client) (string, error) {
 		found, err := c.LookupContainer(ctx)
@@ -123,7 +120,7 @@ func TestContainerLookupThroughPmdaroot(t *testing.T) {
 	wantAll(t, attempt(pmcd, "pminfo", "-f", "demo.container"), "Container not found")
 	out := pmcd.Output(t, "pminfo", "--container", "web", "-f", "demo.container")
 	if strings.Contains(out, "unprivileged") {
-		t.Skip("pmdaroot needs privilege to learn a container's host name")
+		t.Skip("pmdaroot needs CAP_SYS_ADMIN to learn a container's host name")
 	}
 	hostname, _ := os.Hostname()
 	wantAll(t, out, fmt.Sprintf("pid=%d host=%s cgroup=", os.Getpid(), hostname), id)
