@@ -1,7 +1,10 @@
 package prombridge_test
 
 import (
+	"context"
 	"errors"
+	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -9,7 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/pmdatest"
+	"github.com/pmdago/pmda/prombridge"
 )
 
 func TestSeriesAndFamiliesComeAndGo(t *testing.T) {
@@ -125,4 +131,51 @@ func TestMalformedFamiliesAreLogged(t *testing.T) {
 	wantValues(t, c, "app.same", values{"a:b": 5})
 	wantValue(t, c, "app.twice", 3)
 	wantLog(t, srv, "unknown type", "no gauge value", "has it twice", "row left out")
+}
+
+// Run with -race: two agents share a source while the program changes its series.
+func TestConcurrentUse(t *testing.T) {
+	t.Parallel()
+	prom := prometheus.NewRegistry()
+	ticks := promauto.With(prom).NewCounter(prometheus.CounterOpts{Name: "ticks_total"})
+	churn := promauto.With(prom).NewHistogramVec(prometheus.HistogramOpts{Name: "churn"}, []string{"n"})
+	source := prombridge.New("app", prom)
+	var clients sync.WaitGroup
+	for range 2 {
+		c := pmdatest.Start(t, agent, func(_ context.Context, reg *pmda.Registry) error { return reg.Register(source) }).Client()
+		clients.Go(func() {
+			for i := range 50 {
+				ticks.Inc()
+				if churn.WithLabelValues(strconv.Itoa(i)).Observe(1); i%3 == 0 {
+					churn.Reset()
+				}
+				if err := c.FetchError("app.ticks_total"); err != nil {
+					t.Error(err)
+				}
+				if err := c.FetchError("app.churn_bucket"); err != nil && !errors.Is(err, pcp.ErrName) {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	clients.Wait()
+}
+
+func TestPanicOrHangFailsOnlyTheBridge(t *testing.T) {
+	t.Parallel()
+	for name, misbehave := range map[string]func(){"panic": func() { panic("oops") }, "hang": func() { <-t.Context().Done() }} {
+		var broken atomic.Bool
+		_, c := serve(t, prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+			if broken.Load() {
+				misbehave()
+			}
+			return []*dto.MetricFamily{gauge("x", value(1))}, nil
+		}), pmda.Func(pmda.Metric{Name: "other.y"}, func() float64 { return 2 }))
+		wantValue(t, c, "app.x", 1)
+		broken.Store(true)
+		if c.FetchError("app.x") == nil {
+			t.Errorf("a value is served after a %s", name)
+		}
+		wantValue(t, c, "other.y", 2)
+	}
 }

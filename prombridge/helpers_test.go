@@ -18,10 +18,12 @@ import (
 	"github.com/pmdago/pmda/prombridge"
 )
 
+var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
+
 func serve(t *testing.T, g prometheus.Gatherer, others ...pmda.Source) (*pmdatest.Server, *pmdatest.Client) {
 	t.Helper()
 	source := prombridge.New("app", g)
-	srv := pmdatest.Start(t, pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}, func(_ context.Context, reg *pmda.Registry) error {
+	srv := pmdatest.Start(t, agent, func(_ context.Context, reg *pmda.Registry) error {
 		return reg.Register(append(others, source)...)
 	})
 	return srv, srv.Client()

@@ -25,7 +25,7 @@ var units = []struct {
 	{"kelvin", "K", pcp.Kelvin},
 	{"volts", "V", pcp.Volts},
 	{"millivolts", "mV", pcp.Millivolts},
-	{"amperes", "A", pcp.Amperes},
+	{"amperes", "A", pcp.Amps},
 	{"milliamperes", "mA", pcp.Milliamps},
 	{"kilowatts", "kW", pcp.Kilowatts},
 	{"watts", "W", pcp.Watts},
