@@ -99,9 +99,14 @@ func (c *Cache) Close() {
 func (c *Cache) Active() []pcp.Instance {
 	d := c.lock()
 	list := make([]pcp.Instance, 0, d.active)
+	altered := d.numbered || len(d.aliases) > 0
 	for i := range d.entries {
 		if e := &d.entries[i]; e.holders > 0 && !e.removed {
-			list = append(list, pcp.Instance{ID: e.id, Name: d.shown(slot(i))})
+			inst := pcp.Instance{ID: e.id, Name: e.name}
+			if altered {
+				inst.Name = d.shown(slot(i))
+			}
+			list = append(list, inst)
 		}
 	}
 	ascending := d.ascending()
