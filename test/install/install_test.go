@@ -107,9 +107,7 @@ func TestArgumentsStayText(t *testing.T) {
 			t.Parallel()
 			tree, c := pcplab.NewTree(t), pcplab.Config{Self: true}
 			if starter == "pmdaroot" {
-				line, err := tree.Pmdaroot()
-				pcplab.Check(t, err)
-				c.Agents = []string{line}
+				c.Agents = []string{tree.Pmdaroot(t)}
 			}
 			s := startSite(t, tree, c)
 			files, args := s.files(), append(slices.Clone(awkwardArgs), strings.Repeat("long", 1000))

@@ -16,7 +16,7 @@ func main() {
 	root := flag.String("root", "acme", "top of the names; more may follow commas")
 	fault := flag.String("fault", "", "under pmcd only: setup, fetch, crash or hang")
 	agent := pmda.Agent{Name: "acme", Domain: 400}
-	flag.BoolVar(&agent.NotReady, "notready", false, "announce readiness")
+	flag.BoolVar(&agent.StartsNotReady, "notready", false, "announce readiness")
 	agent.Main(func(ctx context.Context, reg *pmda.Registry) error {
 		if os.Getenv("UNDER_PMCD") == "" {
 			*fault = "" // pass the trial run
