@@ -40,7 +40,7 @@ func ExampleNew() {
 	meter := metric.NewMeterProvider(metric.WithReader(reader)).Meter("shop")
 	sent, err := meter.Int64Counter("net.sent", api.WithUnit("By"))
 	if err != nil {
-		log.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	sent.Add(context.Background(), 512, api.WithAttributes(attribute.String("peer", "db")))
 
