@@ -237,3 +237,30 @@ func TestFailingCallbacks(t *testing.T) {
 		})
 	}
 }
+
+// pmlogger lists the instances after each fetch that has a new one, and exits
+// if it is refused.
+func TestPMLoggerOutlivesAnUnsteadyCollector(t *testing.T) {
+	t.Parallel()
+	calls := 0
+	tree := pcplab.NewTree(t)
+	a := newAddress(t, tree, pmda.Unix)
+	a.embed(t, tree, newRegistry(t, &pmda.Table[int]{
+		InDom: &pmda.InDom{Name: "faulty.row"},
+		Collect: func(_ context.Context, rows *pmda.Rows[int]) error {
+			if calls++; calls%2 == 0 {
+				panic("out of cheese")
+			}
+			rows.Add(fmt.Sprint("row", calls), calls)
+			return nil
+		},
+		Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "faulty.unsteady"}, func(n int) int { return n })},
+	}))
+	config := a.config()
+	config.Self = true
+	daemon := tree.Start(t, config)
+	tree.Output(t, "pmlogger", "-s", "8", "-l", tree.LogDir()+"/pmlogger.log", tree.Path("archive"),
+		"-c", tree.WriteFile(t, "logger.conf", "log mandatory on 20 msec { faulty.unsteady }\n"))
+	wantText(t, tree.Output(t, "pmdumplog", tree.Path("archive"), "faulty.unsteady"), `"row`)
+	wantDrops(t, daemon, 0)
+}

@@ -168,7 +168,7 @@ func TestUnusableStateDirectory(t *testing.T) {
 			a.dial(t)
 			daemon := tree.Start(t, a.config())
 			for range 5 { // each fetch has a new instance to save
-				number(t, daemon, "faulty.late.pid")
+				number(t, daemon, "faulty.churn")
 			}
 			wantDrops(t, daemon, 0)
 			pcplab.Check(t, agent.Stop())

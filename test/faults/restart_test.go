@@ -214,7 +214,8 @@ func TestHeldSocketBridgesARestart(t *testing.T) {
 	number(t, daemon, "faulty.run")
 	stop()
 
-	tree.Background(t, "pminfo", "faulty")
+	// Not pminfo, which starts with a walk: pmcd 7 keeps an agent that answers one with end of file.
+	tree.Background(t, "pmval", "-s", "1", "faulty.run")
 	awaitText(t, daemon.Log, "Auto-restarting")
 	defer start(2)()
 	if run := number(t, daemon, "faulty.run"); run != 2 {

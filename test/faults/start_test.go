@@ -38,13 +38,13 @@ func TestPMLoggerOutlivesASlowRestart(t *testing.T) {
 	first := number(t, daemon, "faulty.late.pid")
 
 	archive := tree.Path("archive")
-	logger := tree.Background(t, "pmlogger", "-l", tree.Path("log/pmlogger.log"), archive,
+	logger := tree.Background(t, "pmlogger", "-l", tree.LogDir()+"/pmlogger.log", archive,
 		"-c", tree.WriteFile(t, "logger.conf", "log mandatory on 50 msec { faulty.pid faulty.late }\n"))
 	awaitRecords := func(want string, count int) {
 		t.Helper()
 		pcplab.Eventually(t, func() error {
 			if !logger.Running() {
-				t.Fatalf("pmlogger exited: %v", logger.Wait())
+				t.Fatalf("pmlogger exited: %v\n%s", logger.Wait(), agentLog(tree, "pmlogger")())
 			}
 			if out, _ := tree.Run("pmdumplog", archive, "faulty.late.pid"); strings.Count(out, want) < count {
 				return fmt.Errorf("want %d of %q in:\n%.2000s", count, want, out)
@@ -53,7 +53,7 @@ func TestPMLoggerOutlivesASlowRestart(t *testing.T) {
 		})
 	}
 	awaitRecords(fmt.Sprintf(`"steady"] value %d`, first), 1)
-	pcplab.Eventually(t, func() error { return savedSomewhere(tree.StateDir(), "faulty.late.pid") })
+	pcplab.Eventually(t, func() error { return catalogued(tree, "faulty.late.pid") })
 
 	hold := tree.WriteFile(t, "hold", "")
 	pcplab.Check(t, syscall.Kill(first, syscall.SIGKILL))
@@ -64,15 +64,9 @@ func TestPMLoggerOutlivesASlowRestart(t *testing.T) {
 	wantDrops(t, daemon, 1)
 }
 
-func savedSomewhere(dir, text string) error {
-	files, err := os.ReadDir(dir)
-	for _, file := range files {
-		data, _ := os.ReadFile(dir + "/" + file.Name())
-		if !strings.Contains(file.Name(), "tmp") && strings.Contains(string(data), text) {
-			return nil
-		}
-	}
-	return errors.Join(err, fmt.Errorf("%s is not saved in %s", text, dir))
+func catalogued(tree *pcplab.Tree, name string) error {
+	text, err := os.ReadFile(fmt.Sprintf("%s/%d.catalog", tree.StateDir(), domain))
+	return errors.Join(err, lacks(string(text), name))
 }
 
 func TestFailedStart(t *testing.T) {

@@ -38,7 +38,7 @@ func main() {
 		case "panic":
 			panic("the backend is gone")
 		}
-		return reg.Register(lateTable())
+		return reg.Register(lateSources()...)
 	})
 }
 
@@ -64,19 +64,27 @@ func earlySources() []pmda.Source {
 	}
 }
 
-// lateTable has the process id as the value of a new instance on every fetch,
-// beside one that stays.
-func lateTable() pmda.Source {
-	fetches := 0
+// lateSources are found at the end of start-up.
+func lateSources() []pmda.Source {
+	collections := 0
+	return []pmda.Source{
+		pidTable("faulty.late.pid", func() string { return "steady" }),
+		pidTable("faulty.churn", func() string {
+			collections++
+			return fmt.Sprint("item", collections)
+		}),
+	}
+}
+
+// pidTable has the process id as the value of one instance.
+func pidTable(name string, instance func() string) pmda.Source {
 	return &pmda.Table[int]{
-		InDom: &pmda.InDom{Name: "faulty.item"},
+		InDom: &pmda.InDom{Name: name},
 		Collect: func(_ context.Context, rows *pmda.Rows[int]) error {
-			fetches++
-			rows.Add("steady", os.Getpid())
-			rows.Add(fmt.Sprint("item", fetches), 0)
+			rows.Add(instance(), os.Getpid())
 			return nil
 		},
-		Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "faulty.late.pid"}, func(pid int) int { return pid })},
+		Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: name}, func(pid int) int { return pid })},
 	}
 }
 
