@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/pmdago/pmda/internal/daemon"
@@ -76,9 +77,9 @@ type Agent struct {
 	// container it names. See [Client].
 	Credentials, Containers bool
 
-	// NotReady must be set if, and only if, the agent's line in pmcd.conf has
-	// the keyword notready. A slow start does not need it: see [Agent.Main].
-	NotReady bool
+	// StartsNotReady must be set if, and only if, the agent's line in pmcd.conf
+	// has the keyword notready. A slow start does not need it: see [Agent.Main].
+	StartsNotReady bool
 
 	// Logger receives the agent's log. The default is [slog.Default].
 	Logger *slog.Logger
@@ -104,12 +105,29 @@ type Agent struct {
 	// asked while that runs.
 	Wrap func(*Registry) Handler
 
-	// Cleanup, if set, is called by [Agent.Main] just before it exits, after the
-	// set-up function's context has ended. It is given one second, but pmcd
-	// kills the agents that it started about 150 ms after it hangs up.
+	// Cleanup, if set, is called by [Agent.Main] just before it exits, whether or
+	// not the set-up function has run or returned, and after its context has
+	// ended. It is given one second, but pmcd kills the agents that it started
+	// about 150 ms after it hangs up.
 	Cleanup func()
 
-	connected uint32 // set atomically; not an atomic.Bool, so that an Agent may be copied
+	connected bool // guarded by agentMu
+}
+
+// agentMu is not a field, so that an Agent may be copied.
+var agentMu sync.Mutex
+
+func (a *Agent) swapConnected(connected bool) (was bool) {
+	agentMu.Lock()
+	defer agentMu.Unlock()
+	was, a.connected = a.connected, connected
+	return was
+}
+
+func (a *Agent) snapshot() Agent {
+	agentMu.Lock()
+	defer agentMu.Unlock()
+	return *a
 }
 
 const defaultTimeout = 2 * time.Second
@@ -140,7 +158,7 @@ func (a *Agent) settings() (*settings, error) {
 	case a.Timeout < 0:
 		return nil, fmt.Errorf("pmda: agent %s has the negative timeout %v", a.Name, a.Timeout)
 	}
-	s := &settings{Agent: *a, kind: kind, debug: daemon.ParseDebug(a.Debug), conf: a.pcpConf()}
+	s := &settings{Agent: a.snapshot(), kind: kind, debug: daemon.ParseDebug(a.Debug), conf: a.pcpConf()}
 	s.Logger = a.logger()
 	s.Timeout = cmp.Or(a.Timeout, defaultTimeout)
 	s.StateDir = cmp.Or(a.StateDir, filepath.Join(s.conf.Get("PCP_VAR_DIR"), "config", "pmda"))

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/pdu"
 	"github.com/pmdago/pmda/internal/pmdaroot"
 	"github.com/pmdago/pmda/pcp"
@@ -24,10 +25,7 @@ type Client struct {
 	ctx context.Context // carries the client, and ends with it
 	end context.CancelFunc
 
-	// Fetches share a context until one of them has to cancel it. Only the
-	// session touches these.
-	fetchCtx    context.Context
-	cancelFetch context.CancelFunc
+	lease guard.Lease // the contexts of its fetches; only the session touches it
 
 	mu         sync.Mutex
 	attributes map[int32]string
@@ -47,13 +45,6 @@ func newClient(ctx context.Context, number int, root *pmdaroot.Client) *Client {
 func ClientFrom(ctx context.Context) *Client {
 	c, _ := ctx.Value(clientKey{}).(*Client)
 	return c
-}
-
-func (c *Client) fetchContext() context.Context {
-	if c.fetchCtx == nil || c.fetchCtx.Err() != nil {
-		c.fetchCtx, c.cancelFetch = context.WithCancel(c.ctx)
-	}
-	return c.fetchCtx
 }
 
 // ID returns pmcd's number for the client, for logs, or -1 for nil. Numbers are
@@ -82,8 +73,8 @@ func (c *Client) GroupID() (id int, known bool) { return c.numericAttribute(pdu.
 // ProcessID returns the client's process id, if it is known.
 func (c *Client) ProcessID() (id int, known bool) { return c.numericAttribute(pdu.AttrProcessID) }
 
-// User returns the name under which the client authenticated to pmcd, or "".
-func (c *Client) User() string { return c.attribute(pdu.AttrUser) }
+// UserName returns the name under which the client authenticated to pmcd, or "".
+func (c *Client) UserName() string { return c.attribute(pdu.AttrUser) }
 
 // Container returns the name of the container that the client asks about, or "".
 func (c *Client) Container() string { return c.attribute(pdu.AttrContainer) }
@@ -125,6 +116,9 @@ func (c *Client) setAttribute(key int32, value string) {
 }
 
 // A Container is what PCP's root agent, pmdaroot, knows of a container.
+//
+// To enter its namespaces, start a goroutine and lock that to its thread. The
+// goroutine that runs a callback goes on to run others.
 type Container struct {
 	PID      int // of its first process, through which its namespaces can be entered
 	Hostname string

@@ -58,13 +58,14 @@ func (c *TypedColumn[R, T]) When(has func(R) bool) *TypedColumn[R, T] {
 	return c
 }
 
-// OnStore lets clients set the metric, as with pmstore, by calling set with the
-// name of an existing instance ("" in a [Group]) and its new value.
+// OnStore lets clients set the metric, as with pmstore, by calling set with an
+// existing instance, named as it was added, and its new value. In a [Group] the
+// instance has the id [pcp.NoInstance] and no name.
 //
 // Every value of a request is checked before any is set: its type and instance,
 // [Metric.Allow], and [TypedColumn.CheckStore]. If set itself fails, the values
-// before it stay set. An error that wraps no [pcp.Error] is [pcp.ErrBadStore].
-func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance string, value T) error) *TypedColumn[R, T] {
+// before it stay set. An error with no code of its own is [pcp.ErrBadStore].
+func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance pcp.Instance, value T) error) *TypedColumn[R, T] {
 	if c.column.metric.store.apply = nil; set != nil {
 		c.column.metric.store.apply = typedStore(set)
 	}
@@ -73,7 +74,7 @@ func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance strin
 
 // CheckStore has check approve each value before [TypedColumn.OnStore] sees any.
 // An error refuses the whole request.
-func (c *TypedColumn[R, T]) CheckStore(check func(ctx context.Context, instance string, value T) error) *TypedColumn[R, T] {
+func (c *TypedColumn[R, T]) CheckStore(check func(ctx context.Context, instance pcp.Instance, value T) error) *TypedColumn[R, T] {
 	c.column.metric.store.check = typedStore(check)
 	return c
 }
@@ -106,6 +107,7 @@ func snapshotColumns[R any](declared []Column[R]) ([]column[R], []metric, error)
 // A rowWriter appends the wanted columns of each row to their vectors.
 type rowWriter[R any] struct {
 	instances []int32
+	begun     int // rows, including any that a panic cut short
 	room      int // how many rows fit without growing any vector in wide
 	wide      []wideOutput[R]
 	other     []otherOutput[R]
@@ -120,35 +122,37 @@ type wideOutput[R any] struct {
 
 type otherOutput[R any] struct {
 	*column[R]
+	job  *job
 	want *want
 }
 
 func (w *rowWriter[R]) begin(columns []column[R], j *job) {
-	w.instances, w.room = j.instances[:0], 0
+	w.instances, w.begun, w.room = j.instances[:0], 0, 0
 	for i := range j.wants {
 		want := &j.wants[i]
-		switch c := &columns[want.metric.column]; {
+		switch c := &columns[want.column]; {
 		case want.vector.Code < 0:
 		case want.vector.Holds64() && c.when == nil:
 			w.wide = append(w.wide, wideOutput[R]{c.number, want.vector})
 		default:
 			want.instances = want.instances[:0]
-			w.other = append(w.other, otherOutput[R]{c, want})
+			w.other = append(w.other, otherOutput[R]{c, j, want})
 		}
 	}
 }
 
 func (w *rowWriter[R]) write(instance int32, row R) {
-	if len(w.instances) == w.room {
+	if w.begun == w.room {
 		w.grow()
 	}
-	w.instances = append(w.instances, instance)
+	w.begun++
 	for _, out := range w.wide {
 		out.vector.Add64(out.number(row))
 	}
 	for _, out := range w.other {
 		out.write(instance, row)
 	}
+	w.instances = append(w.instances, instance)
 }
 
 func (w *rowWriter[R]) grow() {
@@ -156,7 +160,7 @@ func (w *rowWriter[R]) grow() {
 	for _, out := range w.wide {
 		more = min(more, out.vector.Reserve(pdu.Size64)/pdu.Size64)
 	}
-	w.room = len(w.instances) + more
+	w.room = w.begun + more
 }
 
 func (out otherOutput[R]) write(instance int32, row R) {
@@ -169,12 +173,18 @@ func (out otherOutput[R]) write(instance int32, row R) {
 	if out.number != nil {
 		out.want.vector.AddNumber(out.number(row))
 	} else if err := out.want.vector.AddBytes(out.bytes(row)); err != nil {
-		out.want.fault = fmt.Errorf("instance %d: %w", instance, err)
+		out.job.fail(out.want, fmt.Errorf("instance %d: %w", instance, err))
 	}
 }
 
 // end gives each vector its instances, and lets go of the job's memory.
 func (w *rowWriter[R]) end(j *job) {
+	if w.begun != len(w.instances) {
+		// Even if Collect has recovered, the columns no longer line up.
+		for i := range j.wants {
+			j.fail(&j.wants[i], errors.New("a column panicked"))
+		}
+	}
 	j.instances = w.instances
 	shared := w.instances[:len(w.instances):len(w.instances)]
 	for _, out := range w.wide {

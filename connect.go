@@ -32,12 +32,12 @@ type Conn struct {
 // Connect fails while an earlier call is waiting or its Conn is open. Most
 // programs want [Agent.Main] or [Agent.ListenAndServe], which outlive pmcd.
 func (a *Agent) Connect(ctx context.Context) (*Conn, error) {
-	if !atomic.CompareAndSwapUint32(&a.connected, 0, 1) {
+	if a.swapConnected(true) {
 		return nil, fmt.Errorf("pmda: connect on %v %s: Connect was called already", a.IO, a.Addr)
 	}
 	conn, err := a.connect(ctx)
 	if err != nil {
-		atomic.StoreUint32(&a.connected, 0)
+		a.swapConnected(false)
 	}
 	return conn, err
 }
@@ -77,7 +77,7 @@ func (c *Conn) Close() error {
 	if c.closed.Swap(true) {
 		return nil
 	}
-	defer atomic.StoreUint32(&c.agent.connected, 0)
+	defer c.agent.swapConnected(false)
 	c.end.close()
 	return c.channel.Close()
 }

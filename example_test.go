@@ -193,7 +193,7 @@ func (c *clock) Desc(_ context.Context, id pcp.PMID) (pcp.Desc, error) {
 	if id != c.id {
 		return pcp.Desc{}, pcp.ErrPMID
 	}
-	return pcp.Desc{PMID: id, Type: pcp.TypeInt64, InDom: pcp.NullInDom, Sem: pcp.Instant, Units: pcp.Seconds}, nil
+	return pcp.Desc{Type: pcp.TypeInt64, Units: pcp.Seconds}, nil
 }
 
 func (c *clock) Fetch(_ context.Context, f *pmda.Fetch) error {

@@ -131,3 +131,50 @@ func TestOneSourceNeverOverlaps(t *testing.T) {
 	must(t, errors.Join(<-done, <-done, <-done))
 	r.expect("301", "t.calls")
 }
+
+func TestContextHasADeadlineAndEndsWithTheFetch(t *testing.T) {
+	t.Parallel()
+	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) {
+		ended := make(chan struct{})
+		r := serve(t, handler(registry(t, group("t.minutes", func(ctx context.Context) (int, error) {
+			context.AfterFunc(ctx, func() { ended <- struct{}{} })
+			deadline, _ := ctx.Deadline()
+			return int(time.Until(deadline).Round(time.Minute).Minutes()), ctx.Err()
+		}))), timeout(4*time.Minute))
+		for range 2 {
+			r.expect("4", "t.minutes")
+			<-ended
+		}
+	})
+}
+
+func TestRegisteringAgainDoesNotFreeAStuckSource(t *testing.T) {
+	t.Parallel()
+	release := make(chan int)
+	var calls atomic.Int32
+	stuck := funcOf("t.x", func() int { calls.Add(1); return <-release })
+	reg := registry(t, stuck)
+	r := serve(t, reg, timeout(time.Second))
+	for range 3 {
+		r.expect("PM_ERR_AGAIN", "t.x")
+		reg.Unregister(stuck)
+		must(t, reg.Register(stuck))
+	}
+	equal(t, calls.Load(), 1)
+	close(release)
+	r.await("0", "t.x")
+}
+
+func TestCollectThatRecoversAColumnsPanic(t *testing.T) {
+	rows := numbers(nil)
+	rows.Columns = append(rows.Columns, pmda.Col(pmda.Metric{Name: "t.ratio"}, func(n int) int { return 1 / n }))
+	rows.Collect = func(_ context.Context, rows *pmda.Rows[int]) error {
+		defer func() { _ = recover() }()
+		rows.Add("one", 1)
+		rows.Add("zero", 0)
+		return nil
+	}
+	r := serve(t, registry(t, rows))
+	r.expect("PM_ERR_GENERIC | PM_ERR_GENERIC", "t.wide", "t.ratio")
+	r.expect("0=-1 1=0", "t.narrow")
+}

@@ -13,13 +13,19 @@ import (
 // A Fetch is a request for values, which a [Handler] fills in. It and its
 // [Values] are valid only during that call, and are not safe for concurrent use.
 type Fetch struct {
-	request pdu.Fetch
-	profile *profile
-	values  []Values         // one for each distinct PMID
-	index   map[pcp.PMID]int // into values
-	plan    *plan            // a Registry's working memory
-	result  pdu.Result
-	gather  pdu.Gather
+	request  pdu.Fetch
+	profile  *profile
+	values   []Values         // one for each distinct PMID
+	index    map[pcp.PMID]int // into values
+	repeated bool             // the metrics are those of the last request
+
+	// A Registry's working memory.
+	plan      *plan
+	aside     *plan // for sources that run while trees are refreshed
+	asideLate chan bool
+
+	result pdu.Result
+	gather pdu.Gather
 }
 
 // All yields each metric asked for, once, with the place for its values. A
@@ -43,10 +49,11 @@ func (f *Fetch) Wants(inDom pcp.InDomID, instance int32) bool {
 
 // Values collects the values of one metric in a [Fetch].
 type Values struct {
-	id     pcp.PMID
-	vector *pdu.Vector
-	own    []int32 // memory for the vector's instances, where no table supplies them
-	fault  error   // to be logged
+	id      pcp.PMID
+	vector  *pdu.Vector
+	own     []int32 // memory for the vector's instances, where no table supplies them
+	fault   error   // to be logged
+	receipt func()  // if set, called when the values go into a reply
 }
 
 // Add appends the value of one instance, which is [pcp.NoInstance] for a metric
@@ -69,8 +76,8 @@ func (v *Values) Add(instance int32, value pcp.Value) {
 	v.own = vec.Instances
 }
 
-// Fail gives the metric an error in place of any values, earlier or later. A nil
-// error does nothing.
+// Fail gives the metric an error in place of any values, earlier or later. Clients
+// see it as they would a callback's, but it is not logged. Nil does nothing.
 func (v *Values) Fail(err error) {
 	if err != nil {
 		v.vector.Code = codeFor(err)
@@ -79,7 +86,10 @@ func (v *Values) Fail(err error) {
 
 // Clear discards the metric's values or error, so that a Handler can replace
 // what the Registry that it wraps has put there.
-func (v *Values) Clear() { v.vector.Reset(v.id, pcp.TypeUnsupported) }
+func (v *Values) Clear() {
+	v.vector.Empty()
+	v.fault, v.receipt = nil, nil
+}
 
 // reset readies f for the request p, keeping the memory of the last one.
 func (f *Fetch) reset(p pdu.PDU, profile *profile) error {
@@ -90,11 +100,10 @@ func (f *Fetch) reset(p pdu.PDU, profile *profile) error {
 		return fmt.Errorf("a fetch of %d metrics, outside 1 to %d: %w", n, maxFetchIDs, pcp.ErrTooBig)
 	}
 	f.profile = profile
-	if !f.repeatsLastRequest() {
+	if f.repeated = f.repeatsLastRequest(); !f.repeated {
 		f.indexRequest()
 	}
 	for i := range f.values {
-		f.values[i].fault = nil
 		f.values[i].Clear()
 	}
 	return nil
@@ -128,6 +137,7 @@ func (f *Fetch) indexRequest() {
 		if v.id = id; v.vector == nil {
 			v.vector = new(pdu.Vector)
 		}
+		v.vector.PMID = id
 	}
 }
 
@@ -151,15 +161,20 @@ func (f *Fetch) encode(changes int64, log *ratelog.Log) (parts [][]byte, size in
 		if len(f.values) != len(f.request.PMIDs) {
 			i = f.index[id]
 		}
-		vector, fault := f.values[i].vector, f.values[i].fault
-		if vector.Size() > room {
+		v := &f.values[i]
+		vector, fault, size := v.vector, v.fault, v.vector.Size()
+		if size > room {
 			fault = fmt.Errorf("the reply would pass %d bytes: %w", pdu.MaxResult, pcp.ErrTooBig)
 			vector = &pdu.Vector{PMID: id, Code: pcp.ErrTooBig}
+			size = vector.Size()
 		}
 		if fault != nil {
 			log.Warn("metric failed", slog.String("pmid", id.String()), fault)
 		}
-		room -= vector.Size()
+		if v.receipt != nil && vector.Code == 0 {
+			v.receipt()
+		}
+		room -= size
 		f.result.Vectors = append(f.result.Vectors, vector)
 	}
 	return f.gather.Encode(&f.result)

@@ -22,7 +22,7 @@ func FuzzServe(f *testing.F) {
 	rows.InDom.Serial = pmda.FixedSerial(1)
 	rows.Labels = func(n int) pcp.Labels { return pcp.Labels{pcp.NewLabel("n", n)} }
 	rows.Columns = append(rows.Columns, pmda.Col(pmda.Metric{Name: "t.set", ID: pmda.FixedID(0, 0), Help: "help"}, itself[int]).
-		OnStore(func(context.Context, string, int) error { return nil }))
+		OnStore(func(context.Context, pcp.Instance, int) error { return nil }))
 	r := serve(f, registry(f, rows, counting("t.tree", never), &pmda.Queue[int]{
 		Metric: pmda.Metric{Name: "t.events", ID: pmda.FixedID(0, 1)},
 		Filter: func(context.Context, string) (func(int) bool, error) { return nil, nil },

@@ -25,7 +25,8 @@ import (
 //
 // Ids include the agent's domain, as [Agent.Domain] holds it after flags.
 type Handler interface {
-	// Desc describes a metric, or returns [pcp.ErrPMID].
+	// Desc describes a metric, or returns [pcp.ErrPMID]. The PMID is filled in
+	// for it; a zero InDom means [pcp.NullInDom], and a zero Sem [pcp.Instant].
 	Desc(context.Context, pcp.PMID) (pcp.Desc, error)
 
 	// Fetch fills in the values of the metrics asked for. An error fails them all.
@@ -37,6 +38,7 @@ type Handler interface {
 
 	// Instances returns the instances of a domain, or [pcp.ErrInDom]. It may
 	// return more than the query asks for; the rest are left out of the answer.
+	// pmlogger exits on an error for a domain whose values it has fetched.
 	Instances(context.Context, pcp.InstanceQuery) ([]pcp.Instance, error)
 
 	// Help returns the text for a metric or an instance domain, laid out as
@@ -114,7 +116,8 @@ func (b *BaseHandler) LabelsChanged() { b.labelChanges.Add(1) }
 //
 // This is PCP's not-ready protocol, and it has costs that returning ErrAgain
 // from a collector does not: a running pmlogger may exit, and since pmcd stops
-// saying when clients leave, every [Client] ends and returns anonymous.
+// saying when clients leave, every [Client] ends and returns anonymous, having
+// lost its place in any [Queue].
 func (b *BaseHandler) NotReady() (ready func()) { return b.notReady.begin() }
 
 func (b *BaseHandler) base() *BaseHandler { return b }

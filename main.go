@@ -85,7 +85,7 @@ func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) 
 		return err
 	}
 	started, ready := reg.Starting(), func() {}
-	if a.NotReady {
+	if a.StartsNotReady {
 		ready = handler.base().NotReady()
 	}
 	ctx, stop := context.WithCancelCause(ctx)

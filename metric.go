@@ -33,7 +33,8 @@ type Metric struct {
 	Labels pcp.Labels
 
 	// ID pins the metric's PMID. By default it is derived from Name, and so is
-	// the same in every run and release.
+	// the same on every host and in every release, unless it collides with
+	// another's: then it is the next free one, and kept in [Agent.StateDir].
 	ID ID
 
 	// Aliases are further full names for the metric.
@@ -120,10 +121,10 @@ type metric struct {
 // metric is read-only.
 type storer struct{ check, apply storeFunc }
 
-type storeFunc func(ctx context.Context, instance string, value pcp.Value) error
+type storeFunc func(ctx context.Context, instance pcp.Instance, value pcp.Value) error
 
-func typedStore[T pcp.Native](f func(context.Context, string, T) error) storeFunc {
-	return func(ctx context.Context, instance string, value pcp.Value) error {
+func typedStore[T pcp.Native](f func(context.Context, pcp.Instance, T) error) storeFunc {
+	return func(ctx context.Context, instance pcp.Instance, value pcp.Value) error {
 		v, ok := pcp.As[T](value)
 		if !ok {
 			return pcp.ErrBadStore

@@ -30,7 +30,7 @@ func mayPause(t pdu.Type) bool {
 
 // begin starts a session in the state that pmcd.conf gives it.
 func (s *session) begin() error {
-	if s.NotReady && s.channel.Kind() == transport.Pipe {
+	if s.StartsNotReady && s.channel.Kind() == transport.Pipe {
 		s.startPause(s.base.notReady.now.Load())
 	}
 	return nil

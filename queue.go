@@ -43,6 +43,7 @@ type Queue[E any] struct {
 
 	prepare sync.Once
 	columns []column[E]
+	readers PerClient[queueReader[E]]
 
 	mu     sync.Mutex
 	events []*queued[E] // oldest first

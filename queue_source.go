@@ -12,9 +12,8 @@ import (
 // queueSource serves a Queue. Its first metric holds the events, and the rest
 // are their parameters.
 type queueSource[E any] struct {
-	queue   *Queue[E]
-	params  []*metric
-	readers PerClient[queueReader[E]]
+	queue  *Queue[E]
+	params []*metric
 }
 
 type queueReader[E any] struct {
@@ -47,14 +46,14 @@ func (q *Queue[E]) declare() (*source, error) {
 	return src, nil
 }
 
-func (s *queueSource[E]) checkFilter(ctx context.Context, _, spec string) error {
+func (s *queueSource[E]) checkFilter(ctx context.Context, _ pcp.Instance, spec string) error {
 	_, err := s.queue.Filter(ctx, spec)
 	return err
 }
 
 // setFilter also starts the client's reading, if this is its first request.
-func (s *queueSource[E]) setFilter(ctx context.Context, _, spec string) error {
-	reader := s.readers.Get(ctx)
+func (s *queueSource[E]) setFilter(ctx context.Context, _ pcp.Instance, spec string) error {
+	reader := s.queue.readers.Get(ctx)
 	if s.queue.Filter != nil {
 		passes, err := s.queue.Filter(ctx, spec)
 		if err != nil {
@@ -70,13 +69,13 @@ func (s *queueSource[E]) setFilter(ctx context.Context, _, spec string) error {
 }
 
 func (s *queueSource[E]) collect(ctx context.Context, j *job) error {
-	i := slices.IndexFunc(j.wants, func(w want) bool { return w.metric.column == 0 && w.vector.Code == 0 })
+	i := slices.IndexFunc(j.wants, func(w want) bool { return w.column == 0 && w.vector.Code == 0 })
 	if i < 0 {
 		return nil
 	}
-	want, reader := &j.wants[i], s.readers.Get(ctx)
+	want, reader := &j.wants[i], s.queue.readers.Get(ctx)
 	if !reader.started {
-		if err := s.setFilter(ctx, "", ""); err != nil {
+		if err := s.setFilter(ctx, pcp.Instance{}, ""); err != nil {
 			return err
 		}
 	}
@@ -86,10 +85,11 @@ func (s *queueSource[E]) collect(ctx context.Context, j *job) error {
 	if s.queue.HighRes {
 		value = pcp.HighResEventsValue
 	}
-	want.fault, want.vector.Instances = want.vector.AddValue(value(records...)), singleInstance
-	// If this call turns out late, the client has not seen the events.
+	j.fail(want, want.vector.AddValue(value(records...)))
+	want.vector.Instances = singleInstance
+	// Until the events are in a reply, the client has not seen them.
 	next := reader.next + missed + uint64(len(events))
-	j.delivered = func() { reader.next = next }
+	want.receipt, j.eventful = func() { reader.next = next }, true
 	return nil
 }
 

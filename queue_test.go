@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -79,4 +80,25 @@ func TestQueueFilter(t *testing.T) {
 	if len(events) != 2 || events[0].Params[0].Value.String() != "an error" || events[1].Missed != 1 {
 		t.Errorf("got %v", events)
 	}
+}
+
+func TestEventsWaitUntilAReplyHoldsThem(t *testing.T) {
+	queue := &pmda.Queue[int]{Metric: pmda.Metric{Name: "t.events"}}
+	reg := registry(t, queue)
+	var discard atomic.Bool
+	r := serve(t, meddler{reg, func(v *pmda.Values) {
+		if discard.Load() {
+			v.Fail(pcp.ErrValue)
+		}
+	}})
+	r.events("t.events")
+	queue.Add(time.Now(), 1)
+	discard.Store(true)
+	r.expect("PM_ERR_VALUE", "t.events")
+	discard.Store(false)
+	reg.Unregister(queue)
+	must(t, reg.Register(queue))
+	equal(t, len(r.events("t.events")), 1)
+	equal(t, len(r.events("t.events")), 0)
+	equal(t, queue.Stats(), pmda.QueueStats{Added: 1, AddedBytes: 24, HeldBytes: 24, Clients: 1})
 }

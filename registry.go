@@ -3,10 +3,12 @@ package pmda
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"sync"
 
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -14,7 +16,8 @@ import (
 // A Registry is the [Handler] that serves registered sources.
 //
 // The zero Registry is ready to use and must not be copied afterwards. Its
-// methods may be called at any time from any goroutine, a callback's included.
+// methods may be called at any time from any goroutine, and all but those that
+// implement Handler from callbacks too.
 // It belongs to the first agent that serves it, whose domain it keeps.
 type Registry struct {
 	BaseHandler
@@ -28,11 +31,14 @@ type Registry struct {
 	inDoms        map[string]*inDom
 	bySerial      map[int]*inDom
 	trees         map[string]*tree
+	treesAdded    uint64
 	agentLabels   pcp.Labels
 	clusterLabels map[int]pcp.Labels
-	registered    uint64 // metrics so far
-	fetches       uint64
-	*binding      // nil until an agent serves the registry
+	registered    uint64                  // metrics so far
+	version       uint64                  // counts changes to the sources
+	plans         uint64                  // so far
+	stillRunning  map[Source]*guard.Guard // of sources that were unregistered during a call
+	*binding                              // nil until an agent serves the registry
 }
 
 // An inDom is an InDom as the registry holds it.
@@ -44,9 +50,8 @@ type inDom struct {
 	cache    *instcache.Cache // nil until the registry is attached
 }
 
-// Register adds sources, all or none, and tells running clients. It takes a
-// snapshot of each, so later changes to their fields have no effect. An error
-// names the metric at fault.
+// Register adds sources, all or none, and tells running clients. An error names the
+// metric at fault. Leave a source's fields alone once it is registered.
 func (r *Registry) Register(sources ...Source) error {
 	declared := make([]*source, len(sources))
 	for i, s := range sources {
@@ -60,6 +65,7 @@ func (r *Registry) Register(sources ...Source) error {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.version++
 	if err := r.addAll(sources, declared); err != nil {
 		for i, s := range sources {
 			r.remove(declared[i])
@@ -70,12 +76,19 @@ func (r *Registry) Register(sources ...Source) error {
 		return fmt.Errorf("pmda: %w", err)
 	}
 	r.NamesChanged()
+	if slices.ContainsFunc(declared, (*source).hasLabels) {
+		r.LabelsChanged()
+	}
 	return nil
 }
 
 // Unregister removes sources and tells running clients. It ignores those that
 // are not registered, and does not wait for callbacks that are running. A name
 // that is registered again gets its old ids back.
+//
+// A running pmlogger that logs a removed metric exits the next time that pmcd
+// restarts an agent. Metrics that come and go belong below a [Tree], which
+// prevents that.
 func (r *Registry) Unregister(sources ...Source) {
 	for _, s := range sources {
 		if src := r.take(s); src != nil && src.tree != nil && src.tree.close != nil {
@@ -92,10 +105,16 @@ func (r *Registry) take(s Source) *source {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	src := r.sources[s]
-	if src != nil {
-		r.remove(src)
-		delete(r.sources, s)
-		r.NamesChanged()
+	if src == nil {
+		return nil
+	}
+	r.remove(src)
+	delete(r.sources, s)
+	r.version++
+	r.NamesChanged()
+	maps.DeleteFunc(r.stillRunning, func(_ Source, g *guard.Guard) bool { return !g.Busy() })
+	if src.guard.Busy() {
+		r.stillRunning[s] = src.guard
 	}
 	return src
 }
@@ -111,8 +130,12 @@ func (r *Registry) addAll(sources []Source, declared []*source) error {
 	if r.sources == nil {
 		r.sources, r.byID, r.trees = map[Source]*source{}, map[pcp.PMID]*metric{}, map[string]*tree{}
 		r.inDoms, r.bySerial = map[string]*inDom{}, map[int]*inDom{}
+		r.stillRunning = map[Source]*guard.Guard{}
 	}
 	for i, src := range declared {
+		if g := r.stillRunning[sources[i]]; g != nil {
+			src.guard = g
+		}
 		if err := r.add(src); err != nil {
 			return err
 		}
@@ -130,6 +153,7 @@ func (r *Registry) addAll(sources []Source, declared []*source) error {
 // add claims the names and pinned ids of src. After an error, remove undoes it.
 func (r *Registry) add(src *source) error {
 	if src.tree != nil {
+		src.tree.guard = src.guard
 		return r.addTree(src.tree)
 	}
 	for _, m := range src.metrics {

@@ -2,144 +2,103 @@ package pmda
 
 import (
 	"context"
-	"log/slog"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )
-
-// A plan is the work for one fetch: a job for each source that it touches. Its
-// memory serves the next fetch too, unless a late collector still has a hold on it.
-type plan struct {
-	jobs  []job
-	batch guard.Batch
-	log   *ratelog.Log
-}
-
-// A job is one source's part of a fetch. The collector writes only to the job
-// and its vectors, which is what makes it safe to leave behind.
-type job struct {
-	source    *source
-	wants     []want
-	selection selection
-	instances []int32 // memory for the list that the vectors share
-	delivered func()  // if set, called when the values have made it into the reply
-}
-
-// A want is one metric of a job.
-type want struct {
-	metric    *metric
-	vector    *pdu.Vector
-	index     int     // in Fetch.values
-	fault     error   // fails this metric alone
-	instances []int32 // memory for a column that skips rows
-}
-
-// Run implements guard.Task.
-func (j *job) Run(ctx context.Context) error {
-	allowed := false
-	for i := range j.wants {
-		if w := &j.wants[i]; w.metric.Allow == nil || w.metric.Allow(ClientFrom(ctx)) {
-			allowed = true
-		} else {
-			w.vector.Code = pcp.ErrPermission
-		}
-	}
-	if !allowed {
-		return nil
-	}
-	return j.source.collector.collect(ctx, j)
-}
 
 // Fetch implements [Handler]. It gives each metric its values or an error, and
 // returns within [Agent.Timeout] whatever the collectors do.
 func (r *Registry) Fetch(ctx context.Context, f *Fetch) error {
-	if r.policy.Load() == nil {
+	policy, began := r.policy.Load(), time.Now()
+	if policy == nil {
 		return errNotServing
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := policy.Context(ctx, began.Add(policy.Timeout))
 	defer cancel()
-	r.planFetch(ctx, f, time.Now()).Run()
-	f.gatherOutcomes()
+	r.prepareFetch(ctx, f, began).Run()
+	r.finishFetch(f)
 	return nil
 }
 
-// planFetch returns the calls that f needs, none of them started.
-func (r *Registry) planFetch(ctx context.Context, f *Fetch, began time.Time) *guard.Batch {
+// prepareFetch returns the calls that f needs, none of them started.
+func (r *Registry) prepareFetch(ctx context.Context, f *Fetch, began time.Time) *guard.Batch {
 	policy, starting, _ := r.enter(ctx)
 	if f.plan == nil {
 		f.plan = new(plan)
 	}
 	p := f.plan
-	p.jobs, p.log = p.jobs[:0], policy.Log
-
 	r.mu.Lock()
-	if len(r.trees) > 0 && !starting {
-		wanted := r.demandFor(f)
-		r.mu.Unlock()
-		r.refresh(ctx, policy, began, wanted)
-		r.mu.Lock()
-	}
-	r.fetches++
-	for i := range f.values {
-		if code := r.planMetric(f, i, starting); code != 0 {
-			f.values[i].vector.Code = code
+	switch {
+	case starting:
+		p.jobs, p.version = p.jobs[:0], 0
+		for i := range f.values {
+			f.values[i].Fail(pcp.ErrAgain)
+		}
+	case len(r.trees) > 0:
+		r.planAroundTrees(ctx, policy, f, began)
+	case !f.repeated || p.version == 0 || p.version != r.version || p.profile != f.profile:
+		if r.plan(p, f, nil) {
+			p.version, p.profile = r.version, f.profile
 		}
 	}
 	r.mu.Unlock()
+	return p.ready(ctx, policy, began)
+}
 
+func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time) *guard.Batch {
 	p.batch.Reset(ctx, policy, guard.Fetch, began, began.Add(policy.Timeout))
 	for i := range p.jobs {
-		p.batch.Add(&p.jobs[i].source.guard, &p.jobs[i])
+		p.batch.Add(p.jobs[i].guard, &p.jobs[i])
 	}
 	return &p.batch
 }
 
-// planMetric adds the i'th metric of f to its source's job, or returns its error.
-func (r *Registry) planMetric(f *Fetch, i int, starting bool) pcp.Error {
-	v := &f.values[i]
-	id := r.localID(v.id)
-	m := r.byID[id]
-	switch {
-	case starting:
-		return pcp.ErrAgain
-	case m == nil && r.awaited[id] != nil:
-		return pcp.ErrAgain
-	case m == nil:
-		if _, lingering := r.describe(v.id); lingering {
-			return 0 // it has no values until it returns
-		}
-		return pcp.ErrPMID
+// finishFetch follows the wait for the batch from prepareFetch.
+func (r *Registry) finishFetch(f *Fetch) (late bool) {
+	log := r.policy.Load().Log
+	if f.aside != nil {
+		late = <-f.asideLate
+		f.aside.settle(f.values, log)
+		f.aside = nil
 	}
-	if t := r.treeAbove(m.Name); t != nil && t.err != nil {
-		return codeFor(t.err)
+	if f.plan.settle(f.values, log); !f.plan.batch.Reusable() {
+		f.plan = nil
 	}
-	src := m.source
-	if src.planned != r.fetches {
-		src.planned, src.job = r.fetches, len(f.plan.jobs)
-		j := extend(&f.plan.jobs)
-		j.source, j.wants, j.delivered = src, j.wants[:0], nil
-		if src.inDom != nil {
-			j.selection = f.profile.selection(pcp.NewInDomID(r.domain, src.inDom.serial))
-		}
-	}
-	v.vector.Reset(v.id, m.typ)
-	w := extend(&f.plan.jobs[src.job].wants)
-	w.metric, w.vector, w.index, w.fault = m, v.vector, i, nil
-	return 0
+	return late
 }
 
-// demandFor returns which trees f needs. An unknown metric could be below any.
-func (r *Registry) demandFor(f *Fetch) demand {
+// planAroundTrees refreshes trees and then plans f, letting go of the lock
+// meanwhile. Metrics that lie in no tree are collected during the refresh, so
+// that a slow one takes none of their time.
+func (r *Registry) planAroundTrees(ctx context.Context, policy *guard.Policy, f *Fetch, began time.Time) {
+	wanted, outside := r.demandFor(f)
+	if len(outside) == 0 || len(outside) == len(f.values) {
+		outside = nil
+	} else {
+		f.aside, f.asideLate = new(plan), make(chan bool, 1)
+		r.plan(f.aside, f, func(i int) bool { return outside[i] })
+		go func(batch *guard.Batch, late chan<- bool) { late <- batch.Run() }(f.aside.ready(ctx, policy, began), f.asideLate)
+	}
+	r.mu.Unlock()
+	r.refresh(ctx, policy, began, wanted)
+	r.mu.Lock()
+	r.plan(f.plan, f, func(i int) bool { return !outside[i] })
+}
+
+// demandFor returns which trees f needs, and which of its metrics need none. An
+// unknown metric could be below any.
+func (r *Registry) demandFor(f *Fetch) (wanted demand, outside map[int]bool) {
 	needed, otherwise := map[string]bool{}, whatever
+	outside = map[int]bool{}
 	for i := range f.values {
 		m, known := r.describe(f.values[i].id)
 		if !known {
 			otherwise = recent
+		} else if r.treeAbove(m.Name) == nil {
+			outside[i] = true
 		}
 		for parent := range ident.Parents(m.Name) {
 			if needed[parent] {
@@ -153,32 +112,56 @@ func (r *Registry) demandFor(f *Fetch) demand {
 			return current
 		}
 		return otherwise
-	}
+	}, outside
 }
 
-// gatherOutcomes settles each metric of f once its plan's batch has been waited for.
-func (f *Fetch) gatherOutcomes() {
-	p := f.plan
-	for i := range p.jobs {
-		j, err := &p.jobs[i], p.batch.Err(i)
-		for k := range j.wants {
-			w := &j.wants[k]
-			v := &f.values[w.index]
-			switch {
-			case p.batch.Running(i):
-				v.vector = &pdu.Vector{PMID: v.id, Code: pcp.ErrAgain} // the collector keeps the old one
-			case err != nil:
-				v.Fail(err)
-			case w.fault != nil:
-				v.Fail(w.fault)
-				p.log.Warn("metric failed", slog.String("metric", w.metric.Name), w.fault)
+// plan fills p with jobs for the metrics of f that include picks, or for all if
+// it is nil. It fails those that have no job, and reports whether there were none.
+func (r *Registry) plan(p *plan, f *Fetch, include func(int) bool) (complete bool) {
+	p.jobs, p.version, complete = p.jobs[:0], 0, true
+	r.plans++
+	for i := range f.values {
+		if include != nil && !include(i) {
+			continue
+		}
+		v := &f.values[i]
+		m, code := r.fetchable(v.id)
+		if m == nil {
+			v.vector.Code, complete = code, false
+			continue
+		}
+		src := m.source
+		if src.planned != r.plans {
+			src.planned, src.job = r.plans, len(p.jobs)
+			j := extend(&p.jobs)
+			j.collector, j.guard, j.wants, j.restricted = src.collector, src.guard, j.wants[:0], false
+			if src.inDom != nil {
+				j.selection = f.profile.selection(pcp.NewInDomID(r.domain, src.inDom.serial))
 			}
 		}
-		if err == nil && j.delivered != nil {
-			j.delivered()
+		j := &p.jobs[src.job]
+		j.restricted = j.restricted || m.Allow != nil
+		v.vector.Reset(v.id, m.typ)
+		w := extend(&j.wants)
+		w.metric, w.column, w.vector, w.index = m, m.column, v.vector, i
+	}
+	return complete
+}
+
+// fetchable returns the metric with an id, or else the code that stands for its values.
+func (r *Registry) fetchable(id pcp.PMID) (*metric, pcp.Error) {
+	local := r.localID(id)
+	if m := r.byID[local]; m != nil {
+		if t := r.treeAbove(m.Name); t != nil && t.err != nil {
+			return nil, codeFor(t.err)
 		}
+		return m, 0
 	}
-	if !p.batch.Reusable() {
-		f.plan = nil
+	if r.awaited[local] != nil {
+		return nil, pcp.ErrAgain
 	}
+	if _, lingering := r.describe(id); lingering {
+		return nil, 0 // it has no values until it returns
+	}
+	return nil, pcp.ErrPMID
 }

@@ -44,12 +44,12 @@ func (r *Registry) visit(ctx context.Context, s survey, purpose guard.Purpose, f
 	policy := r.policy.Load()
 	r.refresh(ctx, policy, s.began, demandAround(s.tables[0].metrics[0].Name, recent))
 
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := policy.Context(ctx, s.began.Add(policy.Timeout))
 	defer cancel()
 	var batch guard.Batch
 	batch.Reset(ctx, policy, purpose, s.began, s.began.Add(policy.Timeout))
 	for i, table := range s.tables {
-		batch.Add(&table.guard, guard.Func(func(ctx context.Context) error { return f(ctx, i) }))
+		batch.Add(table.guard, guard.Func(func(ctx context.Context) error { return f(ctx, i) }))
 	}
 	batch.Run()
 	for i := range s.tables {
@@ -63,23 +63,26 @@ func (r *Registry) visit(ctx context.Context, s survey, purpose guard.Purpose, f
 	return nil, err
 }
 
-func (r *Registry) relist(ctx context.Context, s survey) error {
-	_, err := r.visit(ctx, s, guard.Instances, func(ctx context.Context, i int) error { return s.tables[i].rows.list(ctx) })
+func (r *Registry) relist(ctx context.Context, s survey, asFetched bool) error {
+	_, err := r.visit(ctx, s, guard.Instances, func(ctx context.Context, i int) error { return s.tables[i].rows.list(ctx, asFetched) })
 	return err
 }
 
 // Instances implements [Handler]. To list a domain it calls the Collect function
-// of each of its tables; a lookup does so only if the instance is not known.
+// of each of its tables, and uses the last rows of any that fail. A lookup does
+// so only if the instance is not known.
 func (r *Registry) Instances(ctx context.Context, q pcp.InstanceQuery) ([]pcp.Instance, error) {
 	s, err := r.survey(ctx, q.InDom)
 	if err != nil {
 		return nil, err
 	}
 	if q.All() {
-		if err := r.relist(ctx, s); err != nil {
-			return nil, err
+		// pmlogger exits if it cannot list the instances whose values it has fetched.
+		err := r.relist(ctx, s, true)
+		if instances := s.cache.Active(); err == nil || len(instances) > 0 {
+			return instances, nil
 		}
-		return s.cache.Active(), nil
+		return nil, err
 	}
 	entry, err := r.lookUp(ctx, s, q)
 	if err != nil {
@@ -105,7 +108,7 @@ func (r *Registry) lookUp(ctx context.Context, s survey, q pcp.InstanceQuery) (i
 	if entry, ok := find(); ok {
 		return entry, nil
 	}
-	if err := r.relist(ctx, s); err != nil {
+	if err := r.relist(ctx, s, false); err != nil {
 		return instcache.Entry{}, err
 	}
 	if entry, ok := find(); ok {

@@ -177,6 +177,7 @@ func (r *Registry) Starting() (done func()) {
 		if r.binding != nil {
 			r.retireAwaited()
 			r.NamesChanged()
+			r.LabelsChanged()
 		}
 	}
 }

@@ -13,7 +13,7 @@ import (
 // An assignment is one value of a store request, with its metric found.
 type assignment struct {
 	metric   *metric
-	instance string
+	instance pcp.Instance
 	value    pcp.Value
 }
 
@@ -39,7 +39,7 @@ func (r *Registry) Store(ctx context.Context, samples []pcp.Sample) error {
 			if time.Now().After(deadline) {
 				return guard.ErrLate
 			}
-			err := policy.Do(ctx, &a.metric.source.guard, guard.Store, deadline, func(ctx context.Context) error {
+			err := policy.Do(ctx, a.metric.source.guard, guard.Store, deadline, func(ctx context.Context) error {
 				return a.refusal(step(a, ctx))
 			})
 			if err != nil {
@@ -58,7 +58,7 @@ func (r *Registry) resolve(ctx context.Context, began time.Time, sample pcp.Samp
 	}
 	r.mu.Unlock()
 
-	a := assignment{metric: m, value: sample.Value}
+	a := assignment{metric: m, instance: pcp.Instance{ID: sample.Instance}, value: sample.Value}
 	switch {
 	case m == nil:
 		return a, pcp.ErrPMID
@@ -71,14 +71,14 @@ func (r *Registry) resolve(ctx context.Context, began time.Time, sample pcp.Samp
 	}
 	entry, _ := s.cache.ByID(sample.Instance)
 	if !entry.Active {
-		if err := r.relist(ctx, s); err != nil {
+		if err := r.relist(ctx, s, false); err != nil {
 			return a, err
 		}
 		if entry, _ = s.cache.ByID(sample.Instance); !entry.Active {
 			return a, pcp.ErrInstance
 		}
 	}
-	a.instance = entry.Name
+	a.instance.Name = entry.Name
 	return a, nil
 }
 

@@ -215,6 +215,7 @@ func TestStartingServesTheLastCatalogue(t *testing.T) {
 	r.expect("PM_ERR_AGAIN", "t.late")
 	done()
 	r.await("0=a", "t.late")
+	equal(t, r.Changes(), pdu.NamesChanged|pdu.LabelsChanged)
 	equal(t, r.desc("t.late"), before)
 	_, err = r.Lookup(ctx, "t.dropped")
 	isError(t, err, pcp.ErrName)

@@ -35,11 +35,11 @@ func (s *Scalar[T]) CheckStore(check func(ctx context.Context, value T) error) *
 	return s
 }
 
-func withoutInstance[T any](f func(context.Context, T) error) func(context.Context, string, T) error {
+func withoutInstance[T any](f func(context.Context, T) error) func(context.Context, pcp.Instance, T) error {
 	if f == nil {
 		return nil
 	}
-	return func(ctx context.Context, _ string, value T) error { return f(ctx, value) }
+	return func(ctx context.Context, _ pcp.Instance, value T) error { return f(ctx, value) }
 }
 
 func (s *Scalar[T]) declare() (*source, error) {
@@ -60,10 +60,10 @@ var singleInstance = []int32{pcp.NoInstance}
 
 func (get getter[T]) collect(_ context.Context, j *job) error {
 	want := &j.wants[0]
-	if t := want.metric.typ; t == pcp.TypeString || t == pcp.TypeAggregate {
-		want.fault = want.vector.AddBytes(native.View(get()))
-	} else {
+	if want.vector.HoldsNumbers() {
 		want.vector.AddNumber(native.Bits(get()))
+	} else {
+		j.fail(want, want.vector.AddBytes(native.View(get())))
 	}
 	want.vector.Instances = singleInstance
 	return nil

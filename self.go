@@ -56,7 +56,7 @@ func (r *Registry) collectGuards(_ context.Context, rows *Rows[*guard.Guard]) er
 	r.mu.Lock()
 	guards := make([]*guard.Guard, 0, len(r.sources))
 	for _, src := range r.sources {
-		guards = append(guards, &src.guard)
+		guards = append(guards, src.guard)
 	}
 	r.mu.Unlock()
 	slices.SortFunc(guards, func(a, b *guard.Guard) int { return strings.Compare(a.Name, b.Name) })

@@ -1,6 +1,7 @@
 package pmda
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -18,6 +19,7 @@ func (s *session) answer(ctx context.Context, request pdu.Message) (pdu.Message,
 	switch m := request.(type) {
 	case *pdu.DescRequest:
 		desc, err := ask(ctx, s, guard.Metadata, s.handler.Desc, m.PMID)
+		desc.PMID, desc.InDom, desc.Sem = m.PMID, cmp.Or(desc.InDom, pcp.NullInDom), cmp.Or(desc.Sem, pcp.Instant)
 		return &pdu.Desc{Desc: desc}, err
 	case *pdu.InstanceRequest:
 		return s.instances(ctx, m.Query)

@@ -54,8 +54,9 @@ func (s *session) fetch(client *Client, p pdu.PDU) error {
 
 	// Collectors run right here, because a hand-off to another goroutine would
 	// cost a third of a small fetch. If they are slow, takeOverFetch steps in.
-	began := time.Now()
-	batch := s.registry.planFetch(client.fetchContext(), f, began)
+	began, policy := time.Now(), s.base.policy.Load()
+	ctx := client.lease.Begin(client.ctx, policy, began.Add(policy.Timeout))
+	batch := s.registry.prepareFetch(ctx, f, began)
 	s.watched.fetch, s.watched.client = f, client
 	if s.overlap {
 		return s.takeOverFetch()
@@ -78,10 +79,8 @@ func (s *session) takeOverFetch() error {
 func (s *session) finishFetch() error {
 	f, client := s.watched.fetch, s.watched.client
 	s.watched.fetch, s.watched.client = nil, nil
-	if late := f.plan.batch.Wait(); late {
-		client.cancelFetch()
-	}
-	f.gatherOutcomes()
+	late := f.plan.batch.Wait()
+	client.lease.End(s.registry.finishFetch(f) || late)
 	return s.sendResult(f)
 }
 

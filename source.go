@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/instcache"
@@ -16,11 +17,12 @@ import (
 // registration, and of failure.
 //
 // The callbacks of one source never overlap, but those of different sources
-// may, so guard whatever they share. A callback must not keep its context.
+// may, so guard whatever they share. A callback's context carries the [Client]
+// and a deadline, and must not be used after the callback returns.
 //
 // When a callback fails or panics, only its source's metrics fail. Clients see
-// the [pcp.Error] that the error wraps, [pcp.ErrAgain] for a timeout, and
-// otherwise a general failure; the log has the rest. When one overruns
+// the [pcp.Error] or errno that the error wraps, [pcp.ErrAgain] for a timeout,
+// and otherwise a general failure; the log has the rest. When one overruns
 // [Agent.Timeout], its context is cancelled, and the source's metrics give
 // ErrAgain, without further calls, until it returns.
 type Source interface {
@@ -30,11 +32,11 @@ type Source interface {
 
 // A source is a Source as the registry holds it.
 type source struct {
-	planned uint64 // the last fetch that needed it
-	job     int    // its place in that fetch's plan
+	planned uint64 // the last plan that needed it
+	job     int    // its place there
 
 	collector collector
-	guard     guard.Guard
+	guard     *guard.Guard
 	metrics   []*metric
 
 	// For a table:
@@ -54,7 +56,7 @@ type collector interface {
 type rowSource interface {
 	open(*instcache.Cache, *ratelog.Log)
 	close()
-	list(context.Context) error // brings the cache up to date
+	list(ctx context.Context, asFetched bool) error // brings the cache up to date
 	labels(context.Context) ([]pcp.LabelSet, error)
 }
 
@@ -62,8 +64,7 @@ func newSource(c collector, metrics ...metric) (*source, error) {
 	if len(metrics) == 0 {
 		return nil, errors.New("a source has no columns")
 	}
-	s := &source{collector: c, metrics: make([]*metric, len(metrics))}
-	s.guard.Name = metrics[0].Name
+	s := &source{collector: c, guard: &guard.Guard{Name: metrics[0].Name}, metrics: make([]*metric, len(metrics))}
 	for i := range metrics {
 		m := &metrics[i]
 		m.source, m.column, s.metrics[i] = s, i, m
@@ -77,3 +78,8 @@ func newSource(c collector, metrics ...metric) (*source, error) {
 func (m *metric) blame(err error) error { return fmt.Errorf("metric %q: %w", m.Name, err) }
 
 func (s *source) refuse(reason string) error { return s.metrics[0].blame(errors.New(reason)) }
+
+func (s *source) hasLabels() bool {
+	return s.declared != nil && len(s.declared.Labels) > 0 ||
+		slices.ContainsFunc(s.metrics, func(m *metric) bool { return len(m.Labels) > 0 })
+}

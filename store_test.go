@@ -24,8 +24,8 @@ func TestStoreChecksAllBeforeApplyingAny(t *testing.T) {
 		pmda.Func(pmda.Metric{Name: "t.enabled", Allow: onlyRoot}, enabled.Load).
 			OnStore(func(_ context.Context, v bool) error { enabled.Store(v); return nil }),
 		limits.Table(&pmda.InDom{Name: "d"}, pmda.Col(pmda.Metric{Name: "t.limit"}, (*atomic.Uint64).Load).
-			OnStore(func(_ context.Context, name string, v uint64) error { limits.Get(name).Store(v); return nil }).
-			CheckStore(func(_ context.Context, _ string, v uint64) error {
+			OnStore(func(_ context.Context, i pcp.Instance, v uint64) error { limits.Get(i.Name).Store(v); return nil }).
+			CheckStore(func(_ context.Context, _ pcp.Instance, v uint64) error {
 				if v > 10 {
 					return errors.New("over ten")
 				}

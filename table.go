@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/pmdago/pmda/internal/instcache"
 	"github.com/pmdago/pmda/internal/ratelog"
@@ -17,8 +18,9 @@ type Table[R any] struct {
 	InDom *InDom
 
 	// Collect adds the current rows. It is called once for each fetch of any of
-	// the columns, and when a client lists the instances or their labels. If it
-	// fails, none of its rows are served.
+	// the columns, and when a client lists the instances or their labels, except
+	// for the first listing straight after that client's fetch. If it fails, no
+	// values are served, and the instances stay as they were.
 	Collect func(context.Context, *Rows[R]) error
 
 	// Labels, if set, returns the labels of a row's instance.
@@ -78,7 +80,7 @@ func (r *Rows[R]) AddKeyed(key, name string, row R) {
 }
 
 // Fetching reports whether the rows are for a fetch, rather than for a list of
-// instances or labels. Only then are the columns read.
+// instances or labels, for a collector that counts fetches or resets on them.
 func (r *Rows[R]) Fetching() bool { return r.fetching }
 
 // Wants reports whether the row called name would be read. If not, Collect may
@@ -122,6 +124,9 @@ type table[R any] struct {
 	cursor  atomic.Pointer[instcache.Cursor]
 	log     *ratelog.Log
 	rows    Rows[R]
+
+	fetchedBy *Client // and not listed since
+	fetchedAt time.Time
 }
 
 func (t *Table[R]) declare() (*source, error) {
@@ -158,10 +163,23 @@ func (t *table[R]) collect(ctx context.Context, j *job) error {
 	t.rows.fetching, t.rows.selection = true, j.selection
 	t.rows.writer.begin(t.columns, j)
 	defer t.rows.writer.end(j)
-	return t.run(ctx)
+	err := t.run(ctx)
+	if err == nil {
+		t.fetchedBy, t.fetchedAt = ClientFrom(ctx), time.Now()
+	}
+	return err
 }
 
-func (t *table[R]) list(ctx context.Context) error { return t.run(ctx) }
+// list collects the rows again, unless asFetched is set and the client has just
+// fetched them. Then it is asking for the names that go with its values, and
+// short-lived instances would be missing from a second collection.
+func (t *table[R]) list(ctx context.Context, asFetched bool) error {
+	if asFetched && t.fetchedBy != nil && t.fetchedBy == ClientFrom(ctx) && time.Since(t.fetchedAt) < recent {
+		t.fetchedBy = nil
+		return nil
+	}
+	return t.run(ctx)
+}
 
 func (t *table[R]) labels(ctx context.Context) ([]pcp.LabelSet, error) {
 	var sets []pcp.LabelSet
@@ -183,6 +201,7 @@ func (t *table[R]) labels(ctx context.Context) ([]pcp.LabelSet, error) {
 // run calls Collect for whatever t.rows has been set up to do.
 func (t *table[R]) run(ctx context.Context) error {
 	rows := &t.rows
+	t.fetchedBy = nil
 	defer func() {
 		rows.cursor, rows.fetching, rows.selection, rows.visit, rows.skipped = nil, false, selection{}, nil, nil
 	}()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/pdu"
@@ -184,4 +185,37 @@ func BenchmarkMapUpdate(b *testing.B) {
 			hits.Get("/search").Add(1)
 		}
 	})
+}
+
+// pmlogger lists the instances after a fetch that has new ones, and exits if it cannot.
+func TestListingNamesWhatWasFetched(t *testing.T) {
+	calls := 0
+	r := serve(t, registry(t, table("t.x", func() []string {
+		if calls++; calls == 3 {
+			panic("passing fault")
+		}
+		return []string{fmt.Sprint("call", calls)}
+	})))
+	r.expect("0=call1", "t.x")
+	for _, want := range []string{"[{0 call1}]", "[{1 call2}]", "[{1 call2}]", "[{2 call4}]"} {
+		instances, err := r.Instances(t.Context(), r.desc("t.x").InDom)
+		must(t, err)
+		equal(t, fmt.Sprint(instances), want)
+	}
+}
+
+func TestRepeatedFetchSeesChanges(t *testing.T) {
+	old := constant("t.x", 1)
+	reg := registry(t, old, table("t.rows", fixed("a", "b")))
+	r := serve(t, reg, timeout(4*time.Second))
+	r.expect("1 | 0=a 1=b", "t.x", "t.rows")
+	reg.Unregister(old)
+	must(t, reg.Register(constant("t.x", "new")))
+	r.expect("new | 0=a 1=b", "t.x", "t.rows")
+	r.SetProfile(pmcd.Only(r.desc("t.rows").InDom, 1))
+	r.expect("new | 1=b", "t.x", "t.rows")
+	done := reg.Starting()
+	r.expect("PM_ERR_AGAIN | PM_ERR_AGAIN", "t.x", "t.rows")
+	done()
+	r.expect("new | 1=b", "t.x", "t.rows")
 }

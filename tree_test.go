@@ -108,3 +108,18 @@ func TestMetricsThatLeaveATreeStayDescribed(t *testing.T) {
 	_, err := r.Lookup(t.Context(), "t.a.x")
 	isError(t, err, pcp.ErrName)
 }
+
+func TestTreeHoldsUpNothingElse(t *testing.T) {
+	// The slow tree ends only after the others' work has been done.
+	others := make(chan bool, 2)
+	r := serve(t, registry(t,
+		&pmda.Tree{Prefix: "t.slow", Refresh: func(context.Context, *pmda.Registry) error { <-others; <-others; return nil }},
+		constant("t.slow.x", 1),
+		&pmda.Tree{Prefix: "t.outer", Refresh: func(context.Context, *pmda.Registry) error { return nil }},
+		&pmda.Tree{Prefix: "t.outer.inner", Refresh: func(context.Context, *pmda.Registry) error { others <- true; return nil }},
+		constant("t.outer.inner.x", 2),
+		funcOf("t.plain", func() int { others <- true; return 3 })), timeout(10*time.Second))
+	for range 2 {
+		r.expect("1 | 2 | 3", "t.slow.x", "t.outer.inner.x", "t.plain")
+	}
+}

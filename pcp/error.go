@@ -33,14 +33,10 @@ const (
 	ErrProfile        Error = errBase - 20   // PM_ERR_PROFILE: instances must be named explicitly
 	ErrIPC            Error = errBase - 21   // PM_ERR_IPC: protocol violation
 	ErrEOF            Error = errBase - 23   // PM_ERR_EOF: the peer closed the channel
-	ErrMode           Error = errBase - 26   // PM_ERR_MODE: bad mode
-	ErrNoContext      Error = errBase - 31   // PM_ERR_NOCONTEXT: bad context handle
-	ErrNoProfile      Error = errBase - 36   // PM_ERR_NOPROFILE: fetch before any profile
 	ErrNoAgent        Error = errBase - 41   // PM_ERR_NOAGENT: no live agent has that domain
 	ErrPermission     Error = errBase - 42   // PM_ERR_PERMISSION: not allowed
 	ErrConnLimit      Error = errBase - 43   // PM_ERR_CONNLIMIT: too many connections from this host
 	ErrAgain          Error = errBase - 44   // PM_ERR_AGAIN: unavailable now, try again
-	ErrIsConnected    Error = errBase - 45   // PM_ERR_ISCONN: connected already
 	ErrNotConnected   Error = errBase - 46   // PM_ERR_NOTCONN: not connected
 	ErrNonLeaf        Error = errBase - 49   // PM_ERR_NONLEAF: the name is a subtree, not a metric
 	ErrType           Error = errBase - 52   // PM_ERR_TYPE: bad metric type or label level
@@ -81,22 +77,22 @@ var errorTexts = map[Error]struct{ symbol, text string }{
 	ErrEOF:            {"EOF", "the peer closed the channel"},
 	errBase - 24:      {"NOTHOST", "needs a live source"},
 	errBase - 25:      {"EOL", "archive is exhausted"},
-	ErrMode:           {"MODE", "bad mode"},
+	errBase - 26:      {"MODE", "bad mode"},
 	errBase - 27:      {"LABEL", "bad archive header"},
 	errBase - 28:      {"LOGREC", "damaged archive record"},
 	errBase - 29:      {"NOTARCHIVE", "needs an archive source"},
 	errBase - 30:      {"LOGFILE", "archive file is absent"},
-	ErrNoContext:      {"NOCONTEXT", "bad context handle"},
+	errBase - 31:      {"NOCONTEXT", "bad context handle"},
 	errBase - 32:      {"PROFILESPEC", "instances given without an instance domain"},
 	errBase - 33:      {"PMID_LOG", "metric is absent from the archive"},
 	errBase - 34:      {"INDOM_LOG", "instance domain is absent from the archive"},
 	errBase - 35:      {"INST_LOG", "instance is absent from the archive"},
-	ErrNoProfile:      {"NOPROFILE", "fetch before any profile"},
+	errBase - 36:      {"NOPROFILE", "fetch before any profile"},
 	ErrNoAgent:        {"NOAGENT", "no live agent has that domain"},
 	ErrPermission:     {"PERMISSION", "not allowed"},
 	ErrConnLimit:      {"CONNLIMIT", "too many connections from this host"},
 	ErrAgain:          {"AGAIN", "unavailable now, try again"},
-	ErrIsConnected:    {"ISCONN", "connected already"},
+	errBase - 45:      {"ISCONN", "connected already"},
 	ErrNotConnected:   {"NOTCONN", "not connected"},
 	errBase - 47:      {"NEEDPORT", "port name is missing"},
 	ErrNonLeaf:        {"NONLEAF", "the name is a subtree, not a metric"},

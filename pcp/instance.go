@@ -12,8 +12,8 @@ type Instance struct {
 	Name string
 }
 
-// An InstanceQuery asks for the instance with an id, the instance with a name,
-// or, with [NoInstance] and no name, all instances of a domain.
+// An InstanceQuery asks for the instance with a name. Without a name it asks for
+// the one with an id, or, if that is [NoInstance], for all of the domain.
 type InstanceQuery struct {
 	InDom InDomID
 	ID    int32
@@ -26,9 +26,9 @@ func (q InstanceQuery) All() bool { return q.ID == NoInstance && q.Name == "" }
 // Matches reports whether q asks for inst. As everywhere in PCP, a name without
 // a space also matches an instance whose first word it is.
 func (q InstanceQuery) Matches(inst Instance) bool {
-	if q.ID != NoInstance && q.ID != inst.ID {
-		return false
+	if q.Name == "" {
+		return q.ID == NoInstance || q.ID == inst.ID
 	}
 	firstWord, _, _ := strings.Cut(inst.Name, " ")
-	return q.Name == "" || q.Name == inst.Name || q.Name == firstWord
+	return q.Name == inst.Name || q.Name == firstWord
 }

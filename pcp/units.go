@@ -41,7 +41,7 @@ const (
 	Volts      Units = 2<<3 | 1
 	Millivolts Units = 2<<3 | 2
 	Microvolts Units = 2<<3 | 3
-	Amperes    Units = 3<<3 | 1
+	Amps       Units = 3<<3 | 1
 	Milliamps  Units = 3<<3 | 2
 	Microamps  Units = 3<<3 | 3
 	Kilowatts  Units = 4<<3 | 1
@@ -88,7 +88,8 @@ func packUnits(f [dimensions]factor) Units {
 }
 
 // Per returns u divided by d, as in MiB.Per(Seconds). Units hold one scale for
-// each dimension, and one physical unit: where both have one, u's is kept.
+// each dimension, and one physical unit: where both have one, u's is kept. So
+// Milliseconds.Per(Seconds) is a plain number, and the caller must convert.
 func (u Units) Per(d Units) Units {
 	f := u.factors()
 	for dim, divisor := range d.factors() {
@@ -108,7 +109,7 @@ var (
 	physicalNames = map[Units]string{
 		Celsius: "°C", Fahrenheit: "°F", Kelvin: "K",
 		Volts: "V", Millivolts: "mV", Microvolts: "µV",
-		Amperes: "A", Milliamps: "mA", Microamps: "µA",
+		Amps: "A", Milliamps: "mA", Microamps: "µA",
 		Kilowatts: "kW", Watts: "W", Milliwatts: "mW", Microwatts: "µW",
 	}
 )

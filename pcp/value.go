@@ -85,6 +85,9 @@ func HighResEventsValue(events ...Event) Value { return eventsValue(TypeHighResE
 
 func eventsValue(t Type, events []Event) Value {
 	own := slices.Clone(events)
+	for i := range own {
+		own[i].Params = slices.Clone(own[i].Params)
+	}
 	return Value{typ: t, events: &own}
 }
 

@@ -15,7 +15,7 @@ import (
 // those named in ignore. An error fails the test and a warning is logged, each
 // with its fix; Check returns the rule of each finding. It restarts the agent,
 // so call it last.
-func (s *Server) Check(ignore ...string) (broken []string) {
+func (s *Server) Check(ignore ...string) (rules []string) {
 	s.t.Helper()
 	for _, name := range ignore {
 		if !slices.Contains(check.RuleNames(), name) {
@@ -30,9 +30,9 @@ func (s *Server) Check(ignore ...string) (broken []string) {
 	s.report(report.Findings)
 	s.Restart()
 	for _, f := range report.Findings {
-		broken = append(broken, f.Name)
+		rules = append(rules, f.Name)
 	}
-	return broken
+	return rules
 }
 
 func (s *Server) report(findings []check.Finding) {

@@ -22,13 +22,13 @@ func User(uid, gid int) Attribute {
 	return Attribute{pmcd.Attributes{pdu.AttrUserID: strconv.Itoa(uid), pdu.AttrGroupID: strconv.Itoa(gid)}}
 }
 
-// Process gives a client a process id.
-func Process(pid int) Attribute {
+// ProcessID gives a client a process id.
+func ProcessID(pid int) Attribute {
 	return Attribute{pmcd.Attributes{pdu.AttrProcessID: strconv.Itoa(pid)}}
 }
 
-// Login makes a client one that has authenticated to pmcd under name.
-func Login(name string) Attribute { return Attribute{pmcd.Attributes{pdu.AttrUser: name}} }
+// UserName makes a client one that has authenticated to pmcd under name.
+func UserName(name string) Attribute { return Attribute{pmcd.Attributes{pdu.AttrUser: name}} }
 
 // Container makes a client ask about a container. There is no pmdaroot in a
 // test, so looking the container up fails.

@@ -32,11 +32,11 @@ func ExampleStoreInstance() {
 	defer done()
 
 	limits := map[string]uint32{"mail": 2, "print": 1}
-	setLimit := func(ctx context.Context, queue string, limit uint32) error {
+	setLimit := func(ctx context.Context, queue pcp.Instance, limit uint32) error {
 		if uid, known := pmda.ClientFrom(ctx).UserID(); !known || uid != 0 {
 			return pcp.ErrPermission
 		}
-		limits[queue] = limit
+		limits[queue.Name] = limit
 		return nil
 	}
 	agent := pmda.Agent{Name: "jobs", Domain: 481, Credentials: true}

@@ -132,10 +132,10 @@ func TestClients(t *testing.T) {
 			pid, _ := c.ProcessID()
 			*visits.Get(ctx)++
 			ends.Store(uid, c.Done())
-			return fmt.Sprint(uid, pid, []string{c.User(), c.Container()}, *visits.Get(ctx)), nil
+			return fmt.Sprint(uid, pid, []string{c.UserName(), c.Container()}, *visits.Get(ctx)), nil
 		})}
 	}))
-	ann := srv.Client(pmdatest.User(7, 8), pmdatest.Process(9), pmdatest.Login("ann"), pmdatest.Container("web"))
+	ann := srv.Client(pmdatest.User(7, 8), pmdatest.ProcessID(9), pmdatest.UserName("ann"), pmdatest.Container("web"))
 	expect := func(c *pmdatest.Client, want string) {
 		t.Helper()
 		if got := pmdatest.Fetch[string](c, "demo.who"); got != want {
@@ -203,7 +203,7 @@ func (d doubling) Help(ctx context.Context, s pcp.Subject) (string, error) {
 func TestWrapAndNotReady(t *testing.T) {
 	t.Parallel()
 	wrapped := agent
-	wrapped.NotReady, wrapped.Wrap = true, func(reg *pmda.Registry) pmda.Handler { return doubling{reg} }
+	wrapped.StartsNotReady, wrapped.Wrap = true, func(reg *pmda.Registry) pmda.Handler { return doubling{reg} }
 	srv := pmdatest.Start(t, wrapped, demo)
 	if help, _ := srv.Client().Help("demo.up"); help != "a constant a constant" {
 		t.Errorf("help = %q", help)

@@ -40,7 +40,7 @@ func startRun(agent pmda.Agent, h pmda.Handler, setup func(context.Context, *pmd
 		r.end(agent.Serve(r.ctx, newListener(theirs, agent.StateDir), h))
 	}()
 	var err error
-	r.conn, err = pmcd.Connect(context.Background(), ours, pmcd.Options{Handshake: patience, Timeout: patience, NotReady: agent.NotReady})
+	r.conn, err = pmcd.Connect(context.Background(), ours, pmcd.Options{Handshake: patience, Timeout: patience, NotReady: agent.StartsNotReady})
 	if err != nil {
 		r.end(err)
 		<-r.served
@@ -60,7 +60,7 @@ func (r *run) newRegistry(agent pmda.Agent, setup func(context.Context, *pmda.Re
 		h = agent.Wrap(reg)
 	}
 	started, ready := reg.Starting(), func() {}
-	if base, ok := h.(interface{ NotReady() func() }); ok && agent.NotReady {
+	if base, ok := h.(interface{ NotReady() func() }); ok && agent.StartsNotReady {
 		ready = base.NotReady()
 	}
 	return h, func() {

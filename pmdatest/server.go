@@ -74,7 +74,7 @@ func (s *Server) Restart() {
 	s.stop()
 	err := s.start()
 	if err == nil {
-		err = s.run.await(s.agent.NotReady)
+		err = s.run.await(s.agent.StartsNotReady)
 	}
 	s.must(err, "starting the agent")
 }

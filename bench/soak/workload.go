@@ -54,7 +54,7 @@ func newWorkload() (*workload, error) {
 				return *fetches, nil
 			},
 			Columns: []pmda.Column[uint64]{pmda.Col(pmda.Metric{Name: "soak.fetches"}, func(n uint64) uint64 { return n }).
-				OnStore(func(context.Context, string, uint64) error { return nil })},
+				OnStore(func(context.Context, pcp.Instance, uint64) error { return nil })},
 		},
 		&w.events)
 }

@@ -40,10 +40,10 @@ func (b *broker) snapshot() []queue {
 	return slices.Clone(b.queues)
 }
 
-func (b *broker) setLimit(_ context.Context, name string, limit uint32) error {
+func (b *broker) setLimit(_ context.Context, target pcp.Instance, limit uint32) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	i := slices.IndexFunc(b.queues, func(q queue) bool { return q.name == name })
+	i := slices.IndexFunc(b.queues, func(q queue) bool { return q.name == target.Name })
 	if i < 0 {
 		return pcp.ErrInstance // it has just been removed
 	}

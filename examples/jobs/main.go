@@ -63,7 +63,7 @@ func queueTable(b *broker) pmda.Source {
 }
 
 // checkLimit sees every value of a request before any of them is applied.
-func checkLimit(ctx context.Context, _ string, limit uint32) error {
+func checkLimit(ctx context.Context, _ pcp.Instance, limit uint32) error {
 	if uid, known := pmda.ClientFrom(ctx).UserID(); !known || uid != 0 && uid != os.Getuid() {
 		return pcp.ErrPermission
 	}

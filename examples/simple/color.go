@@ -46,10 +46,10 @@ func (c *color) step() int32 {
 }
 
 // set refuses a level that is out of range, yet stores the nearest one, as the C agent does.
-func (all colors) set(_ context.Context, name string, level int32) error {
+func (all colors) set(_ context.Context, target pcp.Instance, level int32) error {
 	nearest := min(max(level, 0), 255)
 	for i := range all {
-		if all[i].name == name {
+		if all[i].name == target.Name {
 			all[i].level = nearest
 		}
 	}

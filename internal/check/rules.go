@@ -55,7 +55,7 @@ var (
 	ruleHandshakeMargin = rule("handshake-margin", Warning,
 		"Connect first and do slow work afterwards, or a busy machine will miss pmcd's limit.")
 	ruleReady = rule("ready", Error,
-		"Stop announcing readiness unasked (Agent.NotReady in Go), or put notready on the agent's line in pmcd.conf and check with --notready.")
+		"Stop announcing readiness unasked (Agent.StartsNotReady in Go), or put notready on the agent's line in pmcd.conf and check with --notready.")
 	ruleDropped = rule("dropped", Error,
 		"Give each request one well-formed answer in time, and send nothing else. Print to standard error only, and report a timeout as PM_ERR_AGAIN.")
 	ruleSlow = rule("slow", Warning,

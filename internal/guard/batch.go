@@ -96,7 +96,7 @@ func (b *Batch) start(c *call) {
 		if c.onTrial {
 			// A trial outlives its request, to learn whether it would have been on time.
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithDeadline(context.WithoutCancel(ctx), t.deadline)
+			ctx, cancel = t.policy.Context(context.WithoutCancel(ctx), t.deadline)
 			defer cancel()
 		}
 		t.run(ctx, c)
@@ -201,7 +201,7 @@ func (b *Batch) Running(i int) bool { return b.calls[i].state.Load() == abandone
 // Do makes a single call and returns its outcome by the deadline. Whatever f
 // writes may be read only if that is nil.
 func (p *Policy) Do(ctx context.Context, g *Guard, purpose Purpose, deadline time.Time, f Func) error {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := p.Context(ctx, deadline)
 	defer cancel()
 	var b Batch
 	b.Reset(ctx, p, purpose, time.Now(), deadline)

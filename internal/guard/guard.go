@@ -83,6 +83,15 @@ type Guard struct {
 	Calls, Nanos atomic.Uint64
 }
 
+// Busy reports whether a call is running.
+func (g *Guard) Busy() bool {
+	if !g.turn.TryLock() {
+		return true
+	}
+	g.turn.Unlock()
+	return false
+}
+
 func (g *Guard) subject() slog.Attr { return slog.String("collector", g.Name) }
 
 // The states of a call.

@@ -64,7 +64,7 @@ func NewCommand(fs *flag.FlagSet) *Command {
 	fs.Var(&c.limits.MaxSize, "max-size", "largest `size` of a document, after decompression")
 	fs.Var(&c.limits.MaxSeries, "max-series", "largest `number` of series in a document, after filtering")
 	fs.Var(&c.expire, "expire", "`time` for which a vanished series keeps its instance id")
-	fs.BoolVar(&c.Agent.NotReady, "notready", false, "for a line in pmcd.conf that has the keyword notready, and only then")
+	fs.BoolVar(&c.Agent.StartsNotReady, "notready", false, "for a line in pmcd.conf that has the keyword notready, and only then")
 	return c
 }
 

@@ -35,10 +35,13 @@ type Vector struct {
 	typ       pcp.Type
 }
 
-// Reset empties v for values of type t, keeping the memory of Data.
+// Empty removes v's values or error, keeping its type and the memory of Data.
+func (v *Vector) Empty() { v.Data, v.Instances, v.Code = v.Data[:0], nil, 0 }
+
+// Reset empties v for values of type t.
 func (v *Vector) Reset(id pcp.PMID, t pcp.Type) {
-	v.Data, v.Instances = v.Data[:0], nil
-	v.PMID, v.Code, v.typ, v.Format, v.header = id, 0, t, FormatBlock, 0
+	v.Empty()
+	v.PMID, v.typ, v.Format, v.header = id, t, FormatBlock, 0
 	switch t {
 	case pcp.TypeInt32, pcp.TypeUint32:
 		v.Format = FormatInline
@@ -65,6 +68,9 @@ func (v *Vector) Reserve(n int) int {
 	}
 	return cap(v.Data) - len(v.Data)
 }
+
+// HoldsNumbers reports whether v is for numbers of any type.
+func (v *Vector) HoldsNumbers() bool { return v.header != 0 || v.Format == FormatInline }
 
 // Holds64 reports whether v is for 64-bit numbers.
 func (v *Vector) Holds64() bool { return blockLength(v.header) == Size64 }

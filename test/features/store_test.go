@@ -41,14 +41,14 @@ func TestStoreIsCheckedBeforeAnyValueIsApplied(t *testing.T) {
 	levels, most := map[string]int{}, map[string]int{"a": 100, "b": 10, "c": 100}
 	table := lengths("", &pmda.InDom{Name: "demo.knob"}, fixed("a", "b", "c"))
 	table.Columns[0] = pmda.Col(pmda.Metric{Name: "demo.level"}, func(knob string) int { return levels[knob] }).
-		CheckStore(func(_ context.Context, knob string, level int) error {
-			if level > most[knob] {
+		CheckStore(func(_ context.Context, knob pcp.Instance, level int) error {
+			if level > most[knob.Name] {
 				return pcp.ErrBadStore
 			}
 			return nil
 		}).
-		OnStore(func(_ context.Context, knob string, level int) error {
-			levels[knob] = level
+		OnStore(func(_ context.Context, knob pcp.Instance, level int) error {
+			levels[knob.Name] = level
 			return nil
 		})
 	pmcd := lab{}.start(t, registry(t, table))

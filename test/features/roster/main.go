@@ -16,7 +16,7 @@ import (
 
 func main() {
 	agent := pmda.Agent{Name: "roster", Domain: 400, Timeout: 4 * time.Second}
-	agent.NotReady = slices.Contains(os.Args, "--notready")
+	agent.StartsNotReady = slices.Contains(os.Args, "--notready")
 	flag.Bool("notready", false, "pmcd.conf has the keyword notready")
 	keyed := flag.Bool("keyed", false, "derive ids from names")
 	agent.Main(func(_ context.Context, reg *pmda.Registry) error {

@@ -25,7 +25,7 @@ func main() {
 		Name: "shop", Domain: 471, Credentials: true, Timeout: time.Minute,
 		IO: pmda.Unix, Addr: "/nonexistent/shop.socket", LogFile: "/nonexistent/shop.log",
 	}
-	flag.BoolVar(&agent.NotReady, "announce", false, "announce readiness")
+	flag.BoolVar(&agent.StartsNotReady, "announce", false, "announce readiness")
 	agent.Main(setup)
 }
 
@@ -70,7 +70,7 @@ func setup(_ context.Context, reg *pmda.Registry) error {
 			Labels: func(name string) pcp.Labels { return pcp.Labels{pcp.NewLabel("local", name == "apples")} },
 			Columns: []pmda.Column[string]{
 				pmda.Col(pmda.Metric{Name: "shop.stock", Help: "crates in store", Units: pcp.Count}, func(name string) int { return stock[name] }).
-					OnStore(func(_ context.Context, name string, n int) error { stock[name] = n; return nil }),
+					OnStore(func(_ context.Context, item pcp.Instance, n int) error { stock[item.Name] = n; return nil }),
 			},
 		},
 	)
