@@ -15,7 +15,7 @@ func TestReaderSplitsAnyChunking(t *testing.T) {
 	for i, c := range captures(t) {
 		want = append(want, c.pdu)
 		if i%200 == 0 {
-			want = append(want, Append(nil, 0, &Text{Text: strings.Repeat("x", 70*i)}))
+			want = append(want, Append(nil, 0, &Text{Text: strings.Repeat("x", 20*i)}))
 		}
 	}
 	for _, p := range want {

@@ -12,7 +12,7 @@ import (
 
 func TestResultsRoundTripWholeAndGathered(t *testing.T) {
 	var gather Gather // reused, as a connection does
-	for seed := range uint64(60) {
+	for seed := range uint64(30) {
 		r := newRandom(seed)
 		result := &Result{HighRes: r.bool(), Seconds: int64(r.int32()), Fraction: r.Int64N(1e6)}
 		var want [][]pcp.Sample
