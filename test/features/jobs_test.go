@@ -107,8 +107,8 @@ func TestPmproxyServesTheJobsExample(t *testing.T) {
 	wantAll(t, page, "# HELP jobs_done jobs finished\n", "# TYPE jobs_done counter\n")
 }
 
-// pmproxy 6 leaves out the labels of domains and clusters, escapes a label's JSON escapes again, and
-// writes what is not ASCII in a form that Prometheus refuses, whatever the agent. This avoids all three.
+// Whatever the agent, pmproxy escapes a label's JSON escapes again, writes what is not ASCII in a form that
+// Prometheus refuses and, in PCP 6, leaves out the labels of domains and clusters. This avoids all three.
 func TestPmproxyServesAwkwardNamesAndLabels(t *testing.T) {
 	t.Parallel()
 	const awkward = "it's {a=b}, #1"
