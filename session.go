@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"runtime/debug"
+	"sync"
 	"syscall"
 
 	"github.com/pmdago/pmda/internal/guard"
@@ -19,10 +20,9 @@ import (
 
 // What one peer can make an agent hold. pmcd stays far below each.
 const (
-	maxRequest   = 4 << 20
-	maxFetchIDs  = 1 << 16
-	maxClients   = 1 << 16
-	maxKeptReply = 64 << 10
+	maxRequest  = 4 << 20
+	maxFetchIDs = 1 << 16
+	maxClients  = 1 << 16
 )
 
 // A session is the conversation on one channel. Its state belongs to one
@@ -40,7 +40,6 @@ type session struct {
 	clients map[int32]*Client
 	profile *profile
 	pause   *pause
-	reply   []byte
 	fetcher
 }
 
@@ -193,12 +192,15 @@ func (s *session) refuse(err error) error {
 
 func (s *session) sendError(err error) error { return s.send(&pdu.Error{Code: codeFor(err)}) }
 
+// replies holds the memory for answers other than results. A large one, such as
+// a list of instances, is reused until the garbage collector finds it idle.
+var replies = sync.Pool{New: func() any { return new([]byte) }}
+
 func (s *session) send(m pdu.Message) error {
-	reply := pdu.Append(s.reply[:0], 0, m)
-	if cap(reply) <= maxKeptReply {
-		s.reply = reply
-	}
-	s.trace("sent", reply)
-	_, err := s.channel.Write(reply)
+	reply, _ := replies.Get().(*[]byte)
+	defer replies.Put(reply)
+	*reply = pdu.Append((*reply)[:0], 0, m)
+	s.trace("sent", *reply)
+	_, err := s.channel.Write(*reply)
 	return err
 }

@@ -113,10 +113,15 @@ func (m *Instances) encode(e *encoder) {
 	for _, inst := range m.Instances {
 		size += 2*wordSize + padded(len(inst.Name))
 	}
-	e.buf = slices.Grow(e.buf, size)
+	start := len(e.buf)
+	e.buf = slices.Grow(e.buf, size)[:start+size]
+	rest := e.buf[start:]
 	for _, inst := range m.Instances {
-		e.int32(inst.ID)
-		e.string(inst.Name)
+		end := 2*wordSize + padded(len(inst.Name))
+		copy(rest[end-wordSize:end], "~~~~") // first, for the rest to overwrite what is not padding
+		putPair(rest, inst.ID, uint32(len(inst.Name)))
+		copy(rest[2*wordSize:], inst.Name)
+		rest = rest[end:]
 	}
 }
 
