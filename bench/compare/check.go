@@ -152,7 +152,7 @@ func (c *checker) number(id int32) int {
 }
 
 func (c *checker) agentChoosesIDs() bool {
-	return c.spec.Kind == workload.Churn || c.spec.Kind == workload.Keyed
+	return c.spec.Kind == workload.Cached || c.spec.Kind == workload.Churn || c.spec.Kind == workload.Keyed
 }
 
 // needsList reports whether checkList must come before checkResult.

@@ -114,7 +114,7 @@ var unfriendlyRows = []row{{
 	measure: lifetimes(saveIDs), spec: size(workload.Churn, 1, 1), saved: million, rounds: 3,
 }, {
 	id: "ids/assign", title: "Assign, serve and save 1,000,000 ids", target: 1,
-	measure: lifetimes(assignIDs), spec: size(workload.Churn, 1, million), rounds: 3,
+	measure: lifetimes(assignIDs), spec: size(workload.Cached, 1, million), rounds: 3,
 }, {
 	id: "ids/keyed", title: "Assign and serve 100,000 keyed ids", target: 1,
 	measure: boundedFirstFetch, spec: size(workload.Keyed, 1, 100_000), rounds: 5,

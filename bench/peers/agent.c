@@ -15,7 +15,7 @@ static uint64_t *values;
 static char words[WORDS][48];
 static pmdaIndom indom;
 
-/* The instances that go through pmdaCache, for churn and keyed ids. */
+/* The instances that go through pmdaCache. */
 static struct row {
 	char name[16];
 	uintptr_t number;
@@ -84,6 +84,14 @@ static uint32_t random_below(uint32_t limit)
 	return (state >> 32) * limit >> 32;
 }
 
+static int fetch_cached(int n, pmID *ids, pmResult **result, pmdaExt *ext)
+{
+	pmdaCacheOp(indom.it_indom, PMDA_CACHE_INACTIVE);
+	for (int i = 0; i < instances; i++)
+		pmdaCacheStore(indom.it_indom, PMDA_CACHE_ADD, rows[i].name, (void *)rows[i].number);
+	return fetch(n, ids, result, ext);
+}
+
 static int fetch_churn(int n, pmID *ids, pmResult **result, pmdaExt *ext)
 {
 	uintptr_t oldest = (fetches + 1) * (instances < 10 ? 1 : instances / 10);
@@ -97,10 +105,7 @@ static int fetch_churn(int n, pmID *ids, pmResult **result, pmdaExt *ext)
 		*other = rows[i];
 		rows[i] = held;
 	}
-	pmdaCacheOp(indom.it_indom, PMDA_CACHE_INACTIVE);
-	for (int i = 0; i < instances; i++)
-		pmdaCacheStore(indom.it_indom, PMDA_CACHE_ADD, rows[i].name, (void *)rows[i].number);
-	return fetch(n, ids, result, ext);
+	return fetch_cached(n, ids, result, ext);
 }
 
 static int fetch_keyed(int n, pmID *ids, pmResult **result, pmdaExt *ext)
@@ -169,7 +174,7 @@ int main(int argc, char **argv)
 	static pmdaOptions options = {.short_options = "d:i:l:u:", .long_options = no_long_options};
 	static pmdaInterface agent;
 	int singular = serving("funcs") || serving("group");
-	int cached = serving("churn") || serving("keyed");
+	int cached = serving("cached") || serving("churn") || serving("keyed");
 
 	metrics = atoi(setting("BENCH_METRICS", "10"));
 	instances = atoi(setting("BENCH_INSTANCES", "1000"));
@@ -181,7 +186,10 @@ int main(int argc, char **argv)
 		return 2;
 	pmdaOpenLog(&agent);
 
-	agent.version.any.fetch = serving("churn") ? fetch_churn : serving("keyed") ? fetch_keyed : fetch;
+	agent.version.any.fetch = serving("cached") ? fetch_cached
+				: serving("churn") ? fetch_churn
+				: serving("keyed") ? fetch_keyed
+				: fetch;
 	if (singular) {
 		pmdaSetFetchCallBack(&agent, read_singular);
 	} else if (cached) {

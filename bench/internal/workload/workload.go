@@ -25,13 +25,14 @@ const (
 	Table   Kind = "table"   // the same rows in the same order; instance i has the id i
 	Strings Kind = "strings" // a Table in which each value is replaced by its Word
 	Labels  Kind = "labels"  // a Table whose instances have the label "number"
+	Cached  Kind = "cached"  // a Table whose ids C too must assign and save
 	Churn   Kind = "churn"   // each fetch replaces the oldest tenth of the rows, and shuffles them
 	Keyed   Kind = "keyed"   // each instance's id is a hash of its name
 	Funcs   Kind = "funcs"   // no instances, and a source for each metric
 	Group   Kind = "group"   // no instances, and one source
 )
 
-var kinds = []Kind{Table, Strings, Labels, Churn, Keyed, Funcs, Group}
+var kinds = []Kind{Table, Strings, Labels, Cached, Churn, Keyed, Funcs, Group}
 
 // A Spec is a workload of some size.
 type Spec struct {
