@@ -24,9 +24,14 @@ func describeMachine(pcp *pcplab.PCP) string {
 	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
 	release, _, _ := strings.Cut(strings.TrimSpace(string(kernel)), "-")
 	loads, _ := os.ReadFile("/proc/loadavg")
-	load, _, _ := strings.Cut(string(loads), " ")
-	return fmt.Sprintf("Measured on %d cores of %s (%s), Linux %s, %s and PCP %s. Load average at the start: %s.",
-		runtime.NumCPU(), cmp.Or(cpu, "an unnamed processor"), runtime.GOARCH, release, runtime.Version(), pcp.Get("PCP_VERSION"), load)
+	var load float64
+	_, _ = fmt.Sscan(string(loads), &load)
+	text := fmt.Sprintf("Measured on %d cores of %s (%s), Linux %s, %s and PCP %s.",
+		runtime.NumCPU(), cmp.Or(cpu, "an unnamed processor"), runtime.GOARCH, release, runtime.Version(), pcp.Get("PCP_VERSION"))
+	if load > float64(runtime.NumCPU()) {
+		text += fmt.Sprintf("\n**The machine was busy (load average %.1f), so these times are unreliable.**", load)
+	}
+	return text
 }
 
 func updateDocs(report string, outcomes []outcome) error {
