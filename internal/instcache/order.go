@@ -1,7 +1,6 @@
 package instcache
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
@@ -57,7 +56,7 @@ func (c *Cursor) take(s slot) (int32, error) {
 	e := &d.entries[s]
 	switch place := c.place(s); place {
 	case taken:
-		return e.id, fmt.Errorf("instance %q: %w", e.name, ErrDuplicate)
+		return e.id, ErrDuplicate
 	case absent:
 		c.places = extend(c.places, int(s)+1)
 		d.hold(s)
