@@ -80,8 +80,8 @@ type point[N number] struct {
 }
 
 func series[N number](points []*point[N]) bridge.Series[*point[N]] {
-	return bridge.Series[*point[N]]{Points: points, Labels: func(p *point[N]) []bridge.Label {
-		return appendAttributes(slices.Clip(p.scope), "", p.attributes)
+	return bridge.Series[*point[N]]{Points: points, Labels: func(labels []bridge.Label, p *point[N]) []bridge.Label {
+		return appendAttributes(append(labels, p.scope...), "", p.attributes)
 	}}
 }
 

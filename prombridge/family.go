@@ -116,10 +116,9 @@ func lastUnit(words []string, otherwise pcp.Units) pcp.Units {
 	return otherwise
 }
 
-func labels(m *dto.Metric) []bridge.Label {
-	out := make([]bridge.Label, len(m.GetLabel()))
-	for i, pair := range m.GetLabel() {
-		out[i] = bridge.Label{Name: pair.GetName(), Value: pair.GetValue()}
+func labels(out []bridge.Label, m *dto.Metric) []bridge.Label {
+	for _, pair := range m.GetLabel() {
+		out = append(out, bridge.Label{Name: pair.GetName(), Value: pair.GetValue()})
 	}
 	slices.SortStableFunc(out, func(a, b bridge.Label) int { return strings.Compare(a.Name, b.Name) })
 	return out

@@ -70,7 +70,7 @@ func units(name string) pcp.Units {
 
 // appendSample appends the metrics of the one sample in one.
 func appendSample(out []bridge.Metric, m bridge.Metric, one []metrics.Sample) []bridge.Metric {
-	series := bridge.Series[metrics.Sample]{Points: one, Labels: func(metrics.Sample) []bridge.Label { return nil }}
+	series := bridge.Series[metrics.Sample]{Points: one, Labels: func([]bridge.Label, metrics.Sample) []bridge.Label { return nil }}
 	switch one[0].Value.Kind() {
 	case metrics.KindUint64:
 		return append(out, bridge.Values(m, series, func(s metrics.Sample) uint64 { return s.Value.Uint64() }))

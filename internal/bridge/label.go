@@ -58,6 +58,10 @@ func Escape(value string) string { return string(appendEscaped(nil, value, false
 func appendEscaped(dst []byte, s string, isName bool) []byte {
 	const hex = "0123456789ABCDEF"
 	for len(s) > 0 {
+		if c := s[0]; 'a' <= c && c <= 'z' || '0' <= c && c <= '9' { // nearly all
+			dst, s = append(dst, c), s[1:]
+			continue
+		}
 		r, size := utf8.DecodeRuneInString(s)
 		if reserved(r) || isName && r == ':' {
 			for _, b := range []byte(s[:size]) {

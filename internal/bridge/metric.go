@@ -9,7 +9,6 @@ package bridge
 import (
 	"iter"
 	"math"
-	"slices"
 	"strconv"
 
 	"github.com/pmdago/pmda/pcp"
@@ -53,16 +52,19 @@ type Number interface{ int64 | uint64 | float64 }
 type Series[P any] struct {
 	Points []P
 
-	// Labels returns a point's labels, in an order that depends only on the set.
-	Labels func(P) []Label
+	// Labels appends a point's labels to an empty slice, in an order that depends
+	// only on the set.
+	Labels func([]Label, P) []Label
 }
 
 // Values returns m with a sample for each point.
 func Values[P any, N Number](m Metric, s Series[P], value func(P) N) Metric {
 	m.typ = pcp.TypeOf[N]()
 	m.samples = func(yield func(sample) bool) {
+		var labels []Label
 		for _, p := range s.Points {
-			if !yield(sample{s.Labels(p), pcp.ValueOf(value(p))}) {
+			labels = s.Labels(labels[:0], p)
+			if !yield(sample{labels, pcp.ValueOf(value(p))}) {
 				return
 			}
 		}
@@ -88,8 +90,9 @@ const (
 func Steps[P any, N Number](m Metric, s Series[P], label string, steps func(P) []Step[N]) Metric {
 	m.typ, m.step, m.Singular = pcp.TypeOf[N](), label, false
 	m.samples = func(yield func(sample) bool) {
+		var labels []Label
 		for _, p := range s.Points {
-			labels := append(slices.Clip(s.Labels(p)), Label{Name: label})
+			labels = append(s.Labels(labels[:0], p), Label{Name: label})
 			for _, step := range steps(p) {
 				labels[len(labels)-1].Value = strconv.FormatFloat(step.At, 'g', -1, 64)
 				if !yield(sample{labels, pcp.ValueOf(step.Value)}) {

@@ -14,7 +14,7 @@ import (
 var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
 
 func gauge(name string, v int64) Metric {
-	return Values(Metric{Family: name}, Series[int64]{[]int64{v}, func(int64) []Label { return nil }}, func(v int64) int64 { return v })
+	return Values(Metric{Family: name}, Series[int64]{[]int64{v}, func([]Label, int64) []Label { return nil }}, func(v int64) int64 { return v })
 }
 
 func TestUnregisterTakesTheMetrics(t *testing.T) {
