@@ -82,6 +82,8 @@ func TestLabelsAtEachLevel(t *testing.T) {
 	reg := registry(t, rows)
 	r, one := serve(t, reg), func(name string) pcp.Labels { return pcp.Labels{pcp.NewLabel(name, 1)} }
 	desc := r.desc("t.x")
+	r.fetch("t.x")
+	equal(t, r.Changes(), pdu.NamesChanged)
 	must(t, reg.SetAgentLabels(one("a")))
 	must(t, reg.SetInDomLabels("t.x", one("d")))
 	must(t, reg.SetClusterLabels(3, one("c")))

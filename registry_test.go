@@ -128,7 +128,6 @@ func TestHelp(t *testing.T) {
 func TestRandomChanges(t *testing.T) {
 	random, reg := rand.New(rand.NewPCG(1, 2)), new(pmda.Registry)
 	r := serve(t, reg)
-	must(t, r.AwaitStart(t.Context(), time.Minute)) // changes are announced from the first request on
 	live, ids := map[string]pmda.Source{}, map[string]pcp.PMID{}
 	for range 400 {
 		name := "t"

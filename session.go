@@ -57,7 +57,6 @@ func (e *endpoint) converse(ctx context.Context, channel *transport.Channel, h H
 	}
 	s.registry, _ = h.(*Registry)
 	s.watchdog = guard.NewWatchdog(s.base.policy.Load().Patience(), func() { s.loop(s.takeOverFetch) })
-	s.nameChanges, s.labelChanges = s.base.nameChanges.Load(), s.base.labelChanges.Load()
 	go s.loop(s.begin)
 
 	select {

@@ -26,7 +26,10 @@ type fetcher struct {
 		fetch  *Fetch
 		client *Client
 	}
-	nameChanges, labelChanges uint64 // as last announced
+
+	// As last announced. They start at 0, so the first result announces whatever
+	// was registered: clients that outlived the agent's last run know no better.
+	nameChanges, labelChanges uint64
 
 	spare        atomic.Pointer[Fetch] // the last one, unless its memory was let go
 	largest      int                   // its largest reply

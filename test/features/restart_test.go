@@ -187,3 +187,17 @@ func TestArchivesMergeAcrossARestart(t *testing.T) {
 		}
 	}
 }
+
+func TestRunningLoggerPicksUpWhatARestartAdds(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	pmcd := startRoster(t, tree, "a")
+	logger := record(t, pmcd, "across", "roster")
+	logger.await(t, "-m", `"a"] value 1`)
+
+	pid := rosterPID(t, pmcd)
+	tree.WriteFile(t, "names.more", "")
+	must(t, syscall.Kill(pid, syscall.SIGTERM))
+	revive(t, pmcd, 1)
+	logger.await(t, "-m", "(roster.added): value 77")
+}
