@@ -14,8 +14,13 @@ import (
 	"github.com/pmdago/pmda/internal/openmetrics/ids"
 )
 
-// rescanAfter spares a burst of requests from reading the directory for each.
-const rescanAfter = 200 * time.Millisecond
+// After a scan of the directory, requests skip the next for some multiple of
+// the time that it took. So a small directory is always current, and a large
+// one costs a burst of requests little.
+const (
+	restPerScan = 10
+	longestRest = 200 * time.Millisecond
+)
 
 // An agent keeps its sources in step with the config directory.
 type agent struct {
@@ -28,7 +33,7 @@ type agent struct {
 	mu       sync.Mutex
 	byName   map[string]*source
 	removed  counters // of the sources that are gone, so that totals never fall
-	scanned  time.Time
+	nextScan time.Time
 	problems map[string]bool // those of the last scan, which are logged already
 }
 
@@ -49,18 +54,20 @@ func (a *agent) start() error {
 func (a *agent) keepUp() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if time.Since(a.scanned) < min(rescanAfter, time.Duration(a.limits.MaxAge)) {
+	if time.Now().Before(a.nextScan) {
 		return
 	}
 	a.rescan()
-	a.scanned = time.Now()
 	for _, s := range a.byName {
 		s.scrapeIfIdle(time.Duration(a.refresh))
 	}
 }
 
 func (a *agent) rescan() {
+	began := time.Now()
 	entries, problems := config.Scan(a.configDir)
+	a.nextScan = time.Now().Add(min(restPerScan*time.Since(began), longestRest, time.Duration(a.limits.MaxAge)))
+
 	gone := maps.Clone(a.byName)
 	for _, entry := range entries {
 		delete(gone, entry.Name)

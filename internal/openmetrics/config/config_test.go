@@ -151,7 +151,7 @@ func TestScan(t *testing.T) {
 		path, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), dir+"/"), ":")
 		got = append(got, path)
 	}
-	if want := []string{"1st.url", "broken.url", "control/x.url", "control.url", "a-b.url"}; !slices.Equal(got, want) {
+	if want := []string{"1st.url", "README", "broken.url", "control/x.url", "control.url", "old.url.bak", "a-b.url"}; !slices.Equal(got, want) {
 		t.Errorf("skipped %v, want %q", skipped, want)
 	}
 

@@ -101,7 +101,7 @@ func Scan(dir string) (entries []Entry, skipped []error) {
 	return entries, skipped
 }
 
-// newEntry reports false for a file that is not meant as a source.
+// newEntry reports false for a script's settings.
 func newEntry(path, rel string) (e Entry, ok bool, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -111,8 +111,13 @@ func newEntry(path, rel string) (e Entry, ok bool, err error) {
 	isURL, isConf := strings.EqualFold(ext, ".url"), ext == ".conf"
 	// Files copied from some file systems all have the execute bit.
 	script := info.Mode()&0o100 != 0 && (!isURL && !isConf || isProgram(path, info))
-	if !info.Mode().IsRegular() || !script && !isURL {
+	switch {
+	case !script && isConf:
 		return e, false, nil
+	case !info.Mode().IsRegular():
+		return e, false, errors.New("not a regular file; links to directories are not followed")
+	case !script && !isURL:
+		return e, false, errors.New("a source must end in .url or be executable")
 	}
 
 	name := strings.ReplaceAll(strings.TrimSuffix(rel, ext), "/", ".")
