@@ -85,7 +85,11 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 		} else {
 			err = view.PrintReport(cmd.OutOrStdout(), report, c.all)
 		}
-		return errors.Join(err, c.save(cmd, report), a.WithLog(c.verdict(report)))
+		verdict := c.verdict(report)
+		if verdict == nil {
+			printWarnings(cmd, a)
+		}
+		return errors.Join(err, c.save(cmd, report), a.WithLog(verdict))
 	})
 }
 

@@ -9,9 +9,11 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/pmdago/pmda/internal/view"
 )
@@ -76,7 +78,16 @@ executable.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(commands()...)
+	root.SetFlagErrorFunc(explainFlag)
 	return root
+}
+
+// explainFlag adds the usual cause of an unknown flag: it was meant for the agent.
+func explainFlag(cmd *cobra.Command, err error) error {
+	if errors.As(err, new(*pflag.NotExistError)) && strings.Contains(cmd.Use, "[-- ") {
+		return fmt.Errorf("%w\nIf it is the agent's own, put it after --", err)
+	}
+	return err
 }
 
 // commands returns the subcommands.

@@ -75,12 +75,21 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 		err := r.show(cmd, a, agent)
 		if log := a.Log(); err == nil && r.showLog && log != "" {
 			fmt.Fprintln(cmd.ErrOrStderr(), view.EscapeLines(log))
+		} else if err == nil {
+			printWarnings(cmd, a)
 		}
 		if errors.Is(err, syscall.EPIPE) {
 			return nil // our reader has seen enough
 		}
 		return err
 	})
+}
+
+// printWarnings shows faults that no answer reveals, such as a row that was left out.
+func printWarnings(cmd *cobra.Command, a *launch.Agent) {
+	if warnings := a.Warnings(); warnings != "" {
+		fmt.Fprintf(cmd.ErrOrStderr(), "The agent warned:\n%s\n", view.EscapeLines(warnings))
+	}
 }
 
 func (r *runCommand) validate() error {

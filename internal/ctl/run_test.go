@@ -59,6 +59,18 @@ func TestRunShows(t *testing.T) {
 	mustMention(t, trace, "pmcd <- agent CREDS", "pmcd -> agent FETCH")
 }
 
+func TestWarningsInTheLogAreShown(t *testing.T) {
+	t.Parallel()
+	shop := pcplab.Build(t, shopPackage)
+	for _, command := range []string{"run", "check"} {
+		_, errs := tryAgent(t, 0, command, shop, "--", "-twice")
+		mustMention(t, errs, "The agent warned:", `error="instance \"apples\": added twice`)
+	}
+	if _, errs := tryAgent(t, 0, "run", shop); errs != "" {
+		t.Errorf("a sound agent gave %q", errs)
+	}
+}
+
 func TestRunJSON(t *testing.T) {
 	t.Parallel()
 	out, _ := tryAgent(t, 0, "run", pcplab.Build(t, shopPackage), "--json", "--label=local=false")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +14,16 @@ import (
 
 // Log returns the end of what the program has logged.
 func (a *Agent) Log() string { return a.box.log() }
+
+// Warnings returns the lines of the log that log/slog marks as warnings or errors.
+func (a *Agent) Warnings() string { return warnings(a.Log()) }
+
+// warningLine matches slog's default, text and JSON formats.
+var warningLine = regexp.MustCompile(`(?m)^(\S+ \S+ |time=\S+ level=|\{"time":"[^"]*","level":")(WARN|ERROR)\b.*`)
+
+func warnings(log string) string {
+	return strings.Join(slices.Compact(warningLine.FindAllString(log, -1)), "\n")
+}
 
 // Diagnose adds to an error from talking to the agent how its program ended, or
 // else the likely cause.

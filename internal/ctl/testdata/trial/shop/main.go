@@ -17,6 +17,7 @@ var (
 	delay = flag.Duration("delay", 0, "take this long to start")
 	fail  = flag.Bool("fail", false, "fail to start")
 	kilos = flag.Bool("kilos", false, "change the units of shop.sold")
+	twice = flag.Bool("twice", false, "add a row twice")
 )
 
 func main() {
@@ -64,6 +65,9 @@ func setup(_ context.Context, reg *pmda.Registry) error {
 			Collect: func(_ context.Context, rows *pmda.Rows[string]) error {
 				for name := range stock {
 					rows.Add(name, name)
+				}
+				if *twice {
+					rows.Add("apples", "apples")
 				}
 				return nil
 			},
