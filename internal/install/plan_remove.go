@@ -17,7 +17,7 @@ func (s *Site) planRemove(name string, force bool) (*plan, error) {
 	case err != nil:
 		return nil, err
 	case p.from == nil && p.old == nil:
-		return nil, notInstalled(name)
+		return nil, s.notInstalled(name)
 	case p.foreign() && !force:
 		return nil, fmt.Errorf("%s was not installed by pmdactl\nUse ./Remove in %s, or add --force to take out its line and names and keep its files", name, p.dir)
 	}

@@ -1,9 +1,11 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pmdago/pmda/internal/pmcdconf"
 )
@@ -32,7 +34,7 @@ func (s *Site) Status(ctx context.Context, names ...string) ([]AgentStatus, erro
 	}
 	for _, name := range names {
 		if _, ok := conf.Lookup(name); !ok {
-			return nil, notInstalled(name)
+			return nil, s.notInstalled(name)
 		}
 	}
 	d, err := s.dial(ctx, Options{})
@@ -78,6 +80,6 @@ func (s *Site) Names() []string {
 	return names
 }
 
-func notInstalled(name string) error {
-	return fmt.Errorf("no agent named %q is installed\nSee which are with: pmdactl status", name)
+func (s *Site) notInstalled(name string) error {
+	return fmt.Errorf("no agent named %q is installed\nThe agents in pmcd.conf: %s", name, cmp.Or(strings.Join(s.Names(), ", "), "none"))
 }

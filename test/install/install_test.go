@@ -44,6 +44,7 @@ func TestInstallUpgradeRemove(t *testing.T) {
 	s.unchanged(files)
 	s.Await(t, "Unknown metric name", "pminfo", "acme")
 	s.fails(`no agent named "acme"`, "remove", "acme")
+	s.fails("The agents in pmcd.conf: pmcd", "status", "acme")
 	if strings.Contains(bystander.Log(), "RESTARTED") {
 		t.Error("another pmcd was signalled")
 	}
