@@ -26,10 +26,13 @@ import (
 const (
 	domain = 495
 	rounds = 10
+
+	// With fewer, the event queue is still filling after the first round.
+	minRequests = 1_000_000
 )
 
 func main() {
-	requests := flag.Int("requests", 1_000_000, "how many requests to send")
+	requests := flag.Int("requests", minRequests, "how many requests to send, for a longer run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, *requests)
@@ -41,6 +44,9 @@ func main() {
 }
 
 func run(ctx context.Context, requests int) (err error) {
+	if requests < minRequests {
+		return fmt.Errorf("it takes at least %d requests to tell growth from warming up", minRequests)
+	}
 	installed, err := pcplab.Find()
 	if err != nil {
 		return err
