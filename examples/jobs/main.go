@@ -20,17 +20,19 @@ import (
 
 const maxLimit = 64
 
-func main() {
-	tick := flag.Duration("tick", time.Second, "how long each simulated job takes")
-	agent := pmda.Agent{Name: "jobs", Domain: 481, Credentials: true}
-	agent.Main(func(ctx context.Context, reg *pmda.Registry) error {
-		if *tick <= 0 {
-			return fmt.Errorf("--tick is %v, and must be positive", *tick)
-		}
-		b := newBroker()
-		go b.run(ctx, *tick)
-		return reg.Register(queueTable(b))
-	})
+var tick = flag.Duration("tick", time.Second, "how long each simulated job takes")
+
+var agent = pmda.Agent{Name: "jobs", Domain: 481, Credentials: true}
+
+func main() { agent.Main(setup) }
+
+func setup(ctx context.Context, reg *pmda.Registry) error {
+	if *tick <= 0 {
+		return fmt.Errorf("--tick is %v, and must be positive", *tick)
+	}
+	b := newBroker()
+	go b.run(ctx, *tick)
+	return reg.Register(queueTable(b))
 }
 
 func queueTable(b *broker) pmda.Source {
