@@ -75,7 +75,7 @@ func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance pcp.I
 // CheckStore has check approve each value before [TypedColumn.OnStore] sees any.
 // An error refuses the whole request.
 func (c *TypedColumn[R, T]) CheckStore(check func(ctx context.Context, instance pcp.Instance, value T) error) *TypedColumn[R, T] {
-	c.column.metric.store.check = typedStore(check)
+	c.column.metric.store.check, c.column.metric.store.authorChecks = typedStore(check), check != nil
 	return c
 }
 

@@ -119,7 +119,10 @@ type metric struct {
 
 // A storer takes the values that clients store in a metric. With no apply, the
 // metric is read-only.
-type storer struct{ check, apply storeFunc }
+type storer struct {
+	check, apply storeFunc
+	authorChecks bool
+}
 
 type storeFunc func(ctx context.Context, instance pcp.Instance, value pcp.Value) error
 
@@ -149,6 +152,9 @@ func (m *metric) names() []string { return append([]string{m.Name}, m.Aliases...
 // to the author's slices.
 func (m *metric) normalize() error {
 	m.Aliases, m.Labels = slices.Clone(m.Aliases), slices.Clone(m.Labels)
+	if m.store.authorChecks && m.store.apply == nil {
+		return errors.New("it has CheckStore but no OnStore")
+	}
 	switch m.Sem {
 	case 0:
 		m.Sem = pcp.Instant

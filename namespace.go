@@ -25,10 +25,12 @@ type namespace struct {
 // namespace file, and so may be looser.
 func checkName(name string, dynamic bool) error {
 	switch {
+	case name == "":
+		return errors.New("the name is empty")
 	case len(name) > maxNameLength:
 		return fmt.Errorf("a name has %d bytes, the limit is %d", len(name), maxNameLength)
 	case !dynamic && !ident.ValidPath(name), dynamic && !ident.ValidDynamicPath(name):
-		return fmt.Errorf("illegal name %q: each part between dots must be a letter followed by letters, digits and underscores", name)
+		return errors.New("illegal name: each part between dots must be a letter followed by letters, digits and underscores")
 	}
 	return nil
 }

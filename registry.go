@@ -170,8 +170,10 @@ func (r *Registry) add(src *source) error {
 }
 
 func (r *Registry) addMetric(m *metric) error {
-	for _, name := range m.names() {
-		if err := checkName(name, r.treeAbove(name) != nil); err != nil {
+	for i, name := range m.names() {
+		if err := checkName(name, r.treeAbove(name) != nil); err != nil && i > 0 {
+			return fmt.Errorf("alias %q: %w", name, err)
+		} else if err != nil {
 			return err
 		}
 		if err := r.names.add(name, m); err != nil {

@@ -98,5 +98,5 @@ func (a assignment) refusal(err error) error {
 	if err == nil || !errors.Is(codeFor(err), pcp.ErrGeneric) {
 		return err
 	}
-	return fmt.Errorf("%s: %w: %w", a.metric.Name, pcp.ErrBadStore, err)
+	return fmt.Errorf("store to %s: %w: %w", a.metric.Name, pcp.ErrBadStore, err)
 }

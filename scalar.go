@@ -87,6 +87,9 @@ type group[R any] struct {
 }
 
 func (g *Group[R]) declare() (*source, error) {
+	if len(g.Columns) == 0 {
+		return nil, errors.New("a Group has no columns")
+	}
 	columns, metrics, err := snapshotColumns(g.Columns)
 	if err != nil {
 		return nil, err

@@ -61,9 +61,6 @@ type rowSource interface {
 }
 
 func newSource(c collector, metrics ...metric) (*source, error) {
-	if len(metrics) == 0 {
-		return nil, errors.New("a source has no columns")
-	}
 	s := &source{collector: c, guard: &guard.Guard{Name: metrics[0].Name}, metrics: make([]*metric, len(metrics))}
 	for i := range metrics {
 		m := &metrics[i]

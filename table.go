@@ -1,6 +1,7 @@
 package pmda
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -130,6 +131,9 @@ type table[R any] struct {
 }
 
 func (t *Table[R]) declare() (*source, error) {
+	if len(t.Columns) == 0 {
+		return nil, fmt.Errorf("the Table of instance domain %q has no columns", cmp.Or(t.InDom, &InDom{}).Name)
+	}
 	columns, metrics, err := snapshotColumns(t.Columns)
 	if err != nil {
 		return nil, err
