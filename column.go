@@ -3,10 +3,8 @@ package pmda
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/pmdago/pmda/internal/native"
-	"github.com/pmdago/pmda/internal/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -104,99 +102,3 @@ func snapshotColumns[R any](declared []Column[R]) ([]column[R], []metric, error)
 	return columns, metrics, nil
 }
 
-// A rowWriter appends the wanted columns of each row to their vectors.
-type rowWriter[R any] struct {
-	instances []int32
-	begun     int // rows, including any that a panic cut short
-	room      int // how many rows fit without growing any vector in wide
-	wide      []wideOutput[R]
-	other     []otherOutput[R]
-}
-
-// wideOutput is the usual kind of column, a 64-bit number in every row, which
-// gets a loop of its own.
-type wideOutput[R any] struct {
-	number func(R) uint64
-	vector *pdu.Vector
-}
-
-type otherOutput[R any] struct {
-	*column[R]
-	job  *job
-	want *want
-}
-
-func (w *rowWriter[R]) begin(columns []column[R], j *job) {
-	w.instances, w.begun, w.room = j.instances[:0], 0, 0
-	for i := range j.wants {
-		want := &j.wants[i]
-		switch c := &columns[want.column]; {
-		case want.vector.Code < 0:
-		case want.vector.Holds64() && c.when == nil:
-			w.wide = append(w.wide, wideOutput[R]{c.number, want.vector})
-		default:
-			want.instances = want.instances[:0]
-			w.other = append(w.other, otherOutput[R]{c, j, want})
-		}
-	}
-}
-
-func (w *rowWriter[R]) write(instance int32, row R) {
-	if w.begun == w.room {
-		w.grow()
-	}
-	w.begun++
-	for _, out := range w.wide {
-		out.vector.Add64(out.number(row))
-	}
-	for _, out := range w.other {
-		out.write(instance, row)
-	}
-	w.instances = append(w.instances, instance)
-}
-
-func (w *rowWriter[R]) grow() {
-	more := pdu.MaxResult
-	for _, out := range w.wide {
-		more = min(more, out.vector.Reserve(pdu.Size64)/pdu.Size64)
-	}
-	w.room = w.begun + more
-}
-
-func (out otherOutput[R]) write(instance int32, row R) {
-	if out.when != nil {
-		if !out.when(row) {
-			return
-		}
-		out.want.instances = append(out.want.instances, instance)
-	}
-	if out.number != nil {
-		out.want.vector.AddNumber(out.number(row))
-	} else if err := out.want.vector.AddBytes(out.bytes(row)); err != nil {
-		out.job.fail(out.want, fmt.Errorf("instance %d: %w", instance, err))
-	}
-}
-
-// end gives each vector its instances, and lets go of the job's memory.
-func (w *rowWriter[R]) end(j *job) {
-	if w.begun != len(w.instances) {
-		// Even if Collect has recovered, the columns no longer line up.
-		for i := range j.wants {
-			j.fail(&j.wants[i], errors.New("a column panicked"))
-		}
-	}
-	j.instances = w.instances
-	shared := w.instances[:len(w.instances):len(w.instances)]
-	for _, out := range w.wide {
-		out.vector.Instances = shared
-	}
-	for _, out := range w.other {
-		if out.want.vector.Instances = shared; out.when != nil {
-			own := out.want.instances
-			out.want.vector.Instances = own[:len(own):len(own)]
-		}
-	}
-	clear(w.wide)
-	clear(w.other)
-	w.instances, w.wide, w.other = nil, w.wide[:0], w.other[:0]
-}

@@ -16,14 +16,43 @@ type profile struct {
 // value selects them all.
 type selection struct {
 	exclude bool
-	except  map[int32]bool
+	except  *idSet // nil if there are no exceptions
 }
 
 func (s *selection) includes(instance int32) bool {
 	if s.except == nil {
 		return !s.exclude
 	}
-	return s.except[instance] == s.exclude
+	return s.except.has(instance) == s.exclude
+}
+
+// An idSet holds small ids, the usual kind, in a bitmap, and the rest in a map.
+type idSet struct {
+	bits   []uint64
+	sparse map[int32]bool
+}
+
+func newIDSet(ids []int32) *idSet {
+	// Two words for each id keep the memory in proportion to the request.
+	s := &idSet{bits: make([]uint64, 2*len(ids))}
+	for _, id := range ids {
+		if word := uint(id) / 64; word < uint(len(s.bits)) {
+			s.bits[word] |= 1 << (uint(id) % 64)
+			continue
+		}
+		if s.sparse == nil {
+			s.sparse = map[int32]bool{}
+		}
+		s.sparse[id] = true
+	}
+	return s
+}
+
+func (s *idSet) has(id int32) bool {
+	if word := uint(id) / 64; word < uint(len(s.bits)) {
+		return s.bits[word]>>(uint(id)%64)&1 != 0
+	}
+	return s.sparse[id]
 }
 
 func (p *profile) selection(id pcp.InDomID) selection {
@@ -50,10 +79,7 @@ func (s *session) setProfile(p pdu.PDU) {
 	for _, entry := range m.InDoms {
 		sel := selection{exclude: entry.Exclude}
 		if len(entry.Except) > 0 {
-			sel.except = make(map[int32]bool, len(entry.Except))
-		}
-		for _, instance := range entry.Except {
-			sel.except[instance] = true
+			sel.except = newIDSet(entry.Except)
 		}
 		s.profile.inDoms[entry.InDom] = sel
 	}

@@ -57,7 +57,7 @@ func TestRandomFetches(t *testing.T) {
 		count.Store(random.Int32N(1 << random.IntN(11)))
 		profile := pdu.InDomProfile{InDom: inDom, Exclude: random.IntN(3) == 0}
 		for range random.IntN(20) {
-			profile.Except = append(profile.Except, random.Int32N(40))
+			profile.Except = append(profile.Except, random.Int32N(1<<random.IntN(11)))
 		}
 		r.SetProfile(profile)
 		var names, want []string

@@ -40,24 +40,16 @@ func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, de
 func (b *Batch) Reusable() bool { return b.reusable }
 
 // Add appends a call of task under g.
-func (b *Batch) Add(g *Guard, task Task) {
-	b.calls = append(b.calls, call{guard: g, task: task, onTrial: Purpose(g.onTrial.Load())&b.purpose != 0})
-	if g.overdue.Load() > 0 {
-		c := &b.calls[len(b.calls)-1]
-		c.err = ErrLate
-		c.state.Store(finished)
-	}
-}
+func (b *Batch) Add(g *Guard, task Task) { b.calls = append(b.calls, call{guard: g, task: task}) }
 
 // Inline makes the calls that nobody has started, in order, on this goroutine.
 func (b *Batch) Inline() {
 	for i := range b.calls {
-		switch c := &b.calls[i]; {
-		case !c.claim():
-		case c.onTrial:
-			b.start(c)
-		default:
-			b.run(b.ctx, c)
+		switch c := &b.calls[i]; c.claim(b.purpose) {
+		case running:
+			b.run(b.ctx, c, running)
+		case trying:
+			b.start(c, trying)
 		}
 	}
 }
@@ -66,8 +58,9 @@ func (b *Batch) Inline() {
 func (b *Batch) Spread() {
 	b.reusable = false
 	for i := range b.calls {
-		if c := &b.calls[i]; c.claim() {
-			b.start(c)
+		c := &b.calls[i]
+		if state := c.claim(b.purpose); state == running || state == trying {
+			b.start(c, state)
 		}
 	}
 }
@@ -89,34 +82,34 @@ func (b *Batch) Run() (late bool) {
 	return b.Wait()
 }
 
-func (b *Batch) start(c *call) {
+func (b *Batch) start(c *call, state int32) {
 	t := b.terms
 	go func() {
 		ctx := t.ctx
-		if c.onTrial {
+		if state == trying {
 			// A trial outlives its request, to learn whether it would have been on time.
 			var cancel context.CancelFunc
 			ctx, cancel = t.policy.Context(context.WithoutCancel(ctx), t.deadline)
 			defer cancel()
 		}
-		t.run(ctx, c)
+		t.run(ctx, c, state)
 	}()
 }
 
-func (t *terms) run(ctx context.Context, c *call) {
-	defer t.finish(c)
+func (t *terms) run(ctx context.Context, c *call, state int32) {
+	defer t.finish(c, state)
 	c.invoke(ctx, t.policy)
 }
 
-func (t *terms) finish(c *call) {
+func (t *terms) finish(c *call, state int32) {
 	g := c.guard
-	if c.onTrial && time.Now().Before(t.deadline) {
+	if state == trying && time.Now().Before(t.deadline) {
 		g.onTrial.And(^uint32(t.purpose))
 		t.policy.Log.Print(slog.LevelInfo, "collector is on time again", g.subject(), t.elapsed())
 	}
-	if !c.state.CompareAndSwap(running, finished) {
+	if !c.state.CompareAndSwap(state, finished) {
 		g.overdue.Add(-1)
-		if !c.onTrial {
+		if state == running {
 			t.policy.Log.Print(slog.LevelWarn, "late collector returned", g.subject(), t.elapsed())
 		}
 		return
@@ -137,17 +130,18 @@ func (b *Batch) Wait() (late bool) {
 	var trialEnd time.Time
 	for i := range b.calls {
 		c := &b.calls[i]
-		if c.state.Load() == finished {
+		state := c.state.Load()
+		if state >= finished {
 			continue
 		}
 		if trialEnd.IsZero() {
 			trialEnd = time.Now().Add(b.policy.trialWait())
 		}
 		limit := b.deadline
-		if c.onTrial && trialEnd.Before(limit) {
+		if state == trying && trialEnd.Before(limit) {
 			limit = trialEnd
 		}
-		if !b.await(c, limit) && b.abandon(c) && !c.onTrial {
+		if !b.await(c, limit) && b.abandon(c, state) && state == running {
 			late = true
 			b.blame(c.guard)
 		}
@@ -169,9 +163,9 @@ func (b *Batch) await(c *call, limit time.Time) (done bool) {
 }
 
 // abandon gives up on c, unless it has just finished.
-func (b *Batch) abandon(c *call) bool {
+func (b *Batch) abandon(c *call, state int32) bool {
 	c.guard.overdue.Add(1) // first, so that the count never falls below zero
-	if !c.state.CompareAndSwap(running, abandoned) {
+	if !c.state.CompareAndSwap(state, abandoned) {
 		c.guard.overdue.Add(-1)
 		return false
 	}
@@ -189,7 +183,7 @@ func (b *Batch) blame(g *Guard) {
 // Err returns, after Wait, the outcome of the i'th call. Whatever its task
 // writes may be read only if Running is false.
 func (b *Batch) Err(i int) error {
-	if b.Running(i) {
+	if b.calls[i].state.Load() != finished {
 		return ErrLate
 	}
 	return b.calls[i].err

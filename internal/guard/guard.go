@@ -98,21 +98,34 @@ func (g *Guard) subject() slog.Attr { return slog.String("collector", g.Name) }
 const (
 	waiting int32 = iota
 	running
-	finished
+	trying // running, on trial
 	abandoned
+	finished
+	skipped // as its guard has an overdue call
 )
 
-// A call is one run of a task. Whoever moves it from running on has the last
+// A call is one run of a task. Whoever moves it on from running has the last
 // word: its goroutine, with the outcome, or the batch, by giving up on it.
 type call struct {
-	state   atomic.Int32
-	onTrial bool
-	guard   *Guard
-	task    Task
-	err     error
+	state atomic.Int32
+	guard *Guard
+	task  Task
+	err   error
 }
 
-func (c *call) claim() bool { return c.state.CompareAndSwap(waiting, running) }
+// claim returns the state that it has put c in, or waiting if c was taken.
+func (c *call) claim(purpose Purpose) int32 {
+	state := running
+	if c.guard.overdue.Load() > 0 {
+		state = skipped
+	} else if Purpose(c.guard.onTrial.Load())&purpose != 0 {
+		state = trying
+	}
+	if !c.state.CompareAndSwap(waiting, state) {
+		return waiting
+	}
+	return state
+}
 
 // invoke runs the task in its turn. It leaves the outcome in c.err even if the
 // task never returns normally.

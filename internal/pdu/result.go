@@ -32,34 +32,7 @@ func (m *Result) Type() Type {
 	return TypeResult
 }
 
-func (m *Result) encode(e *encoder) { m.encodeHead(e, math.MaxInt) }
-
-// A Gather encodes results as parts for a vectored write, reusing its memory.
-// Large runs of values are not copied: the parts refer to the vectors.
-type Gather struct {
-	head  []byte
-	parts [][]byte
-}
-
-// gatherMin is the size from which a part of its own is cheaper than a copy.
-const gatherMin = 4 << 10
-
-// Encode returns the parts of m's PDU, valid until the next call, and its length.
-func (g *Gather) Encode(m *Result) (parts [][]byte, size int) {
-	e := encoder{buf: g.head[:0]}
-	e.header(m.Type(), 0)
-	size = m.encodeHead(&e, gatherMin)
-	be.PutUint32(e.buf, uint32(size))
-	g.head = e.buf
-	clear(g.parts)
-	g.parts = append(g.parts[:0], g.head)
-	for _, v := range m.Vectors {
-		if blocks := v.blocks(); len(blocks) >= gatherMin {
-			g.parts = append(g.parts, blocks)
-		}
-	}
-	return g.parts, size
-}
+func (m *Result) encode(e *encoder) { m.encodeHead(e, math.MaxInt, nil) }
 
 // Size returns the bytes that v adds to a result.
 func (v *Vector) Size() int { return v.setSize() + len(v.blocks()) }
@@ -81,8 +54,9 @@ func (v *Vector) blocks() []byte {
 }
 
 // encodeHead appends the value sets and each run of blocks shorter than apart.
-// The longer runs must follow in order. It returns the length of the whole PDU.
-func (m *Result) encodeHead(e *encoder, apart int) int {
+// The longer runs must follow in order, and last says which of their sets the
+// buffer holds already. It returns the length of the whole PDU.
+func (m *Result) encodeHead(e *encoder, apart int, last *setMemo) int {
 	if m.HighRes {
 		e.int(len(m.Vectors))
 		e.int64(m.Seconds)
@@ -102,13 +76,19 @@ func (m *Result) encodeHead(e *encoder, apart int) int {
 	set := len(e.buf)
 	short := set + setBytes
 	long := short + shortBytes
+	if last != nil {
+		last.turn(cap(e.buf) >= long)
+	}
 	e.buf = slices.Grow(e.buf, setBytes+shortBytes)[:long]
 	for _, v := range m.Vectors {
+		v.putSetHead(e.buf[set:])
 		if blocks := v.blocks(); len(blocks) < apart {
-			v.putSet(e.buf[set:], short-e.start)
+			v.putPairs(e.buf[set:], short-e.start)
 			short += copy(e.buf[short:], blocks)
 		} else {
-			v.putSet(e.buf[set:], long-e.start)
+			if !last.holds(v, set, long) {
+				v.putPairs(e.buf[set:], long-e.start)
+			}
 			long += len(blocks)
 		}
 		set += v.setSize()
@@ -116,8 +96,7 @@ func (m *Result) encodeHead(e *encoder, apart int) int {
 	return long - e.start
 }
 
-// putSet writes v's value set, given where in the PDU its first block will be.
-func (v *Vector) putSet(dst []byte, firstBlock int) {
+func (v *Vector) putSetHead(dst []byte) {
 	be.PutUint32(dst, uint32(v.PMID))
 	if v.isEmpty() {
 		be.PutUint32(dst[4:], uint32(min(v.Code, 0)))
@@ -125,6 +104,13 @@ func (v *Vector) putSet(dst []byte, firstBlock int) {
 	}
 	be.PutUint32(dst[4:], uint32(len(v.Instances)))
 	be.PutUint32(dst[8:], uint32(v.Format))
+}
+
+// putPairs writes the rest of v's set, given where in the PDU its first block will be.
+func (v *Vector) putPairs(dst []byte, firstBlock int) {
+	if v.isEmpty() {
+		return
+	}
 	pairs, data, word := dst[12:], v.Data, uint32(firstBlock/wordSize)
 	switch {
 	case v.Format == FormatInline:
@@ -191,7 +177,7 @@ func (d *decoder) valueSet() *Vector {
 // blocks copies out the blocks at the given word offsets. Blocks may come in any
 // order, but their sizes must add up to the rest of the PDU.
 func (d *decoder) blocks(offsets []byte, firstBlock int) []byte {
-	data := make([]byte, 0, min(len(d.rest), len(offsets)/wordSize*Size64))
+	data := make([]byte, 0, min(len(d.rest), len(offsets)/wordSize*size64))
 	for ; len(offsets) > 0 && d.err == nil; offsets = offsets[wordSize:] {
 		at := int64(be.Uint32(offsets)) * wordSize
 		if at < int64(firstBlock) || at+wordSize > int64(len(d.pdu)) {

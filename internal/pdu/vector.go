@@ -33,6 +33,7 @@ type Vector struct {
 	Code      pcp.Error // if negative, it stands in for the values
 	Instances []int32
 	typ       pcp.Type
+	single    [size64]byte // Data, until there is more than one number
 }
 
 // Empty removes v's values or error, keeping its type and the memory of Data.
@@ -60,43 +61,47 @@ func blockHeader(t pcp.Type, payload int) uint32 { return uint32(t)<<24 | uint32
 // blockLength returns the length that a block's first word states, less padding.
 func blockLength(header uint32) int { return int(header & (1<<24 - 1)) }
 
-// Reserve makes room for n more bytes of Data, and returns the room there is.
-// It doubles where append would add a quarter, which leaves far less garbage.
-func (v *Vector) Reserve(n int) int {
-	if cap(v.Data)-len(v.Data) < n {
-		v.Data = append(make([]byte, 0, 2*len(v.Data)+n), v.Data...)
+// extend lengthens Data by n bytes and returns them. It doubles the memory where
+// append would add a quarter, which leaves far less garbage.
+func (v *Vector) extend(n int) []byte {
+	start := len(v.Data)
+	if v.Data == nil {
+		v.Data = v.single[:0]
 	}
-	return cap(v.Data) - len(v.Data)
+	if cap(v.Data)-start < n {
+		v.Data = append(make([]byte, 0, 2*start+n), v.Data...)
+	}
+	v.Data = v.Data[:start+n]
+	return v.Data[start:]
 }
 
 // HoldsNumbers reports whether v is for numbers of any type.
 func (v *Vector) HoldsNumbers() bool { return v.header != 0 || v.Format == FormatInline }
 
-// Holds64 reports whether v is for 64-bit numbers.
-func (v *Vector) Holds64() bool { return blockLength(v.header) == Size64 }
-
-// Size64 is the number of bytes that Add64 appends, and the most for a number.
-const Size64 = 12
-
-// Add64 appends a 64-bit number, given as its bits, in room made by Reserve.
-func (v *Vector) Add64(bits uint64) {
-	n := len(v.Data)
-	v.Data = v.Data[:n+Size64]
-	block := (*[Size64]byte)(v.Data[n:])
-	be.PutUint32(block[:4], v.header)
-	be.PutUint64(block[4:], bits)
-}
+// size64 is the length of the block of a 64-bit number.
+const size64 = 12
 
 // AddNumber appends a number of v's type, given as its bits.
-func (v *Vector) AddNumber(bits uint64) {
-	v.Reserve(Size64)
-	switch {
+func (v *Vector) AddNumber(bits uint64) { v.AddNumbers([]uint64{bits}, 1, 1) }
+
+// AddNumbers is AddNumber for n elements of bits that are stride apart.
+func (v *Vector) AddNumbers(bits []uint64, stride, n int) {
+	switch header := v.header; {
 	case v.Format == FormatInline:
-		v.Data = be.AppendUint32(v.Data, uint32(bits))
+		for i, dst := 0, v.extend(n*wordSize); len(dst) >= wordSize; i, dst = i+stride, dst[wordSize:] {
+			be.PutUint32(dst, uint32(bits[i]))
+		}
 	case v.typ == pcp.TypeFloat32:
-		v.Data = be.AppendUint64(v.Data, uint64(v.header)<<32|uint64(uint32(bits)))
+		for i, dst := 0, v.extend(n*8); len(dst) >= 8; i, dst = i+stride, dst[8:] {
+			be.PutUint64(dst, uint64(header)<<32|uint64(uint32(bits[i])))
+		}
 	default:
-		v.Add64(bits)
+		dst := v.extend(n * size64)
+		for i, at := 0, 0; at+size64 <= len(dst); i, at = i+stride, at+size64 {
+			block := (*[size64]byte)(dst[at : at+size64])
+			be.PutUint32(block[:4], header)
+			be.PutUint64(block[4:], bits[i])
+		}
 	}
 }
 
@@ -113,14 +118,12 @@ func (v *Vector) AddBytes(s string) error {
 	if len(v.Data) > MaxResult {
 		return fmt.Errorf("the values take over %d bytes: %w", MaxResult, pcp.ErrTooBig)
 	}
-	v.Reserve(wordSize + padded(size))
-	start, end := len(v.Data), len(v.Data)+wordSize+padded(size)
-	v.Data = v.Data[:end]
+	block := v.extend(wordSize + padded(size))
 	// The header and the payload overwrite whatever of this word is not padding.
-	be.PutUint32(v.Data[end-wordSize:], 0x7e7e7e7e)
-	be.PutUint32(v.Data[start:], blockHeader(v.typ, size))
-	if copy(v.Data[start+wordSize:], s) < size {
-		v.Data[start+wordSize+len(s)] = 0
+	be.PutUint32(block[len(block)-wordSize:], 0x7e7e7e7e)
+	be.PutUint32(block, blockHeader(v.typ, size))
+	if copy(block[wordSize:], s) < size {
+		block[wordSize+len(s)] = 0
 	}
 	return nil
 }
