@@ -101,4 +101,3 @@ func snapshotColumns[R any](declared []Column[R]) ([]column[R], []metric, error)
 	}
 	return columns, metrics, nil
 }
-
