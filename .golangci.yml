@@ -24,7 +24,8 @@ linters:
       require-specific: true
     thelper:
       # A testing.TB may be called t.
-      test: { name: false }
+      # Nor is the body of a subtest a helper.
+      test: { name: false, begin: false }
       benchmark: { name: false }
       tb: { name: false }
   exclusions:

@@ -77,7 +77,7 @@ func (c *TypedColumn[R, T]) CheckStore(check func(ctx context.Context, instance 
 	return c
 }
 
-func (c *TypedColumn[R, T]) snapshot() (column[R], error) {
+func (c *TypedColumn[R, T]) snapshot() (column[R], error) { //nolint:unused // it implements Column, which the linter misses for generic types
 	if c == nil {
 		return column[R]{}, errors.New("a column is nil")
 	}

@@ -101,8 +101,8 @@ func (s *settings) trace(direction string, p pdu.PDU) {
 }
 
 // accept returns the next channel whose handshake is done.
-func (e *endpoint) accept(ctx context.Context) (*transport.Channel, error) {
-	channel, err := e.pipe, error(nil)
+func (e *endpoint) accept(ctx context.Context) (channel *transport.Channel, err error) {
+	channel = e.pipe
 	if e.listener != nil {
 		channel, err = e.listener.Accept(ctx)
 	} else if err = e.greetPipe(ctx); err != nil {

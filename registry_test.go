@@ -147,12 +147,11 @@ func TestRandomChanges(t *testing.T) {
 			clash = clash || strings.HasPrefix(name, other+".") || strings.HasPrefix(other, name+".")
 		}
 		source := constant(name, name)
-		if err := reg.Register(source); clash {
-			isError(t, err, pmda.ErrConflict)
+		if clash {
+			isError(t, reg.Register(source), pmda.ErrConflict)
 			continue
-		} else {
-			must(t, err)
 		}
+		must(t, reg.Register(source))
 		live[name] = source
 		r.expect(name, name)
 		equal(t, r.Changes(), pdu.NamesChanged)
