@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"syscall"
@@ -24,6 +25,10 @@ const (
 	maxFetchIDs = 1 << 16
 	maxClients  = 1 << 16
 )
+
+// Blocking reads never pass through Go's scheduler, which takes a burst of requests
+// for a runaway loop and keeps interrupting it. Yielding now and then prevents that.
+const yieldEvery = 128
 
 // A session is the conversation on one channel. Its state belongs to one
 // goroutine at a time: the one in loop, which the watchdog may replace.
@@ -91,7 +96,11 @@ func (s *session) loop(first func() error) {
 			s.ended <- err
 		}
 	}()
-	for err = first(); err == nil; {
+	err = first()
+	for n := 1; err == nil; n++ {
+		if n%yieldEvery == 0 {
+			runtime.Gosched()
+		}
 		var p pdu.PDU
 		if p, err = s.reader.Next(); err == nil {
 			err = s.handle(p)

@@ -25,7 +25,7 @@ const (
 // On a Linux pipe a large reply is not copied: the pipe refers to the caller's
 // memory, which must not change while [Channel.Lent] reports true.
 func (c *Channel) WriteBuffers(parts [][]byte) error {
-	if c.conn != nil {
+	if c.conn != nil || len(parts) == 1 && len(parts[0]) < minLoanSize {
 		return c.writeEach(parts)
 	}
 	if !c.out.acquire() {
