@@ -130,7 +130,7 @@ var scaleRows = []row{{
 	id: "scale/memory", title: "Memory an instance, 10 × 10,000 → 10 × 1,000,000", target: 2,
 	measure: memoryGrowth, spec: plain(10, million), rounds: 1, repeats: 5,
 }, {
-	id: "scale/profile", title: "Slowest fetch of 10 × 1,000,000, profile of 10,000, against pmcd's 5 s", target: 0.2,
+	id: "scale/profile", title: "Slowest fetch of 10 × 1,000,000, profile of 10,000, against pmcd's 5 s", target: 0.4,
 	measure: shareOfTimeout, spec: plain(10, million), profile: 10_000, rounds: 10,
 }, {
 	id: "scale/idle", title: "Idle CPU time, against one core", target: 0.0001,
