@@ -3,6 +3,7 @@ package pmda
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/pdu"
@@ -70,6 +71,20 @@ func (j *job) fail(w *want, err error) {
 	if err != nil {
 		w.fault, j.eventful = err, true
 	}
+}
+
+func (p *plan) clear() {
+	p.jobs, p.version = p.jobs[:0], 0
+	p.batch.Clear()
+}
+
+// ready returns the batch of p's jobs, none of them started.
+func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time) *guard.Batch {
+	for i := p.batch.Len(); i < len(p.jobs); i++ {
+		p.batch.Add(p.jobs[i].guard, &p.jobs[i])
+	}
+	p.batch.Reset(ctx, policy, guard.Fetch, began, began.Add(policy.Timeout))
+	return &p.batch
 }
 
 // settle gives each metric its outcome, once the batch has been waited for.

@@ -33,7 +33,7 @@ func (r *Registry) prepareFetch(ctx context.Context, f *Fetch, began time.Time) 
 	r.mu.Lock()
 	switch {
 	case starting:
-		p.jobs, p.version = p.jobs[:0], 0
+		p.clear()
 		for i := range f.values {
 			f.values[i].Fail(pcp.ErrAgain)
 		}
@@ -46,14 +46,6 @@ func (r *Registry) prepareFetch(ctx context.Context, f *Fetch, began time.Time) 
 	}
 	r.mu.Unlock()
 	return p.ready(ctx, policy, began)
-}
-
-func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time) *guard.Batch {
-	p.batch.Reset(ctx, policy, guard.Fetch, began, began.Add(policy.Timeout))
-	for i := range p.jobs {
-		p.batch.Add(p.jobs[i].guard, &p.jobs[i])
-	}
-	return &p.batch
 }
 
 // finishFetch follows the wait for the batch from prepareFetch.
@@ -118,7 +110,8 @@ func (r *Registry) demandFor(f *Fetch) (wanted demand, outside map[int]bool) {
 // plan fills p with jobs for the metrics of f that include picks, or for all if
 // it is nil. It fails those that have no job, and reports whether there were none.
 func (r *Registry) plan(p *plan, f *Fetch, include func(int) bool) (complete bool) {
-	p.jobs, p.version, complete = p.jobs[:0], 0, true
+	p.clear()
+	complete = true
 	r.plans++
 	for i := range f.values {
 		if include != nil && !include(i) {

@@ -3,13 +3,14 @@ package guard
 import (
 	"context"
 	"log/slog"
+	"sync/atomic"
 	"time"
 )
 
 // A Batch is the calls that one request needs, under one deadline.
 //
-// Fill it with Reset and Add. Then either call Run; or call Inline, and if that
-// takes too long call Spread from another goroutine; and lastly call Wait.
+// Fill it with Add, and ready it with Reset. Then either call Run; or call Inline,
+// and if that takes too long call Spread from another goroutine; and lastly call Wait.
 type Batch struct {
 	terms
 	calls    []call
@@ -25,15 +26,23 @@ type terms struct {
 	progress        chan struct{} // signalled when a call finishes
 }
 
-// Reset empties b, keeping its memory. Calls will be given ctx, which the
-// caller should cancel if Wait reports that one of them was late.
+// Reset readies b to make its calls, for the first time or again. They will be
+// given ctx, which the caller should cancel if Wait reports that one was late.
 func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, deadline time.Time) {
 	if b.progress == nil {
 		b.progress = make(chan struct{}, 1)
 	}
-	b.terms = terms{p, purpose, began, deadline, ctx, b.progress}
-	b.calls, b.reusable = b.calls[:0], true
+	b.terms, b.reusable = terms{p, purpose, began, deadline, ctx, b.progress}, true
+	for i := range b.calls {
+		b.calls[i].state = atomic.Int32{} // waiting; nobody else is looking yet
+	}
 }
+
+// Clear removes the calls, keeping their memory.
+func (b *Batch) Clear() { b.calls = b.calls[:0] }
+
+// Len returns the number of calls.
+func (b *Batch) Len() int { return len(b.calls) }
 
 // Reusable reports, after Wait, whether no other goroutine can still touch b or
 // its tasks.

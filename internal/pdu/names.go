@@ -32,8 +32,8 @@ func (e *encoder) pmids(ids []pcp.PMID) {
 func (d *decoder) pmids(dst []pcp.PMID) []pcp.PMID {
 	n := d.count(wordSize)
 	dst = slices.Grow(dst, n)
-	for range n {
-		dst = append(dst, pcp.PMID(d.uint32()))
+	for words := d.take(n * wordSize); len(words) >= wordSize; words = words[wordSize:] {
+		dst = append(dst, pcp.PMID(be.Uint32(words)))
 	}
 	return dst
 }

@@ -81,6 +81,11 @@ func (m *Result) encodeHead(e *encoder, apart int, last *setMemo) int {
 	}
 	e.buf = slices.Grow(e.buf, setBytes+shortBytes)[:long]
 	for _, v := range m.Vectors {
+		if v.isLone64() {
+			v.putLone64(e.buf[set:], e.buf[short:], short-e.start)
+			set, short = set+loneSetSize, short+size64
+			continue
+		}
 		v.putSetHead(e.buf[set:])
 		if blocks := v.blocks(); len(blocks) < apart {
 			v.putPairs(e.buf[set:], short-e.start)
@@ -94,6 +99,22 @@ func (m *Result) encodeHead(e *encoder, apart int, last *setMemo) int {
 		set += v.setSize()
 	}
 	return long - e.start
+}
+
+const loneSetSize = 5 * wordSize
+
+// isLone64 spots a single value the size of a 64-bit number. A reply may have
+// thousands, for which the general loops are mostly overhead.
+func (v *Vector) isLone64() bool {
+	return len(v.Instances) == 1 && len(v.Data) == size64 && v.Code >= 0
+}
+
+func (v *Vector) putLone64(set, block []byte, blockAt int) {
+	set = set[:loneSetSize]
+	be.PutUint64(set, uint64(v.PMID)<<32|1)
+	be.PutUint32(set[8:], uint32(v.Format))
+	putPair(set[12:], v.Instances[0], uint32(blockAt/wordSize))
+	*(*[size64]byte)(block) = [size64]byte(v.Data)
 }
 
 func (v *Vector) putSetHead(dst []byte) {

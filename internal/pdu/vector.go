@@ -82,7 +82,19 @@ func (v *Vector) HoldsNumbers() bool { return v.header != 0 || v.Format == Forma
 const size64 = 12
 
 // AddNumber appends a number of v's type, given as its bits.
-func (v *Vector) AddNumber(bits uint64) { v.AddNumbers([]uint64{bits}, 1, 1) }
+func (v *Vector) AddNumber(bits uint64) {
+	if n := len(v.Data); blockLength(v.header) == size64 && cap(v.Data)-n >= size64 {
+		v.Data = v.Data[:n+size64]
+		put64((*[size64]byte)(v.Data[n:]), v.header, bits)
+		return
+	}
+	v.AddNumbers([]uint64{bits}, 1, 1)
+}
+
+func put64(block *[size64]byte, header uint32, bits uint64) {
+	be.PutUint32(block[:4], header)
+	be.PutUint64(block[4:], bits)
+}
 
 // AddNumbers is AddNumber for n elements of bits that are stride apart.
 func (v *Vector) AddNumbers(bits []uint64, stride, n int) {
@@ -98,9 +110,7 @@ func (v *Vector) AddNumbers(bits []uint64, stride, n int) {
 	default:
 		dst := v.extend(n * size64)
 		for i, at := 0, 0; at+size64 <= len(dst); i, at = i+stride, at+size64 {
-			block := (*[size64]byte)(dst[at : at+size64])
-			be.PutUint32(block[:4], header)
-			be.PutUint64(block[4:], bits[i])
+			put64((*[size64]byte)(dst[at:at+size64]), header, bits[i])
 		}
 	}
 }
