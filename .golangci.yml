@@ -24,8 +24,7 @@ linters:
       require-specific: true
     thelper:
       # A testing.TB may be called t.
-      # Nor is the body of a subtest a helper.
-      test: { name: false, begin: false }
+      test: { name: false }
       benchmark: { name: false }
       tb: { name: false }
   exclusions:

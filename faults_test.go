@@ -32,7 +32,7 @@ func bothWays(t *testing.T, test func(*testing.T, func(*pmda.Registry) pmda.Hand
 
 func TestStuckCollectorsFailAlone(t *testing.T) {
 	t.Parallel()
-	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) {
+	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) { //nolint:thelper // the body of a test, not a helper
 		release := make(chan struct{})
 		var calls, cancelled atomic.Int32
 		stuck := func(ctx context.Context) (int, error) {
@@ -76,7 +76,7 @@ func TestSlowCollectorWithinTheDeadline(t *testing.T) {
 
 func TestPanicsFailAlone(t *testing.T) {
 	t.Parallel()
-	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) {
+	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) { //nolint:thelper // the body of a test, not a helper
 		rows := table("t.rows", fixed("a", "b"))
 		rows.Columns = append(rows.Columns, pmda.Col(pmda.Metric{Name: "t.half"}, func(s string) int { return 1 / int('b'-s[0]) }))
 		r := serve(t, handler(registry(t, rows, constant("t.fine", 1),
@@ -134,7 +134,7 @@ func TestOneSourceNeverOverlaps(t *testing.T) {
 
 func TestContextHasADeadlineAndEndsWithTheFetch(t *testing.T) {
 	t.Parallel()
-	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) {
+	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) { //nolint:thelper // the body of a test, not a helper
 		ended := make(chan struct{})
 		r := serve(t, handler(registry(t, group("t.minutes", func(ctx context.Context) (int, error) {
 			context.AfterFunc(ctx, func() { ended <- struct{}{} })
