@@ -116,3 +116,42 @@ func TestAuthorsOwnIDs(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+// A large reply reuses parts of the last one, which must never show.
+func TestLargeTableChangesBetweenFetches(t *testing.T) {
+	t.Parallel()
+	var names atomic.Pointer[[]string]
+	pmcd := lab{}.start(t, registry(t, lengths("demo.length", &pmda.InDom{Name: "demo.word"}, func() []string { return *names.Load() })))
+	words := make([]string, 3000)
+	for i := range words {
+		words[i] = fmt.Sprint(strings.Repeat("w", 1+i%7), i)
+	}
+	reversed, replaced := slices.Clone(words), slices.Clone(words)
+	slices.Reverse(reversed)
+	replaced[1500] = "newcomer"
+	for round, rows := range [][]string{words, words, replaced, replaced, reversed, words[:2500], words} {
+		names.Store(&rows)
+		out := pmcd.Output(t, "pminfo", "-f", "demo.length")
+		if got := strings.Count(out, "] value "); got != len(rows) {
+			t.Fatalf("round %d: got %d values, want %d", round, got, len(rows))
+		}
+		for _, name := range rows {
+			if want := fmt.Sprintf(`"%s"] value %d`+"\n", name, len(name)); !strings.Contains(out, want) {
+				t.Fatalf("round %d: no %q", round, want)
+			}
+		}
+	}
+}
+
+func TestProfileSelectsSmallAndLargeIDs(t *testing.T) {
+	t.Parallel()
+	table := lengths("demo.length", &pmda.InDom{Name: "demo.process", Numbered: true}, nil)
+	table.Collect = func(_ context.Context, rows *pmda.Rows[string]) error {
+		for id, name := range map[int32]string{1: "a", 2: "bb", 4_000_000: "ccc", 4_000_001: "dddd"} {
+			rows.AddID(id, name, name)
+		}
+		return nil
+	}
+	out := lab{}.start(t, registry(t, table)).Output(t, "pmval", "-s", "1", "-w", "15", "-i", "2,4000000", "demo.length")
+	wantAll(t, strings.Join(strings.Fields(out), " "), "2 4000000 2 3")
+}
