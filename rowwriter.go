@@ -35,7 +35,7 @@ func (w *rowWriter[R]) begin(columns []column[R], j *job) {
 	for i := range j.wants {
 		want := &j.wants[i]
 		switch c := &columns[want.column]; {
-		case j.restricted && want.vector.Code < 0:
+		case j.restricted && want.vector.Code < 0: // refused; testing restricted first saves reading every vector
 		case c.number != nil && c.when == nil:
 			w.numbers, w.vectors = append(w.numbers, c.number), append(w.vectors, want.vector)
 		default:
