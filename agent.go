@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/daemon"
-	"github.com/pmdago/pmda/internal/helpfile"
-	"github.com/pmdago/pmda/internal/pcpconf"
-	"github.com/pmdago/pmda/internal/pmdaroot"
+	"github.com/pmdago/pmda/internal/host/daemon"
+	"github.com/pmdago/pmda/internal/host/helpfile"
+	"github.com/pmdago/pmda/internal/host/pcpconf"
+	"github.com/pmdago/pmda/internal/host/pmdaroot"
+	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/ratelog"
-	"github.com/pmdago/pmda/internal/transport"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/pmdaroot"
+	"github.com/pmdago/pmda/internal/host/pmdaroot"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,8 +7,8 @@ import (
 	"net"
 	"sync/atomic"
 
-	"github.com/pmdago/pmda/internal/pmdaroot"
-	"github.com/pmdago/pmda/internal/transport"
+	"github.com/pmdago/pmda/internal/host/pmdaroot"
+	"github.com/pmdago/pmda/internal/host/transport"
 )
 
 // A Conn is one connection to pmcd, with the handshake done. Its methods may be

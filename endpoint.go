@@ -8,9 +8,9 @@ import (
 	"os"
 	"sync"
 
-	"github.com/pmdago/pmda/internal/helpfile"
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/transport"
+	"github.com/pmdago/pmda/internal/host/helpfile"
+	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 )
 
 // An endpoint is where pmcd reaches an agent: a pipe or a listening socket.

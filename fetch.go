@@ -5,7 +5,7 @@ import (
 	"iter"
 	"log/slog"
 
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )

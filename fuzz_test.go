@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 

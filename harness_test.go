@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pmdago/pmda/internal/transport"
+	"github.com/pmdago/pmda/internal/host/transport"
 )
 
 // Main runs the program as an agent, and never returns.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"sync"
 
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/transport"
+	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 

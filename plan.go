@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )

@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/pmdago/pmda/internal/daemon"
-	"github.com/pmdago/pmda/internal/transport"
+	"github.com/pmdago/pmda/internal/host/daemon"
+	"github.com/pmdago/pmda/internal/host/transport"
 )
 
 // Parse parses args with fs, and sets a's fields from PCP's standard flags:

@@ -1,7 +1,7 @@
 package pmda
 
 import (
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 

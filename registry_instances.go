@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/instcache"
+	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
 

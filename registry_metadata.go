@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pmdago/pmda/internal/catalog"
 	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
 )
 

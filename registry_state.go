@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/catalog"
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/instcache"
-	"github.com/pmdago/pmda/internal/statedir"
+	"github.com/pmdago/pmda/internal/state/catalog"
+	"github.com/pmdago/pmda/internal/state/instcache"
+	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
 )
 

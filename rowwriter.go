@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 )
 
 // A rowWriter appends the wanted columns of each row to their vectors.

@@ -14,8 +14,8 @@ import (
 	"syscall"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/transport"
+	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 )
 
 // The memory of a large reply is kept for the next, until that has been so long

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/instcache"
 	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
 

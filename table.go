@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pmdago/pmda/internal/instcache"
 	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -11,7 +11,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/exampletest"
+	"github.com/pmdago/pmda/internal/testing/exampletest"
 	"github.com/pmdago/pmda/otelbridge"
 	"github.com/pmdago/pmda/pmdatest"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/internal/check"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
 // Check applies the rules of "pmdactl check" to the agent as it is now, except

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/pmdago/pmda/internal/pmdaroot"
+	"github.com/pmdago/pmda/internal/host/pmdaroot"
 )
 
 // A listener yields one end of a pipe in memory, and then nothing.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/catalog"
+	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"
 )

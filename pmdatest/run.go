@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
 // patience replaces pmcd's limits, which a busy test machine could miss.

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/exampletest"
+	"github.com/pmdago/pmda/internal/testing/exampletest"
 	"github.com/pmdago/pmda/pmdatest"
 	"github.com/pmdago/pmda/prombridge"
 )

@@ -12,8 +12,8 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pcplab"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/prombridge"
 )

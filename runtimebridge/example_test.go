@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/exampletest"
+	"github.com/pmdago/pmda/internal/testing/exampletest"
 	"github.com/pmdago/pmda/pmdatest"
 	"github.com/pmdago/pmda/runtimebridge"
 )

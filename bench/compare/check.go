@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/bench/internal/workload"
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/bench/internal/workload"
-	"github.com/pmdago/pmda/internal/pcplab"
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/bench/internal/workload"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // A program is one implementation of the benchmark's agent.

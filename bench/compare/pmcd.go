@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/bench/internal/workload"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // throughPMCD compares pmFetch in a C client. Each agent has its own pmcd and client.

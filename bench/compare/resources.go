@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // procField returns the value in a /proc file of "name: value" lines.

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/bench/internal/workload"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // Loading and saving are timed with the churn workload at one instance, which

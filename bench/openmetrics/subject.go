@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/openmetrics/omlab"
-	"github.com/pmdago/pmda/internal/pcplab"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/testing/omlab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 )
 

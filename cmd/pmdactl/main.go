@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/pmdago/pmda/internal/ctl"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/ctl"
 )
 
 func main() {

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pmdago/pmda/internal/openmetrics/omlab"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/omlab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func TestPmdactlReplacesAndRestoresThePythonAgent(t *testing.T) {

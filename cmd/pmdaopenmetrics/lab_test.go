@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/pmdago/pmda/internal/openmetrics/omlab"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/omlab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // files maps names in the config directory to their contents.

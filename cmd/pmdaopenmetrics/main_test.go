@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pmdago/pmda/internal/openmetrics/omlab"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/omlab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 const again = "Try again"

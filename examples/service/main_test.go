@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func TestServiceBehindPMCD(t *testing.T) {

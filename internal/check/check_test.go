@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/check"
-	"github.com/pmdago/pmda/internal/fakeagent"
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/testing/fakeagent"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -3,8 +3,8 @@ package check
 import (
 	"log/slog"
 
-	"github.com/pmdago/pmda/internal/catalog"
-	"github.com/pmdago/pmda/internal/statedir"
+	"github.com/pmdago/pmda/internal/state/catalog"
+	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/atomicfile"
+	"github.com/pmdago/pmda/internal/state/atomicfile"
 	"github.com/pmdago/pmda/pcp"
 )
 

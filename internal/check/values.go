@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/pdu"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
 

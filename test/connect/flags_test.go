@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pmdago/pmda/internal/pcplab"
-	"github.com/pmdago/pmda/internal/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func TestCommandLine(t *testing.T) {

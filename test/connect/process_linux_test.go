@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pmdago/pmda/internal/account"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/host/account"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func TestRootIsDroppedOnEveryThread(t *testing.T) {

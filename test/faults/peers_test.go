@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // awaitHangUp returns what the agent sent before it closed the connection.

@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pcplab"
-	"github.com/pmdago/pmda/internal/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/account"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/host/account"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // startPMCDAs runs the tree's pmcd as an ordinary user, as an installed one

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func TestHelpFromDeclarationsThenFromTheFile(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func TestAnyNameKeepsItsRowAndIDAcrossARestart(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func TestTwentyThousandMetricsComeAndGo(t *testing.T) {

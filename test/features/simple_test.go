@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // simpleTwins returns PCP's C simple agent and ours, each installed in a tree of its own.

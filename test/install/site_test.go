@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // A site is a pmcd whose pmcd.conf looks like one that people have edited.

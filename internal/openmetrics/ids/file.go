@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/statedir"
+	"github.com/pmdago/pmda/internal/state/statedir"
 )
 
 // The file is a header and then these lines, in which SOURCE is a source's own cluster:

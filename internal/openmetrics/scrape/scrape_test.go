@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/openmetrics/config"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func must[T any](v T, err error) T {

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/openmetrics/config"
-	"github.com/pmdago/pmda/internal/pcplab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 func encodePEM(kind string, der []byte) string {

@@ -1,0 +1,120 @@
+package ctl
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
+	"github.com/pmdago/pmda/internal/check"
+)
+
+type checkCommand struct {
+	trial
+	schema, saveSchema string
+	ignore             []string
+	strict, all, json  bool
+}
+
+func newCheckCommand() *cobra.Command {
+	var c checkCommand
+	cmd := &cobra.Command{
+		Use:   "check AGENT [-- ARGS...]",
+		Short: "Test an agent for what pmcd and pmlogger need",
+		Long: `Check tests an agent in any language: its handshake, the order and form of its
+answers, its names, descriptors, values, instances, labels, help and units, and
+whether its ids survive a restart. It stores nothing. Each finding says how to
+fix it, and errors give exit status 1.
+
+` + trialHelp,
+		Example: `  pmdactl check ./acme
+  pmdactl check ./acme --save-schema schema.json    # at a release
+  pmdactl check ./acme --schema schema.json         # in CI: would archives break?
+  pmdactl check ./acme --strict --ignore units
+  pmdactl check /var/lib/pcp/pmdas/simple/pmdasimple.python`,
+		RunE: c.run,
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.StringVar(&c.schema, "schema", "", "compare names and descriptors with this saved `file`")
+	f.StringVar(&c.saveSchema, "save-schema", "", "save names and descriptors in this `file`")
+	f.BoolVar(&c.strict, "strict", false, "fail on warnings too")
+	f.StringSliceVar(&c.ignore, "ignore", nil, "leave out the findings of these `rules`")
+	f.BoolVar(&c.all, "all", false, "show every finding, not ten for each rule")
+	f.BoolVar(&c.json, "json", false, "print the report as JSON")
+	c.addFlags(cmd)
+	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(check.RuleNames(), cobra.ShellCompDirectiveNoFileComp))
+	return cmd
+}
+
+func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
+	agent, rest, err := c.parse(cmd, args)
+	if err != nil {
+		return err
+	}
+	if len(rest) > 0 {
+		return usagef("check takes one agent; if %q is for it, put it after --", rest[0])
+	}
+	for i, name := range c.ignore {
+		if c.ignore[i] = strings.TrimSpace(name); !slices.Contains(check.RuleNames(), c.ignore[i]) {
+			return usagef("--ignore: there is no rule %q; the rules are %s", name, strings.Join(check.RuleNames(), ", "))
+		}
+	}
+	o := check.Options{Domain: c.Domain, Idle: true, Wait: c.Wait, Timeout: c.Timeout, Attributes: c.attributes()}
+	if cmd.Flags().Changed("schema") {
+		if o.Baseline, err = check.LoadSchema(c.schema); errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%w: make it with --save-schema", err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return c.with(cmd, agent, func(a *launch.Agent) error {
+		o.NoRestart, o.StateDir = a.Attached(), a.StateDir()
+		report, err := check.Run(cmd.Context(), a, o)
+		if err != nil {
+			return err
+		}
+		report.Ignore(c.ignore)
+		if c.json {
+			err = view.PrintReportJSON(cmd.OutOrStdout(), report)
+		} else {
+			err = view.PrintReport(cmd.OutOrStdout(), report, c.all)
+		}
+		verdict := c.verdict(report)
+		if verdict == nil {
+			printWarnings(cmd, a)
+		}
+		return errors.Join(err, c.save(cmd, report), a.WithLog(verdict))
+	})
+}
+
+func (c *checkCommand) save(cmd *cobra.Command, report *check.Report) error {
+	switch {
+	case c.saveSchema == "":
+		return nil
+	case report.Schema == nil:
+		return fmt.Errorf("%s was not saved, as the agent's metrics could not be described", c.saveSchema)
+	case slices.ContainsFunc(report.Findings, check.Finding.IsSchemaBreak):
+		return fmt.Errorf("%s was not saved: to accept the changes, leave out --schema", c.saveSchema)
+	}
+	if err := report.Schema.Save(c.saveSchema); err != nil {
+		return fmt.Errorf("saving the schema: %w", err)
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(), "Saved the schema in %s.\n", c.saveSchema)
+	return nil
+}
+
+func (c *checkCommand) verdict(report *check.Report) error {
+	switch {
+	case report.Count(check.Error) > 0:
+		return errors.New("the agent has errors")
+	case c.strict && report.Count(check.Warning) > 0:
+		return errors.New("the agent has warnings, and --strict is set")
+	}
+	return nil
+}

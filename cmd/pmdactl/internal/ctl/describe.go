@@ -1,0 +1,188 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A describer works out what pmcd must be told about AGENT, for install and
+// package. What the flags leave open, a trial run of the agent tells.
+type describer struct {
+	name, pmnsFile string
+	domain         int
+	roots          []string
+	notReady       bool
+	wait           time.Duration
+	static         bool // list every name, and gather the help
+
+	target  string // a program's path, or a service's address
+	program launch.Program
+}
+
+func (d *describer) addFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.IntVarP(&d.domain, "domain", "d", 0, "use domain `N` in place of the agent's own")
+	f.StringVar(&d.name, "name", "", "call the agent `NAME` in place of its own")
+	f.StringSliceVar(&d.roots, "root", nil, "hand the agent all metrics below `NAME` (repeatable; default: those it has)")
+	f.StringVar(&d.pmnsFile, "pmns", "", "take the metric names from this namespace `FILE`")
+	f.BoolVar(&d.notReady, "notready", false, "the agent tells pmcd when it is ready")
+	f.DurationVar(&d.wait, "wait", launch.DefaultWait, "how long the agent may take to start")
+	cmd.MarkFlagsMutuallyExclusive("root", "pmns")
+}
+
+// agentThenArgs accepts AGENT, and the agent's own arguments after --.
+func agentThenArgs(cmd *cobra.Command, args []string) error {
+	switch dash := cmd.ArgsLenAtDash(); {
+	case len(args) == 0 || dash == 0:
+		return errors.New("name the agent: a Go package folder or an executable")
+	case len(args) > 1 && dash != 1:
+		return fmt.Errorf("unexpected %q: arguments for the agent follow --", args[1])
+	}
+	return nil
+}
+
+// prepare checks the flags, and builds the agent into dir if it is source.
+func (d *describer) prepare(cmd *cobra.Command, agent, dir string) (err error) {
+	if cmd.Flags().Changed("domain") {
+		err = agentdir.CheckDomain(d.domain)
+	}
+	if cmd.Flags().Changed("name") {
+		err = errors.Join(err, agentdir.CheckName(d.name))
+	}
+	if d.wait <= 0 {
+		err = errors.Join(err, errors.New("--wait must be positive, such as 10s"))
+	}
+	if err != nil {
+		return usageError{err}
+	}
+	if d.target = agent; !launch.IsAddress(agent) {
+		d.program, err = launch.Build(cmd.Context(), agent, dir)
+		d.target = d.program.Path
+	}
+	return err
+}
+
+// describe returns the agent as it is with args. Its Domain is the built-in one, or 0 if --domain hides that.
+func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Agent, topics []agentdir.Topic, err error) {
+	a = agentdir.Agent{
+		Name: d.name, Roots: d.roots,
+		Program: d.program.Path, Args: args, Kind: pmcdconf.Pipe, NotReady: d.notReady,
+	}
+	if d.program.Interpreter != "" {
+		a.Interpreter = []string{d.program.Interpreter}
+	}
+	if a.Program == "" {
+		if a.Kind, a.Addr, err = parseChannel(d.target); err != nil {
+			return a, nil, err
+		}
+	}
+	for _, root := range d.roots {
+		a.Names = append(a.Names, pmns.Leaf{Name: root, Dynamic: true})
+	}
+	if d.pmnsFile != "" {
+		ns, err := pmns.Load(d.pmnsFile, pmns.Options{Domain: cmp.Or(d.domain, 1)})
+		if err != nil {
+			return a, nil, err
+		}
+		a.Names = ns.Leaves()
+	}
+	if a.Name != "" && d.domain != 0 && len(a.Names) > 0 && !d.static {
+		return a, nil, nil
+	}
+	topics, err = d.trial(ctx, &a)
+	if errors.Is(err, launch.ErrNoNames) {
+		err = fmt.Errorf("%w\nIf its metrics come later, describe it with --name, --domain and --root", err)
+	}
+	return a, topics, err
+}
+
+// trial runs the agent, or attaches to it, and fills in what a lacks.
+func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agentdir.Topic, err error) {
+	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait}
+	if d.program.Language == launch.Other {
+		o.Domain = d.domain // its namespace file may need a number for its symbol
+	}
+	agent, err := launch.Open(ctx, d.target, o)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(agent.Explain(err), agent.Close()) }()
+	c, err := agent.Client(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	id, err := agent.Identify(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	if a.Program == "" && d.domain != 0 && d.domain != id.Domain {
+		return nil, fmt.Errorf("the service has the domain %d, which --domain cannot change; change it in the service", id.Domain)
+	}
+	a.Name, a.NotReady = cmp.Or(a.Name, id.Name), id.NotReady && a.Program != ""
+	if o.Domain == 0 {
+		a.Domain = id.Domain
+	}
+	if len(a.Names) == 0 {
+		a.Names = d.namesOf(id)
+	}
+	if d.static {
+		topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
+	}
+	if err == nil && !a.NotReady && a.Program != "" {
+		a.NotReady, err = agent.AnnouncesReady(ctx) // last, as it restarts the agent
+	}
+	return topics, err
+}
+
+func (d *describer) namesOf(id launch.Identity) []pmns.Leaf {
+	ns := id.Namespace
+	switch {
+	case d.static:
+		ns = pmcd.Namespace{}
+		for _, m := range id.Metrics {
+			if m.Desc.PMID != pcp.NullPMID {
+				ns.Static = append(ns.Static, pcp.Leaf{Name: m.Name, PMID: m.Desc.PMID})
+			}
+		}
+	case ns.IsZero():
+		ns.Dynamic = id.Roots
+	}
+	var leaves []pmns.Leaf
+	for _, l := range ns.Static {
+		leaves = append(leaves, pmns.Leaf{Name: l.Name, Cluster: l.PMID.Cluster(), Item: l.PMID.Item()})
+	}
+	for _, root := range ns.Dynamic {
+		leaves = append(leaves, pmns.Leaf{Name: root, Dynamic: true})
+	}
+	return leaves
+}
+
+// parseChannel reads unix:PATH, inet:PORT, ipv6:PORT or the path of a socket.
+func parseChannel(address string) (pmcdconf.Kind, string, error) {
+	word, addr, _ := strings.Cut(address, ":")
+	kind := pmcdconf.Kind(word)
+	switch {
+	case !launch.IsAddress(address) || kind.IsSocket() && addr == "":
+		return "", "", usagef("%q is not unix:PATH, inet:PORT or ipv6:PORT", address)
+	case !kind.IsSocket():
+		addr = address
+	case kind != pmcdconf.Unix:
+		return kind, addr, nil
+	}
+	path, err := filepath.Abs(addr)
+	return pmcdconf.Unix, path, err
+}

@@ -1,0 +1,71 @@
+package ctl
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+)
+
+type packageCommand struct {
+	describer
+	output string
+}
+
+func newPackageCommand() *cobra.Command {
+	var c packageCommand
+	cmd := &cobra.Command{
+		Use:   "package AGENT [flags] [-- AGENT-ARGS...]",
+		Short: "Write an agent directory with PCP's Install and Remove",
+		Long: `Package writes PCP's conventional directory for AGENT, to ship in an rpm, a deb
+or a tar file. On the target host it belongs in $PCP_PMDAS_DIR, where ./Install
+and ./Remove work without pmdactl or Go.
+
+The agent serves its own names and help, unless --static freezes them in files.
+Given --name, --domain and --root, the agent is not run, so it may be built for
+another architecture.`,
+		Example: `  pmdactl package ./acme                # writes pmdas/acme
+  pmdactl package ./acme --static -o buildroot/var/lib/pcp/pmdas
+  GOARCH=arm64 pmdactl package ./acme --name acme --domain 400 --root acme`,
+		Args: agentThenArgs,
+		RunE: c.run,
+	}
+	c.addFlags(cmd)
+	cmd.Flags().StringVarP(&c.output, "output", "o", "pmdas", "write the agent's directory inside `DIR`")
+	cmd.Flags().BoolVar(&c.static, "static", false, "write a static pmns that lists every metric, and a help file")
+	cmd.MarkFlagsMutuallyExclusive("static", "root")
+	cobra.CheckErr(cmd.MarkFlagDirname("output"))
+	return cmd
+}
+
+func (c *packageCommand) run(cmd *cobra.Command, args []string) error {
+	if launch.IsAddress(args[0]) {
+		return usagef("a running service cannot be packaged; add it to pmcd with: pmdactl install %s", args[0])
+	}
+	build, err := os.MkdirTemp("", "pmdactl")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(build)
+	if err := c.prepare(cmd, args[0], build); err != nil {
+		return err
+	}
+	a, topics, err := c.describe(cmd.Context(), args[1:])
+	if err != nil {
+		return err
+	}
+	a.Domain = cmp.Or(c.domain, a.Domain)
+	dir := filepath.Join(c.output, a.Name)
+	files, err := agentdir.Write(dir, a, topics)
+	if err != nil {
+		return err
+	}
+	cmd.Printf("Wrote %s: %s\n", dir, strings.Join(files, " "))
+	cmd.Printf("Put it in $PCP_PMDAS_DIR (usually /var/lib/pcp/pmdas), and run ./Install there as root.\n")
+	return nil
+}

@@ -1,0 +1,94 @@
+package ctl
+
+import (
+	"errors"
+	"os"
+	"os/signal"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+const trialHelp = `AGENT is a Go package folder, an executable, a Python or Perl script, or an
+agent's directory. It runs as you, in a temporary folder with private state, and
+gets the arguments that follow --. To attach to an agent that is listening
+already, give unix:PATH, inet:PORT or ipv6:PORT.`
+
+// A trial is a run of an agent without pmcd, as its flags describe it.
+type trial struct {
+	launch.Options
+	trace     bool
+	container string
+}
+
+func (t *trial) addFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.IntVarP(&t.Domain, "domain", "d", 0, "run the agent with this domain `number`")
+	f.StringVar(&t.PMNS, "pmns", "", "take static names from this namespace `file` (default: the one beside the agent)")
+	f.StringVar(&t.Socket, "socket", "", "reach the started agent at this `address` instead of on a pipe")
+	f.BoolVar(&t.NotReady, "notready", false, "act as if the agent's line in pmcd.conf said notready")
+	f.DurationVar(&t.Timeout, "timeout", pmcd.AnswerLimit, "wait this long for each answer")
+	f.DurationVar(&t.Wait, "wait", launch.DefaultWait, "wait this long for the agent to finish starting")
+	f.StringVar(&t.container, "container", "", "ask about the container with this `name`")
+	f.BoolVar(&t.trace, "trace", false, "show every PDU on standard error")
+}
+
+// parse keeps the agent's arguments, and returns it with the words that follow it.
+func (t *trial) parse(cmd *cobra.Command, args []string) (agent string, rest []string, err error) {
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		args, t.Args = args[:dash], args[dash:]
+	}
+	switch {
+	case len(args) == 0:
+		return "", nil, usagef("name the agent: a Go package folder such as '.', an executable, or a socket")
+	case cmd.Flags().Changed("domain") && (t.Domain < 1 || t.Domain > pcp.MaxDomain):
+		return "", nil, usagef("--domain is %d, outside 1 to %d", t.Domain, pcp.MaxDomain)
+	case t.Timeout <= 0 || t.Wait <= 0:
+		return "", nil, usagef("--timeout and --wait must be positive, such as 10s")
+	}
+	if t.trace {
+		t.Trace = view.Trace(cmd.ErrOrStderr())
+	}
+	return args[0], args[1:], nil
+}
+
+// attributes are those that pmcd gives a client on its unix socket.
+func (t *trial) attributes() pmcd.Attributes {
+	attrs := pmcd.Attributes{
+		pdu.AttrUserID:    strconv.Itoa(os.Geteuid()),
+		pdu.AttrGroupID:   strconv.Itoa(os.Getegid()),
+		pdu.AttrProcessID: strconv.Itoa(os.Getpid()),
+	}
+	if t.container != "" {
+		attrs[pdu.AttrContainer] = t.container
+	}
+	return attrs
+}
+
+// with calls use with the opened agent, and cleans up after it.
+func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) error) error {
+	// By default a reader that leaves early, as head does, would end us before the clean-up.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
+
+	a, err := launch.Open(cmd.Context(), agent, t.Options)
+	if err == nil {
+		err = use(a)
+		err = errors.Join(err, a.Close())
+	}
+	switch {
+	case err == nil:
+		return nil
+	case cmd.Context().Err() != nil:
+		return errors.New("interrupted")
+	}
+	return errors.New(view.EscapeLines(err.Error())) // it may quote the agent
+}

@@ -1,0 +1,157 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/pmdago/pmda/internal/host/pcpconf"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+var errNoPMCD = errors.New("cannot reach pmcd")
+
+// A daemon is a connection to the site's pmcd.
+type daemon struct {
+	*pmcd.Client
+	address string
+	process process // 0 if unknown
+}
+
+type endpoint struct{ network, address string }
+
+// endpoints returns where the site's pmcd may be. The default port is never
+// among them, as the pmcd there could be another installation's.
+func (s *Site) endpoints() []endpoint {
+	var found []endpoint
+	socket, ports := s.get("PMCD_SOCKET"), s.get("PMCD_PORT")
+	if socket != "" || ports == "" {
+		found = append(found, endpoint{"unix", cmp.Or(socket, filepath.Join(s.get("PCP_RUN_DIR"), "pmcd.socket"))})
+	}
+	for port := range strings.SplitSeq(ports, ",") {
+		if port = strings.TrimSpace(port); port != "" {
+			found = append(found, endpoint{"tcp", net.JoinHostPort("127.0.0.1", port)})
+		}
+	}
+	return found
+}
+
+func (s *Site) dial(ctx context.Context, o Options) (*daemon, error) {
+	var failures []string
+	for _, e := range s.endpoints() {
+		c, err := pmcd.Dial(ctx, e.network, e.address, pmcd.Options{Timeout: max(o.Timeout, 2*pmcd.AnswerLimit)})
+		if err == nil {
+			d := &daemon{Client: c, address: e.address}
+			d.process = d.findProcess(ctx, e)
+			return d, nil
+		}
+		if !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ENOENT) {
+			return nil, err
+		}
+		failures = append(failures, e.address)
+	}
+	return nil, fmt.Errorf("%w at %s\nStart it (systemctl start pmcd), or say where it is with PMCD_SOCKET or PMCD_PORT", errNoPMCD, strings.Join(failures, " or "))
+}
+
+// findProcess asks the kernel who listens, and then pmcd for its id. That
+// counts only if it is a pmcd's, as an id from a container means nothing here.
+func (d *daemon) findProcess(ctx context.Context, e endpoint) process {
+	if p := listener(e); p.isPMCD() {
+		return p
+	}
+	if desc, err := d.Metric(ctx, "pmcd.pid"); err == nil {
+		if samples, _ := d.Samples(ctx, desc); len(samples) == 1 {
+			if pid, _ := samples[0].Value.Float64(); process(pid).isPMCD() {
+				return process(pid)
+			}
+		}
+	}
+	return 0
+}
+
+// checkReads refuses a pmcd that is known to read other files than the site's.
+func (s *Site) checkReads(d *daemon) error {
+	p := d.process
+	confPath := cmp.Or(p.pathOption("-c", "--config"), p.getenv("PCP_PMCDCONF_PATH"))
+	if confPath == "" && len(p.list("environ")) > 0 {
+		if conf, err := pcpconf.ReadFile(cmp.Or(p.getenv("PCP_CONF"), p.getenv("PCP_DIR")+"/etc/pcp.conf")); err == nil {
+			confPath = conf.Get("PCP_PMCDCONF_PATH")
+		}
+	}
+	for _, file := range []struct{ theirs, ours, setting string }{
+		{confPath, s.confPath, "PCP_PMCDCONF_PATH"},
+		{cmp.Or(p.pathOption("-n", "--namespace", "-N", "--uniqnames"), p.getenv("PMNS_DEFAULT")), s.namespacePath, "PMNS_DEFAULT"},
+	} {
+		theirs, err1 := os.Stat(file.theirs)
+		ours, err2 := os.Stat(file.ours)
+		if err1 == nil && err2 == nil && !os.SameFile(theirs, ours) {
+			return fmt.Errorf("the pmcd at %s reads %s, not %s\nSet PMCD_SOCKET to reach the right pmcd, or %s to edit this one's file",
+				d.address, file.theirs, file.ours, file.setting)
+		}
+	}
+	return nil
+}
+
+// reload makes this pmcd, and no other, reread its files, and waits until it has.
+func (d *daemon) reload(ctx context.Context) error {
+	// Asked this way, pmcd signals itself between requests. A signal from outside
+	// can find PCP 6 waiting for some other agent, which it then drops.
+	id, err := d.Lookup(ctx, "pmcd.control.sighup")
+	if err == nil {
+		err = d.Store(ctx, pcp.Sample{PMID: id, Instance: pcp.NoInstance, Value: pcp.ValueOf(int32(1))})
+	}
+	if pmcd.IsRefusal(err) {
+		if d.process == 0 {
+			return fmt.Errorf("cannot find the process of the pmcd at %s\nSet PMCD_SOCKET to its socket, or use --offline and send it SIGHUP yourself", d.address)
+		}
+		err = syscall.Kill(int(d.process), syscall.SIGHUP)
+	}
+	// pmcd reloads at the end of a round of requests, so the second of these follows the reload.
+	for range 2 {
+		if err == nil || pmcd.IsRefusal(err) {
+			_, err = d.Desc(ctx, pmcd.UnknownPMID(0))
+		}
+	}
+	if err != nil && !pmcd.IsRefusal(err) {
+		return fmt.Errorf("reloading pmcd: %w", err)
+	}
+	return nil
+}
+
+// A State is how an agent stands with pmcd.
+type State string
+
+// The states.
+const (
+	Running  State = "running"
+	Starting State = "starting"
+	Down     State = "down"
+	Fenced   State = "fenced"
+	Unknown  State = "unknown" // pmcd cannot be asked
+)
+
+// state asks the agent a question, as pmcd notices a death only then. Asking
+// for the name of an id costs it no work, and unlike a fetch is not logged as an error.
+func (d *daemon) state(ctx context.Context, domain int) (State, error) {
+	_, err := d.Names(ctx, pmcd.UnknownPMID(domain))
+	is := func(code pcp.Error) bool { return errors.Is(err, code) }
+	switch {
+	case err != nil && !pmcd.IsRefusal(err):
+		return Unknown, err
+	case slices.ContainsFunc([]pcp.Error{pcp.ErrNoAgent, pcp.ErrIPC, pcp.ErrTimeout, pcp.ErrEOF}, is) || errors.Is(err, syscall.EPIPE):
+		return Down, nil
+	case is(pcp.ErrAgain):
+		return Starting, nil
+	case is(pcp.ErrFenced):
+		return Fenced, nil
+	}
+	return Running, nil
+}

@@ -1,0 +1,132 @@
+package install
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+)
+
+// These tests need only files. Those in test/install use a real pmcd.
+
+var offline = Options{Offline: true, Timeout: time.Minute, Out: io.Discard}
+
+func siteOf(t *testing.T, files map[string]string) *Site {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(t, os.WriteFile(path, []byte(strings.ReplaceAll(text, "$DIR", dir)), 0o644))
+	}
+	settings := map[string]string{"PCP_PMCDCONF_PATH": dir + "/pmcd.conf", "PCP_VAR_DIR": dir, "PCP_PMDAS_DIR": dir + "/pmdas"}
+	return NewSite(func(name string) string { return settings[name] })
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
+	return string(data)
+}
+
+func withRecord(t *testing.T, record string) *Site {
+	t.Helper()
+	return siteOf(t, map[string]string{
+		"pmcd.conf":                "acme 400 pipe binary $DIR/pmdas/acme/start -d 400 -byhand\n",
+		"pmns/root":                "root { acme 400:*:* }",
+		"pmns/root_acme":           "root { acme 400:*:* }",
+		"pmdas/acme/pmdaacme":      "program",
+		"pmdas/acme/start":         "script",
+		"pmdas/acme/" + recordName: record,
+	})
+}
+
+func TestRecordOfVersion1(t *testing.T) {
+	s := withRecord(t, read(t, "testdata/record-v1.json"))
+	if a, ok, err := s.Installed("acme"); !ok || !slices.Equal(a.Args, []string{"-byhand", "two words"}) {
+		t.Errorf("got %+v, %v", a, err)
+	}
+	check(t, s.Remove(t.Context(), "acme", offline))
+	if got := read(t, s.confPath); got != "acme 400 pipe binary python3 /opt/acme.py\n" {
+		t.Errorf("pmcd.conf is %q", got)
+	}
+	if exists(s.agentDir("acme")) || exists(s.pmnsDir+"/root_acme") {
+		t.Error("files are left")
+	}
+}
+
+func TestBadRecordChangesNothing(t *testing.T) {
+	for record, want := range map[string]string{
+		`{"version": 2}`: "newer pmdactl",
+		`{"vers`:         "damaged",
+		`{"version": 1, "program": "../../pmcd.conf"}`: "damaged",
+	} {
+		s := withRecord(t, record)
+		if err := s.Remove(t.Context(), "acme", offline); err == nil || !strings.Contains(err.Error(), want) || read(t, s.confPath) == "" {
+			t.Errorf("%s: got %v, want %q", record, err, want)
+		}
+	}
+}
+
+func TestLeftoverNames(t *testing.T) {
+	for _, c := range []struct {
+		names   string
+		replace bool
+		want    string // in the error
+	}{
+		{"acme 400:*:*", false, ""},
+		{"old 400:*:*", true, "gives the domain 400 to old"},
+		{"acme 9:*:*", false, "--replace"},
+		{"acme 9:*:*", true, ""},
+	} {
+		s := siteOf(t, map[string]string{"pmcd.conf": "", "pmns/root": "root { " + c.names + " }"})
+		o := offline
+		o.Force = c.replace
+		err := s.Install(t.Context(), agentdir.Agent{
+			Name: "acme", Domain: 400, Kind: pmcdconf.Inet, Addr: "4000", Names: []pmns.Leaf{{Name: "acme", Dynamic: true}},
+		}, 0, o)
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v", c, err)
+		}
+		if got := read(t, s.namespacePath); err == nil && !strings.Contains(got, "400:*:*") {
+			t.Errorf("%+v: the namespace is %q", c, got)
+		}
+	}
+}
+
+// pmcd would ignore a second change within one tick of the file system's clock.
+func TestEveryReplacementAdvancesTheTime(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "pmcd.conf")
+	var last time.Time
+	for i := range 20 {
+		check(t, replaceFile(path, textFile(strings.Repeat("#", i))))
+		info, err := os.Stat(path)
+		check(t, err)
+		if !info.ModTime().After(last) {
+			t.Fatalf("the time went from %v to %v", last, info.ModTime())
+		}
+		last = info.ModTime()
+	}
+}
+
+func TestDefaultPortIsNeverTried(t *testing.T) {
+	s := NewSite(func(name string) string { return map[string]string{"PCP_RUN_DIR": "/tree/run"}[name] })
+	if got := s.endpoints(); !slices.Equal(got, []endpoint{{"unix", "/tree/run/pmcd.socket"}}) {
+		t.Errorf("got %v", got)
+	}
+}

@@ -1,0 +1,74 @@
+package install
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+)
+
+func overlaps(name string, leaves []pmns.Leaf) bool {
+	return slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return pmns.Overlap(name, l.Name) })
+}
+
+// setNames plans a namespace with leaves in place of the departing agent's
+// names, and of any leftovers in their way.
+func (p *planner) setNames(leaves []pmns.Leaf) error {
+	before := p.ns.Leaves()
+	wanted := map[pmns.Leaf]bool{}
+	for _, l := range leaves {
+		wanted[l] = true
+	}
+	vacated := p.vacated()
+	p.ns.DeleteFunc(func(l pmns.Leaf) bool {
+		if wanted[l] { // names that stay also keep their place
+			delete(wanted, l)
+			return false
+		}
+		return l.Domain == vacated || overlaps(l.Name, leaves)
+	})
+	err := p.ns.Add(slices.DeleteFunc(slices.Clone(leaves), func(l pmns.Leaf) bool { return !wanted[l] })...)
+	if err != nil || slices.Equal(before, p.ns.Leaves()) {
+		return err
+	}
+	original, err := os.ReadFile(p.namespacePath)
+	if err != nil {
+		return err
+	}
+	return p.changes.set(p.namespacePath, textFile(string(p.ns.Patch(p.namespacePath, original, p.pmnsOptions()))))
+}
+
+// rebuildPath is the file that PCP's Rebuild merges in for as long as pmcd.conf has the agent.
+func (p *planner) rebuildPath() string { return filepath.Join(p.pmnsDir, "root_"+p.name) }
+
+// culledByRebuild reports whether an upgrade of PCP would lose some of these
+// names. Its Rebuild keeps the namespace, except for the top-level names of
+// PCP's own agents, which it takes afresh from the root_* files.
+func (p *planner) culledByRebuild(leaves []pmns.Leaf) bool {
+	culled := map[string]bool{"proc": true, "cgroup": true, "pagebuf": true, "origin": true}
+	for _, path := range filesWithPrefix(p.pmnsDir, "root_") {
+		if ns, err := pmns.Load(path, pmns.Options{IncludeDirs: []string{p.pmnsDir}, Domain: 1}); err == nil && path != p.rebuildPath() {
+			for _, l := range ns.Leaves() {
+				culled[l.Top()] = true
+			}
+		}
+	}
+	return slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return culled[l.Top()] })
+}
+
+func (p *planner) ownsRebuildFile() bool { return p.old != nil && p.old.RebuildFile }
+
+func (p *planner) setRebuildFile(needed bool, leaves []pmns.Leaf) error {
+	if needed {
+		var ns pmns.Namespace
+		if err := ns.Add(leaves...); err != nil {
+			return err
+		}
+		return p.changes.set(p.rebuildPath(), textFile(string(ns.Format())))
+	}
+	if p.ownsRebuildFile() {
+		return p.changes.set(p.rebuildPath(), content{})
+	}
+	return nil
+}

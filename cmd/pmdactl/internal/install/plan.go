@@ -1,0 +1,157 @@
+package install
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+)
+
+// A plan takes the site from one agent of a name to another. Either may be absent.
+type plan struct {
+	name     string
+	removal  bool
+	from, to *occupant
+	changes  changes
+	warnings []string
+}
+
+// An occupant is an agent as pmcd runs it.
+type occupant struct {
+	pmcdconf.Entry
+	process []string    // what the arguments of its process include; none for a service
+	leaves  []pmns.Leaf // its part of the namespace
+}
+
+func (p *plan) reversed() *plan {
+	return &plan{name: p.name, from: p.to, to: p.from, changes: p.changes.reversed()}
+}
+
+// A planner holds the site's files as it found them, and the plan so far.
+type planner struct {
+	*Site
+	plan
+	dir  string
+	conf *pmcdconf.File
+	ns   *pmns.Namespace
+	old  *record // nil unless pmdactl has installed this name before
+}
+
+func (s *Site) newPlanner(name string) (p *planner, err error) {
+	p = &planner{Site: s, plan: plan{name: name}, dir: s.agentDir(name)}
+	if p.conf, err = s.readConf(); err != nil {
+		return nil, err
+	}
+	if p.ns, err = s.readNamespace(); err != nil {
+		return nil, err
+	}
+	if p.old, err = s.readRecord(name); err != nil {
+		return nil, err
+	}
+	if e, ok := p.conf.Lookup(name); ok {
+		p.from = &occupant{e, p.old.command(p.dir, e), leavesOf(p.ns, e.Domain)}
+	}
+	return p, nil
+}
+
+func leavesOf(ns *pmns.Namespace, domain int) []pmns.Leaf {
+	return slices.DeleteFunc(ns.Leaves(), func(l pmns.Leaf) bool { return l.Domain != domain })
+}
+
+// foreign reports whether pmcd.conf has an agent of this name that pmdactl did not put there.
+func (p *planner) foreign() bool { return p.from != nil && !p.old.owns(p.dir, p.from.Entry) }
+
+// holder returns the name of any other agent that has the domain.
+func (p *planner) holder(domain int) string {
+	for _, e := range p.conf.Entries() {
+		if e.Domain == domain && e.Name != p.name {
+			return e.Name
+		}
+	}
+	return ""
+}
+
+// vacated returns the domain that the agent of this name gives up, or -1.
+func (p *planner) vacated() int {
+	switch {
+	case p.from != nil:
+		return p.from.Domain
+	case p.old != nil && p.holder(p.old.Domain) == "":
+		return p.old.Domain // its line is gone, but its names may not be
+	}
+	return -1
+}
+
+func (p *planner) warnf(format string, args ...any) {
+	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
+}
+
+// planInstall plans for a, whose Domain is the built-in one. A domain other than 0 overrides that.
+func (s *Site) planInstall(a agentdir.Agent, domain int, replace bool) (*plan, error) {
+	p, err := s.newPlanner(a.Name)
+	if err != nil {
+		return nil, err
+	}
+	rec := &record{Version: recordVersion, BuiltInDomain: a.Domain, Roots: a.Roots}
+	if domain == 0 && p.old != nil && !p.foreign() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0) {
+		domain = max(0, p.vacated()) // an upgrade keeps the domain that archives know
+	}
+	a.Domain = cmp.Or(domain, a.Domain)
+	rec.Domain = a.Domain
+	if err := a.Validate(); err != nil {
+		return nil, err
+	}
+	if err := p.checkClashes(a, replace); err != nil {
+		return nil, err
+	}
+	if rec.Replaced, err = p.replaced(); err != nil {
+		return nil, err
+	}
+	entry, err := p.placeFiles(a, rec)
+	if err != nil {
+		return nil, err
+	}
+	line, err := entry.Line()
+	if err != nil {
+		return nil, err
+	}
+	p.to = &occupant{entry, rec.command(p.dir, entry), a.Leaves()}
+	if err := errors.Join(p.setNames(p.to.leaves), p.setLine(line)); err != nil {
+		return nil, err
+	}
+	p.warnOfTraps(a)
+	return &p.plan, nil
+}
+
+// replaced returns what a later removal must bring back, if anything.
+func (p *planner) replaced() (*replaced, error) {
+	if p.foreign() {
+		var ns pmns.Namespace
+		err := ns.Add(p.from.leaves...)
+		return &replaced{Line: p.conf.Line(p.name), Namespace: string(ns.Format())}, err
+	}
+	if p.old != nil {
+		return p.old.Replaced, nil
+	}
+	return nil, nil
+}
+
+// setLine plans the agent's line of pmcd.conf, or with "" its absence.
+func (p *planner) setLine(line string) (err error) {
+	var conf *pmcdconf.File
+	if line == "" {
+		conf, err = p.conf.Delete(p.name)
+	} else {
+		conf, err = p.conf.Set(p.name, line)
+	}
+	if err != nil {
+		return err
+	}
+	// Kept even if it changes nothing, as it also brings back a line that was withdrawn for a restart.
+	p.changes = append(p.changes, change{p.confPath, textFile(p.conf.String()), textFile(conf.String())})
+	return nil
+}

@@ -1,0 +1,74 @@
+package install
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+)
+
+// placeFiles plans the agent's directory, notes it in rec, and returns the entry that starts the agent.
+func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, error) {
+	entry := pmcdconf.Entry{Name: a.Name, Domain: a.Domain, Kind: a.Kind, Addr: a.Addr, NotReady: a.NotReady}
+	contents := map[string]content{}
+	if p.old != nil {
+		rec.Dirs = p.old.Dirs
+		for _, rel := range p.old.files() {
+			contents[rel] = content{}
+		}
+	}
+	if a.Program != "" {
+		program, err := os.ReadFile(a.Program)
+		if err != nil {
+			return entry, err
+		}
+		folder := p.folderFor(a)
+		rec.Program = filepath.Join(folder, a.Executable())
+		contents[rec.Program] = executable(program)
+		entry.Command = []string{filepath.Join(p.dir, rec.Program), "-d", strconv.Itoa(a.Domain)}
+		args := append(agentdir.ChannelArgs(a.Kind, a.Addr), a.Args...)
+		if len(a.Interpreter) == 0 && agentdir.FitsConf(args) {
+			entry.Command = append(entry.Command, args...)
+		} else {
+			rec.Launcher, rec.LauncherArgs = filepath.Join(folder, agentdir.LauncherName), args
+			contents[rec.Launcher] = executable(a.Launcher(args))
+			entry.Command[0] = filepath.Join(p.dir, rec.Launcher)
+		}
+	}
+	for _, rel := range []string{".", filepath.Dir(rec.Program)} {
+		if path := filepath.Join(p.dir, rel); !exists(path) && !slices.ContainsFunc(p.changes, func(c change) bool { return c.path == path }) {
+			p.changes = append(p.changes, change{path: path, after: directory})
+			if !slices.Contains(rec.Dirs, rel) {
+				rec.Dirs = append(rec.Dirs, rel)
+			}
+		}
+	}
+	rec.RebuildFile = p.culledByRebuild(a.Leaves())
+	// The record goes first, so that whatever a crash leaves behind is known to be ours.
+	recorded, err := rec.content()
+	err = errors.Join(err, p.changes.set(p.recordPath(a.Name), recorded), p.setRebuildFile(rec.RebuildFile, a.Leaves()))
+	for _, rel := range slices.Sorted(maps.Keys(contents)) {
+		err = errors.Join(err, p.changes.set(filepath.Join(p.dir, rel), contents[rel]))
+	}
+	return entry, err
+}
+
+// folderFor returns where in its directory the agent can go without overwriting anyone's file.
+func (p *planner) folderFor(a agentdir.Agent) string {
+	for _, name := range []string{a.Executable(), agentdir.LauncherName} {
+		if exists(filepath.Join(p.dir, name)) && (p.old == nil || !slices.Contains(p.old.files(), name)) {
+			return "pmdactl"
+		}
+	}
+	return "."
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

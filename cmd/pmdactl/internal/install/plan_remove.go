@@ -1,0 +1,67 @@
+package install
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+)
+
+// planRemove plans the removal of an agent, and the return of the one that it replaced.
+func (s *Site) planRemove(name string, force bool) (*plan, error) {
+	p, err := s.newPlanner(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case p.from == nil && p.old == nil:
+		return nil, s.notInstalled(name)
+	case p.foreign() && !force:
+		return nil, fmt.Errorf("%s was not installed by pmdactl\nUse ./Remove in %s, or add --force to take out its line and names and keep its files", name, p.dir)
+	}
+	p.removal = true
+	var line string
+	var leaves []pmns.Leaf
+	if p.from != nil && !p.foreign() && p.old.Replaced != nil {
+		if err := p.bringBack(p.old.Replaced); err != nil {
+			p.warnf("the agent that %s replaced cannot return: %v", name, err)
+		} else {
+			line, leaves = p.old.Replaced.Line, p.to.leaves
+		}
+	}
+	err = errors.Join(p.setLine(line), p.setNames(leaves))
+	if p.old != nil {
+		err = errors.Join(err, p.setRebuildFile(false, nil))
+		dirs := slices.Clone(p.old.Dirs)
+		slices.Reverse(dirs)
+		for _, rel := range slices.Concat(p.old.files(), []string{recordName}, dirs) {
+			err = errors.Join(err, p.changes.set(filepath.Join(p.dir, rel), content{}))
+		}
+	}
+	return &p.plan, err
+}
+
+// bringBack makes the replaced agent the plan's goal, unless its place has been taken since.
+func (p *planner) bringBack(r *replaced) error {
+	conf, err := pmcdconf.Parse(p.recordPath(p.name), r.Line)
+	if err != nil {
+		return err
+	}
+	e, ok := conf.Lookup(p.name)
+	if !ok {
+		return fmt.Errorf("%s has no line for it", p.recordPath(p.name))
+	}
+	if other := p.holder(e.Domain); other != "" {
+		return fmt.Errorf("its domain %d now belongs to %s", e.Domain, other)
+	}
+	leaves, err := r.leaves()
+	if err == nil {
+		err = p.checkNames(e.Domain, leaves, false)
+	}
+	if err == nil {
+		p.to = &occupant{e, e.Command, leaves}
+	}
+	return err
+}

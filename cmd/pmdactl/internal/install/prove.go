@@ -1,0 +1,116 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// maxProved bounds the metrics fetched as proof, and so the size of the request.
+const maxProved = 1000
+
+// A proof is the outcome of fetching an agent's metrics through pmcd.
+type proof struct {
+	metrics, values int
+	faults          []error // of single metrics
+}
+
+// notYet marks a failure that time may mend.
+type notYet struct{ error }
+
+// prove fetches the agent's metrics as a client would, until it gets values or the agent has clearly failed.
+func (d *daemon) prove(ctx context.Context, agent *occupant, timeout time.Duration) (p proof, err error) {
+	settled := poll(ctx, timeout, func() bool {
+		if err = d.checkRunning(ctx, agent); err == nil {
+			p, err = d.fetch(ctx, agent)
+			// A death explains more than what it did to the fetch, and may have been caused by it.
+			if after := d.checkRunning(ctx, agent); after != nil {
+				err = after
+			}
+		}
+		return !errors.As(err, new(notYet))
+	})
+	if !settled {
+		return p, fmt.Errorf("%w after %v; if it needs longer, raise --wait", err, timeout)
+	}
+	return p, err
+}
+
+func (d *daemon) checkRunning(ctx context.Context, agent *occupant) error {
+	switch state, err := d.state(ctx, agent.Domain); {
+	case state == Starting:
+		return notYet{errors.New("the agent is still starting")}
+	case state == Down && len(agent.Command) == 0:
+		return fmt.Errorf("pmcd cannot connect to %s; the service must be listening, and PCP's user able to open its socket", agent.Channel())
+	case state == Down:
+		return errors.New("the agent did not start under pmcd, or has died")
+	default:
+		return err
+	}
+}
+
+func (d *daemon) fetch(ctx context.Context, agent *occupant) (proof, error) {
+	names, err := d.names(ctx, agent.leaves)
+	if err != nil {
+		return proof{}, err
+	}
+	if len(names) == 0 {
+		return proof{}, notYet{fmt.Errorf("the agent has no metrics below %s", agent.leaves[0].Name)}
+	}
+	names = names[:min(len(names), maxProved)]
+	ids := make([]pcp.PMID, len(names))
+	for i, name := range names {
+		if ids[i], err = d.Lookup(ctx, name); err != nil {
+			return proof{}, notYet{fmt.Errorf("pmcd does not know %s: %w", name, err)}
+		}
+		if ids[i].Domain() != agent.Domain {
+			return proof{}, fmt.Errorf("the agent answers for the domain %d, not %d; change the domain in its source", ids[i].Domain(), agent.Domain)
+		}
+	}
+	result, err := d.Fetch(ctx, ids...)
+	if err != nil {
+		return proof{}, err
+	}
+	p, pending := proof{metrics: len(ids)}, false
+	for i, v := range result.Vectors {
+		if p.values += len(v.Instances); v.Code < 0 {
+			p.faults = append(p.faults, fmt.Errorf("%s: %w", names[i], v.Code))
+			pending = pending || v.Code == pcp.ErrAgain
+		}
+	}
+	if p.values > 0 || len(p.faults) == 0 { // tables may well be empty
+		return p, nil
+	}
+	if err = fmt.Errorf("no metric gave a value (%w)", p.faults[0]); pending {
+		return p, notYet{err}
+	}
+	return p, err
+}
+
+// names lists the metrics that leaves stand for.
+func (d *daemon) names(ctx context.Context, leaves []pmns.Leaf) ([]string, error) {
+	var names []string
+	for _, l := range leaves {
+		if !l.Dynamic {
+			names = append(names, l.Name)
+			continue
+		}
+		below, err := d.Traverse(ctx, l.Name)
+		if err != nil && !pmcd.IsRefusal(err) {
+			return nil, err
+		}
+		// pmcd lists an empty root as though it were a metric, which it may also be.
+		if len(below) == 1 && below[0] == l.Name {
+			if id, err := d.Lookup(ctx, l.Name); err != nil || id.Domain() > pcp.MaxDomain {
+				continue
+			}
+		}
+		names = append(names, below...)
+	}
+	return names, nil
+}

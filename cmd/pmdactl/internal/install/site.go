@@ -1,0 +1,91 @@
+// Package install adds agents to a pmcd, removes them, and reports on them.
+//
+// An install or a removal is first worked out as a plan, which only reads, and
+// then carried out under PCP's lock. If pmcd does not end up as planned, the
+// same steps run backwards.
+package install
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+)
+
+// A Site is one installation of PCP, with its pmcd.
+type Site struct {
+	get func(setting string) string
+
+	confPath, namespacePath string
+	pmnsDir, agentsDir      string
+}
+
+// NewSite returns the site whose settings get looks up, in the environment and pcp.conf.
+func NewSite(get func(setting string) string) *Site {
+	s := &Site{
+		get:           get,
+		confPath:      get("PCP_PMCDCONF_PATH"),
+		namespacePath: get("PMNS_DEFAULT"),
+		pmnsDir:       filepath.Join(get("PCP_VAR_DIR"), "pmns"),
+		agentsDir:     get("PCP_PMDAS_DIR"),
+	}
+	if s.namespacePath == "" {
+		s.namespacePath = filepath.Join(s.pmnsDir, "root")
+	}
+	return s
+}
+
+// Options adjust an install or a removal.
+type Options struct {
+	DryRun  bool          // only show the changes
+	Offline bool          // only change files, and leave pmcd alone
+	Force   bool          // replace or remove an agent that something else installed
+	Timeout time.Duration // for each wait: on the lock, on pmcd, on first values
+	Out     io.Writer     // progress and warnings
+}
+
+func (o Options) printf(format string, args ...any) { fmt.Fprintf(o.Out, format+"\n", args...) }
+
+func (s *Site) agentDir(name string) string { return filepath.Join(s.agentsDir, name) }
+
+// CheckWritable reports whether this user may change the site.
+func (s *Site) CheckWritable() error {
+	if _, err := s.readConf(); err != nil {
+		return err
+	}
+	for _, dir := range []string{filepath.Dir(s.confPath), filepath.Dir(s.namespacePath), s.agentsDir} {
+		if err := unix.Access(dir, unix.W_OK); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("cannot write in %s: %w\nRun this as root, or see the changes with --dry-run. If root has no Go, run go build first and install the executable", dir, err)
+		}
+	}
+	return nil
+}
+
+func (s *Site) readConf() (*pmcdconf.File, error) {
+	text, err := os.ReadFile(s.confPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("found no PCP here: there is no %s\nInstall PCP, or set PCP_CONF to its pcp.conf", s.confPath)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return pmcdconf.Parse(s.confPath, string(text))
+}
+
+func (s *Site) pmnsOptions() pmns.Options { return pmns.Options{IncludeDirs: []string{s.pmnsDir}} }
+
+func (s *Site) readNamespace() (*pmns.Namespace, error) {
+	ns, err := pmns.Load(s.namespacePath, s.pmnsOptions())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("PCP has no namespace yet: there is no %s\nStart pmcd once, or run ./Rebuild in %s", s.namespacePath, s.pmnsDir)
+	}
+	return ns, err
+}

@@ -1,0 +1,62 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+)
+
+// Log returns the end of what the program has logged.
+func (a *Agent) Log() string { return a.box.log() }
+
+// Warnings returns the lines of the log that log/slog marks as warnings or errors.
+func (a *Agent) Warnings() string { return warnings(a.Log()) }
+
+// warningLine matches slog's default, text and JSON formats.
+var warningLine = regexp.MustCompile(`(?m)^(\S+ \S+ |time=\S+ level=|\{"time":"[^"]*","level":")(WARN|ERROR)\b.*`)
+
+func warnings(log string) string {
+	return strings.Join(slices.Compact(warningLine.FindAllString(log, -1)), "\n")
+}
+
+// Diagnose adds to an error from talking to the agent how its program ended, or
+// else the likely cause.
+func (a *Agent) Diagnose(err error) error {
+	drop, _ := errors.AsType[*pmcd.DropError](err)
+	greeting := drop != nil && drop.During == "handshake"
+	switch {
+	case errors.Is(err, pmcd.ErrNotPDU) && a.socket == nil:
+		return fmt.Errorf("%w: standard output carries the protocol, so print to standard error", err)
+	case a.process != nil && (drop == nil || errors.Is(err, pmcd.ErrGone)) && a.process.wait(time.Second):
+		return fmt.Errorf("%w: the agent ended with %v", err, a.process.cmd.ProcessState)
+	case greeting && a.socket == nil && errors.Is(err, pmcd.ErrLate):
+		return fmt.Errorf("%w: if the agent listens on a socket, say where with --socket", err)
+	case greeting && a.Attached() && errors.Is(err, pmcd.ErrGone):
+		return fmt.Errorf("%w: the agent may not admit this user; its log will say", err)
+	case errors.Is(err, pmcd.ErrLate) && !greeting:
+		return fmt.Errorf("%w: pmcd would drop the agent; allow it longer with --timeout, or with --notready if it is starting", err)
+	}
+	return err
+}
+
+// Explain is Diagnose followed by the log. Call it before Stop.
+func (a *Agent) Explain(err error) error {
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return a.WithLog(a.Diagnose(err))
+}
+
+// WithLog adds the program's log to an error that is not nil.
+func (a *Agent) WithLog(err error) error {
+	if log := a.Log(); err != nil && log != "" {
+		return fmt.Errorf("%w\nThe agent's log:\n  %s", err, strings.ReplaceAll(log, "\n", "\n  "))
+	}
+	return err
+}

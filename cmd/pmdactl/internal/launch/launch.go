@@ -1,0 +1,249 @@
+// Package launch turns what a user calls an agent (a Go package, an executable,
+// a script or a socket) into a connection on which we play pmcd. A program runs
+// in a temporary folder with private state, and leaves nothing behind.
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// Defaults for Options.
+const (
+	DefaultWait = 30 * time.Second
+	// defaultHandshake is beyond pmcd's limit, so that a slow start can be measured.
+	defaultHandshake = 15 * time.Second
+)
+
+// Options say how to run an agent. The zero value suits most.
+type Options struct {
+	Args      []string      // for the agent; relative paths keep their meaning
+	Domain    int           // in place of the agent's own
+	PMNS      string        // a namespace file, in place of the one beside the agent
+	Socket    string        // where the program will listen, if not on a pipe; see IsAddress
+	NotReady  bool          // as pmcd.conf's keyword; also read from the agent's Install script
+	Timeout   time.Duration // for each answer
+	Wait      time.Duration // for the agent to finish starting
+	Handshake time.Duration
+	Trace     pmcd.Trace
+}
+
+// An Agent can be started and stopped many times, and keeps its state until it
+// is closed. It is not safe for concurrent use.
+type Agent struct {
+	Program Program // zero if attached
+
+	o         Options
+	box       *sandbox
+	socket    *address // nil on a pipe
+	domain    int      // to ask for; 0 leaves the agent its own
+	namespace pmcd.Namespace
+	process   *process // the latest
+	conn      *pmcd.Agent
+	startup   time.Duration // from the handshake until it had started
+}
+
+// Open prepares agent, which is anything that [Build] or [IsAddress] accepts.
+func Open(ctx context.Context, agent string, o Options) (*Agent, error) {
+	if o.Domain < 0 || o.Domain > pcp.MaxDomain {
+		return nil, fmt.Errorf("domain %d is outside 1 to %d", o.Domain, pcp.MaxDomain)
+	}
+	box, err := newSandbox()
+	if err != nil {
+		return nil, fmt.Errorf("making a folder for the agent: %w", err)
+	}
+	o.Wait, o.Handshake = cmp.Or(o.Wait, DefaultWait), cmp.Or(o.Handshake, defaultHandshake)
+	a := &Agent{o: o, box: box, domain: o.Domain}
+	if IsAddress(agent) {
+		err = a.prepareSocket(agent)
+	} else {
+		err = a.prepareProgram(ctx, agent)
+	}
+	if err == nil {
+		a.namespace, err = a.findNamespace(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, a.Close())
+	}
+	return a, nil
+}
+
+func (a *Agent) prepareSocket(agent string) (err error) {
+	if len(a.o.Args) > 0 || a.o.Socket != "" {
+		return fmt.Errorf("the agent at %s is running already, so it takes neither arguments nor --socket", agent)
+	}
+	a.socket, err = parseAddress(agent)
+	return err
+}
+
+func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
+	if a.o.Socket != "" {
+		if a.socket, err = parseAddress(a.o.Socket); err != nil {
+			return err
+		}
+		a.socket = a.socket.from(a.box.workDir())
+	}
+	if a.Program, err = Build(ctx, agent, a.box.binDir()); err != nil {
+		return err
+	}
+	if a.domain != 0 && !a.Program.takesFlags {
+		return fmt.Errorf("%s takes no -d flag: change the domain in its source instead", agent)
+	}
+	if a.Program.onlyListens && a.socket == nil {
+		return fmt.Errorf("%s listens on a socket: say where with --socket, or start it yourself and give its address, such as unix:PATH", agent)
+	}
+	if a.Program.Language == Other {
+		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
+	}
+	a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readCompanion("Install"))
+	a.o.Args = a.box.adopt(a.o.Args)
+	return nil
+}
+
+// Attached reports whether the agent is someone else's process, so that
+// stopping it only hangs up.
+func (a *Agent) Attached() bool { return a.Program.Path == "" }
+
+// StateDir returns where the agent keeps its ids, unless it chooses elsewhere.
+func (a *Agent) StateDir() string { return a.box.stateDir() }
+
+func (a *Agent) standardFlags() []string {
+	var flags []string
+	switch {
+	case !a.Program.takesFlags:
+		return nil
+	case a.Program.Language != Go && a.domain != 0:
+		return []string{"-d", strconv.Itoa(a.domain)}
+	case a.Program.Language != Go:
+		return nil
+	case a.domain != 0:
+		flags = append(flags, "--domain="+strconv.Itoa(a.domain))
+	}
+	if a.socket == nil {
+		flags = append(flags, "--pipe")
+	}
+	return append(flags, "--log=-")
+}
+
+// command prepares the program with its output going to log, which the caller closes.
+func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error) {
+	if log, err = os.OpenFile(a.box.stderr(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+		return nil, nil, err
+	}
+	argv := slices.Concat(a.Program.Argv(), flags, a.o.Args)
+	cmd = exec.Command(argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.box.workDir(), a.box.env(), log, log
+	return cmd, log, nil
+}
+
+// Start runs the program, or dials the socket, and shakes hands. The agent may
+// be starting yet. An earlier run must have been stopped.
+func (a *Agent) Start(ctx context.Context) (*pmcd.Agent, error) {
+	conn, err := a.connect(ctx)
+	// A program that uses reflection links Agent.Parse whether or not it calls it.
+	if err != nil && a.Program.Language == Go && a.Program.takesFlags && a.domain == 0 && refusedFlag.MatchString(a.Log()) {
+		a.Stop()
+		a.Program.takesFlags = false
+		_ = os.Remove(a.box.stderr()) // the complaint was our doing
+		return a.connect(ctx)
+	}
+	return conn, err
+}
+
+// refusedFlag matches the complaints of package flag and of pflag.
+var refusedFlag = regexp.MustCompile(`(?m)(not defined|unknown flag): --?(pipe|log)$`)
+
+func (a *Agent) connect(ctx context.Context) (*pmcd.Agent, error) {
+	stream, err := a.openStream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	a.conn, err = pmcd.Connect(ctx, stream, pmcd.Options{
+		Handshake: a.o.Handshake, Timeout: a.o.Timeout, NotReady: a.o.NotReady, Namespace: a.namespace, Trace: a.o.Trace,
+	})
+	return a.conn, err
+}
+
+func (a *Agent) openStream(ctx context.Context) (io.ReadWriteCloser, error) {
+	if a.Attached() {
+		conn, err := a.socket.dial(ctx, a.o.Handshake)
+		if err != nil {
+			return nil, fmt.Errorf("%w: start the agent first, and run this as a user that it admits", err)
+		}
+		return conn, nil
+	}
+	cmd, log, err := a.command(a.standardFlags())
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	if a.socket == nil {
+		var stream pipes
+		a.process, stream, err = startOnPipes(cmd)
+		return stream, err
+	}
+	if a.process, err = startProcess(cmd); err != nil {
+		return nil, err
+	}
+	return a.socket.await(ctx, a.process, a.o.Handshake)
+}
+
+// Client starts the agent, waits until it has finished starting, and returns a
+// client of it.
+func (a *Agent) Client(ctx context.Context, attrs pmcd.Attributes) (*pmcd.Client, error) {
+	conn, err := a.Start(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c, began := conn.NewClient(attrs), time.Now()
+	if err := c.AwaitStart(ctx, a.o.Wait); errors.Is(err, pmcd.ErrStarting) {
+		return nil, fmt.Errorf("%w: allow it longer with --wait", err)
+	} else if err != nil {
+		return nil, err
+	}
+	a.startup = time.Since(began)
+	return c, nil
+}
+
+// Stop hangs up and ends the program with its children. It reports whether a
+// program had to be killed.
+func (a *Agent) Stop() (killed bool) {
+	// A healthy agent gets ample time, as it may be saving state on a busy machine.
+	grace := time.Second / 2
+	if a.conn != nil {
+		if a.conn.Err() == nil {
+			grace = 3 * time.Second
+		}
+		a.conn.Close()
+		a.conn = nil
+	}
+	if a.process == nil {
+		return false
+	}
+	if a.socket != nil {
+		a.process.signal(syscall.SIGTERM) // it may be meant to outlive pmcd
+	}
+	killed = !a.process.wait(grace)
+	a.process.kill()
+	a.process = nil
+	return killed
+}
+
+// Close stops the agent and removes its files.
+func (a *Agent) Close() error {
+	a.Stop()
+	return a.box.remove()
+}

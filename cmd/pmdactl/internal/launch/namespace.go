@@ -1,0 +1,153 @@
+package launch
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+var (
+	domainDefine = regexp.MustCompile(`(?m)^\W*?#\s*define\s+\w+\s+(\d+)\b`)
+	notReadyLine = regexp.MustCompile(`(?m)^\s*ipc_prot=[^#\n]*\bnotready\b`)
+)
+
+// companion returns the path of the first of the agent's other files that
+// exists. PCP links the files of an agent's directory to several others.
+func (p Program) companion(names ...string) string {
+	if p.Home == "" {
+		return ""
+	}
+	target, _ := filepath.EvalSymlinks(p.Path)
+	for _, dir := range []string{p.Home, filepath.Dir(cmp.Or(target, p.Path))} {
+		for _, name := range names {
+			if path := firstFile(filepath.Join(dir, name)); path != "" {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+func (p Program) readCompanion(name string) []byte {
+	f, err := os.Open(p.companion(name))
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	data, _ := io.ReadAll(io.LimitReader(f, 1<<20))
+	return data
+}
+
+// headerDomain returns the number in the agent's domain.h, or 0.
+func (p Program) headerDomain() int {
+	match := domainDefine.FindSubmatch(p.readCompanion("domain.h"))
+	if match == nil {
+		return 0
+	}
+	domain, _ := strconv.Atoi(string(match[1]))
+	return domain
+}
+
+// findNamespace learns the names as PCP's Install scripts do. It returns the
+// zero Namespace for an agent that must be asked.
+func (a *Agent) findNamespace(ctx context.Context) (pmcd.Namespace, error) {
+	switch {
+	case a.o.PMNS != "":
+		return a.loadNamespace(a.o.PMNS)
+	case a.Attached(), a.Program.Language == Go:
+		return pmcd.Namespace{}, nil
+	case a.Program.Language == Python:
+		return a.printedNamespace(ctx, "PCP_PYTHON_PMNS")
+	case a.Program.Language == Perl:
+		return a.printedNamespace(ctx, "PCP_PERL_PMNS")
+	}
+	return a.shippedNamespace()
+}
+
+func (a *Agent) shippedNamespace() (pmcd.Namespace, error) {
+	complete := "root_" + a.Program.Name
+	path := cmp.Or(a.Program.companion("pmns", complete, "root"), firstFile(filepath.Join(a.pmnsDir(), complete)))
+	if path == "" {
+		return pmcd.Namespace{}, nil
+	}
+	ns, err := a.loadNamespace(path)
+	if root := a.Program.companion("root"); err != nil && root != "" {
+		// The complete file may define what the fragment lacks.
+		if ns, rootErr := a.loadNamespace(root); rootErr == nil {
+			return ns, nil
+		}
+	}
+	return ns, err
+}
+
+func (a *Agent) pmnsDir() string { return filepath.Join(a.box.conf.Get("PCP_VAR_DIR"), "pmns") }
+
+func (a *Agent) pmnsOptions() pmns.Options {
+	return pmns.Options{IncludeDirs: []string{a.pmnsDir()}, Domain: cmp.Or(a.domain, a.Program.headerDomain())}
+}
+
+func (a *Agent) loadNamespace(path string) (pmcd.Namespace, error) {
+	file, err := pmns.Load(path, a.pmnsOptions())
+	if err != nil {
+		return pmcd.Namespace{}, fmt.Errorf("%w\nMend the namespace file, name another with --pmns, or give the domain with --domain", err)
+	}
+	ns := ownNames(file.Leaves(), a.domain)
+	if ns.IsZero() {
+		return ns, fmt.Errorf("%s has no names for this agent: name another file with --pmns, or give the domain with --domain", path)
+	}
+	return ns, nil
+}
+
+func (a *Agent) printedNamespace(ctx context.Context, variable string) (pmcd.Namespace, error) {
+	var printed bytes.Buffer
+	cmd, log, err := a.command(nil)
+	if err != nil {
+		return pmcd.Namespace{}, err
+	}
+	defer log.Close()
+	cmd.Env, cmd.Stdout = append(cmd.Env, variable+"=1"), &printed
+	p, err := startProcess(cmd)
+	if err != nil {
+		return pmcd.Namespace{}, err
+	}
+	stop := context.AfterFunc(ctx, p.kill)
+	p.wait(a.o.Wait)
+	stop()
+	p.kill()
+	if !cmd.ProcessState.Success() {
+		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent ended with %v", variable, cmd.ProcessState))
+	}
+	file, err := pmns.Parse("the output of "+a.Program.Path, printed.Bytes(), a.pmnsOptions())
+	if err != nil {
+		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("%w\nPrint to standard error only, or name a namespace file with --pmns", err))
+	}
+	return ownNames(file.Leaves(), 0), nil
+}
+
+// ownNames keeps the leaves in domain, unless that is 0. If all leaves share
+// another domain, they are the agent's, and move.
+func ownNames(leaves []pmns.Leaf, domain int) pmcd.Namespace {
+	mixed := slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return l.Domain != leaves[0].Domain })
+	var ns pmcd.Namespace
+	for _, l := range leaves {
+		switch {
+		case mixed && domain != 0 && l.Domain != domain:
+		case l.Dynamic:
+			ns.Dynamic = append(ns.Dynamic, l.Name)
+		default:
+			ns.Static = append(ns.Static, pcp.Leaf{Name: l.Name, PMID: pcp.NewPMID(cmp.Or(domain, l.Domain), l.Cluster, l.Item)})
+		}
+	}
+	return ns
+}

@@ -1,0 +1,171 @@
+// Package catalog gives metrics and instance domains numbers that last across
+// restarts, and remembers the last run's metrics so that an agent can describe
+// them while it starts. The ids here have no domain. docs/state.md describes
+// the file.
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/pmdago/pmda/internal/state/statedir"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Metric is what the catalogue keeps of a metric.
+type Metric struct {
+	Name    string
+	Aliases []string
+	Desc    pcp.Desc
+	Help    string
+	Pinned  bool // the author chose Desc.PMID
+}
+
+func (m *Metric) equal(o *Metric) bool {
+	return m.Desc == o.Desc && m.Help == o.Help && m.Pinned == o.Pinned && slices.Equal(m.Aliases, o.Aliases)
+}
+
+// A Catalog is safe for concurrent use.
+type Catalog struct {
+	dir      *statedir.Dir
+	file     string
+	readOnly bool
+
+	mu      sync.Mutex
+	metrics numbering
+	indoms  numbering
+	dirty   bool // a save has been asked for and has not begun
+}
+
+// Open loads the catalogue of the agent with that domain number. Trouble with
+// the file is logged, and leaves a catalogue that works.
+func Open(dir *statedir.Dir, domain int) *Catalog {
+	c := &Catalog{
+		dir: dir, file: fmt.Sprintf("%d.catalog", domain),
+		metrics: newNumbering(metricRange), indoms: newNumbering(serialRange),
+	}
+	switch dir.Read(c.file, c.parse) {
+	case statedir.Untouchable:
+		c.readOnly = true
+	case statedir.Damaged:
+		c.changed()
+	case statedir.Sound:
+	}
+	return c
+}
+
+func (c *Catalog) changed() {
+	if !c.dirty {
+		c.dirty = true
+		c.dir.Changed(c)
+	}
+}
+
+// Add makes a metric live and returns its id. A pinned metric gets m.Desc.PMID,
+// which a holder that is not live loses. Any other gets its saved id, or else
+// the first free one from HashedID onwards. Adding a live name updates it.
+func (c *Catalog) Add(m Metric) (pcp.PMID, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, returning := c.metrics.byName[m.Name].retiredMetric()
+	h, changed, err := c.metrics.claim(m.Name, numberOf(m.Desc.PMID), m.Pinned)
+	if err != nil {
+		return pcp.NullPMID, fmt.Errorf("metric %s: %w", m.Name, err)
+	}
+	if m.Desc.PMID = pcp.PMID(h.number); m.Desc.InDom != pcp.NullInDom {
+		m.Desc.InDom = pcp.NewInDomID(0, m.Desc.InDom.Serial())
+	}
+	if changed || returning || !h.metric.equal(&m) {
+		m.Aliases = slices.Clone(m.Aliases)
+		h.metric = &m
+		c.changed()
+	}
+	return m.Desc.PMID, nil
+}
+
+// Remove ends the life of a metric. It keeps its id and descriptor, until more
+// than MaxRetired others have been removed after it.
+func (c *Catalog) Remove(name string) { c.retire(&c.metrics, name, live) }
+
+// Retire is Remove for an awaited metric that did not come back.
+func (c *Catalog) Retire(name string) { c.retire(&c.metrics, name, awaited) }
+
+func (c *Catalog) retire(n *numbering, name string, from state) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if h := n.byName[name]; h != nil && h.state == from {
+		if n.retire(h) || h.metric != nil {
+			c.changed()
+		}
+		if h.metric != nil {
+			h.metric = &Metric{Name: name, Desc: h.metric.Desc}
+		}
+	}
+}
+
+// Retired returns the name and descriptor of the removed metric that has an id.
+func (c *Catalog) Retired(id pcp.PMID) (Metric, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.metrics.byNumber[uint32(id)].retiredMetric()
+}
+
+// RetiredNamed is Retired for a name.
+func (c *Catalog) RetiredNamed(name string) (Metric, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.metrics.byName[name].retiredMetric()
+}
+
+func (h *holder) retiredMetric() (Metric, bool) {
+	if h == nil || h.state != retired {
+		return Metric{}, false
+	}
+	return *h.metric, true
+}
+
+// Awaited returns, by name, the metrics that were live when the last run saved
+// and have been neither added nor retired since. Until then they stay in the
+// file. The caller must not change their Aliases.
+func (c *Catalog) Awaited() []Metric {
+	c.mu.Lock()
+	var list []Metric
+	if c.metrics.awaited > 0 {
+		for _, h := range c.metrics.byName {
+			if h.state == awaited {
+				list = append(list, *h.metric)
+			}
+		}
+	}
+	c.mu.Unlock()
+	slices.SortFunc(list, func(a, b Metric) int { return cmp.Compare(a.Name, b.Name) })
+	return list
+}
+
+// AddInDom is Add for an instance domain, and returns its serial. Automatic
+// serials run from 1<<21 to 1<<22-1.
+func (c *Catalog) AddInDom(name string, serial int, pinned bool) (int, error) {
+	if pinned && (serial < 0 || serial > maxNumber) {
+		return 0, fmt.Errorf("instance domain %s: the serial %d is not between 0 and %d", name, serial, maxNumber)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h, changed, err := c.indoms.claim(name, uint32(serial), pinned)
+	if err != nil {
+		return 0, fmt.Errorf("instance domain %s: %w", name, err)
+	}
+	if changed {
+		c.changed()
+	}
+	return int(h.number), nil
+}
+
+// RemoveInDom is Remove for an instance domain.
+func (c *Catalog) RemoveInDom(name string) { c.retire(&c.indoms, name, live) }
+
+// HashedID returns the id that a metric gets unless another has it.
+func HashedID(name string) pcp.PMID { return pcp.PMID(metricRange.hashed(name)) }
+
+func numberOf(id pcp.PMID) uint32 { return uint32(pcp.NewPMID(0, id.Cluster(), id.Item())) }
