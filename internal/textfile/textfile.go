@@ -1,0 +1,23 @@
+// Package textfile turns the bytes of a file that a person saved into text, for
+// the commands.
+package textfile
+
+import (
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode returns data without its byte order mark, and as UTF-8 if that mark
+// says UTF-16. Data with no mark is returned as it is.
+func Decode(data []byte) []byte {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // These decoders replace bad input, and never fail.
+	return text
+}
+
+// Read reads the file at path, and decodes it.
+func Read(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	return Decode(data), err
+}
