@@ -23,7 +23,7 @@ func (s *Server) Check(ignore ...string) (rules []string) {
 		}
 	}
 	report, err := check.Run(context.Background(), target{s}, check.Options{
-		Wait: patience, Handshake: patience, StateDir: s.agent.StateDir,
+		Wait: waitLimit, Handshake: waitLimit, StateDir: s.agent.StateDir,
 	})
 	s.must(err, "checking the agent")
 	report.Ignore(ignore)
@@ -75,8 +75,8 @@ func (s *Server) schema() *check.Schema {
 	return check.NewSchema(metrics)
 }
 
-// A target lets a check begin on the running agent, with all that the test has
-// put into it.
+// A target is the Server as package check drives it. Its first Start returns the
+// agent that is already running, so that the check sees what the test has set up.
 type target struct{ s *Server }
 
 func (t target) Start(context.Context) (*pmcd.Agent, error) {

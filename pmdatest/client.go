@@ -40,8 +40,8 @@ type Client struct {
 	s     *Server
 	attrs pmcd.Attributes
 
-	mu      sync.Mutex
-	run     *run // that session belongs to
+	mu      sync.Mutex // guards the fields below
+	run     *run       // the run that session belongs to
 	session *pmcd.Client
 	closed  bool
 }
@@ -56,7 +56,7 @@ func (s *Server) Client(attrs ...Attribute) *Client {
 	return c
 }
 
-// do makes requests with nothing else of this client's between them.
+// do calls requests with the client's session, which no other call uses meanwhile.
 func (c *Client) do(requests func(context.Context, *pmcd.Client) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -69,8 +69,8 @@ func (c *Client) do(requests func(context.Context, *pmcd.Client) error) error {
 	return requests(context.Background(), c.session)
 }
 
-// about is do for requests that need a metric's descriptor.
-func (c *Client) about(metric string, requests func(context.Context, *pmcd.Client, pcp.Desc) error) error {
+// withDesc is do for requests that need a metric's descriptor.
+func (c *Client) withDesc(metric string, requests func(context.Context, *pmcd.Client, pcp.Desc) error) error {
 	return c.do(func(ctx context.Context, session *pmcd.Client) error {
 		desc, err := session.Metric(ctx, metric)
 		if err != nil {
@@ -86,11 +86,12 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closed && c.session != nil {
-		// The notice has no answer, but the agent takes requests in order.
-		witness := c.run.conn.NewClient(nil)
-		defer witness.Close()
+		// The agent does not answer the notice that a client has left. It takes
+		// requests in order, though, so an answer to a later one shows that it knows.
+		other := c.run.conn.NewClient(nil)
+		defer other.Close()
 		c.session.Close()
-		_, _ = witness.Labels(context.Background(), pcp.Subject{Level: pcp.LevelContext})
+		_, _ = other.Labels(context.Background(), pcp.Subject{Level: pcp.LevelContext})
 	}
 	c.closed = true
 }
@@ -110,7 +111,7 @@ func (c *Client) Names(prefix string) (names []string) {
 // Desc returns a metric's descriptor.
 func (c *Client) Desc(metric string) (desc pcp.Desc) {
 	c.s.t.Helper()
-	c.s.must(c.about(metric, func(_ context.Context, _ *pmcd.Client, d pcp.Desc) error {
+	c.s.must(c.withDesc(metric, func(_ context.Context, _ *pmcd.Client, d pcp.Desc) error {
 		desc = d
 		return nil
 	}), "describing "+metric)
@@ -120,7 +121,7 @@ func (c *Client) Desc(metric string) (desc pcp.Desc) {
 // Help returns a metric's one-line and long texts, either of which may be empty.
 func (c *Client) Help(metric string) (oneLine, long string) {
 	c.s.t.Helper()
-	c.s.must(c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) (err error) {
+	c.s.must(c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) (err error) {
 		oneLine, long, err = session.Help(ctx, pcp.Subject{Level: pcp.LevelMetric, PMID: d.PMID})
 		return err
 	}), "asking for help on "+metric)
@@ -130,7 +131,7 @@ func (c *Client) Help(metric string) (oneLine, long string) {
 // Instances returns the instances of a metric's instance domain.
 func (c *Client) Instances(metric string) (instances []pcp.Instance) {
 	c.s.t.Helper()
-	c.s.must(c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) (err error) {
+	c.s.must(c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) (err error) {
 		if d.InDom == pcp.NullInDom {
 			return errSingular
 		}
@@ -144,7 +145,7 @@ func (c *Client) Instances(metric string) (instances []pcp.Instance) {
 // name. It includes those of an instance, unless that is "".
 func (c *Client) Labels(metric, instance string) (labels pcp.Labels) {
 	c.s.t.Helper()
-	c.s.must(c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) (err error) {
+	c.s.must(c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) (err error) {
 		if labels, err = session.MetricLabels(ctx, d); err != nil || instance == "" {
 			return err
 		}

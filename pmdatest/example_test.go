@@ -55,10 +55,10 @@ func ExampleStoreInstance() {
 		})
 	})
 
-	guest, root := srv.Client(), srv.Client(pmdatest.User(0, 0))
-	fmt.Println(errors.Is(pmdatest.StoreInstance(guest, "jobs.limit", "mail", uint32(9)), pcp.ErrPermission))
+	anonymous, root := srv.Client(), srv.Client(pmdatest.User(0, 0))
+	fmt.Println(errors.Is(pmdatest.StoreInstance(anonymous, "jobs.limit", "mail", uint32(9)), pcp.ErrPermission))
 	fmt.Println(pmdatest.StoreInstance(root, "jobs.limit", "mail", uint32(8)))
-	fmt.Println(pmdatest.FetchInstances[uint32](guest, "jobs.limit"))
+	fmt.Println(pmdatest.FetchInstances[uint32](anonymous, "jobs.limit"))
 	// Output:
 	// true
 	// <nil>

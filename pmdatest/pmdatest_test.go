@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -111,6 +112,15 @@ func TestMistakesEndTheTestWithTheCause(t *testing.T) {
 		"make it with SaveSchema":            func(r *recorder) { pmdatest.Start(r, agent, demo).CheckSchema("absent.json") },
 		"setup: no broker": func(r *recorder) {
 			pmdatest.Start(r, agent, func(context.Context, *pmda.Registry) error { return errors.New("no broker") })
+		},
+		"setup: panic: no config\ngoroutine": func(r *recorder) {
+			pmdatest.Start(r, agent, func(context.Context, *pmda.Registry) error { panic("no config") })
+		},
+		"setup: it ended its goroutine": func(r *recorder) {
+			pmdatest.Start(r, agent, func(context.Context, *pmda.Registry) error {
+				runtime.Goexit() // as t.Fatal does
+				return nil
+			})
 		},
 	} {
 		if r := record(test); !r.failed || !strings.Contains(r.log.String(), want) {

@@ -5,22 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime/debug"
 	"time"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
-// patience replaces pmcd's limits, which a busy test machine could miss.
-const patience = time.Minute
+// waitLimit bounds each wait for the agent. It is far longer than pmcd's own
+// limits, which a busy test machine could miss.
+const waitLimit = time.Minute
 
-// A run is one life of the agent.
+// A run is the agent from one start to the next stop.
 type run struct {
 	conn   *pmcd.Agent
 	ctx    context.Context // its cause says why the run ended
 	end    context.CancelCauseFunc
-	setUp  chan struct{}
-	served chan struct{}
+	setUp  chan struct{} // closed when setup has ended
+	served chan struct{} // closed when Agent.Serve has returned
 }
 
 var errStopped = errors.New("the agent was stopped")
@@ -40,7 +42,7 @@ func startRun(agent pmda.Agent, h pmda.Handler, setup func(context.Context, *pmd
 		r.end(agent.Serve(r.ctx, newListener(theirs, agent.StateDir), h))
 	}()
 	var err error
-	r.conn, err = pmcd.Connect(context.Background(), ours, pmcd.Options{Handshake: patience, Timeout: patience, NotReady: agent.StartsNotReady})
+	r.conn, err = pmcd.Connect(context.Background(), ours, pmcd.Options{Handshake: waitLimit, Timeout: waitLimit, NotReady: agent.StartsNotReady})
 	if err != nil {
 		r.end(err)
 		<-r.served
@@ -64,28 +66,36 @@ func (r *run) newRegistry(agent pmda.Agent, setup func(context.Context, *pmda.Re
 		ready = base.NotReady()
 	}
 	return h, func() {
-		if err := setup(r.ctx, reg); err != nil {
-			r.end(fmt.Errorf("setup: %w", err))
-			return
-		}
-		started()
-		ready()
+		// The outcome is reported from a deferred call, as setup may not return.
+		err := errors.New("it ended its goroutine, as t.Fatal does")
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+			}
+			if err != nil {
+				r.end(fmt.Errorf("setup: %w", err))
+				return
+			}
+			started()
+			ready()
+		}()
+		err = setup(r.ctx, reg)
 	}
 }
 
-// await returns when setup has, and pmcd would think the agent ready.
+// await waits until setup has returned and pmcd would consider the agent ready.
 func (r *run) await(notReady bool) error {
 	select {
 	case <-r.setUp:
-	case <-time.After(patience):
-		return fmt.Errorf("setup has not returned after %v", patience)
+	case <-time.After(waitLimit):
+		return fmt.Errorf("setup has not returned after %v", waitLimit)
 	}
 	if err := context.Cause(r.ctx); err != nil || !notReady {
 		return err
 	}
 	c := r.conn.NewClient(nil)
 	defer c.Close()
-	return c.AwaitStart(r.ctx, patience)
+	return c.AwaitStart(r.ctx, waitLimit)
 }
 
 // stop returns once the agent has saved its state.

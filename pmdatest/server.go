@@ -22,7 +22,8 @@ type Server struct {
 	log     logBuffer
 }
 
-// Start runs agent as [pmda.Agent.Main] would, and returns when setup has.
+// Start runs agent as [pmda.Agent.Main] would, and returns when setup has. If
+// setup returns an error or panics, the test fails.
 //
 // It parses no flags and changes no user. Whatever agent says, state is kept in
 // a temporary folder, and no socket or log file is opened. The agent's log is
@@ -105,7 +106,7 @@ func (s *Server) must(err error, doing string) {
 }
 
 type logBuffer struct {
-	mu   sync.Mutex
+	mu   sync.Mutex // guards text
 	text strings.Builder
 }
 

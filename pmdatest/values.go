@@ -19,7 +19,7 @@ var (
 // served as the metric's type: see [pcp.TypeOf].
 func Fetch[T pcp.Native](c *Client, metric string) (value T) {
 	c.s.t.Helper()
-	c.s.must(c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
+	c.s.must(c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
 		if d.InDom != pcp.NullInDom {
 			return errPlural
 		}
@@ -41,7 +41,7 @@ func Fetch[T pcp.Native](c *Client, metric string) (value T) {
 func FetchInstances[T pcp.Native](c *Client, metric string, instances ...string) map[string]T {
 	c.s.t.Helper()
 	values := map[string]T{}
-	c.s.must(c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
+	c.s.must(c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
 		samples, err := fetchOnly(ctx, session, d, instances)
 		if err != nil {
 			return err
@@ -101,7 +101,7 @@ func convert[T pcp.Native](v pcp.Value) (T, error) {
 // FetchError fetches a metric, and returns the [pcp.Error] that a client gets
 // instead of its values, or nil.
 func (c *Client) FetchError(metric string) error {
-	return c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
+	return c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
 		_, err := session.Samples(ctx, d)
 		return err
 	})
@@ -111,7 +111,7 @@ func (c *Client) FetchError(metric string) error {
 // agent's refusal as a [pcp.Error]. T must be served as the metric's type, or be
 // a string to set the filter of an event metric.
 func Store[T pcp.Native](c *Client, metric string, value T) error {
-	return c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
+	return c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
 		if d.InDom != pcp.NullInDom {
 			return fmt.Errorf("pmdatest: storing %s: %w", metric, errPlural)
 		}
@@ -121,7 +121,7 @@ func Store[T pcp.Native](c *Client, metric string, value T) error {
 
 // StoreInstance is [Store] for one instance of a metric.
 func StoreInstance[T pcp.Native](c *Client, metric, instance string, value T) error {
-	return c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
+	return c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
 		id, err := instanceID(ctx, session, d, instance)
 		if err != nil {
 			return fmt.Errorf("pmdatest: storing %s: %w", metric, err)
@@ -130,8 +130,8 @@ func StoreInstance[T pcp.Native](c *Client, metric, instance string, value T) er
 	})
 }
 
-// store catches the wrong type itself, so that a test's slip cannot pass for
-// the agent's refusal.
+// store catches the wrong type itself, so that a mistake in a test is not
+// taken for the agent's refusal.
 func store(ctx context.Context, session *pmcd.Client, d pcp.Desc, instance int32, v pcp.Value) error {
 	if v.Type() != d.Type && (v.Type() != pcp.TypeString || !isEvent(d.Type)) {
 		return fmt.Errorf("pmdatest: the metric's type is %v, but the value's is %v", d.Type, v.Type())
@@ -153,7 +153,7 @@ type Event struct {
 // first fetch on, so call Events once before causing any.
 func (c *Client) Events(metric string) (events []Event) {
 	c.s.t.Helper()
-	c.s.must(c.about(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
+	c.s.must(c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
 		if !isEvent(d.Type) {
 			return fmt.Errorf("its type is %v", d.Type)
 		}

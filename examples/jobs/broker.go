@@ -22,7 +22,7 @@ type queue struct {
 
 // A broker stands in for the system that a real agent would query.
 type broker struct {
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the fields below
 	queues  []queue
 	exports int
 }
