@@ -1,17 +1,14 @@
 package otelbridge
 
 import (
-	"encoding/hex"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/instrumentation"
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/bridge/otel"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -46,84 +43,43 @@ func appendAttributes(labels []bridge.Label, prefix string, set attribute.Set) [
 	labels = slices.Grow(labels, set.Len())
 	for it := set.Iter(); it.Next(); {
 		kv := it.Attribute()
-		labels = append(labels, bridge.Label{
-			Name: prefix + string(kv.Key), Value: kv.Value.String(), JSON: isJSON(kv.Value), Shown: show(kv.Value),
-		})
+		labels = append(labels, value(kv.Value).Label(prefix+string(kv.Key)))
 	}
 	return labels
 }
 
-// isJSON reports whether v keeps its type as a PCP label. Others become strings.
-func isJSON(v attribute.Value) bool {
-	switch v.Type() {
-	case attribute.BOOL, attribute.INT64:
-		return true
-	case attribute.FLOAT64:
-		return !math.IsNaN(v.AsFloat64()) && !math.IsInf(v.AsFloat64(), 0)
+// value goes by Go's types, since the oldest OpenTelemetry that this package
+// supports lacks the constants for bytes, mixed lists and maps.
+func value(v attribute.Value) otel.Value {
+	if v.Type() == attribute.STRING { // the usual case, without an allocation
+		return otel.String(v.AsString())
+	}
+	switch v := v.AsInterface().(type) {
+	case bool:
+		return otel.Bool(v)
+	case int64:
+		return otel.Int(v)
+	case float64:
+		return otel.Float(v)
+	case []byte:
+		return otel.Bytes(v)
+	case []bool:
+		return otel.List(otel.Bools, v, otel.Bool)
+	case []int64:
+		return otel.List(otel.Ints, v, otel.Int)
+	case []float64:
+		return otel.List(otel.Floats, v, otel.Float)
+	case []string:
+		return otel.List(otel.Strings, v, otel.String)
+	case []attribute.Value:
+		return otel.List(otel.Mixed, v, value)
+	case []attribute.KeyValue:
+		members := make([]otel.Attribute, len(v))
+		for i, kv := range v {
+			members[i] = otel.Attribute{Key: string(kv.Key), Value: value(kv.Value)}
+		}
+		return otel.Map(members)
 	default:
-		return false
+		return otel.Empty()
 	}
-}
-
-// show spells v for an instance's name, so that its type shows too: 1, 1.0 and
-// '1' are three values.
-func show(v attribute.Value) string {
-	var items []string
-	switch v.Type() {
-	case attribute.STRING:
-		if s := v.AsString(); looksTyped(s) {
-			return "'" + bridge.Escape(s) + "'"
-		}
-		return bridge.Escape(v.AsString())
-	case attribute.BOOL:
-		return strconv.FormatBool(v.AsBool())
-	case attribute.INT64:
-		return strconv.FormatInt(v.AsInt64(), 10)
-	case attribute.FLOAT64:
-		s := strconv.FormatFloat(v.AsFloat64(), 'g', -1, 64)
-		if !strings.ContainsAny(s, ".eIN") {
-			s += ".0"
-		}
-		return s
-	case attribute.BOOLSLICE:
-		items = showAll(v.AsBoolSlice(), attribute.BoolValue)
-	case attribute.INT64SLICE:
-		items = showAll(v.AsInt64Slice(), attribute.Int64Value)
-	case attribute.FLOAT64SLICE:
-		items = showAll(v.AsFloat64Slice(), attribute.Float64Value)
-	case attribute.STRINGSLICE:
-		items = showAll(v.AsStringSlice(), attribute.StringValue)
-	case attribute.SLICE:
-		items = showAll(v.AsSlice(), func(item attribute.Value) attribute.Value { return item })
-	case attribute.BYTESLICE:
-		items = []string{hex.EncodeToString(v.AsByteSlice())}
-	case attribute.MAP:
-		for _, kv := range v.AsMap() {
-			items = append(items, "'"+bridge.Escape(string(kv.Key))+"':"+show(kv.Value))
-		}
-	default:
-		items = []string{bridge.Escape(v.String())}
-	}
-	return strings.ToLower(v.Type().String()) + "[" + strings.Join(items, ",") + "]"
-}
-
-func showAll[T any](values []T, wrap func(T) attribute.Value) []string {
-	items := make([]string, len(values))
-	for i, v := range values {
-		items[i] = show(wrap(v))
-	}
-	return items
-}
-
-// looksTyped reports whether s could be taken for a value of another type, or for none.
-func looksTyped(s string) bool {
-	switch s {
-	case "", "true", "false", "NaN", "+Inf", "-Inf":
-		return true
-	}
-	if strings.Trim(s, "0123456789+-.e") != "" {
-		return false
-	}
-	_, err := strconv.ParseFloat(s, 64)
-	return err == nil
 }

@@ -179,17 +179,20 @@ func TestProducers(t *testing.T) {
 	r.wantLog("unknown aggregation")
 }
 
+// newerValues have types that the oldest supported OpenTelemetry lacks.
+var newerValues []attribute.Value
+
 func TestAttributesOfDifferentTypesStayApart(t *testing.T) {
 	r := serve(t)
 	one, text := attribute.IntValue(1), attribute.StringValue
 	values := []attribute.Value{
 		{}, one, text("1"), text("'1'"), attribute.Float64Value(1), text("1.0"), attribute.Float64Value(1e21), text("1e+21"),
 		attribute.Float64Value(math.Inf(1)), text("+Inf"), attribute.BoolValue(true), text("true"), text(""), text("empty[]"),
-		attribute.IntSliceValue([]int{1}), attribute.SliceValue(one), attribute.SliceValue(text("1")), attribute.Float64SliceValue([]float64{1}),
+		attribute.IntSliceValue([]int{1}), attribute.Float64SliceValue([]float64{1}),
 		attribute.StringSliceValue(nil), attribute.StringSliceValue([]string{""}), attribute.BoolSliceValue(nil),
-		attribute.StringSliceValue([]string{"a", "b"}), attribute.StringSliceValue([]string{"a,b"}), attribute.ByteSliceValue([]byte("1")),
-		attribute.MapValue(attribute.Int("k", 1)), attribute.MapValue(attribute.String("k", "1")),
+		attribute.StringSliceValue([]string{"a", "b"}), attribute.StringSliceValue([]string{"a,b"}),
 	}
+	values = append(values, newerValues...)
 	g := must(r.Int64Gauge("g"))
 	for i, v := range values {
 		g.Record(t.Context(), int64(i), metric.WithAttributes(attribute.KeyValue{Key: "a", Value: v}))

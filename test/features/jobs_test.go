@@ -1,6 +1,7 @@
 package features
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -8,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
-	"github.com/prometheus/common/model"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -68,12 +69,16 @@ func scrape(t *testing.T, pmcd *pcplab.PMCD, names string) string {
 // series parses a page as Prometheus would, and returns the labels of a family's series, with each value as "=".
 func series(t *testing.T, page, family string) (all []map[string]string) {
 	t.Helper()
-	parser := expfmt.NewTextParser(model.LegacyValidation)
-	families, err := parser.TextToMetricFamilies(strings.NewReader(page))
-	if err != nil {
-		t.Fatalf("%v in:\n%s", err, page)
+	decoder := expfmt.NewDecoder(strings.NewReader(page), expfmt.NewFormat(expfmt.TypeTextPlain))
+	var found dto.MetricFamily
+	for found.GetName() != family {
+		if err := decoder.Decode(&found); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			t.Fatalf("%v in:\n%s", err, page)
+		}
 	}
-	for _, m := range families[family].GetMetric() {
+	for _, m := range found.GetMetric() {
 		labels := map[string]string{"=": fmt.Sprint(m.GetGauge().GetValue() + m.GetCounter().GetValue())}
 		for _, pair := range m.GetLabel() {
 			labels[pair.GetName()] = pair.GetValue()
