@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/promname"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -92,16 +93,16 @@ func groupStreams(scopes []metricdata.ScopeMetrics) (families []*family, skipped
 // number is a count.
 func units(unit string, counts bool) pcp.Units {
 	if amount, per, isRate := strings.Cut(unit, "/"); isRate && !isAnnotation(unit) {
-		return bridge.Rate(units(amount, true), units(per, false))
+		return promname.Rate(units(amount, true), units(per, false))
 	}
 	if isAnnotation(unit) || counts && (unit == "" || unit == "1") {
 		return pcp.Count
 	}
 	symbol, _, _ := strings.Cut(unit, "{")
-	if u, known := bridge.UnitsOfSymbol(symbol); known {
+	if u, known := promname.UnitsOfSymbol(symbol); known {
 		return u
 	}
-	u, _ := bridge.UnitsOfWord(symbol) // "seconds" is no UCUM, but is often written
+	u, _ := promname.UnitsOfWord(symbol) // "seconds" is no UCUM, but is often written
 	return u
 }
 

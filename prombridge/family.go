@@ -1,6 +1,7 @@
 package prombridge
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,7 +9,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/pmdago/pmda/internal/bridge"
-	"github.com/pmdago/pmda/internal/openmetrics/naming"
+	"github.com/pmdago/pmda/internal/promname"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -73,47 +74,14 @@ func appendFamily(metrics []bridge.Metric, f *dto.MetricFamily) (_ []bridge.Metr
 // describe gives a sample the semantics that pmdaopenmetrics does.
 func describe(f *dto.MetricFamily, k kind, suffix string) bridge.Metric {
 	m := bridge.Metric{Family: f.GetName(), Suffix: suffix, Help: f.GetHelp(), Units: pcp.Count}
-	m.Sem = naming.Declared(m.Family+suffix, k.name, suffix).Sem
+	m.Sem, _ = promname.Declared(m.Family+suffix, k.name, suffix)
 	if suffix != "" {
 		m.Variant = k.name // a gauge may have the same name
 	}
 	if suffix == "" || suffix == "_sum" {
-		m.Units = units(f, suffix == "" && m.Sem == pcp.Counter)
+		m.Units = promname.Units(cmp.Or(f.GetUnit(), f.GetName()), suffix == "" && m.Sem == pcp.Counter)
 	}
 	return m
-}
-
-// units returns what f measures, by its declared unit or else by its name.
-// With counter, a family that names no unit counts things.
-func units(f *dto.MetricFamily, counter bool) pcp.Units {
-	name := f.GetUnit()
-	if name == "" {
-		name = f.GetName()
-	}
-	words := strings.FieldsFunc(name, func(r rune) bool { return r == '_' || r == ':' || r == '.' })
-	if len(words) > 0 && words[len(words)-1] == "count" {
-		return pcp.Count
-	}
-	for i, word := range slices.Backward(words) {
-		if i > 0 && words[i-1] == "per" {
-			if per, known := bridge.UnitsOfWord(word + "s"); known {
-				return bridge.Rate(lastUnit(words[:i-1], pcp.Count), per)
-			}
-		}
-	}
-	if counter {
-		return lastUnit(words, pcp.Count)
-	}
-	return lastUnit(words, 0)
-}
-
-func lastUnit(words []string, otherwise pcp.Units) pcp.Units {
-	for _, word := range slices.Backward(words) {
-		if u, known := bridge.UnitsOfWord(word); known {
-			return u
-		}
-	}
-	return otherwise
 }
 
 func labels(out []bridge.Label, m *dto.Metric) []bridge.Label {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/promname"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -59,7 +60,7 @@ func describe(d metrics.Description) bridge.Metric {
 
 func units(name string) pcp.Units {
 	_, unit, _ := strings.Cut(name, ":")
-	if u, known := bridge.UnitsOfWord(strings.TrimPrefix(unit, "cpu-")); known {
+	if u, known := promname.UnitsOfWord(strings.TrimPrefix(unit, "cpu-")); known {
 		return u
 	}
 	if strings.ContainsAny(unit, "*/") { // a product or a quotient, which the runtime may add one day

@@ -8,7 +8,7 @@ import (
 	"os"
 	"runtime/debug"
 
-	"github.com/pmdago/pmda/internal/openmetrics"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/openmetrics"
 )
 
 func main() {

@@ -5,8 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/pmdago/pmda/internal/openmetrics/expo"
-	"github.com/pmdago/pmda/internal/openmetrics/naming"
+	"github.com/pmdago/pmda/internal/promname"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -88,15 +87,15 @@ func reserved(r rune) bool {
 // Of two with one name the later keeps it, and the earlier gets "exported_" in
 // front, as in Prometheus.
 func Labels(labels []Label) pcp.Labels {
-	distinct := make([]expo.Label, len(labels))
+	distinct := make([]promname.Label, len(labels))
 	for i, l := range slices.Backward(labels) {
 		name := l.Name
-		for slices.ContainsFunc(distinct[i+1:], func(later expo.Label) bool { return later.Name == name }) {
+		for slices.ContainsFunc(distinct[i+1:], func(later promname.Label) bool { return later.Name == name }) {
 			name = "exported_" + name
 		}
-		distinct[i] = expo.Label{Name: name, Value: l.Value}
+		distinct[i] = promname.Label{Name: name, Value: l.Value}
 	}
-	out := naming.Labels(distinct, nil)
+	out := promname.Labels(distinct, nil)
 	for i, l := range labels {
 		if l.JSON {
 			out[i] = pcp.JSONLabel(out[i].Name(), l.Value)

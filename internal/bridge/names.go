@@ -6,7 +6,7 @@ import (
 	"unicode"
 
 	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/openmetrics/naming"
+	"github.com/pmdago/pmda/internal/promname"
 )
 
 // maxName leaves room for a prefix within the longest name that a Registry takes.
@@ -18,7 +18,7 @@ func (id identity) usualName() string {
 	if len(id.name) > maxName || strings.ContainsFunc(id.name, func(r rune) bool { return r > unicode.MaxASCII }) {
 		return id.spareName()
 	}
-	return naming.Metric(id.name)
+	return promname.Metric(id.name)
 }
 
 // spareName returns the name of a metric that has had to give way.
@@ -27,7 +27,7 @@ func (id identity) spareName() string {
 	if id.variant != "" {
 		text += " " + id.variant
 	}
-	name := naming.Fallback(text)
+	name := promname.Fallback(text)
 	if len(name) > maxName {
 		hash := name[strings.LastIndexByte(name, '_'):]
 		name = name[:maxName-len(hash)] + hash
