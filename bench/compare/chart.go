@@ -9,8 +9,8 @@ import (
 
 // The chart's layout, in pixels, and its colours.
 const (
-	chartWidth = 760
-	plotLeft   = 270
+	chartWidth = 860
+	plotLeft   = 370
 	plotWidth  = 390
 	plotTop    = 84
 	rowHeight  = 34
@@ -23,14 +23,14 @@ const (
 	missedColor = "#bc4c00"
 )
 
-// chart draws the ratios of the headline rows as bars, in SVG.
+// chart draws the ratios of the rows that have a target as bars, in SVG.
 func chart(outcomes []outcome) string {
 	var shown []outcome
 	limit := 1.0
 	for _, o := range outcomes {
-		if strings.HasPrefix(o.id, "fetch/") || strings.HasPrefix(o.id, "memory/") {
+		if o.target > 0 {
 			shown = append(shown, o)
-			limit = max(limit, o.ratio, o.target)
+			limit = max(limit, o.Ratio, o.target)
 		}
 	}
 	step := math.Ceil(limit/1.5) / 4
@@ -42,7 +42,7 @@ func chart(outcomes []outcome) string {
 	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="Helvetica, Arial, sans-serif">`+"\n",
 		chartWidth, bottom+36)
 	c.rect(0, 0, chartWidth, bottom+36, "#ffffff")
-	c.text(20, 30, 17, "start", ink, "Fetch time and memory, as a fraction of the C library's")
+	c.text(20, 30, 17, "start", ink, "Time and memory, as a fraction of the C library's")
 	c.text(20, 50, 13, "start", faintInk, "Metrics × instances. Shorter is better; the black marks are the targets.")
 	for tick := 0.0; tick <= limit; tick += step {
 		c.rect(x(tick), plotTop, 1, bottom-plotTop, gridColor)
@@ -54,11 +54,11 @@ func chart(outcomes []outcome) string {
 	for i, o := range shown {
 		middle := plotTop + rowHeight*i + rowHeight/2
 		color, figure := metColor, o.ratioText()
-		if !o.met() {
+		if o.missed() {
 			color, figure = missedColor, figure+" missed"
 		}
 		c.text(plotLeft-10, middle+4, 13, "end", ink, o.title)
-		c.rect(plotLeft, middle-barHeight/2, max(1, x(o.ratio)-plotLeft), barHeight, color)
+		c.rect(plotLeft, middle-barHeight/2, max(1, x(o.Ratio)-plotLeft), barHeight, color)
 		c.rect(x(o.target)-1, middle-barHeight/2-3, 2, barHeight+6, ink)
 		c.text(plotLeft+plotWidth+12, middle+4, 13, "start", color, figure)
 	}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/xml"
 	"errors"
 	"math"
 	"os"
@@ -24,6 +23,7 @@ func testLab(t *testing.T, python bool) *lab {
 	}
 	l, err := newLab(t.Context(), python)
 	pcplab.Check(t, err)
+	l.pacedInterval = 10 * time.Millisecond
 	t.Cleanup(func() { pcplab.Check(t, l.cleanUp()) })
 	return l
 }
@@ -45,9 +45,11 @@ func TestEveryRowRuns(t *testing.T) {
 			t.Run(r.id, func(t *testing.T) {
 				t.Parallel()
 				r := tiny(r)
-				o, err := testLab(t, r.python).measure(r)
+				l := testLab(t, r.python)
+				pcplab.Check(t, l.measurePaced([]row{r}))
+				o, err := l.measure(r)
 				pcplab.Check(t, err)
-				if o.cells[0] == "" || r.python && o.cells[2] == "" || math.IsNaN(o.ratio) || o.ratio < 0 {
+				if o.Cells[0] == "" || r.python && o.Cells[2] == "" || math.IsNaN(o.Ratio) || o.Ratio < 0 {
 					t.Errorf("got %+v", o.result)
 				}
 			})
@@ -127,7 +129,7 @@ func TestClientCatchesAWrongValue(t *testing.T) {
 	l := testLab(t, false)
 	pmcd, err := l.startPMCD(l.goAgent, plain(3, 5))
 	pcplab.Check(t, err)
-	fetch, err := l.startClient(pmcd, plain(2, 5))
+	fetch, err := l.startClient(pmcd, plain(2, 5), 1)
 	pcplab.Check(t, err)
 	if _, err := fetch(); err == nil || !strings.Contains(err.Error(), "wrong value") {
 		t.Errorf("got %v", err)
@@ -152,37 +154,30 @@ func TestRatioIsOfPairedRounds(t *testing.T) {
 	}
 }
 
-func TestReport(t *testing.T) {
+func TestPacedRowsShareTheirSetupsAndFailAlone(t *testing.T) {
 	t.Parallel()
-	s := sections[0]
-	outcomes := []outcome{
-		{s.rows[0], result{cells: cells{formatSeconds(12.34e-6), formatSeconds(0.5)}, ratio: s.rows[0].target}},
-		{s.rows[1], result{ratio: 3}},
-	}
-	var text strings.Builder
-	table := startTable(&text, s)
-	for _, o := range outcomes {
-		table.add(o)
-	}
-	for _, want := range []string{"| 1 × 1 | 12.3 µs | 500 ms | | 1.15 | 1.15 | met |", "| 3.00 | 0.75 | missed |"} {
-		if !strings.Contains(strings.Join(strings.Fields(text.String()), " "), want) {
-			t.Errorf("no %q in:\n%s", want, &text)
-		}
-	}
+	l := testLab(t, false)
+	starts, fetches := 0, 0
+	counted := pacedSetup{"counted", func(*lab, row) (turnTimer, int, error) {
+		starts++
+		return func() (time.Duration, error) {
+			fetches++
+			return time.Duration(fetches) * time.Second, nil
+		}, os.Getpid(), nil
+	}}
+	errBroken := errors.New("broken")
+	broken := pacedSetup{"broken", func(*lab, row) (turnTimer, int, error) { return nil, 0, errBroken }}
+	good := row{paced: []pacedSetup{counted, counted}, rounds: 3, measure: pacedReply}
+	bad := row{paced: []pacedSetup{counted, broken}, rounds: 3, measure: pacedCPU}
+	pcplab.Check(t, l.measurePaced([]row{good, bad}))
 
-	var svg struct {
-		Texts []string `xml:"text"`
+	if starts != 1 {
+		t.Errorf("the setup was started %d times", starts)
 	}
-	pcplab.Check(t, xml.Unmarshal([]byte(chart(outcomes)), &svg))
-	if !slices.Contains(svg.Texts, "3.00 missed") {
-		t.Errorf("the chart says %q", svg.Texts)
+	if o, err := l.measure(good); err != nil || o.Cells[0] != formatSeconds(settlingRounds+2) {
+		t.Errorf("want the median of the rounds after settling, got %+v, %v", o.result, err)
 	}
-
-	page, err := os.ReadFile("../../docs/performance.md")
-	pcplab.Check(t, err)
-	once, err := replaceReport(string(page), text.String())
-	pcplab.Check(t, err)
-	if twice, _ := replaceReport(once, text.String()); twice != once || !strings.Contains(once, text.String()) {
-		t.Errorf("the page became:\n%s", twice)
+	if _, err := l.measure(bad); !errors.Is(err, errBroken) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -1,63 +1,157 @@
 package main
 
 import (
-	"cmp"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
-
-	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// The lines between which the page holds the report.
+// The lines between which a page holds what is written here.
 const (
 	reportStart = "<!-- Written by scripts/bench -docs. -->\n"
 	reportEnd   = "<!-- End of what scripts/bench writes. -->\n"
 )
 
-// describeMachine leaves out what /proc does not tell.
-func describeMachine(pcp *pcplab.PCP) string {
-	cpu, _ := procField("/proc/cpuinfo", "model name")
-	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
-	release, _, _ := strings.Cut(strings.TrimSpace(string(kernel)), "-")
-	loads, _ := os.ReadFile("/proc/loadavg")
-	var load float64
-	_, _ = fmt.Sscan(string(loads), &load)
-	text := fmt.Sprintf("Measured on %d cores of %s (%s), Linux %s, %s and PCP %s.",
-		runtime.NumCPU(), cmp.Or(cpu, "an unnamed processor"), runtime.GOARCH, release, runtime.Version(), pcp.Get("PCP_VERSION"))
-	if load > float64(runtime.NumCPU()) {
-		text += fmt.Sprintf("\n**The machine was busy (load average %.1f), so these times are unreliable.**", load)
+// recordPath holds the figures from which the pages are written, so that a run can replace only some.
+const recordPath = "bench/results.json"
+
+// headlines are the rows that the README and the chart show, with titles that need no section.
+var headlines = []struct{ id, title string }{
+	{"paced/pipe/10x10/cpu", "CPU time of a fetch each second, 10 × 10"},
+	{"paced/pipe/10x1k/cpu", "CPU time of a fetch each second, 10 × 1,000"},
+	{"paced/pipe/10x10/reply", "Time to its reply, 10 × 10"},
+	{"paced/pipe/10x1k/reply", "Time to its reply, 10 × 1,000"},
+	{"footprint/late", "Own memory of a small agent"},
+	{"fetch/10x1k", "Fetches back to back, 10 × 1,000"},
+	{"fetch/10x100k", "Fetches back to back, 10 × 100,000"},
+	{"memory/peak", "Peak memory, 10 × 100,000"},
+	{"fetch/profile", "Fetching 1,000 of 10,000 instances"},
+}
+
+// A record is the latest result of each row, by id, all from one machine.
+type record struct {
+	Machine string            `json:"machine"`
+	Rows    map[string]result `json:"rows"`
+}
+
+func readRecord(root string) (rec record, err error) {
+	text, err := os.ReadFile(filepath.Join(root, recordPath))
+	if err != nil {
+		return rec, err
+	}
+	if err := json.Unmarshal(text, &rec); err != nil {
+		return rec, fmt.Errorf("%s: %w", recordPath, err)
+	}
+	return rec, nil
+}
+
+// readRecordOf refuses the record of another machine, since the page names only one.
+func readRecordOf(root, machine string) (record, error) {
+	rec, err := readRecord(root)
+	if err == nil && rec.Machine != machine {
+		err = fmt.Errorf("the other rows were measured on %s, and this is %s: leave out -rows", rec.Machine, machine)
+	}
+	return rec, err
+}
+
+// write saves the record and rewrites the pages from it.
+func (rec record) write(root string) error {
+	files, err := rec.files(root)
+	if err != nil {
+		return err
+	}
+	for path, text := range files {
+		if err := os.WriteFile(filepath.Join(root, path), []byte(text), 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// files returns what each file that shows the figures should hold, by its path below root.
+func (rec record) files(root string) (map[string]string, error) {
+	encoded, err := json.MarshalIndent(rec, "", "\t")
+	if err != nil {
+		return nil, err
+	}
+	files := map[string]string{recordPath: string(encoded) + "\n", "docs/performance.svg": chart(rec.headlines())}
+	for path, report := range map[string]string{"docs/performance.md": rec.report(), "README.md": rec.summary()} {
+		page, err := os.ReadFile(filepath.Join(root, path))
+		if err != nil {
+			return nil, err
+		}
+		before, rest, _ := strings.Cut(string(page), reportStart)
+		_, after, found := strings.Cut(rest, reportEnd)
+		if !found {
+			return nil, fmt.Errorf("%s: want the lines %q and %q", path, reportStart, reportEnd)
+		}
+		files[path] = before + reportStart + "\n" + report + "\n" + reportEnd + after
+	}
+	return files, nil
+}
+
+// outcomes returns the rows of s that have been measured.
+func (rec record) outcomes(s section) (outcomes []outcome) {
+	for _, r := range s.rows {
+		if res, ok := rec.Rows[r.id]; ok {
+			outcomes = append(outcomes, outcome{r, res})
+		}
+	}
+	return outcomes
+}
+
+func (rec record) headlines() (shown []outcome) {
+	var all []outcome
+	for _, s := range sections {
+		all = append(all, rec.outcomes(s)...)
+	}
+	for _, h := range headlines {
+		if i := slices.IndexFunc(all, func(o outcome) bool { return o.id == h.id }); i >= 0 {
+			all[i].title = h.title
+			shown = append(shown, all[i])
+		}
+	}
+	return shown
+}
+
+// report returns all tables.
+func (rec record) report() string {
+	var tables strings.Builder
+	busy := false
+	for _, s := range sections {
+		outcomes := rec.outcomes(s)
+		if outcomes == nil {
+			continue
+		}
+		s.rows = nil
+		for _, o := range outcomes {
+			s.rows, busy = append(s.rows, o.row), busy || o.Busy
+		}
+		t := startTable(&tables, s)
+		for _, o := range outcomes {
+			t.add(o)
+		}
+	}
+	return preamble(rec.Machine, busy) + "\n" + tables.String()
+}
+
+// summary returns the README's table.
+func (rec record) summary() string {
+	var text strings.Builder
+	text.WriteString("| Work, in metrics × instances | Go | C library | Go / C |\n|---|---|---|---|\n")
+	for _, o := range rec.headlines() {
+		fmt.Fprintf(&text, "| %s | %s | %s | %s |\n", o.title, o.Cells[0], o.Cells[1], o.ratioText())
+	}
+	return text.String()
+}
+
+func preamble(machine string, busy bool) string {
+	text := "Measured on " + machine + "."
+	if busy {
+		text += "\n**The machine was busy, so these times are unreliable.**"
 	}
 	return text
-}
-
-func updateDocs(report string, outcomes []outcome) error {
-	root, err := pcplab.ModuleRoot()
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(root, "docs", "performance.md")
-	page, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	updated, err := replaceReport(string(page), report)
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return errors.Join(
-		os.WriteFile(path, []byte(updated), 0o644),
-		os.WriteFile(filepath.Join(root, "docs", "performance.svg"), []byte(chart(outcomes)), 0o644))
-}
-
-func replaceReport(page, report string) (string, error) {
-	before, rest, _ := strings.Cut(page, reportStart)
-	_, after, found := strings.Cut(rest, reportEnd)
-	if !found {
-		return "", fmt.Errorf("want the lines %q and %q", reportStart, reportEnd)
-	}
-	return before + reportStart + "\n" + report + "\n" + reportEnd + after, nil
 }

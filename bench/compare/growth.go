@@ -13,22 +13,22 @@ func (r row) withInstances(n int) row {
 func timeGrowth(l *lab, large row) (result, error) {
 	small := large.withInstances(large.spec.Instances / growthFactor)
 	small.repeats *= growthFactor / 5
-	var contenders []contender
+	var timers []turnTimer
 	for _, r := range []row{large, small} {
-		c, err := l.steady(l.goAgent, r, (*session).fetch)
+		c, err := l.warmTimer(l.goAgent, r, (*session).fetch)
 		if err != nil {
 			return result{}, err
 		}
-		contenders = append(contenders, c)
+		timers = append(timers, c)
 	}
-	seconds, err := race(large.rounds, contenders)
+	seconds, err := runRounds(large.rounds, timers)
 	if err != nil {
 		return result{}, err
 	}
 	nLarge, nSmall := float64(large.spec.Instances), float64(small.spec.Instances)
 	return result{
-		cells: cells{formatSeconds(median(seconds[1])/nSmall) + " → " + formatSeconds(median(seconds[0])/nLarge)},
-		ratio: medianRatio(seconds[0], seconds[1]) * nSmall / nLarge,
+		Cells: cells{formatSeconds(median(seconds[1])/nSmall) + " → " + formatSeconds(median(seconds[0])/nLarge)},
+		Ratio: medianRatio(seconds[0], seconds[1]) * nSmall / nLarge,
 	}, nil
 }
 
@@ -46,5 +46,5 @@ func memoryGrowth(l *lab, large row) (result, error) {
 		}
 		each = append(each, max(1, peak-base)/float64(r.spec.Instances))
 	}
-	return result{cells: cells{digits(each[0]) + " B → " + digits(each[1]) + " B"}, ratio: each[1] / each[0]}, nil
+	return result{Cells: cells{digits(each[0]) + " B → " + digits(each[1]) + " B"}, Ratio: each[1] / each[0]}, nil
 }

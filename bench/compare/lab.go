@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/pmdago/pmda/bench/internal/workload"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -13,18 +14,23 @@ import (
 
 // A program is one implementation of the benchmark's agent.
 type program struct {
-	name string
-	argv []string
+	name        string
+	argv        []string
+	savesIDs    bool // it writes the file of its instance ids without being stopped
+	servesNames bool // it answers for names and help, which the peers leave to files
 }
 
 // A lab holds the programs, and all that the current row has started.
 type lab struct {
-	pcp        *pcplab.PCP
-	goAgent    program
-	cAgent     program
-	pyAgent    program // with no argv if Python is left out
-	client     string
-	interrupts context.Context
+	pcp     *pcplab.PCP
+	goAgent program
+	cAgent  program
+	pyAgent program // with no argv if Python is left out
+	client  string
+	ctx     context.Context // ends when the user interrupts the run
+
+	pacedInterval time.Duration
+	paced         map[pacedKey]*pacedSeries // what the paced rows have measured
 
 	cleanups []func() error
 }
@@ -47,16 +53,16 @@ func newLab(ctx context.Context, python bool) (*lab, error) {
 		return nil, err
 	}
 	l := &lab{
-		pcp: pcp, client: client, interrupts: ctx,
-		goAgent: program{"Go", []string{goAgent}},
-		cAgent:  program{"C", []string{cAgent}},
+		pcp: pcp, client: client, ctx: ctx, pacedInterval: time.Second,
+		goAgent: program{name: "Go", argv: []string{goAgent}, savesIDs: true, servesNames: true},
+		cAgent:  program{name: "C", argv: []string{cAgent}},
 	}
 	if python {
 		interpreter, err := pcp.Python()
 		if err != nil {
 			return nil, err
 		}
-		l.pyAgent = program{"Python", []string{interpreter, filepath.Join(peers, "agent.py")}}
+		l.pyAgent = program{name: "Python", argv: []string{interpreter, filepath.Join(peers, "agent.py")}}
 	}
 	return l, nil
 }
@@ -84,7 +90,7 @@ func (l *lab) newTree(spec workload.Spec) (*pcplab.Tree, error) {
 }
 
 func (l *lab) command(tree *pcplab.Tree, argv ...string) *exec.Cmd {
-	return tree.Command(l.interrupts, argv[0], argv[1:]...)
+	return tree.Command(l.ctx, argv[0], argv[1:]...)
 }
 
 func (l *lab) onCleanup(f func() error) { l.cleanups = append(l.cleanups, f) }

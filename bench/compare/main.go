@@ -12,8 +12,9 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
-	"strings"
 	"syscall"
+
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 type options struct {
@@ -32,7 +33,7 @@ func main() {
 	flag.BoolVar(&o.python, "python", true, "run the Python agent too")
 	flag.BoolVar(&o.cpu, "cpu", false, "in place of round trips to an agent, report its CPU time, which a busy machine disturbs less")
 	flag.BoolVar(&o.list, "list", false, "print the ids of the rows, and measure nothing")
-	flag.BoolVar(&o.docs, "docs", false, "rewrite the tables and the chart of docs/performance.md")
+	flag.BoolVar(&o.docs, "docs", false, "write the measured rows into docs/performance.md, its chart and the README, and keep the others")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		flag.Usage()
@@ -56,7 +57,7 @@ func run(ctx context.Context, o options, stdout io.Writer) error {
 	if o.list {
 		for _, s := range chosen {
 			for _, r := range s.rows {
-				fmt.Fprintf(stdout, "%-16s%s\n", r.id, r.title)
+				fmt.Fprintf(stdout, "%-26s%s\n", r.id, r.title)
 			}
 		}
 		return nil
@@ -65,14 +66,27 @@ func run(ctx context.Context, o options, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var report strings.Builder
-	w := io.MultiWriter(stdout, &report)
-	fmt.Fprintln(w, describeMachine(l.pcp))
-	outcomes, err := l.measureAll(chosen, w)
-	if err != nil || !o.docs {
+	root, err := pcplab.ModuleRoot()
+	if err != nil {
 		return err
 	}
-	return updateDocs(report.String(), outcomes)
+	saved := record{Machine: describeMachine(l.pcp), Rows: map[string]result{}}
+	if o.docs && o.rows != "" {
+		if saved, err = readRecordOf(root, saved.Machine); err != nil {
+			return err
+		}
+	}
+	busy := machineIsBusy()
+	fmt.Fprintln(stdout, preamble(saved.Machine, busy))
+	outcomes, err := l.measureAll(chosen, stdout)
+	if !o.docs || len(outcomes) == 0 {
+		return err
+	}
+	for _, measured := range outcomes {
+		measured.Busy = busy
+		saved.Rows[measured.id] = measured.result
+	}
+	return errors.Join(err, saved.write(root))
 }
 
 // choose returns the sections with just the rows that o asks for.
@@ -83,8 +97,8 @@ func choose(o options) ([]section, error) {
 		return nil, fmt.Errorf("-rows: %w", err)
 	case o.rounds < 0:
 		return nil, errors.New("-rounds must not be negative")
-	case o.docs && (o.rows != "" || o.cpu):
-		return nil, errors.New("-docs takes neither -rows nor -cpu")
+	case o.docs && o.cpu:
+		return nil, errors.New("-docs and -cpu do not go together: the docs give round trips")
 	}
 	var chosen []section
 	for _, s := range sections {
@@ -111,15 +125,20 @@ func choose(o options) ([]section, error) {
 
 // measureAll prints each row as soon as it is measured. A row that fails does not stop the rest.
 func (l *lab) measureAll(sections []section, w io.Writer) (outcomes []outcome, failures error) {
+	var rows []row
+	for _, s := range sections {
+		rows = append(rows, s.rows...)
+	}
+	failures = l.measurePaced(rows)
 	for _, s := range sections {
 		t := startTable(w, s)
 		for _, r := range s.rows {
 			o, err := l.measure(r)
 			switch {
-			case l.interrupts.Err() != nil:
-				return nil, context.Cause(l.interrupts)
+			case l.ctx.Err() != nil:
+				return nil, context.Cause(l.ctx)
 			case err != nil:
-				t.line(r.title, "", "", "", "", "", "failed")
+				t.addFailed(r)
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", r.id, err))
 			default:
 				t.add(o)

@@ -11,13 +11,23 @@ import (
 )
 
 // throughPMCD compares pmFetch in a C client. Each agent has its own pmcd and client.
+// The ratio is to the agent that replays one reply, which leaves only the work of pmcd and the client.
 func throughPMCD(l *lab, r row) (result, error) {
-	return l.compare(r, func(p program) (contender, error) {
+	binary, err := pcplab.BuildGo("./bench/peers/replay")
+	if err != nil {
+		return result{}, err
+	}
+	replay := program{name: "Replay", argv: []string{binary}}
+	return l.compare(r, []program{l.goAgent, replay, l.cAgent}, func(p program) (turnTimer, error) {
 		pmcd, err := l.startPMCD(p, r.spec)
 		if err != nil {
 			return nil, err
 		}
-		fetch, err := l.startClient(pmcd, r.spec)
+		step := 1
+		if p.name == replay.name {
+			step = 0
+		}
+		fetch, err := l.startClient(pmcd, r.spec, step)
 		for i := 0; i < 2 && err == nil; i++ {
 			_, err = fetch() // to warm up
 		}
@@ -36,9 +46,9 @@ func (l *lab) startPMCD(p program, spec workload.Spec) (*pcplab.PMCD, error) {
 	})
 }
 
-// startClient returns a contender whose turn is one fetch.
-func (l *lab) startClient(pmcd *pcplab.PMCD, spec workload.Spec) (contender, error) {
-	cmd := l.command(pmcd.Tree, l.client, pmcd.Host(), strconv.Itoa(spec.Metrics), strconv.Itoa(spec.Instances))
+// startClient returns a turnTimer whose turn is one fetch. Every value must grow by step in each.
+func (l *lab) startClient(pmcd *pcplab.PMCD, spec workload.Spec, step int) (turnTimer, error) {
+	cmd := l.command(pmcd.Tree, l.client, pmcd.Host(), strconv.Itoa(spec.Metrics), strconv.Itoa(spec.Instances), strconv.Itoa(step))
 	client, pipes, err := launchOnPipe(pmcd.Tree, cmd)
 	if err != nil {
 		return nil, err

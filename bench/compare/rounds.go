@@ -12,18 +12,18 @@ import (
 // cannot finish in reasonable time gives it this long.
 const pmcdTimeout = 5 * time.Second
 
-// A contender takes one turn, and says how long its work took.
-type contender func() (time.Duration, error)
+// A turnTimer gives one agent its turn in a round, and says how long the work took.
+type turnTimer func() (time.Duration, error)
 
-// race gives each contender a turn in each round, and returns the seconds by
-// contender and round. The order rotates, so that none always follows another.
-func race(rounds int, contenders []contender) ([][]float64, error) {
-	seconds := make([][]float64, len(contenders))
+// runRounds calls each timer once in each round, and returns the seconds by
+// timer and round. The order rotates, so that none always follows another.
+func runRounds(rounds int, timers []turnTimer) ([][]float64, error) {
+	seconds := make([][]float64, len(timers))
 	for round := range rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders)
+		for turn := range timers {
+			i := (round + turn) % len(timers)
 			runtime.GC() // now, rather than during the turn
-			took, err := contenders[i]()
+			took, err := timers[i]()
 			if err != nil {
 				return nil, err
 			}
@@ -47,29 +47,34 @@ func medianRatio(a, b []float64) float64 {
 	return median(ratios)
 }
 
-// compare races the row's programs. enter prepares one of them.
-func (l *lab) compare(r row, enter func(program) (contender, error)) (result, error) {
-	var contenders []contender
-	for _, p := range l.programs(r) {
-		c, err := enter(p)
+// compare times programs in turn. The ratio is of the first to the second.
+func (l *lab) compare(r row, programs []program, prepare func(program) (turnTimer, error)) (result, error) {
+	var timers []turnTimer
+	for _, p := range programs {
+		c, err := prepare(p)
 		if err != nil {
 			return result{}, err
 		}
-		contenders = append(contenders, c)
+		timers = append(timers, c)
 	}
-	seconds, err := race(r.rounds, contenders)
+	seconds, err := runRounds(r.rounds, timers)
 	if err != nil {
 		return result{}, err
 	}
-	res := result{ratio: medianRatio(seconds[0], seconds[1])}
-	for i, samples := range seconds {
-		res.cells[i] = formatSeconds(median(samples))
-	}
-	return res, nil
+	return timeResult(seconds...), nil
 }
 
-// steady starts an agent for r, and warms it up with two turns.
-func (l *lab) steady(p program, r row, ask request) (contender, error) {
+// timeResult summarises seconds by agent and round. The ratio is of the first agent to the second.
+func timeResult(seconds ...[]float64) result {
+	res := result{Ratio: medianRatio(seconds[0], seconds[1])}
+	for i, samples := range seconds {
+		res.Cells[i] = formatSeconds(median(samples))
+	}
+	return res
+}
+
+// warmTimer starts an agent for r, and warms it up with two turns.
+func (l *lab) warmTimer(p program, r row, ask request) (turnTimer, error) {
 	s, err := l.start(p, r)
 	if err != nil {
 		return nil, err
@@ -79,7 +84,7 @@ func (l *lab) steady(p program, r row, ask request) (contender, error) {
 	}
 	turn := func() (time.Duration, error) { return s.turn(ask, r.repeats) }
 	if r.cpu {
-		return s.byCPU(turn, r.repeats)
+		return byCPU(turn, r.repeats, s.process.PID())
 	}
 	return turn, nil
 }
@@ -87,12 +92,12 @@ func (l *lab) steady(p program, r row, ask request) (contender, error) {
 // roundTrips compares the time of a request to agents that are warmed up.
 func roundTrips(ask request) method {
 	return func(l *lab, r row) (result, error) {
-		return l.compare(r, func(p program) (contender, error) { return l.steady(p, r, ask) })
+		return l.compare(r, l.programs(r), func(p program) (turnTimer, error) { return l.warmTimer(p, r, ask) })
 	}
 }
 
-// fresh returns a contender that starts a new agent for each turn.
-func (l *lab) fresh(p program, r row, limit time.Duration, work request) contender {
+// newProcessTimer returns a turnTimer that starts a new agent for each turn.
+func (l *lab) newProcessTimer(p program, r row, limit time.Duration, work request) turnTimer {
 	return func() (took time.Duration, err error) {
 		s, err := l.start(p, r)
 		if err != nil {
@@ -106,11 +111,11 @@ func (l *lab) fresh(p program, r row, limit time.Duration, work request) contend
 	}
 }
 
-// lifetimes compares work that an agent does only once.
-func lifetimes(work func(*session, row) (time.Duration, error)) method {
+// oncePerProcess compares work that an agent does only once.
+func oncePerProcess(work func(*session, row) (time.Duration, error)) method {
 	return func(l *lab, r row) (result, error) {
-		return l.compare(r, func(p program) (contender, error) {
-			return l.fresh(p, r, time.Minute, func(s *session) (time.Duration, error) { return work(s, r) }), nil
+		return l.compare(r, l.programs(r), func(p program) (turnTimer, error) {
+			return l.newProcessTimer(p, r, time.Minute, func(s *session) (time.Duration, error) { return work(s, r) }), nil
 		})
 	}
 }
@@ -123,26 +128,26 @@ func firstFetch(s *session, _ row) (time.Duration, error) {
 	return time.Since(s.started), s.checkFetch()
 }
 
-// cutShort gives C one turn at work that would take it minutes, and stops it
+// timeCOnce gives C one turn at work that would take it minutes, and stops it
 // at pmcd's timeout. It returns the time spent, and the table's cell for it.
-func (l *lab) cutShort(r row, work request) (seconds float64, cell string, err error) {
-	took, err := l.fresh(l.cAgent, r, pmcdTimeout, work)()
+func (l *lab) timeCOnce(r row, work request) (seconds float64, cell string, err error) {
+	took, err := l.newProcessTimer(l.cAgent, r, pmcdTimeout, work)()
 	if errors.Is(err, errTooSlow) {
 		return pmcdTimeout.Seconds(), fmt.Sprintf("over %g s", pmcdTimeout.Seconds()), nil
 	}
 	return took.Seconds(), formatSeconds(took.Seconds()), err
 }
 
-// boundedFirstFetch is lifetimes(firstFetch) with C cut short.
+// boundedFirstFetch is oncePerProcess(firstFetch) with C stopped at pmcd's timeout.
 func boundedFirstFetch(l *lab, r row) (result, error) {
 	work := func(s *session) (time.Duration, error) { return firstFetch(s, r) }
-	seconds, err := race(r.rounds, []contender{l.fresh(l.goAgent, r, time.Minute, work)})
+	seconds, err := runRounds(r.rounds, []turnTimer{l.newProcessTimer(l.goAgent, r, time.Minute, work)})
 	if err != nil {
 		return result{}, err
 	}
 	ours := median(seconds[0])
-	theirs, cell, err := l.cutShort(r, work)
-	return result{cells: cells{formatSeconds(ours), cell}, ratio: ours / theirs, atMost: theirs == pmcdTimeout.Seconds()}, err
+	theirs, cell, err := l.timeCOnce(r, work)
+	return result{Cells: cells{formatSeconds(ours), cell}, Ratio: ours / theirs, AtMost: theirs == pmcdTimeout.Seconds()}, err
 }
 
 // shareOfTimeout sets the slowest fetch, the first one included, against pmcd's timeout.
@@ -159,6 +164,6 @@ func shareOfTimeout(l *lab, r row) (result, error) {
 		}
 		slowest = max(slowest, took)
 	}
-	_, cell, err := l.cutShort(r, (*session).fetch)
-	return result{cells: cells{formatSeconds(slowest.Seconds()), cell}, ratio: slowest.Seconds() / pmcdTimeout.Seconds()}, err
+	_, cell, err := l.timeCOnce(r, (*session).fetch)
+	return result{Cells: cells{formatSeconds(slowest.Seconds()), cell}, Ratio: slowest.Seconds() / pmcdTimeout.Seconds()}, err
 }

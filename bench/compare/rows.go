@@ -1,46 +1,6 @@
 package main
 
-import (
-	"slices"
-
-	"github.com/pmdago/pmda/bench/internal/workload"
-)
-
-// A row is one measurement and its target.
-type row struct {
-	id      string // GROUP/NAME, which -rows matches
-	title   string
-	target  float64 // the most that the ratio may be
-	measure method
-
-	spec    workload.Spec
-	over    transport
-	profile int  // how many instances the profile names; 0 for no profile
-	saved   int  // how many ids the agent finds saved
-	python  bool // whether the Python agent runs too
-	cpu     bool // whether requests are timed by the agent's CPU time
-	rounds  int
-	repeats int // requests in a turn
-}
-
-// A method measures a row.
-type method func(*lab, row) (result, error)
-
-// cells are the figures of the Go, C and Python agents, with their units.
-type cells [3]string
-
-type result struct {
-	cells  cells
-	ratio  float64 // of Go to C, unless the row's title says otherwise
-	atMost bool    // C was stopped, so the true ratio is lower
-}
-
-// A section is a table of rows.
-type section struct {
-	title string
-	ratio string // the heading of that column
-	rows  []row
-}
+import "github.com/pmdago/pmda/bench/internal/workload"
 
 const million = 1_000_000
 
@@ -53,22 +13,19 @@ func plain(metrics, instances int) workload.Spec { return size(workload.Table, m
 var fetches = roundTrips((*session).fetch)
 
 var shapes = []row{
-	{id: "1x1", title: "1 × 1", target: 1.15, spec: plain(1, 1), rounds: 101, repeats: 200},
+	{id: "1x1", title: "1 × 1", target: 1, spec: plain(1, 1), rounds: 101, repeats: 200},
 	{id: "10x10", title: "10 × 10", target: 0.75, spec: plain(10, 10), rounds: 101, repeats: 100},
-	{id: "10x1k", title: "10 × 1,000", target: 0.25, spec: plain(10, 1000), rounds: 61, repeats: 10},
-	{id: "10x100k", title: "10 × 100,000", target: 0.25, spec: plain(10, 100_000), rounds: 15, repeats: 1},
-	{id: "profile", title: "10 × 10,000, profile of 1,000", target: 0.02, spec: plain(10, 10_000), profile: 1000, rounds: 11, repeats: 2},
+	{id: "10x1k", title: "10 × 1,000", target: 0.1, spec: plain(10, 1000), rounds: 61, repeats: 10},
+	{id: "10x100k", title: "10 × 100,000", target: 0.1, spec: plain(10, 100_000), rounds: 15, repeats: 1},
+	{id: "profile", title: "10 × 10,000, profile of 1,000", target: 0.005, spec: plain(10, 10_000), profile: 1000, rounds: 11, repeats: 2},
 }
 
-func headlineRows() (rows []row) {
+func pipeRows() (rows []row) {
 	for _, r := range shapes {
 		r.id, r.measure, r.python = "fetch/"+r.id, fetches, true
 		rows = append(rows, r)
 	}
-	return append(rows, row{
-		id: "fetch/pmcd", title: "10 × 100,000, C client through pmcd", target: 0.55,
-		measure: throughPMCD, spec: plain(10, 100_000), rounds: 11,
-	})
+	return append(rows, peakMemoryRow)
 }
 
 func socketRows(over transport) (rows []row) {
@@ -80,41 +37,46 @@ func socketRows(over transport) (rows []row) {
 	return rows
 }
 
-var memoryRows = []row{{
-	id: "memory/peak", title: "Peak memory, 10 × 100,000", target: 0.8,
+var peakMemoryRow = row{
+	id: "memory/peak", title: "Peak memory, 10 × 100,000", target: 0.5,
 	measure: peakMemory, spec: plain(10, 100_000), python: true, rounds: 1, repeats: 10,
+}
+
+var pmcdRows = []row{{
+	id: "fetch/pmcd", title: "10 × 100,000, C client", target: 1.05,
+	measure: throughPMCD, spec: plain(10, 100_000), rounds: 21,
 }}
 
 var unfriendlyRows = []row{{
-	id: "work/churn1k", title: "10 × 1,000, shuffled, 10% churn", target: 1,
+	id: "work/churn1k", title: "10 × 1,000, shuffled, 10% churn", target: 0.25,
 	measure: fetches, spec: size(workload.Churn, 10, 1000), rounds: 15, repeats: 2,
 }, {
-	id: "work/churn100k", title: "10 × 100,000, shuffled, 10% churn", target: 1,
+	id: "work/churn100k", title: "10 × 100,000, shuffled, 10% churn", target: 0.25,
 	measure: fetches, spec: size(workload.Churn, 10, 100_000), rounds: 7, repeats: 1,
 }, {
-	id: "work/strings", title: "10 × 10,000 strings", target: 1,
+	id: "work/strings", title: "10 × 10,000 strings", target: 0.35,
 	measure: fetches, spec: size(workload.Strings, 10, 10_000), rounds: 21, repeats: 2,
 }, {
-	id: "work/funcs", title: "10,000 singular metrics, a Func each", target: 1,
+	id: "work/funcs", title: "10,000 singular metrics, a Func each", target: 0.4,
 	measure: fetches, spec: size(workload.Funcs, 10_000, 1), rounds: 31, repeats: 10,
 }, {
-	id: "work/group", title: "10,000 singular metrics, one Group", target: 1,
+	id: "work/group", title: "10,000 singular metrics, one Group", target: 0.25,
 	measure: fetches, spec: size(workload.Group, 10_000, 1), rounds: 31, repeats: 10,
 }, {
-	id: "work/list", title: "List 100,000 instances", target: 1,
+	id: "work/list", title: "List 100,000 instances", target: 0.4,
 	measure: roundTrips((*session).list), spec: plain(1, 100_000), rounds: 21, repeats: 2,
 }, {
-	id: "work/labels", title: "Labels of 100,000 instances", target: 1,
+	id: "work/labels", title: "Labels of 100,000 instances", target: 0.2,
 	measure: roundTrips((*session).labels), spec: size(workload.Labels, 1, 100_000), rounds: 9, repeats: 1,
 }, {
 	id: "ids/load", title: "Load 1,000,000 ids", target: 1,
-	measure: lifetimes(loadIDs), spec: size(workload.Churn, 1, 1), saved: million, rounds: 3,
+	measure: oncePerProcess(loadIDs), spec: size(workload.Churn, 1, 1), saved: million, rounds: 3,
 }, {
 	id: "ids/save", title: "Save 1,000,000 ids", target: 1,
-	measure: lifetimes(saveIDs), spec: size(workload.Churn, 1, 1), saved: million, rounds: 3,
+	measure: oncePerProcess(saveIDs), spec: size(workload.Churn, 1, 1), saved: million, rounds: 3,
 }, {
 	id: "ids/assign", title: "Assign, serve and save 1,000,000 ids", target: 1,
-	measure: lifetimes(assignIDs), spec: size(workload.Cached, 1, million), rounds: 3,
+	measure: oncePerProcess(assignIDs), spec: size(workload.Cached, 1, million), rounds: 3,
 }, {
 	id: "ids/keyed", title: "Assign and serve 100,000 keyed ids", target: 1,
 	measure: boundedFirstFetch, spec: size(workload.Keyed, 1, 100_000), rounds: 5,
@@ -136,10 +98,3 @@ var scaleRows = []row{{
 	id: "scale/idle", title: "Idle CPU time, against one core", target: 0.0001,
 	measure: idleCPU, spec: plain(10, 1000), rounds: 5, repeats: 100,
 }}
-
-var sections = []section{
-	{"Fetches", "Go / C", slices.Concat(headlineRows(), memoryRows)},
-	{"Less friendly work", "Go / C", unfriendlyRows},
-	{"Sockets", "Go / C", slices.Concat(socketRows(overUnix), socketRows(overInet))},
-	{"Scale and rest", "Ratio", scaleRows},
-}

@@ -32,7 +32,7 @@ var (
 type session struct {
 	channel
 	checker
-	name    string
+	program
 	tree    *pcplab.Tree
 	process *pcplab.Process
 	started time.Time
@@ -52,7 +52,7 @@ func (l *lab) start(p program, r row) (*session, error) {
 			return nil, err
 		}
 	}
-	s := &session{name: p.name, tree: tree, checker: newChecker(r)}
+	s := &session{program: p, tree: tree, checker: newChecker(r)}
 	s.fetchRequest = pdu.Append(nil, 0, &pdu.Fetch{PMIDs: s.pmids})
 	s.started = time.Now()
 	if s.process, s.channel, err = r.over.launch(tree, l.command(tree, p.argv...)); err != nil {
@@ -62,10 +62,10 @@ func (l *lab) start(p program, r row) (*session, error) {
 		_ = s.close() // the measurement may have hung up already
 		return nil
 	})
-	return s, s.within(pcplab.Patience, s.greet)
+	return s, s.within(pcplab.Patience, s.handshake)
 }
 
-func (s *session) greet() error {
+func (s *session) handshake() error {
 	if _, err := pdu.ReadCreds(s.in); err != nil {
 		return err
 	}

@@ -1,14 +1,14 @@
 /*
  * Times fetches of the benchmark's table through a pmcd.
- * Usage: client HOST METRICS INSTANCES
- * For each line of input it fetches once, checks every value, and prints the
- * nanoseconds that pmFetch took.
+ * Usage: client HOST METRICS INSTANCES STEP
+ * For each line of input it fetches once, checks that every value has grown by
+ * STEP, and prints the nanoseconds that pmFetch took.
  */
 #include <pcp/pmapi.h>
 
 enum { DOMAIN_NUMBER = 251 };
 
-static int metrics, instances;
+static int metrics, instances, step;
 
 static void fail(const char *what, const char *why)
 {
@@ -45,7 +45,7 @@ static void check(const pmResult *result)
 			fail("metric", set->numval < 0 ? pmErrStr(set->numval) : "wrong number of values");
 		/* A refused fetch may have been counted, so the first value sets the count. */
 		if (m == 0)
-			fetches = fetches == 0 ? value_at(set, 0) : fetches + 1;
+			fetches = fetches == 0 ? value_at(set, 0) : fetches + step;
 		for (int i = 0; i < instances; i++)
 			if (set->vlist[i].inst != i || value_at(set, i) != (uint64_t)i * metrics + m + fetches)
 				fail("metric", "wrong value");
@@ -70,10 +70,11 @@ static pmResult *fetch(pmID *ids)
 
 int main(int argc, char **argv)
 {
-	if (argc != 4)
-		fail("usage", "client HOST METRICS INSTANCES");
+	if (argc != 5)
+		fail("usage", "client HOST METRICS INSTANCES STEP");
 	metrics = atoi(argv[2]);
 	instances = atoi(argv[3]);
+	step = atoi(argv[4]);
 
 	pmID ids[metrics];
 	for (int m = 0; m < metrics; m++)

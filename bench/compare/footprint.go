@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/pmdago/pmda/bench/internal/workload"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// In the rows of own memory, a turn repeats a visit, which is ten requests.
+var footprintRows = []row{{
+	id: "footprint/early", title: "Own memory after 200 requests", maxBytes: 2.5e6,
+	measure: ownMemory, spec: plain(10, 10), rounds: 1, repeats: 20,
+}, {
+	id: "footprint/late", title: "Own memory over 100,000 requests of every kind", maxBytes: 2.5e6,
+	measure: ownMemory, spec: plain(10, 10), rounds: 100, repeats: 1000,
+}, {
+	id: "footprint/start", title: "From start to first value",
+	measure: oncePerProcess(firstFetch), spec: plain(10, 10), rounds: 21,
+}, {
+	id: "footprint/size", title: "Size of the executable",
+	measure: executableSize,
+}}
+
+// ownMemory reports the most anonymous memory that each agent had resident after any round.
+func ownMemory(l *lab, r row) (result, error) {
+	return compareBytes(l, r, func(p program) (most float64, err error) {
+		s, err := l.start(p, r)
+		if err != nil {
+			return 0, err
+		}
+		for range r.rounds {
+			if _, err := s.turn((*session).visit, r.repeats); err != nil {
+				return 0, err
+			}
+			if err := s.awaitSavedIDs(); err != nil {
+				return 0, err
+			}
+			resident, err := memoryBytes(s.process.PID(), "RssAnon")
+			if err != nil {
+				return 0, err
+			}
+			most = max(most, resident)
+		}
+		return most, nil
+	})
+}
+
+func executableSize(l *lab, r row) (result, error) {
+	return compareBytes(l, r, func(p program) (float64, error) {
+		info, err := os.Stat(p.argv[0])
+		if err != nil {
+			return 0, err
+		}
+		return float64(info.Size()), nil
+	})
+}
+
+// A lookup is a request other than a fetch, with the type of its reply.
+type lookup struct {
+	request []byte
+	reply   pdu.Type
+}
+
+var (
+	profileRequest = pdu.Append(nil, 0, &pdu.Profile{})
+	clientEnd      = pdu.Append(nil, 0, &pdu.Error{Code: pcp.ErrNotConnected})
+	lookups        = newLookups()
+)
+
+func newLookups() []lookup {
+	id := pcp.NewPMID(workload.Domain, 0, 0)
+	stored := new(pdu.Vector)
+	stored.Reset(id, pcp.TypeUint64)
+	stored.Instances = []int32{0}
+	stored.AddNumber(1)
+	encode := func(m pdu.Message) []byte { return pdu.Append(nil, 0, m) }
+	return []lookup{
+		{encode(&pdu.Traverse{Name: "bench"}), pdu.TypeNames},
+		{encode(&pdu.Children{Name: "bench", WantStatus: true}), pdu.TypeNames},
+		{encode(&pdu.Names{Names: []string{"bench.m0"}}), pdu.TypeIDs},
+		{encode(&pdu.IDs{PMIDs: []pcp.PMID{id}}), pdu.TypeNames},
+		{encode(&pdu.DescRequest{PMID: id}), pdu.TypeDesc},
+		{encode(&pdu.TextRequest{Ident: uint32(id), Kind: pdu.TextOneLine | pdu.TextMetric}), pdu.TypeText},
+		{listRequest, pdu.TypeInstances},
+		{labelsRequest, pdu.TypeLabels},
+		{encode(&pdu.Result{Vectors: []*pdu.Vector{stored}}), pdu.TypeError}, // no metric takes stores
+	}
+}
+
+// visit sends all that pmcd would for one client: a profile, one request of
+// every kind, and word that the client has left. It is not timed.
+func (s *session) visit() (time.Duration, error) {
+	if _, err := s.out.Write(profileRequest); err != nil {
+		return 0, err
+	}
+	if _, err := s.fetch(); err != nil {
+		return 0, err
+	}
+	for _, l := range lookups {
+		if err := s.exchange(l.request); err != nil {
+			return 0, err
+		}
+		if got := s.reply.Type(); got != l.reply && (s.servesNames || got != pdu.TypeError) {
+			return 0, fmt.Errorf("%s was answered with %s", pdu.Describe(l.request), pdu.Describe(s.reply))
+		}
+	}
+	_, err := s.out.Write(clientEnd)
+	return 0, err
+}
