@@ -1,6 +1,16 @@
 # shellcheck shell=bash disable=SC2154
-# What unpack-pcp and unpack-pcp7 share. Each sets root and stamp, defines fill,
-# which puts packages into $tree with $work as scratch space, and calls unpack_once.
+# What the unpack scripts share. Each sets root and stamp, and calls unpack_once. It defines
+# fill, which puts packages into $tree with $work as scratch space, and may define finish,
+# which runs once $tree has become $root.
+
+# Root's home is closed to the other accounts that tests run PCP as.
+# internal/testing/pcplab looks in the same place.
+if [[ $EUID == 0 ]]; then
+  cache=${XDG_CACHE_HOME:-/var/cache}/pmda
+else
+  cache=${XDG_CACHE_HOME:-$HOME/.cache}/pmda
+fi
+umask 022
 
 apt=(-qq -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
 
@@ -9,29 +19,38 @@ fail() {
   exit 1
 }
 
+finish() { :; }
+
 # unpack_once makes the cache folder unless it is up to date, and prints its path.
 unpack_once() {
   [[ $root == /* ]] || fail "the cache folder must be an absolute path, not $root"
-  if [[ $(cat "$root/.unpacked" 2>/dev/null) != "$stamp" ]]; then
-    command -v apt-get >/dev/null || fail "this system has no apt-get: install PCP with its own package manager"
-    [[ ! -e $root || -f $root/.unpacked || -z $(ls -A "$root") ]] || fail "$root holds other files: choose another cache folder"
-    echo "Unpacking PCP into $root" >&2
-    mkdir -p "$(dirname "$root")"
-    unpack >&2
-  fi
+  is_unpacked || (unpack) >&2
   echo "$root"
 }
 
+is_unpacked() {
+  [[ $(cat "$root/.unpacked" 2>/dev/null) == "$stamp" ]]
+}
+
 unpack() {
+  command -v apt-get >/dev/null || fail "this system has no apt-get: install PCP with its own package manager"
+  mkdir -p "$(dirname "$root")"
+  exec 9>"$root.lock"
+  flock 9
+  ! is_unpacked || return 0
+  [[ ! -e $root || -f $root/.unpacked || -z $(ls -A "$root") ]] || fail "$root holds other files: choose another cache folder"
+  echo "Unpacking into $root"
   work=$(mktemp -d "$root.XXXXXX")
   trap 'rm -rf "$work"' EXIT
   tree=$work/tree
-  mkdir -m 755 "$tree"
+  mkdir "$tree"
   fill
-  relocate "$tree"
-  echo "$stamp" >"$tree/.unpacked"
+  relocate_links
+  touch "$tree/.unpacked"
   [[ ! -e $root ]] || mv "$root" "$work/old"
   mv "$tree" "$root"
+  finish
+  echo "$stamp" >"$root/.unpacked"
 }
 
 # download_for_system FOLDER PACKAGE... downloads from the system's own sources.
@@ -64,21 +83,26 @@ extract() {
   done
 }
 
-# relocate aims the packages' absolute links and settings at the cache folder.
-relocate() {
-  local link line
+# relocate_links aims the packages' absolute links at the cache folder.
+relocate_links() {
+  local link
   while IFS= read -r -d '' link; do
     ln -sfn "$root$(readlink "$link")" "$link"
-  done < <(find "$1" -type l -lname '/*' -print0)
+  done < <(find "$tree" -type l -lname '/*' -print0)
+}
+
+# relocate_settings aims the paths in pcp.conf at the cache folder.
+relocate_settings() {
+  local line
   while IFS= read -r line; do
     if [[ $line =~ ^(PCP_[A-Z0-9_]*_(DIR|PATH)=)(/.*) ]]; then
       line=${BASH_REMATCH[1]}$root${BASH_REMATCH[3]}
-    elif [[ $line == PCP_AWK_PROG=* && -x $1/usr/bin/gawk ]]; then
+    elif [[ $line == PCP_AWK_PROG=* && -x $tree/usr/bin/gawk ]]; then
       line="PCP_AWK_PROG=\"$root/usr/bin/gawk --posix\""
-    elif [[ $line == PCP_PYTHON_PROG=* && -x $1/usr/bin/python3 ]]; then
+    elif [[ $line == PCP_PYTHON_PROG=* && -x $tree/usr/bin/python3 ]]; then
       line=PCP_PYTHON_PROG=$root/usr/bin/python3
     fi
     printf '%s\n' "$line"
-  done <"$1/etc/pcp.conf" >"$1/etc/pcp.conf.new"
-  mv "$1/etc/pcp.conf.new" "$1/etc/pcp.conf"
+  done <"$tree/etc/pcp.conf" >"$tree/etc/pcp.conf.new"
+  mv "$tree/etc/pcp.conf.new" "$tree/etc/pcp.conf"
 }

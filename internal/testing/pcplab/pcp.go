@@ -35,7 +35,7 @@ type PCP struct {
 func Find() (*PCP, error) {
 	candidates := []string{
 		cmp.Or(os.Getenv("PCP_CONF"), os.Getenv("PCP_DIR")+"/etc/pcp.conf"),
-		filepath.Join(cacheDir(), "etc/pcp.conf"),
+		filepath.Join(cmp.Or(os.Getenv("PMDA_PCP_CACHE"), filepath.Join(cacheDir(), "pcp")), "etc/pcp.conf"),
 	}
 	for _, conf := range candidates {
 		text, err := os.ReadFile(conf)
@@ -53,9 +53,13 @@ func Find() (*PCP, error) {
 	return nil, fmt.Errorf("PCP %w (scripts/test fetches it)", ErrMissing)
 }
 
+// cacheDir returns the folder that scripts/lib/unpack.sh fills.
 func cacheDir() string {
-	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(os.Getenv("HOME"), ".cache"))
-	return cmp.Or(os.Getenv("PMDA_PCP_CACHE"), filepath.Join(cache, "pmda/pcp"))
+	usual := filepath.Join(os.Getenv("HOME"), ".cache")
+	if os.Geteuid() == 0 {
+		usual = "/var/cache"
+	}
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), usual), "pmda")
 }
 
 // parseSettings does not use package pcpconf, so that tests of that package can use this one.
@@ -147,19 +151,26 @@ func (p *PCP) environ() []string {
 			env = append(env, entry)
 		}
 	}
-	env = append(env, searchPath("PATH", p.binDirs()), "LC_ALL=C", "PYTHONDONTWRITEBYTECODE=1")
+	env = append(env, prependPath(env, "PATH", p.binDirs()), "LC_ALL=C", "PYTHONDONTWRITEBYTECODE=1")
 	if p.prefix != "" {
 		perl, _ := filepath.Glob(p.prefix + "/usr/lib/*/perl5/*") // the pattern is well-formed
 		env = append(env,
-			searchPath("PERL5LIB", perl),
-			searchPath("LD_LIBRARY_PATH", p.libDirs()),
-			searchPath("PYTHONPATH", []string{p.prefix + "/usr/lib/python3/dist-packages"}))
+			prependPath(env, "PERL5LIB", perl),
+			prependPath(env, "LD_LIBRARY_PATH", p.libDirs()),
+			prependPath(env, "PYTHONPATH", []string{p.prefix + "/usr/lib/python3/dist-packages"}))
 	}
 	return env
 }
 
-func searchPath(name string, first []string) string {
-	return name + "=" + strings.Join(append(first, filepath.SplitList(os.Getenv(name))...), ":")
+// prependPath returns the entry for a search path that has first before what it has in env.
+func prependPath(env []string, name string, first []string) string {
+	var rest string
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			rest = value
+		}
+	}
+	return name + "=" + strings.Join(append(first, filepath.SplitList(rest)...), ":")
 }
 
 func hasAnyPrefix(s string, prefixes ...string) bool {
