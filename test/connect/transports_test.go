@@ -129,8 +129,8 @@ func TestPMLoggerRecordsAnArchive(t *testing.T) {
 	config.Self = true
 	pmcd := pcplab.Start(t, config)
 	checkSimple(t, pmcd)
-	logged := pmcd.WriteFile(t, "logger.conf", "log mandatory on 50 msec { simple.color }\n")
-	pmcd.Output(t, "pmlogger", "-c", logged, "-s", "3", "-l", pmcd.Path("pmlogger.log"), pmcd.Path("archive"))
-	wantText(t, pmcd.Output(t, "pminfo", "-a", pmcd.Path("archive"), "-dfl", "simple.color"),
+	logger := pmcd.Record(t, "simple.color")
+	logger.AwaitRecords(t, 3, "simple.color")
+	wantText(t, pmcd.Output(t, "pminfo", "-a", logger.Finish(t), "-dfl", "simple.color"),
 		"32-bit int", `inst [1 or "green"] value 102`, `"agent":"simple"`)
 }

@@ -259,8 +259,8 @@ func TestPMLoggerOutlivesAnUnsteadyCollector(t *testing.T) {
 	config := a.config()
 	config.Self = true
 	daemon := tree.Start(t, config)
-	tree.Output(t, "pmlogger", "-s", "8", "-l", tree.LogDir()+"/pmlogger.log", tree.Path("archive"),
-		"-c", tree.WriteFile(t, "logger.conf", "log mandatory on 20 msec { faulty.unsteady }\n"))
-	wantText(t, tree.Output(t, "pmdumplog", tree.Path("archive"), "faulty.unsteady"), `"row`)
+	logger := daemon.Record(t, "faulty.unsteady")
+	logger.AwaitRecords(t, 8, "faulty.unsteady")
+	logger.Await(t, `"row`, "faulty.unsteady")
 	wantDrops(t, daemon, 0)
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -37,30 +36,16 @@ func TestPMLoggerOutlivesASlowRestart(t *testing.T) {
 	daemon := tree.Start(t, config)
 	first := number(t, daemon, "faulty.late.pid")
 
-	archive := tree.Path("archive")
-	logger := tree.Background(t, "pmlogger", "-l", tree.LogDir()+"/pmlogger.log", archive,
-		"-c", tree.WriteFile(t, "logger.conf", "log mandatory on 50 msec { faulty.pid faulty.late }\n"))
-	awaitRecords := func(want string, count int) {
-		t.Helper()
-		pcplab.Eventually(t, func() error {
-			if !logger.Running() {
-				t.Fatalf("pmlogger exited: %v\n%s", logger.Wait(), agentLog(tree, "pmlogger")())
-			}
-			if out, _ := tree.Run("pmdumplog", archive, "faulty.late.pid"); strings.Count(out, want) < count {
-				return fmt.Errorf("want %d of %q in:\n%.2000s", count, want, out)
-			}
-			return nil
-		})
-	}
-	awaitRecords(fmt.Sprintf(`"steady"] value %d`, first), 1)
+	logger := daemon.Record(t, "faulty.pid", "faulty.late")
+	logger.Await(t, fmt.Sprintf(`"steady"] value %d`, first), "faulty.late.pid")
 	pcplab.Eventually(t, func() error { return catalogued(tree, "faulty.late.pid") })
 
 	hold := tree.WriteFile(t, "hold", "")
 	pcplab.Check(t, syscall.Kill(first, syscall.SIGKILL))
-	awaitRecords(tryAgain, 3)
+	logger.AwaitCount(t, 3, tryAgain, "faulty.late.pid")
 
 	pcplab.Check(t, os.Remove(hold))
-	awaitRecords(fmt.Sprintf(`"steady"] value %d`, number(t, daemon, "faulty.late.pid")), 1)
+	logger.Await(t, fmt.Sprintf(`"steady"] value %d`, number(t, daemon, "faulty.late.pid")), "faulty.late.pid")
 	wantDrops(t, daemon, 1)
 }
 

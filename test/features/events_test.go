@@ -132,14 +132,14 @@ func TestEventsOfBothResolutionsAndEveryParameterType(t *testing.T) {
 			wantAll(t, out, "demo.n 7\n", "demo.u32 32\n", `demo.text "odd é"`, "demo.f32 1.5\n", "0001ff")
 
 			// pmevent rounds times, and an archive shows that the records survive recording too.
-			logger := record(t, pmcd, "events", "demo.events")
+			logger := pmcd.Record(t, "demo.events")
 			pcplab.Eventually(t, func() error {
-				if ping(); !strings.Contains(attempt(pmcd, "pmdumplog", "-m", logger.archive), fraction) {
+				if ping(); !strings.Contains(logger.Dump(), fraction) {
 					return fmt.Errorf("no record is timed at %s", fraction)
 				}
 				return nil
 			})
-			logger.finish(t)
+			logger.Finish(t)
 		})
 	}
 }

@@ -153,37 +153,3 @@ func instanceIDs(output string) map[string]int {
 	}
 	return ids
 }
-
-// A recording is a running pmlogger.
-type recording struct {
-	*pcplab.Process
-	pmcd    *pcplab.PMCD
-	archive string
-}
-
-func record(t *testing.T, pmcd *pcplab.PMCD, archive, metrics string) recording {
-	t.Helper()
-	config := pmcd.WriteFile(t, archive+".config", "log mandatory on 50 msec { "+metrics+" }\n")
-	r := recording{pmcd: pmcd, archive: pmcd.Path("log/pmlogger", archive)}
-	r.Process = pmcd.Background(t, "pmlogger", "-h", pmcd.Host(), "-U", pmcd.Get("PCP_USER"), "-c", config, "-l", r.archive+".log", r.archive)
-	return r
-}
-
-// await waits until pmdumplog, with the given flags, finds text in the archive.
-func (r recording) await(t *testing.T, flags, text string) string {
-	t.Helper()
-	return r.pmcd.Await(t, text, "pmdumplog", flags, r.archive)
-}
-
-// finish stops pmlogger and checks its archive.
-func (r recording) finish(t *testing.T) string {
-	t.Helper()
-	if !r.Running() {
-		t.Fatalf("pmlogger exited by itself: %v", r.Wait())
-	}
-	must(t, r.Stop())
-	if out := r.pmcd.Output(t, "pmlogcheck", r.archive); out != "" {
-		t.Errorf("pmlogcheck:\n%s", out)
-	}
-	return r.archive
-}

@@ -63,15 +63,15 @@ func TestNewMetricReachesARunningPmlogger(t *testing.T) {
 	first := constant("demo.first", 111)
 	reg := registry(t, first, constant("demo.steady", 1))
 	pmcd := lab{config: pcplab.Config{Self: true}}.start(t, reg)
-	logger := record(t, pmcd, "names", "demo")
-	logger.await(t, "-m", "value 111")
+	logger := pmcd.Record(t, "demo")
+	logger.Await(t, "value 111")
 
 	reg.Unregister(first)
 	must(t, reg.Register(constant("demo.second", 222)))
-	logger.await(t, "-m", "(demo.second): value 222")
+	logger.Await(t, "(demo.second): value 222")
 	must(t, reg.Register(constant("demo.first", 333)))
-	logger.await(t, "-m", "(demo.first): value 333")
-	logger.finish(t)
+	logger.Await(t, "(demo.first): value 333")
+	logger.Finish(t)
 }
 
 func TestAliasesAndSeveralRoots(t *testing.T) {

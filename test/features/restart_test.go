@@ -159,9 +159,9 @@ func TestArchivesMergeAcrossARestart(t *testing.T) {
 	tree := pcplab.NewTree(t)
 	pmcd := startRoster(t, tree, "a", "bb", "ccc")
 	ids := rosterIDs(t, pmcd)
-	logger := record(t, pmcd, "before", "roster")
-	logger.await(t, "-m", `"ccc"] value 3`)
-	before := logger.finish(t)
+	logger := pmcd.Record(t, "roster")
+	logger.Await(t, `"ccc"] value 3`)
+	before := logger.Finish(t)
 	wantAll(t, pmcd.Output(t, "pminfo", "-a", before, "-f", "roster.length"), `"a"] value 1`, `"bb"] value 2`, `"ccc"] value 3`)
 
 	pid := rosterPID(t, pmcd)
@@ -170,14 +170,11 @@ func TestArchivesMergeAcrossARestart(t *testing.T) {
 	setRoster(t, tree, "dddd", "ccc", "bb", "a")
 	revive(t, pmcd, 1)
 	pmcd.Await(t, "value 77", "pminfo", "-f", "roster.added")
-	logger = record(t, pmcd, "after", "roster")
-	logger.await(t, "-m", "(roster.added): value 77")
-	after := logger.finish(t)
+	logger = pmcd.Record(t, "roster")
+	logger.Await(t, "(roster.added): value 77")
+	after := logger.Finish(t)
 
-	merged := tree.Path("log/pmlogger/merged")
-	if out := pmcd.Output(t, "pmlogextract", before, after, merged) + pmcd.Output(t, "pmlogcheck", merged); out != "" {
-		t.Errorf("merging:\n%s", out)
-	}
+	merged := pmcd.Merge(t, before, after)
 	dump := pmcd.Output(t, "pmdumplog", "-m", merged, "roster")
 	wantAll(t, dump, "(roster.added): value 77", `"dddd"] value 4`)
 	for _, match := range instanceLine.FindAllStringSubmatch(dump, -1) {
@@ -192,12 +189,12 @@ func TestRunningLoggerPicksUpWhatARestartAdds(t *testing.T) {
 	t.Parallel()
 	tree := pcplab.NewTree(t)
 	pmcd := startRoster(t, tree, "a")
-	logger := record(t, pmcd, "across", "roster")
-	logger.await(t, "-m", `"a"] value 1`)
+	logger := pmcd.Record(t, "roster")
+	logger.Await(t, `"a"] value 1`)
 
 	pid := rosterPID(t, pmcd)
 	tree.WriteFile(t, "names.more", "")
 	must(t, syscall.Kill(pid, syscall.SIGTERM))
 	revive(t, pmcd, 1)
-	logger.await(t, "-m", "(roster.added): value 77")
+	logger.Await(t, "(roster.added): value 77")
 }

@@ -2,6 +2,7 @@ package pcplab_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -87,5 +88,42 @@ func TestCloseLeavesNothing(t *testing.T) {
 	}
 	if _, err := os.Stat(tree.Dir); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("the folder lives on: %v", err)
+	}
+}
+
+func TestLoggerRecordsAndMovesToANewArchive(t *testing.T) {
+	t.Parallel()
+	for name, newTree := range map[string]func(testing.TB) *pcplab.Tree{"own user": pcplab.NewTree, "unprivileged": pcplab.NewUnprivilegedTree} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tree := newTree(t)
+			config := tree.Stock(t, "sample").Config()
+			config.Self = true
+			pmcd := tree.Start(t, config)
+			logger := pmcd.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"sample.long.hundred"}, Options: []string{"-P"}})
+			logger.Await(t, "value 100")
+			for _, pid := range []int{pmcd.PID(), logger.PID()} {
+				status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+				if err != nil || !strings.Contains(string(status), fmt.Sprintf("Uid:\t%d\t%[1]d\t", tree.UID())) {
+					t.Errorf("process %d is not user %d: %v\n%s", pid, tree.UID(), err, status)
+				}
+			}
+
+			first := logger.Archive()
+			pcplab.Check(t, logger.Signal(syscall.SIGUSR2))
+			logger.Eventually(t, func() error {
+				if logger.Archive() == first {
+					return errors.New("no new archive")
+				}
+				return nil
+			})
+			logger.AwaitRecords(t, 2, "sample.long.hundred")
+			merged := tree.Merge(t, first, logger.Finish(t))
+			if out := tree.Replay(t, merged, "sample.long.hundred"); strings.Count(out, " 100\n") < 3 {
+				t.Errorf("replay:\n%s", out)
+			}
+			pcplab.Check(t, pmcd.Restart())
+			pmcd.Await(t, "value 100", "pminfo", "-f", "sample.long.hundred")
+		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"syscall"
@@ -39,7 +40,7 @@ func (tr *Tree) StartPMCD(c Config) (*PMCD, error) {
 func (d *PMCD) start() error {
 	// The port is in the environment.
 	cmd := d.Command(context.Background(), "pmcd", append([]string{
-		"-f", "-A", "-U", d.Get("PCP_USER"), "-i", "127.0.0.1", "-s", d.Socket(),
+		"-A", "-U", d.Get("PCP_USER"), "-i", "127.0.0.1", "-s", d.Socket(),
 		"-l", d.logFile(), "-x", d.Path("log/pmcd/pmcd.fatal"),
 		"-q", "30", // a loaded machine can miss the usual 3 s; Options come later and override this
 	}, d.config.Options...)...)
@@ -51,7 +52,7 @@ func (d *PMCD) start() error {
 		}
 		cmd.Env = append(cmd.Env, env...)
 	}
-	process, err := d.Launch(cmd)
+	process, err := d.launch(cmd)
 	if err != nil {
 		return err
 	}
@@ -71,6 +72,22 @@ func (d *PMCD) start() error {
 	return nil
 }
 
+// launch chooses pmcd's mode. With -f it stays in the foreground and never gives up root.
+// With -F it does give up root, but PCP 6.0 lacks that flag and must run as a daemon.
+func (d *PMCD) launch(cmd *exec.Cmd) (*Process, error) {
+	switch {
+	case d.account == nil:
+		cmd.Args = append(cmd.Args, "-f")
+	case strings.HasPrefix(d.PCP.Get("PCP_VERSION"), "6."):
+		return d.launchDaemon(cmd, d.pidFile())
+	default:
+		cmd.Args = append(cmd.Args, "-F")
+	}
+	return d.Launch(cmd)
+}
+
+func (d *PMCD) pidFile() string { return d.Path("run/pmcd.pid") }
+
 // greets returns once pmcd is in its main loop, having started every agent.
 func (d *PMCD) greets() error {
 	conn, err := net.Dial("unix", d.Socket())
@@ -78,7 +95,7 @@ func (d *PMCD) greets() error {
 		return err
 	}
 	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(Patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(Timeout)); err != nil {
 		return err
 	}
 	_, err = io.ReadFull(conn, make([]byte, 20))
@@ -113,7 +130,7 @@ func (d *PMCD) Restart() error {
 	if err := d.Stop(); err != nil {
 		return err
 	}
-	for _, path := range []string{d.logFile(), d.Socket()} {
+	for _, path := range []string{d.logFile(), d.Socket(), d.pidFile()} {
 		if err := os.RemoveAll(path); err != nil {
 			return err
 		}

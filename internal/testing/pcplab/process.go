@@ -3,9 +3,12 @@ package pcplab
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -13,7 +16,8 @@ import (
 // A Process is a program running in the background of a [Tree].
 type Process struct {
 	cmd    *exec.Cmd
-	output string // the file behind standard output and error
+	os     *os.Process // cmd's own, or the daemon that cmd forked
+	output string      // the file behind standard output and error
 	done   chan struct{}
 
 	// Set before done is closed.
@@ -43,26 +47,68 @@ func (tr *Tree) Launch(cmd *exec.Cmd) (*Process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &Process{cmd: cmd, output: output.Name(), done: make(chan struct{})}
+	p := &Process{cmd: cmd, os: cmd.Process, output: output.Name(), done: make(chan struct{})}
+	tr.track(p, cmd.Wait)
+	return p, nil
+}
+
+// launchDaemon is like Launch for a program that forks, leads a new session and writes a pid file.
+func (tr *Tree) launchDaemon(cmd *exec.Cmd, pidFile string) (*Process, error) {
+	// The daemon is not our child, so we learn of its end from a pipe that it inherits.
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	exited := make(chan error, 1)
 	go func() {
-		p.err = cmd.Wait()
+		defer ours.Close()
+		_, err := io.Copy(io.Discard, ours)
+		exited <- err
+	}()
+	cmd.ExtraFiles = append(cmd.ExtraFiles, theirs)
+	parent, err := tr.Launch(cmd)
+	if err := errors.Join(err, theirs.Close()); err != nil {
+		return nil, err
+	}
+	var pid int
+	err = Poll(func() (err error) {
+		if pid, err = strconv.Atoi(strings.TrimSpace(readText(pidFile))); len(exited) > 0 {
+			return nil
+		}
+		return err
+	})
+	if err != nil || pid == 0 {
+		_ = parent.Wait() // The caller finds that it is not running.
+		return parent, err
+	}
+	p := &Process{cmd: cmd, output: parent.output, done: make(chan struct{})}
+	if p.os, err = os.FindProcess(pid); err != nil {
+		return nil, err
+	}
+	tr.track(p, func() error { return <-exited })
+	return p, nil
+}
+
+// track notes when p ends, which is when wait returns, and has Close kill it.
+func (tr *Tree) track(p *Process, wait func() error) {
+	go func() {
+		p.err = wait()
 		p.orphaned = syscall.Kill(-p.PID(), 0) == nil
 		close(p.done)
 	}()
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.processes = append(tr.processes, p)
-	return p, nil
 }
 
 // PID returns the process id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
+func (p *Process) PID() int { return p.os.Pid }
 
 // Output returns what the process has printed so far.
 func (p *Process) Output() string { return readText(p.output) }
 
 // Signal sends a signal to the process alone.
-func (p *Process) Signal(sig os.Signal) error { return p.cmd.Process.Signal(sig) }
+func (p *Process) Signal(sig os.Signal) error { return p.os.Signal(sig) }
 
 // Running reports whether the process has yet to exit.
 func (p *Process) Running() bool {
@@ -79,8 +125,8 @@ func (p *Process) Wait() error {
 	select {
 	case <-p.done:
 		return p.err
-	case <-time.After(Patience):
-		return fmt.Errorf("%s is still running after %v", p.cmd.Path, Patience)
+	case <-time.After(Timeout):
+		return fmt.Errorf("%s is still running after %v", p.cmd.Path, Timeout)
 	}
 }
 

@@ -10,16 +10,16 @@ import (
 	"time"
 )
 
-// Poll calls try until it returns nil, or until [Patience] runs out.
+// Poll calls try until it returns nil, or until [Timeout] runs out.
 func Poll(try func() error) error {
-	deadline := time.Now().Add(Patience)
+	deadline := time.Now().Add(Timeout)
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		err := try()
 		if err == nil {
 			return nil
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("after %v: %w", Patience, err)
+			return fmt.Errorf("after %v: %w", Timeout, err)
 		}
 		time.Sleep(pause)
 	}

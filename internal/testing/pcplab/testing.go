@@ -30,6 +30,12 @@ func NewTree(t testing.TB) *Tree {
 	t.Helper()
 	tr, err := Need(t).NewTree()
 	Check(t, err)
+	tr.closeAfter(t)
+	return tr
+}
+
+func (tr *Tree) closeAfter(t testing.TB) {
+	t.Helper()
 	t.Cleanup(func() {
 		if t.Failed() {
 			tr.showLogs(t)
@@ -38,7 +44,6 @@ func NewTree(t testing.TB) *Tree {
 			t.Error(err)
 		}
 	})
-	return tr
 }
 
 func (tr *Tree) showLogs(t testing.TB) {

@@ -13,11 +13,15 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 )
 
-// Patience is how long anything here waits before it gives up. Only failures take that long.
-const Patience = 60 * time.Second
+// Timeout is how long anything here waits before it gives up. Only failures take that long.
+const Timeout = 60 * time.Second
+
+// Patience is the former name of [Timeout].
+const Patience = Timeout
 
 // privatePaths are the settings that name something writable, and their places in a tree.
 var privatePaths = map[string]string{
@@ -43,7 +47,8 @@ var privatePaths = map[string]string{
 }
 
 var otherDirs = []string{
-	"var/config/pmda", "var/pmns", "var/pmcd", "var/tmp/pmcd", "var/tmp/pmlogger", "log/pmcd",
+	"var/config/pmda", "var/config/pmlogconf", "var/config/pmlogger", "var/config/pmlogrewrite",
+	"var/pmns", "var/pmcd", "var/tmp/pmcd", "var/tmp/pmlogger", "log/pmcd",
 	"etc/pcp/labels/optional", // without it, pmcd fails requests for the host's labels
 }
 
@@ -58,14 +63,23 @@ type Tree struct {
 	Port int
 
 	settings map[string]string
+	account  *syscall.Credential // of PCP's user, if that is not the current user
 
-	mu        sync.Mutex
+	mu        sync.Mutex // guards the fields below
 	env       []string
 	processes []*Process
 }
 
 // NewTree makes a tree in the temporary folder. The caller must close it.
 func (p *PCP) NewTree() (*Tree, error) {
+	me, err := user.Current()
+	if err != nil {
+		return nil, err
+	}
+	return p.newTree(me)
+}
+
+func (p *PCP) newTree(pcpUser *user.User) (*Tree, error) {
 	port, err := ReservePort()
 	if err != nil {
 		return nil, err
@@ -79,19 +93,15 @@ func (p *PCP) NewTree() (*Tree, error) {
 		"PCP_CONF="+tr.Conf(),
 		"PMCD_PORT="+strconv.Itoa(port), // or clients would fall back on the system's pmcd
 		"PMLOGGER_LOCAL=1", "PMPROXY_LOCAL=1", "PCP_DERIVED_CONFIG=")
-	if err := tr.populate(); err != nil {
+	if err := tr.populate(pcpUser); err != nil {
 		return nil, errors.Join(err, tr.Close())
 	}
 	return tr, nil
 }
 
-func (tr *Tree) populate() error {
-	me, err := user.Current()
-	if err != nil {
-		return err
-	}
-	tr.settings["PCP_USER"], tr.settings["PCP_GROUP"] = me.Username, me.Gid
-	if group, err := user.LookupGroupId(me.Gid); err == nil {
+func (tr *Tree) populate(pcpUser *user.User) error {
+	tr.settings["PCP_USER"], tr.settings["PCP_GROUP"] = pcpUser.Username, pcpUser.Gid
+	if group, err := user.LookupGroupId(pcpUser.Gid); err == nil {
 		tr.settings["PCP_GROUP"] = group.Name
 	}
 	dirs := slices.Clone(otherDirs)
@@ -168,7 +178,7 @@ func (tr *Tree) Run(name string, args ...string) (string, error) {
 
 // RunInput is like Run, with text on standard input, as dbpmda needs.
 func (tr *Tree) RunInput(input, name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
 	defer cancel()
 	cmd := tr.Command(ctx, name, args...)
 	cmd.Stdin = strings.NewReader(input)
