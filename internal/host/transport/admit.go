@@ -12,13 +12,13 @@ import (
 )
 
 const (
-	// handshakeTimeout is generous: pmcd answers at once or not at all.
-	handshakeTimeout = 5 * time.Second
+	// defaultHandshakeTimeout is generous: pmcd answers at once or not at all.
+	defaultHandshakeTimeout = 5 * time.Second
 
 	// acceptPause is the wait after running out of descriptors or memory.
 	acceptPause = 50 * time.Millisecond
 
-	// refusalLogInterval keeps a persistent stranger from filling the log.
+	// refusalLogInterval keeps a peer that dials again and again from filling the log.
 	refusalLogInterval = time.Minute
 )
 
@@ -28,7 +28,7 @@ func (l *Listener) acceptFrom(socket net.Listener) {
 		conn, err := socket.Accept()
 		switch {
 		case err == nil:
-			l.receive(conn)
+			l.admit(conn)
 		case isShortage(err):
 			l.refuse(err)
 			select {
@@ -46,25 +46,25 @@ func isShortage(err error) bool {
 	return ok && (errno.Temporary() || errno == syscall.ENOBUFS || errno == syscall.ENOMEM)
 }
 
-// receive checks the user first, so that other users get neither a byte nor a
-// place in the lobby.
-func (l *Listener) receive(conn net.Conn) {
+// admit checks the user first, so that other users are sent nothing and cannot
+// evict a pending connection.
+func (l *Listener) admit(conn net.Conn) {
 	if err := l.users.check(conn); err != nil {
 		l.refuse(err)
 		_ = conn.Close()
 		return
 	}
-	ctx, leave := l.lobby.enter(l.ctx)
+	ctx, done := l.pending.add(l.ctx)
 	l.running.Go(func() {
-		defer leave()
-		c, err := l.greet(ctx, conn)
+		defer done()
+		c, err := l.shakeHands(ctx, conn)
 		if err != nil {
 			l.refuse(err)
 			_ = conn.Close()
 			return
 		}
-		if evicted := l.seats.take(c); evicted != nil {
-			l.refuse(fmt.Errorf("more than %d connections: closed the one idle for longest", maxSeats))
+		if evicted := l.open.add(c); evicted != nil {
+			l.refuse(fmt.Errorf("more than %d connections: closed the one idle for longest", maxOpenConns))
 			_ = evicted.Close()
 		}
 		select {
@@ -75,17 +75,17 @@ func (l *Listener) receive(conn net.Conn) {
 	})
 }
 
-// greet runs the handshake, which is cut short when ctx ends.
-func (l *Listener) greet(ctx context.Context, conn net.Conn) (*Channel, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, l.patience,
-		fmt.Errorf("no handshake within %v: %w", l.patience, os.ErrDeadlineExceeded))
+// shakeHands runs the handshake, which is cut short when ctx ends.
+func (l *Listener) shakeHands(ctx context.Context, conn net.Conn) (*Channel, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, l.handshakeTimeout,
+		fmt.Errorf("no handshake within %v: %w", l.handshakeTimeout, os.ErrDeadlineExceeded))
 	defer cancel()
-	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	stopClosing := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	var err error
 	if l.handshake != nil {
 		err = l.handshake(conn)
 	}
-	if !keep() {
+	if !stopClosing() {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
@@ -114,17 +114,17 @@ func (l *Listener) refuse(reason error) {
 	}
 }
 
-// refusals remembers why peers were shed, and rations log lines about them.
+// refusals remembers why the last peer was refused, and limits log lines about refusals.
 type refusals struct {
-	mu     sync.Mutex
+	mu     sync.Mutex // guards the fields below
 	reason string
 	count  int
-	since  time.Time // when the current ration began
+	since  time.Time // when the current interval began
 	logged int       // lines since then
 }
 
 // refusalLogBurst lets a few refusals through in each interval, so that one
-// stranger does not hide why pmcd was turned away just after.
+// other peer does not hide why pmcd was refused just after.
 const refusalLogBurst = 3
 
 // add returns the number of refusals so far, and whether to log this one.

@@ -103,9 +103,9 @@ func (c *Channel) Lent() bool {
 type loan struct {
 	outstanding atomic.Bool
 
-	mu      sync.Mutex
-	parts   [][]byte // kept from the garbage collector
-	writing bool     // an empty pipe does not yet mean that all was read
+	mu      sync.Mutex // guards the fields below
+	parts   [][]byte   // kept from the garbage collector
+	writing bool       // an empty pipe does not yet mean that all was read
 }
 
 func (l *loan) begin(parts [][]byte) {

@@ -26,8 +26,8 @@ type Channel struct {
 	in, out *descriptor // one and the same for a socket
 	conn    net.Conn    // instead of in and out, if there is no descriptor to take over
 
-	gather gatherer
-	seat   *seat // nil unless a Listener accepted the channel
+	gather  gatherer
+	tracked *openConn // nil unless a Listener accepted the channel
 
 	canLend bool // out is a pipe that takes pages by reference
 	loan    loan
@@ -79,8 +79,8 @@ func (c *Channel) String() string { return c.addr }
 // Read implements [io.Reader] with one system call.
 func (c *Channel) Read(p []byte) (int, error) {
 	n, err := c.read(p)
-	if n > 0 && c.seat != nil {
-		c.seat.touch()
+	if n > 0 && c.tracked != nil {
+		c.tracked.noteRead()
 	}
 	return n, err
 }
@@ -154,8 +154,8 @@ func connError(err error) error {
 // pipe outside Linux, where they end when pmcd next acts. It never blocks and
 // may be called more than once.
 func (c *Channel) Close() error {
-	if c.seat != nil {
-		c.seat.leave()
+	if c.tracked != nil {
+		c.tracked.remove()
 	}
 	switch {
 	case c.conn != nil:

@@ -181,8 +181,9 @@ func TestPeerLeaves(t *testing.T) {
 			if _, err := c.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 				t.Errorf("Read: %v", err)
 			}
-			if err := c.WriteBuffers([][]byte{make([]byte, 32<<20)}); err == nil {
-				t.Error("writing succeeded")
+			err := c.WriteBuffers([][]byte{make([]byte, 32<<20)})
+			if !errors.Is(err, unix.EPIPE) && !errors.Is(err, unix.ECONNRESET) && !errors.Is(err, net.ErrClosed) {
+				t.Errorf("WriteBuffers: %v", err)
 			}
 		})
 	}

@@ -29,23 +29,24 @@ type Options struct {
 	// must not read past that answer. It runs for several peers at once.
 	Handshake func(io.ReadWriter) error
 
-	// Logger hears of refused peers and of trouble with the socket.
+	// Logger is told of refused peers and of trouble with the socket.
 	// Nil means slog.Default.
 	Logger *slog.Logger
 }
 
-// A Listener waits for pmcd, as often as it dials. It is safe for concurrent use.
+// A Listener waits for pmcd, as often as it dials. It is safe for concurrent
+// use: its fields are set before it is shared, or have locks of their own.
 type Listener struct {
-	kind      Kind
-	addr      string
-	users     allowedUsers
-	handshake func(io.ReadWriter) error
-	patience  time.Duration // for a handshake
-	log       *slog.Logger
+	kind             Kind
+	addr             string
+	users            allowedUsers
+	handshake        func(io.ReadWriter) error
+	handshakeTimeout time.Duration
+	log              *slog.Logger
 
 	sockets  []net.Listener
-	lobby    lobby
-	seats    seats
+	pending  pendingConns
+	open     openConns
 	refusals refusals
 	admitted chan *Channel
 
@@ -57,11 +58,11 @@ type Listener struct {
 }
 
 // Listen opens the socket that o describes. Peers can dial at once, but are
-// not greeted before the first call of Accept.
+// sent nothing before the first call of Accept.
 func Listen(o Options) (*Listener, error) {
 	l, err := newListener(o)
 	if err == nil {
-		l.sockets, err = l.open(o)
+		l.sockets, err = l.openSockets(o)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s %q: %w", o.Kind, o.Addr, err)
@@ -74,12 +75,12 @@ func Listen(o Options) (*Listener, error) {
 	return l, nil
 }
 
-func (l *Listener) open(o Options) ([]net.Listener, error) {
+func (l *Listener) openSockets(o Options) ([]net.Listener, error) {
 	switch o.Kind {
 	case Inet, IPv6:
 		return listenLoopback(o.Kind, o.Addr, l.log)
 	case Unix:
-		socket, err := listenUnix(o.Addr, newGrant(o.Owner, l.users.listed), l.log)
+		socket, err := listenUnix(o.Addr, newSocketAccess(o.Owner, l.users.listed), l.log)
 		return []net.Listener{socket}, err
 	default:
 		return nil, errors.New("not a kind of socket")
@@ -119,11 +120,11 @@ func newListener(o Options) (*Listener, error) {
 		return nil, err
 	}
 	l := &Listener{
-		users:     users,
-		handshake: o.Handshake,
-		patience:  handshakeTimeout,
-		log:       o.Logger,
-		admitted:  make(chan *Channel),
+		users:            users,
+		handshake:        o.Handshake,
+		handshakeTimeout: defaultHandshakeTimeout,
+		log:              o.Logger,
+		admitted:         make(chan *Channel),
 	}
 	if l.log == nil {
 		l.log = slog.Default()
@@ -137,7 +138,7 @@ func newListener(o Options) (*Listener, error) {
 func (l *Listener) String() string { return l.addr }
 
 // Accept returns the next peer that passed the user check and the handshake.
-// Other peers are shed meanwhile, and none of them delays pmcd.
+// Other peers are refused meanwhile, and none of them delays pmcd.
 //
 // If ctx ends first, the error wraps ctx.Err() and names the last refusal.
 // After Close it wraps [net.ErrClosed].
@@ -164,7 +165,7 @@ func (l *Listener) Accept(ctx context.Context) (*Channel, error) {
 	return nil, fmt.Errorf("wait for pmcd on %s %s: %w", l.kind, l.addr, err)
 }
 
-// Close stops listening, sheds the peers that Accept has not returned, and
+// Close stops listening, disconnects the peers that Accept has not returned, and
 // removes a unix socket unless something else has taken its path. Channels
 // that Accept has returned stay open.
 func (l *Listener) Close() error { return l.close() }

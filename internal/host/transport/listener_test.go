@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
 // handshake says "A" and expects "P".
 func handshake(peer io.ReadWriter) error {
@@ -51,7 +51,7 @@ func listen(t *testing.T, o Options) *Listener {
 	o.Handshake = handshake
 	l, err := Listen(o)
 	must(t, err)
-	l.patience = patience
+	l.handshakeTimeout = testTimeout
 	t.Cleanup(func() { must(t, l.Close()) })
 	return l
 }
@@ -65,14 +65,14 @@ func dial(t *testing.T, addr, says string) net.Conn {
 	conn, err := net.Dial(network, addr)
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	must(t, conn.SetDeadline(time.Now().Add(testTimeout)))
 	_, _ = io.WriteString(conn, says) // it may have been refused already
 	return conn
 }
 
 func accept(t *testing.T, l *Listener) *Channel {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	c, err := l.Accept(ctx)
 	must(t, err)
@@ -90,9 +90,9 @@ func connect(t *testing.T, l *Listener, addr string) (*Channel, net.Conn) {
 	return c, peer
 }
 
-// shed runs Accept until peer is thrown out. It returns what the peer was sent
+// awaitRefusal runs Accept until peer is thrown out. It returns what the peer was sent
 // and Accept's error.
-func shed(t *testing.T, l *Listener, peer net.Conn) (sent string, err error) {
+func awaitRefusal(t *testing.T, l *Listener, peer net.Conn) (sent string, err error) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	received := make(chan []byte, 1)
@@ -162,14 +162,14 @@ func TestListenErrors(t *testing.T) {
 	}
 }
 
-func TestStrangersAreShed(t *testing.T) {
+func TestOtherProtocolsAreRefused(t *testing.T) {
 	l := listen(t, Options{Kind: Inet})
-	_, err := shed(t, l, dial(t, l.String(), "GET / HTTP/1.1\r\n\r\n"))
+	_, err := awaitRefusal(t, l, dial(t, l.String(), "GET / HTTP/1.1\r\n\r\n"))
 	wantError(t, err, l.String(), "not pmcd")
 
 	l = listen(t, Options{Kind: Unix})
-	l.patience = 10 * time.Millisecond
-	_, err = shed(t, l, dial(t, l.String(), ""))
+	l.handshakeTimeout = 10 * time.Millisecond
+	_, err = awaitRefusal(t, l, dial(t, l.String(), ""))
 	wantError(t, err, l.String(), "no handshake within 10ms")
 }
 
@@ -177,7 +177,7 @@ func TestCrowdDoesNotKeepPMCDOut(t *testing.T) {
 	var log strings.Builder
 	l := listen(t, Options{Kind: Inet, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	connect(t, l, l.String())
-	crowd := make([]net.Conn, 2*lobbySize)
+	crowd := make([]net.Conn, 2*maxPendingConns)
 	for i := range crowd {
 		crowd[i] = dial(t, l.String(), "")
 	}
@@ -202,7 +202,7 @@ func TestIdlestChannelGivesWay(t *testing.T) {
 	}
 	request()
 	idle, _ := connect(t, l, l.String())
-	for range maxSeats - 1 {
+	for range maxOpenConns - 1 {
 		connect(t, l, l.String())
 	}
 	if _, err := idle.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
@@ -219,7 +219,7 @@ func TestUsersNotListedAreRefusedUnheard(t *testing.T) {
 	us := strconv.Itoa(os.Geteuid())
 	for _, kind := range checkedKinds() {
 		l := listen(t, Options{Kind: kind, AllowUsers: []string{"12345"}})
-		sent, err := shed(t, l, dial(t, l.String(), "P"))
+		sent, err := awaitRefusal(t, l, dial(t, l.String(), "P"))
 		wantError(t, err, "user id "+us+" is not allowed")
 		if sent != "" {
 			t.Errorf("%v: the peer was sent %q", kind, sent)
@@ -277,7 +277,7 @@ func (c disguisedConn) LocalAddr() net.Addr  { return c.addr }
 func (c disguisedConn) RemoteAddr() net.Addr { return c.addr }
 
 func TestUnknownUsersAreRefused(t *testing.T) {
-	users := allowedUsers{listed: []int{0}, self: true}
+	users := allowedUsers{listed: []int{0}}
 	wantError(t, users.check(disguisedConn{addr: &net.UnixAddr{}}), "cannot tell its user", "hides its socket")
 	wantError(t, users.check(disguisedConn{addr: &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)}}), "not on loopback")
 }

@@ -21,18 +21,18 @@ const (
 	maxSocketPath = len(unix.RawSockaddrUnix{}.Path) - 1
 )
 
-// A grant says who is to have access to a socket file.
-type grant struct {
+// A socketAccess says who is to have access to a socket file.
+type socketAccess struct {
 	owner *account.Account // nil if PCP's user does not exist
 	users []int            // who must be able to connect even if not the owner
 }
 
-func newGrant(owner string, users []int) grant {
-	g := grant{users: users}
+func newSocketAccess(owner string, users []int) socketAccess {
+	access := socketAccess{users: users}
 	if a, err := account.Lookup(owner); err == nil {
-		g.owner = &a
+		access.owner = &a
 	}
-	return g
+	return access
 }
 
 // A socketFile is a listening unix socket and the file that names it.
@@ -95,7 +95,7 @@ func removeIfSame(path string, file fs.FileInfo) error {
 
 // createSocketFile listens at path, which must be free. Nobody can connect
 // before the file has its final mode and owner, as listen comes last.
-func createSocketFile(path string, g grant) (*socketFile, error) {
+func createSocketFile(path string, access socketAccess) (*socketFile, error) {
 	fd, err := newUnixSocket()
 	if err != nil {
 		return nil, err
@@ -109,7 +109,7 @@ func createSocketFile(path string, g grant) (*socketFile, error) {
 	if s.file, err = os.Lstat(path); err != nil {
 		return nil, err
 	}
-	if s.unreachable, err = g.apply(path); err == nil {
+	if s.unreachable, err = access.apply(path); err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err == nil {
@@ -134,9 +134,9 @@ func newUnixSocket() (int, error) {
 }
 
 // others returns the users who need more than the mode to open a file of owner's.
-func (g grant) others(owner int) []int {
+func (access socketAccess) others(owner int) []int {
 	var users []int
-	for _, uid := range g.users {
+	for _, uid := range access.users {
 		if uid != 0 && uid != owner {
 			users = append(users, uid)
 		}

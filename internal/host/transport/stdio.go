@@ -16,12 +16,12 @@ var ErrTerminal = errors.New("standard input or output is a terminal, not a pipe
 // stdio holds the one pipe channel of this process for good, and with it any
 // memory that pmcd has yet to read.
 var stdio struct {
-	sync.Mutex
-	channel *Channel
+	sync.Mutex // guards channel
+	channel    *Channel
 }
 
 // Stdio returns the channel that pmcd passed as descriptors 0 and 1. It moves
-// the channel out of harm's way: afterwards, whatever this process or its
+// the channel to other descriptors: afterwards, whatever this process or its
 // children print goes to descriptor 2, and their input is empty.
 //
 // On a terminal it changes nothing and returns [ErrTerminal]. Once a call has

@@ -12,27 +12,27 @@ import (
 
 // A unixListener keeps a socket at a path. pmcd unlinks the path whenever it
 // closes a connection, a restarted agent's old one included, and may dial again
-// within a millisecond. So the listener watches the directory and binds anew.
+// within a millisecond. So the listener watches the directory and binds again.
 type unixListener struct {
-	path  string // as given
-	abs   string // the same, should the host program change directory
-	grant grant
-	log   *slog.Logger
+	path   string // as given
+	abs    string // the same, should the host program change directory
+	access socketAccess
+	log    *slog.Logger
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the fields below
 	socket  *socketFile
 	closed  bool
-	failing bool // the last attempt to bind anew failed, and was logged
+	failing bool // the last attempt to bind again failed, and was logged
 
 	watcher *dirWatcher
 	stopped chan struct{}
 }
 
-func listenUnix(path string, g grant, log *slog.Logger) (*unixListener, error) {
+func listenUnix(path string, access socketAccess, log *slog.Logger) (*unixListener, error) {
 	if err := checkSocketPath(path); err != nil {
 		return nil, err
 	}
-	u := &unixListener{path: path, abs: path, grant: g, log: log, stopped: make(chan struct{})}
+	u := &unixListener{path: path, abs: path, access: access, log: log, stopped: make(chan struct{})}
 	if abs, err := filepath.Abs(path); err == nil && len(abs) <= maxSocketPath {
 		u.abs = abs
 	}
@@ -40,7 +40,7 @@ func listenUnix(path string, g grant, log *slog.Logger) (*unixListener, error) {
 	if err != nil {
 		return nil, err
 	}
-	if u.socket, err = createSocketFile(u.abs, g); err != nil {
+	if u.socket, err = createSocketFile(u.abs, access); err != nil {
 		return nil, err
 	}
 	if u.socket.unreachable != nil {
@@ -59,13 +59,13 @@ func (u *unixListener) keepBound() {
 
 // restore binds the path again if it is free. It reports whether all is well
 // until the directory next changes.
-func (u *unixListener) restore() (settled bool) {
+func (u *unixListener) restore() (ok bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if _, err := os.Lstat(u.abs); err == nil || u.closed {
-		return true // ours, or somebody else's and not ours to take
+		return true // The file is our socket, or another program's, which we must not replace.
 	}
-	socket, err := createSocketFile(u.abs, u.grant)
+	socket, err := createSocketFile(u.abs, u.access)
 	if err != nil {
 		if !u.failing {
 			u.log.Error("the socket was removed and cannot be made again: pmcd cannot reconnect",

@@ -60,7 +60,7 @@ func TestWhatThePathHolds(t *testing.T) {
 
 func awaitSocket(t *testing.T, path string) {
 	t.Helper()
-	for start := time.Now(); time.Since(start) < patience; time.Sleep(time.Millisecond) {
+	for start := time.Now(); time.Since(start) < testTimeout; time.Sleep(time.Millisecond) {
 		if conn, err := net.Dial("unix", path); err == nil {
 			must(t, conn.Close())
 			return

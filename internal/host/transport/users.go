@@ -12,25 +12,33 @@ import (
 	"github.com/pmdago/pmda/internal/host/account"
 )
 
-// errNoUserCheck means that this kind of connection has no user to check.
-var errNoUserCheck = errors.New("the connection does not reveal its user")
+var (
+	// ErrNoUser means that this kind of connection has no user to check.
+	ErrNoUser = errors.New("the connection does not reveal its user")
+
+	// ErrUnmappedUser means that the peer has the id which the kernel gives to
+	// every user who is not mapped into this process's user namespace.
+	ErrUnmappedUser = errors.New("that id stands for every user outside this user namespace")
+)
 
 // allowedUsers says who may connect. It matters because a peer can claim to
 // speak for any client, and can store values.
 type allowedUsers struct {
 	listed []int
-	self   bool // also whoever this process is by then: it may yet drop root
+	// named means that the program chose the list. Otherwise the user that this process
+	// runs as is allowed too. That is read at each check, as it may yet give up root.
+	named bool
 }
 
 func newAllowedUsers(names []string, owner string) (allowedUsers, error) {
 	if names == nil {
-		users := allowedUsers{listed: []int{0}, self: true}
+		users := allowedUsers{listed: []int{0}}
 		if uid, err := account.UID(owner); err == nil {
 			users.listed = append(users.listed, uid)
 		}
 		return users, nil
 	}
-	var users allowedUsers
+	users := allowedUsers{named: true}
 	for _, name := range names {
 		uid, err := account.UID(name)
 		if err != nil {
@@ -43,19 +51,30 @@ func newAllowedUsers(names []string, owner string) (allowedUsers, error) {
 
 // check refuses a peer whose user is not allowed, or should be known and is not.
 func (u allowedUsers) check(conn net.Conn) error {
-	uid, err := peerUser(conn)
+	uid, err := PeerUser(conn)
 	switch {
-	case errors.Is(err, errNoUserCheck):
+	case errors.Is(err, ErrNoUser):
+		return nil
+	case errors.Is(err, ErrUnmappedUser) && u.named && slices.Contains(u.listed, uid):
 		return nil
 	case err != nil:
 		return fmt.Errorf("%s: cannot tell its user: %w", peerName(conn), err)
-	case slices.Contains(u.listed, uid), u.self && uid == os.Geteuid():
+	case slices.Contains(u.listed, uid), !u.named && uid == os.Geteuid():
 		return nil
 	}
 	return fmt.Errorf("%s: user id %d is not allowed", peerName(conn), uid)
 }
 
-func peerUser(conn net.Conn) (uid int, err error) {
+// PeerUser returns the id of the user at the other end of a unix or loopback
+// TCP connection. With [ErrUnmappedUser] it returns the id as well.
+func PeerUser(conn net.Conn) (uid int, err error) {
+	if uid, err = socketUser(conn); err == nil && IsUnmapped(uid) {
+		err = fmt.Errorf("user id %d: %w", uid, ErrUnmappedUser)
+	}
+	return uid, err
+}
+
+func socketUser(conn net.Conn) (uid int, err error) {
 	socket, isSocket := conn.(syscall.Conn)
 	switch local := conn.LocalAddr().(type) {
 	case *net.TCPAddr:
@@ -77,7 +96,7 @@ func peerUser(conn net.Conn) (uid int, err error) {
 	if isSocket {
 		return 0, fmt.Errorf("%T is neither a unix nor a TCP socket", conn)
 	}
-	return 0, errNoUserCheck // in memory
+	return 0, ErrNoUser // in memory
 }
 
 func unmap(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr().Unmap(), a.Port()) }

@@ -14,4 +14,7 @@ func unixPeerUser(fd int) (int, error) {
 	return int(cred.Uid), nil
 }
 
-func tcpOwner(_, _ netip.AddrPort) (int, error) { return 0, errNoUserCheck }
+func tcpOwner(_, _ netip.AddrPort) (int, error) { return 0, ErrNoUser }
+
+// IsUnmapped reports false, as only Linux has user namespaces.
+func IsUnmapped(int) bool { return false }

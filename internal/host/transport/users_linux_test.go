@@ -57,7 +57,7 @@ func TestAnotherUserOnTCP(t *testing.T) {
 	l := listen(t, Options{Kind: Inet})
 	var peer net.Conn
 	asOtherUser(t, func() { peer = dial(t, l.String(), "P") })
-	_, err := shed(t, l, peer)
+	_, err := awaitRefusal(t, l, peer)
 	wantError(t, err, "user id 12345 is not allowed")
 
 	l = listen(t, Options{Kind: Inet, Owner: "12345"})

@@ -19,12 +19,12 @@ func newDirWatcher(dir string) *dirWatcher {
 
 // run calls check at once and whenever a file may have left the directory,
 // until close. While check returns false it is also called at intervals.
-func (w *dirWatcher) run(check func() (settled bool)) {
+func (w *dirWatcher) run(check func() (ok bool)) {
 	for {
 		// Watch first, so that no change is missed. The directory may be a new one.
 		watching := w.events != nil && w.events.watch(w.dir) == nil
 		if check() && watching && w.events.wait() == nil {
-			check() // every microsecond counts, so before renewing the watch
+			check() // pmcd may be dialling already, so this comes before the watch is renewed
 			continue
 		}
 		select {

@@ -14,7 +14,7 @@ import (
 // apply sets the mode and owner of the socket that was just bound at path.
 // Users whom that leaves out, such as PCP's when we may not give files away,
 // get an ACL entry. If that fails too, unreachable says so.
-func (g grant) apply(path string) (unreachable, err error) {
+func (access socketAccess) apply(path string) (unreachable, err error) {
 	// Others may be able to write to the directory, and we may be root: hold
 	// the file, so that a link swapped in cannot redirect the changes.
 	fd, err := unix.Open(path, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
@@ -37,10 +37,10 @@ func (g grant) apply(path string) (unreachable, err error) {
 		return nil, fmt.Errorf("set the socket's mode: %w", err)
 	}
 	owner := int(file.Uid)
-	if g.owner != nil && unix.Fchownat(fd, "", g.owner.UID, g.owner.GID, unix.AT_EMPTY_PATH) == nil {
-		owner = g.owner.UID
+	if access.owner != nil && unix.Fchownat(fd, "", access.owner.UID, access.owner.GID, unix.AT_EMPTY_PATH) == nil {
+		owner = access.owner.UID
 	}
-	if users := g.others(owner); len(users) > 0 {
+	if users := access.others(owner); len(users) > 0 {
 		if err := unix.Setxattr(held, "system.posix_acl_access", encodeACL(users), 0); err != nil {
 			unreachable = fmt.Errorf("grant user ids %v access by ACL: %w", users, err)
 		}
