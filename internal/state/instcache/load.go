@@ -43,6 +43,7 @@ func (d *domain) load(numbered bool) {
 	if journal == statedir.Damaged || cache == statedir.Damaged {
 		if err := d.Save(false); err != nil {
 			d.dir.Warn(err)
+			d.dir.Changed(d)
 		}
 	}
 }

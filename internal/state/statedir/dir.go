@@ -30,9 +30,12 @@ type Dir struct {
 	log    *slog.Logger
 	warned sync.Once
 
-	saving sync.Mutex // one save at a time; taken before mu
+	saving sync.Mutex // held while a Saver runs; taken before mu
 
-	mu        sync.Mutex
+	mu        sync.Mutex // guards the fields below, and those of each job
+	agents    int        // calls of Attach that lack their Detach
+	detached  bool       // the last agent has detached
+	pauses    int        // calls of Pause that have not been resumed
 	jobs      map[Saver]*job
 	shared    map[string]Saver
 	timer     *time.Timer
@@ -63,7 +66,7 @@ func (d *Dir) Warn(err error) {
 
 // Create starts the next version of the named file.
 func (d *Dir) Create(name string) (*atomicfile.File, error) {
-	if d.path == "" {
+	if !d.writable() {
 		return nil, ErrReadOnly
 	}
 	return atomicfile.Create(filepath.Join(d.path, name), fileMode)
@@ -71,7 +74,7 @@ func (d *Dir) Create(name string) (*atomicfile.File, error) {
 
 // Append opens the named file for appending, and creates it if need be.
 func (d *Dir) Append(name string) (*os.File, error) {
-	if d.path == "" {
+	if !d.writable() {
 		return nil, ErrReadOnly
 	}
 	const flags = os.O_WRONLY | os.O_APPEND | os.O_CREATE | syscall.O_NOFOLLOW | syscall.O_NONBLOCK

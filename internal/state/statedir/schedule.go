@@ -49,8 +49,8 @@ func (d *Dir) Changed(s Saver) {
 
 // Share returns the Saver that is in use under name, or else the result of
 // create, which must not call the directory. A Saver stays in use until every
-// Share has had its Release and its changes are saved, so that whoever comes
-// next finds them either in memory or in the files.
+// Share has had its Release and its changes are saved, so that the next
+// user finds them either in memory or in the files.
 func (d *Dir) Share(name string, create func() Saver) Saver {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -85,13 +85,17 @@ func (d *Dir) forgetIfUnused(j *job) {
 func (d *Dir) Flush() {
 	d.saving.Lock()
 	defer d.saving.Unlock()
+	d.flushLocked()
+}
+
+func (d *Dir) flushLocked() {
 	for _, j := range d.planned() {
 		d.save(j, false)
 	}
 	d.replan()
 }
 
-// round is one spell of background work.
+// round runs on the timer, and makes the saves that are due until workTime is up.
 func (d *Dir) round() {
 	d.saving.Lock()
 	defer d.saving.Unlock()
@@ -114,10 +118,14 @@ func (d *Dir) isDue(j *job, now time.Time) bool {
 	return !j.due.After(now) && !d.restUntil.After(now)
 }
 
-// planned returns the jobs that have a save planned, earliest first.
+// planned returns the jobs that have a save planned, earliest first. It
+// returns none while nothing may be written.
 func (d *Dir) planned() []*job {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if !d.writableLocked() {
+		return nil
+	}
 	var jobs []*job
 	for _, j := range d.jobs {
 		if !j.due.IsZero() {
@@ -168,11 +176,12 @@ func (d *Dir) replan() {
 	}
 }
 
-// wake makes sure of a round at the given time, or as soon after as is allowed.
-// Until that round has ended, wakeAt stays in the past and so no other starts.
+// wake sets the timer for a round at the given time, or as soon after as is allowed.
+// Until that round has ended, wakeAt stays in the past, so no second round starts.
+// The caller holds mu.
 func (d *Dir) wake(at time.Time) {
 	at = later(at, d.restUntil)
-	if !d.wakeAt.IsZero() && !at.Before(d.wakeAt) {
+	if !d.writableLocked() || !d.wakeAt.IsZero() && !at.Before(d.wakeAt) {
 		return
 	}
 	d.wakeAt = at

@@ -2,6 +2,7 @@ package statedir
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -91,6 +92,47 @@ func TestFullDiskWarnsOnceAndIsRetried(t *testing.T) {
 			t.Error("saved state was kept")
 		}
 		wantCount(t, "warnings", int32(strings.Count(log.String(), "\n")), 1, 1)
+	})
+}
+
+func TestNothingIsWrittenAfterTheLastDetach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, s := New(t.TempDir(), slog.New(slog.DiscardHandler)), &fakeSaver{err: syscall.ENOSPC}
+		d.Attach()
+		d.Attach()
+		d.Changed(s)
+		d.Detach()
+		time.Sleep(retryGap * 3 / 2)
+		wantCount(t, "tries while one agent is left", s.saves.Load(), 2, 2)
+
+		d.Detach()
+		late := new(fakeSaver)
+		d.Changed(late)
+		d.Flush()
+		time.Sleep(time.Hour)
+		wantCount(t, "tries after the last has gone", s.saves.Load()+late.saves.Load(), 3, 3)
+		if _, err := d.Append("journal"); !errors.Is(err, ErrReadOnly) {
+			t.Errorf("Append: %v", err)
+		}
+
+		d.Attach()
+		time.Sleep(time.Second)
+		wantCount(t, "saves of the late change", late.saves.Load(), 1, 1)
+		d.Detach()
+	})
+}
+
+func TestPausedChangesAreSavedLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, s := New("unused", nil), new(fakeSaver)
+		d.Changed(s)
+		resume := d.Pause()
+		d.Flush()
+		time.Sleep(time.Hour)
+		wantCount(t, "saves while paused", s.saves.Load(), 0, 0)
+		resume()
+		time.Sleep(time.Second)
+		wantCount(t, "saves in all", s.saves.Load(), 1, 1)
 	})
 }
 
