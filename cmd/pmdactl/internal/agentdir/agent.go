@@ -44,10 +44,14 @@ func CheckName(name string) error {
 	return nil
 }
 
+// FirstFreeDomain starts the domains, up to [pcp.MaxDomain], that the register
+// of neither PCP 6 nor PCP 7 gives to an agent.
+const FirstFreeDomain = 256
+
 // CheckDomain reports why an agent cannot have that domain, if it cannot.
 func CheckDomain(domain int) error {
 	if domain < 1 || domain > pcp.MaxDomain {
-		return fmt.Errorf("the domain %d is out of range: use 1 to %d, and 385 or more for your own agents", domain, pcp.MaxDomain)
+		return fmt.Errorf("the domain %d is out of range: use 1 to %d, and %d or more for your own agents", domain, pcp.MaxDomain, FirstFreeDomain)
 	}
 	return nil
 }

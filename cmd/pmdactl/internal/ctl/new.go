@@ -28,7 +28,7 @@ func newNewCommand() *cobra.Command {
 		Long: `New writes a Go module in the folder NAME, with an agent that builds and a test
 that passes. It needs Go, but no PCP.
 
-The agent gets a domain from 385 to 510 that this host neither uses nor
+The agent gets a domain that PCP leaves free, and that this host neither uses nor
 registers. The module uses the library that this pmdactl came from.`,
 		Example: `  pmdactl new acme
   pmdactl new acme --domain 400

@@ -1,7 +1,6 @@
 package install
 
 import (
-	"errors"
 	"fmt"
 	"hash/fnv"
 	"os"
@@ -9,11 +8,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/internal/textfile"
 	"github.com/pmdago/pmda/pcp"
 )
-
-// firstLocalDomain starts the range that PCP leaves to a site's own agents.
-const firstLocalDomain = 385
 
 // registered returns the names in PCP's register of domains: the stdpmid.*
 // files, and stdpmid, which is made from them. It is only advice, so what
@@ -21,8 +19,8 @@ const firstLocalDomain = 385
 func (s *Site) registered() map[int]string {
 	names := map[int]string{}
 	for _, path := range filesWithPrefix(s.pmnsDir, "stdpmid") {
-		text, _ := os.ReadFile(path)
-		for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+		text, _ := textfile.Read(path)
+		for line := range strings.Lines(string(text)) {
 			words := strings.Fields(strings.TrimPrefix(line, "#define"))
 			if len(words) < 2 || strings.ContainsAny(words[0], "#*") {
 				continue
@@ -67,9 +65,9 @@ func (s *Site) holders() map[int]string {
 // search starts from a hash of the name, so that agents which are written
 // apart, and not installed yet, seldom get the same one.
 func (s *Site) FreeDomain(name string) (int, error) {
-	const count = pcp.MaxDomain - firstLocalDomain + 1
+	const count = pcp.MaxDomain - agentdir.FirstFreeDomain + 1
 	holders := s.holders()
-	for domain := firstLocalDomain; domain <= pcp.MaxDomain; domain++ {
+	for domain := agentdir.FirstFreeDomain; domain <= pcp.MaxDomain; domain++ {
 		if strings.EqualFold(holders[domain], name) {
 			return domain, nil
 		}
@@ -77,11 +75,11 @@ func (s *Site) FreeDomain(name string) (int, error) {
 	hash := fnv.New32a()
 	_, _ = hash.Write([]byte(name))
 	for i := range count {
-		if domain := firstLocalDomain + (int(hash.Sum32()%count)+i)%count; holders[domain] == "" {
+		if domain := agentdir.FirstFreeDomain + (int(hash.Sum32()%count)+i)%count; holders[domain] == "" {
 			return domain, nil
 		}
 	}
-	return 0, errors.New("every domain from 385 to 510 is taken; choose a lower one with --domain")
+	return 0, fmt.Errorf("every domain from %d to %d is taken; choose a lower one with --domain", agentdir.FirstFreeDomain, pcp.MaxDomain)
 }
 
 // Holder returns the name of the agent that has the domain here, or that PCP registers it for.

@@ -4,9 +4,9 @@ package pmcdconf
 import (
 	"fmt"
 	"strings"
-)
 
-const byteOrderMark = "\ufeff"
+	"github.com/pmdago/pmda/internal/bom"
+)
 
 // A File is the text of a pmcd.conf. It is immutable: edits return a new one.
 type File struct {
@@ -27,7 +27,7 @@ func Parse(path, text string) (*File, error) {
 		return nil, fmt.Errorf("%s ends its lines with CR alone, so pmcd reads it as one line; save it with LF", path)
 	}
 	f := &File{path: path, text: text, access: len(text)}
-	start := len(text) - len(strings.TrimPrefix(text, byteOrderMark))
+	start := len(text) - len(bom.Trim(text)) // The text is not decoded, as edits must keep every other byte.
 	for start < len(text) {
 		end, next := lineEnd(text, start)
 		words, err := splitWords(strings.ReplaceAll(text[start:end], "\\\n", " "))
@@ -128,11 +128,11 @@ func (f *File) insert(line string) string {
 		_, at = lineEnd(f.text, f.agents[len(f.agents)-1].start)
 	}
 	before, after := f.text[:at], f.text[at:]
-	if before == "" || before == byteOrderMark || strings.HasSuffix(before, "\n") {
+	if bom.Trim(before) == "" || strings.HasSuffix(before, "\n") {
 		return before + line + ending + after
 	}
 	if strings.HasSuffix(before, "\r") {
-		ending = "\r\n" // or Delete would take that byte for a part of ours
+		ending = "\r\n" // Otherwise Delete would take that CR for a part of our line ending.
 	}
 	return before + ending + line
 }

@@ -32,6 +32,7 @@ var goodFiles = []struct{ name, text, want string }{
 	{"conditions", "#ifndef A\n#define A 1\n#else\n#ifdef A\nbad\n#else\nbad\n#endif\n#endif\na A:*:*", "a 1:*:*"},
 	{"absent stdpmid", "#include <stdpmid>\na { x A:0:0 }", "a.x 99:0:0"},
 	{"CR alone", "#define A 7\ra A:*:*\r", "a 7:*:*"},
+	{"in UTF-16", "\xff\xfe" + strings.Join(strings.Split("a {\n x 7:0:0\n}", ""), "\x00") + "\x00", "a.x 7:0:0"},
 	{"as Windows saves it", "\ufeff#define A 7 \r\n\r\n  a {  \r\n\tx A:0:0\r\n}", "a.x 7:0:0"},
 }
 
@@ -63,7 +64,7 @@ func TestParseErrors(t *testing.T) {
 		"#endif":                      "without #ifdef",
 		"# a remark":                  "unknown directive",
 		`#include "absent"`:           "cannot find",
-		"\xff\xfea\x00":               "UTF-8",
+		"a\x00b\x00":                  "UTF-8",
 		strings.Repeat(" ", 16<<20+1): "larger than",
 	} {
 		if _, err := Parse("pmns", []byte(text), Options{}); err == nil || !strings.Contains(err.Error(), want) {

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/pmdago/pmda/internal/textfile"
 )
 
 // Limits that stop a wrong file, or an #include loop, quickly.
@@ -64,7 +66,7 @@ func (p *preprocessor) file(path string, data []byte) error {
 		inComment bool
 		at        = token{file: path}
 	)
-	for line := range strings.Lines(unixLines.Replace(strings.TrimPrefix(string(data), "\ufeff"))) {
+	for line := range strings.Lines(unixLines.Replace(string(textfile.Decode(data)))) {
 		at.line++
 		if strings.Contains(line, "\x00") {
 			return at.errorf("a NUL byte; save the file as ASCII or UTF-8")
