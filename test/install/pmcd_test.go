@@ -117,3 +117,21 @@ func TestNamesSurviveRebuild(t *testing.T) {
 		t.Errorf("guest has left traces:\n%s", s.files())
 	}
 }
+
+// pmcd notices the death only when it passes on the credentials of pmdactl's connection, and restarts the agent just then.
+func TestUpgradeOfAnAgentThatHasJustCrashed(t *testing.T) {
+	for name, self := range map[string]bool{"with pmcd's own agent": true, "without": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			other := pcplab.Pipe("other", 9, pcplab.Build(t, "./test/install/testdata/acme"), "-root", "other")
+			s := startSite(t, pcplab.NewTree(t), pcplab.Config{Self: self, Agents: []string{other}, Roots: []string{pcplab.Dynamic("other", 9)}})
+			s.ok("install", s.acme, "--", "-credentials")
+			for range 2 { // The second time, pmcd leaves the agent dead.
+				s.crash(s.pid())
+				s.has(s.ok("install", s.acme), "Upgraded acme")
+			}
+			s.crash(s.pid())
+			s.ok("remove", "acme")
+		})
+	}
+}

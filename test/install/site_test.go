@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -189,3 +190,15 @@ func (s *site) linkFromPCP(names ...string) {
 
 // awkwardArgs are what a shell, pmcd.conf or pmdaroot would each mangle.
 var awkwardArgs = []string{"two words", "", `"quoted"`, "it's", "#hash", "$(touch owned)", `back\`, "new\nline", "*", "é"}
+
+// crash kills an agent, and waits until it has ended.
+func (s *site) crash(pid int) {
+	s.t.Helper()
+	pcplab.Check(s.t, syscall.Kill(pid, syscall.SIGKILL))
+	pcplab.Eventually(s.t, func() error {
+		if tasks, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)); len(tasks) > 1 {
+			return errors.New("the agent still has threads")
+		}
+		return nil
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
@@ -47,7 +48,7 @@ func (s *Site) endpoints() []endpoint {
 func (s *Site) dial(ctx context.Context, o Options) (*daemon, error) {
 	var failures []string
 	for _, e := range s.endpoints() {
-		c, err := pmcd.Dial(ctx, e.network, e.address, pmcd.Options{Timeout: max(o.Timeout, 2*pmcd.AnswerLimit)})
+		c, err := e.dial(ctx, max(o.Timeout, 2*pmcd.AnswerLimit))
 		if err == nil {
 			d := &daemon{Client: c, address: e.address}
 			d.process = d.findProcess(ctx, e)
@@ -59,6 +60,25 @@ func (s *Site) dial(ctx context.Context, o Options) (*daemon, error) {
 		failures = append(failures, e.address)
 	}
 	return nil, fmt.Errorf("%w at %s\nStart it (systemctl start pmcd), or say where it is with PMCD_SOCKET or PMCD_PORT", errNoPMCD, strings.Join(failures, " or "))
+}
+
+// dial returns a connection whose replies are in step with its requests.
+//
+// If pmcd fails to pass a new client's credentials to some agent, as when that
+// has just died, it sends an error that nobody asked for, and each later reply
+// is one behind. A request that cannot otherwise fail shows this.
+func (e endpoint) dial(ctx context.Context, timeout time.Duration) (c *pmcd.Client, err error) {
+	poll(ctx, timeout, func() bool {
+		if c, err = pmcd.Dial(ctx, e.network, e.address, pmcd.Options{Timeout: timeout}); err != nil {
+			return true
+		}
+		if _, _, err = c.Children(ctx, ""); err != nil {
+			c.Close()
+			err = fmt.Errorf("the pmcd at %s does not list its names: %w", e.address, err)
+		}
+		return !pmcd.IsRefusal(err)
+	})
+	return c, err
 }
 
 // findProcess asks the kernel who listens, and then pmcd for its id. That

@@ -17,6 +17,7 @@ func main() {
 	fault := flag.String("fault", "", "under pmcd only: setup, fetch, crash or hang")
 	agent := pmda.Agent{Name: "acme", Domain: 400}
 	flag.BoolVar(&agent.StartsNotReady, "notready", false, "announce readiness")
+	flag.BoolVar(&agent.Credentials, "credentials", false, "ask for the credentials of clients")
 	agent.Main(func(ctx context.Context, reg *pmda.Registry) error {
 		if os.Getenv("UNDER_PMCD") == "" {
 			*fault = "" // pass the trial run
