@@ -104,15 +104,18 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 		return a, nil, nil
 	}
 	topics, err = d.trial(ctx, &a)
-	if errors.Is(err, launch.ErrNoNames) {
+	switch {
+	case errors.Is(err, launch.ErrNoNames):
 		err = fmt.Errorf("%w\nIf its metrics come later, describe it with --name, --domain and --root", err)
+	case err != nil && ctx.Err() == nil && a.Program != "" && !d.static:
+		err = fmt.Errorf("%w\nThat was a trial run, to learn the agent's names. If it cannot run here, skip the trial with --name, --domain and --root", err)
 	}
 	return a, topics, err
 }
 
 // trial runs the agent, or attaches to it, and fills in what a lacks.
 func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agentdir.Topic, err error) {
-	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait}
+	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, StartAs: agentStarter()}
 	if d.program.Language == launch.Other {
 		o.Domain = d.domain // its namespace file may need a number for its symbol
 	}

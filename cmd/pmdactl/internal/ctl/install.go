@@ -3,8 +3,8 @@ package ctl
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -71,6 +71,13 @@ func openSite() (*install.Site, error) {
 	return install.NewSite(conf.Get), nil
 }
 
+// agentStarter returns the user who must start a trial run for it to be like
+// one under pmcd, or nil if that is this process's.
+func agentStarter() *syscall.Credential {
+	conf, _ := pcpconf.Load() // It is usable whatever the error.
+	return install.NewSite(conf.Get).AgentStarter()
+}
+
 func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if launch.IsAddress(args[0]) && (len(args) > 1 || c.socket != "" || c.pipe) {
 		return usagef("the service at %s is running already, so it takes no arguments, --socket or --pipe", args[0])
@@ -82,11 +89,11 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp("", "pmdactl")
+	dir, removeDir, err := launch.TempDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = removeDir() }() // The next run removes what is left.
 	if err := c.prepare(cmd, args[0], dir); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package ctl
 
 import (
 	"cmp"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -47,11 +46,11 @@ func (c *packageCommand) run(cmd *cobra.Command, args []string) error {
 	if launch.IsAddress(args[0]) {
 		return usagef("a running service cannot be packaged; add it to pmcd with: pmdactl install %s", args[0])
 	}
-	build, err := os.MkdirTemp("", "pmdactl")
+	build, removeBuild, err := launch.TempDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(build)
+	defer func() { _ = removeBuild() }() // The next run removes what is left.
 	if err := c.prepare(cmd, args[0], build); err != nil {
 		return err
 	}

@@ -17,9 +17,10 @@ import (
 )
 
 const trialHelp = `AGENT is a Go package folder, an executable, a Python or Perl script, or an
-agent's directory. It runs as you, in a temporary folder with private state, and
-gets the arguments that follow --. To attach to an agent that is listening
-already, give unix:PATH, inet:PORT or ipv6:PORT.`
+agent's directory. It runs in a temporary folder with private state, and gets the
+arguments that follow --. It runs as you, or gives up root as it would under
+pmcd. To attach to an agent that is listening already, give unix:PATH, inet:PORT
+or ipv6:PORT.`
 
 // A trial is a run of an agent without pmcd, as its flags describe it.
 type trial struct {
@@ -79,6 +80,7 @@ func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) e
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 
+	t.StartAs = agentStarter()
 	a, err := launch.Open(cmd.Context(), agent, t.Options)
 	if err == nil {
 		err = use(a)

@@ -84,12 +84,25 @@ func processes() []process {
 	return all
 }
 
-func (p process) parent() process {
+// status returns the numbers on one line of the process's status.
+func (p process) status(field string) []uint32 {
 	status, _ := os.ReadFile(p.path("status"))
-	_, rest, _ := strings.Cut(string(status), "\nPPid:")
+	_, rest, _ := strings.Cut(string(status), "\n"+field+":")
 	line, _, _ := strings.Cut(rest, "\n")
-	pid, _ := strconv.Atoi(strings.TrimSpace(line))
-	return process(pid)
+	var numbers []uint32
+	for word := range strings.FieldsSeq(line) {
+		if n, err := strconv.ParseUint(word, 10, 32); err == nil {
+			numbers = append(numbers, uint32(n))
+		}
+	}
+	return numbers
+}
+
+func (p process) parent() process {
+	if pid := p.status("PPid"); len(pid) == 1 {
+		return process(pid[0])
+	}
+	return 0
 }
 
 // processesOf returns the processes that pmcd, or its pmdaroot, started for an

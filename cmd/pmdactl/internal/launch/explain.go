@@ -12,8 +12,8 @@ import (
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
-// Log returns the end of what the program has logged.
-func (a *Agent) Log() string { return a.box.log() }
+// Log returns the end of what the program has logged or printed.
+func (a *Agent) Log() string { return a.sandbox.log() }
 
 // Warnings returns the lines of the log that log/slog marks as warnings or errors.
 func (a *Agent) Warnings() string { return warnings(a.Log()) }
@@ -29,20 +29,37 @@ func warnings(log string) string {
 // else the likely cause.
 func (a *Agent) Diagnose(err error) error {
 	drop, _ := errors.AsType[*pmcd.DropError](err)
-	greeting := drop != nil && drop.During == "handshake"
+	inHandshake := drop != nil && drop.During == "handshake"
 	switch {
 	case errors.Is(err, pmcd.ErrNotPDU) && a.socket == nil:
+		if a.ended() && !a.process.cmd.ProcessState.Success() {
+			err = fmt.Errorf("%w; the agent ended with %v", err, a.process.cmd.ProcessState)
+		}
 		return fmt.Errorf("%w: standard output carries the protocol, so print to standard error", err)
-	case a.process != nil && (drop == nil || errors.Is(err, pmcd.ErrGone)) && a.process.wait(time.Second):
+	case (drop == nil || errors.Is(err, pmcd.ErrGone)) && a.ended():
 		return fmt.Errorf("%w: the agent ended with %v", err, a.process.cmd.ProcessState)
-	case greeting && a.socket == nil && errors.Is(err, pmcd.ErrLate):
+	case inHandshake && a.socket == nil && errors.Is(err, pmcd.ErrLate):
 		return fmt.Errorf("%w: if the agent listens on a socket, say where with --socket", err)
-	case greeting && a.Attached() && errors.Is(err, pmcd.ErrGone):
+	case inHandshake && a.Attached() && errors.Is(err, pmcd.ErrGone):
 		return fmt.Errorf("%w: the agent may not admit this user; its log will say", err)
-	case errors.Is(err, pmcd.ErrLate) && !greeting:
+	case errors.Is(err, pmcd.ErrLate) && !inHandshake:
 		return fmt.Errorf("%w: pmcd would drop the agent; allow it longer with --timeout, or with --notready if it is starting", err)
 	}
 	return err
+}
+
+// ended waits a moment for the program to end, and for the last of its output.
+func (a *Agent) ended() bool {
+	if a.process == nil || !a.process.wait(time.Second) {
+		return false
+	}
+	if a.drained != nil {
+		select {
+		case <-a.drained:
+		case <-time.After(time.Second): // A child that left the group may hold the pipe.
+		}
+	}
+	return true
 }
 
 // Explain is Diagnose followed by the log. Call it before Stop.

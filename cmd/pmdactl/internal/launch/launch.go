@@ -1,6 +1,7 @@
 // Package launch turns what a user calls an agent (a Go package, an executable,
-// a script or a socket) into a connection on which we play pmcd. A program runs
-// in a temporary folder with private state, and leaves nothing behind.
+// a script or a socket) into a connection on which we act as pmcd. A program runs
+// in a temporary folder with private state, and leaves nothing behind. Under
+// root, it gives up root just as it would under pmcd.
 package launch
 
 import (
@@ -39,6 +40,13 @@ type Options struct {
 	Wait      time.Duration // for the agent to finish starting
 	Handshake time.Duration
 	Trace     pmcd.Trace
+
+	// StartAs is the user who starts the program, if that is not this process's.
+	StartAs *syscall.Credential
+	// CopyIDs gives the program a copy of the ids that the host has saved for Domain.
+	CopyIDs bool
+	// Occupied are addresses of a running agent, which the program must leave alone.
+	Occupied Addresses
 }
 
 // An Agent can be started and stopped many times, and keeps its state until it
@@ -47,11 +55,12 @@ type Agent struct {
 	Program Program // zero if attached
 
 	o         Options
-	box       *sandbox
+	sandbox   *sandbox
 	socket    *address // nil on a pipe
 	domain    int      // to ask for; 0 leaves the agent its own
 	namespace pmcd.Namespace
-	process   *process // the latest
+	process   *process        // the latest
+	drained   <-chan struct{} // closed once all its standard output has been read
 	conn      *pmcd.Agent
 	startup   time.Duration // from the handshake until it had started
 }
@@ -61,12 +70,12 @@ func Open(ctx context.Context, agent string, o Options) (*Agent, error) {
 	if o.Domain < 0 || o.Domain > pcp.MaxDomain {
 		return nil, fmt.Errorf("domain %d is outside 1 to %d", o.Domain, pcp.MaxDomain)
 	}
-	box, err := newSandbox()
+	sandbox, err := newSandbox()
 	if err != nil {
 		return nil, fmt.Errorf("making a folder for the agent: %w", err)
 	}
 	o.Wait, o.Handshake = cmp.Or(o.Wait, DefaultWait), cmp.Or(o.Handshake, defaultHandshake)
-	a := &Agent{o: o, box: box, domain: o.Domain}
+	a := &Agent{o: o, sandbox: sandbox, domain: o.Domain}
 	if IsAddress(agent) {
 		err = a.prepareSocket(agent)
 	} else {
@@ -94,9 +103,9 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 		if a.socket, err = parseAddress(a.o.Socket); err != nil {
 			return err
 		}
-		a.socket = a.socket.from(a.box.workDir())
+		a.socket = a.socket.from(a.sandbox.workDir())
 	}
-	if a.Program, err = Build(ctx, agent, a.box.binDir()); err != nil {
+	if a.Program, err = Build(ctx, agent, a.sandbox.binDir()); err != nil {
 		return err
 	}
 	if a.domain != 0 && !a.Program.takesFlags {
@@ -108,8 +117,16 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if a.Program.Language == Other {
 		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
 	}
-	a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readCompanion("Install"))
-	a.o.Args = a.box.adopt(a.o.Args)
+	a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
+	a.o.Args = a.sandbox.linkArgs(a.o.Args)
+	if a.o.StartAs != nil {
+		if a.Program.Path, err = a.sandbox.share(a.Program.Path); err != nil {
+			return err
+		}
+	}
+	if a.o.CopyIDs {
+		return a.sandbox.copyIDs(a.o.Domain)
+	}
 	return nil
 }
 
@@ -118,7 +135,7 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 func (a *Agent) Attached() bool { return a.Program.Path == "" }
 
 // StateDir returns where the agent keeps its ids, unless it chooses elsewhere.
-func (a *Agent) StateDir() string { return a.box.stateDir() }
+func (a *Agent) StateDir() string { return a.sandbox.stateDir() }
 
 func (a *Agent) standardFlags() []string {
 	var flags []string
@@ -140,24 +157,26 @@ func (a *Agent) standardFlags() []string {
 
 // command prepares the program with its output going to log, which the caller closes.
 func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error) {
-	if log, err = os.OpenFile(a.box.stderr(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+	if log, err = os.OpenFile(a.sandbox.stderr(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
 		return nil, nil, err
 	}
 	argv := slices.Concat(a.Program.Argv(), flags, a.o.Args)
 	cmd = exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.box.workDir(), a.box.env(), log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.sandbox.workDir(), a.sandbox.env(), log, log
+	// Its own group also spares it the terminal's interrupt, so that it stops in good order.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: a.o.StartAs}
 	return cmd, log, nil
 }
 
 // Start runs the program, or dials the socket, and shakes hands. The agent may
-// be starting yet. An earlier run must have been stopped.
+// still be starting. An earlier run must have been stopped.
 func (a *Agent) Start(ctx context.Context) (*pmcd.Agent, error) {
 	conn, err := a.connect(ctx)
 	// A program that uses reflection links Agent.Parse whether or not it calls it.
 	if err != nil && a.Program.Language == Go && a.Program.takesFlags && a.domain == 0 && refusedFlag.MatchString(a.Log()) {
 		a.Stop()
 		a.Program.takesFlags = false
-		_ = os.Remove(a.box.stderr()) // the complaint was our doing
+		_ = os.Remove(a.sandbox.stderr()) // The log holds only the complaint about our flags.
 		return a.connect(ctx)
 	}
 	return conn, err
@@ -191,11 +210,9 @@ func (a *Agent) openStream(ctx context.Context) (io.ReadWriteCloser, error) {
 	}
 	defer log.Close()
 	if a.socket == nil {
-		var stream pipes
-		a.process, stream, err = startOnPipes(cmd)
-		return stream, err
+		return a.startOnPipes(cmd)
 	}
-	if a.process, err = startProcess(cmd); err != nil {
+	if a.process, err = a.startProcess(cmd); err != nil {
 		return nil, err
 	}
 	return a.socket.await(ctx, a.process, a.o.Handshake)
@@ -222,10 +239,10 @@ func (a *Agent) Client(ctx context.Context, attrs pmcd.Attributes) (*pmcd.Client
 // program had to be killed.
 func (a *Agent) Stop() (killed bool) {
 	// A healthy agent gets ample time, as it may be saving state on a busy machine.
-	grace := time.Second / 2
+	exitTimeout := time.Second / 2
 	if a.conn != nil {
 		if a.conn.Err() == nil {
-			grace = 3 * time.Second
+			exitTimeout = 3 * time.Second
 		}
 		a.conn.Close()
 		a.conn = nil
@@ -236,7 +253,7 @@ func (a *Agent) Stop() (killed bool) {
 	if a.socket != nil {
 		a.process.signal(syscall.SIGTERM) // it may be meant to outlive pmcd
 	}
-	killed = !a.process.wait(grace)
+	killed = !a.process.wait(exitTimeout)
 	a.process.kill()
 	a.process = nil
 	return killed
@@ -245,5 +262,5 @@ func (a *Agent) Stop() (killed bool) {
 // Close stops the agent and removes its files.
 func (a *Agent) Close() error {
 	a.Stop()
-	return a.box.remove()
+	return a.sandbox.remove()
 }

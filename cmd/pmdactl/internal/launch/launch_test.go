@@ -42,6 +42,9 @@ func actAsAgent(args []string) {
 			syscall.Exit(2)
 		case "chatter":
 			fmt.Println("starting up now")
+		case "complain":
+			fmt.Print(args[i+1])
+			syscall.Exit(4)
 		case "linger":
 			child := exec.Command("sleep", "600")
 			child.ExtraFiles = []*os.File{must(os.OpenFile(args[i+1], os.O_WRONLY, 0))}
@@ -102,7 +105,7 @@ func TestStateLastsUntilClose(t *testing.T) {
 		t.Errorf("the state is %q", state)
 	}
 	pcplab.Check(t, a.Close())
-	if _, err := os.Stat(a.box.top); !errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(a.sandbox.top); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("after Close: %v", err)
 	}
 }
@@ -213,6 +216,8 @@ func TestErrorsSayWhatToDo(t *testing.T) {
 		{dir, Options{PMNS: filepath.Join(dir, "symbolic")}, "give the domain with --domain"},
 		{dir, Options{Args: []string{"crash"}}, "exit status 3\nThe agent's log:\n  args [\"crash\"]\n  no licence"},
 		{dir, Options{Args: []string{"chatter"}}, `"starting up now": standard output carries the protocol`},
+		{dir, Options{Args: []string{"complain", "no"}}, "]\n  no"},
+		{dir, Options{Args: []string{"complain", strings.Repeat("usage ", 20) + "\nthe last line\n"}}, " \n  the last line"},
 		{dir, Options{Args: []string{"listen", "s"}, Handshake: 50 * time.Millisecond}, "--socket"},
 	} {
 		t.Run(tc.want, func(t *testing.T) {

@@ -14,17 +14,18 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/textfile"
 	"github.com/pmdago/pmda/pcp"
 )
 
 var (
-	domainDefine = regexp.MustCompile(`(?m)^\W*?#\s*define\s+\w+\s+(\d+)\b`)
+	domainDefine = regexp.MustCompile(`(?m)^\s*#\s*define\s+\w+\s+(\d+)\b`)
 	notReadyLine = regexp.MustCompile(`(?m)^\s*ipc_prot=[^#\n]*\bnotready\b`)
 )
 
-// companion returns the path of the first of the agent's other files that
+// findSibling returns the path of the first of the agent's other files that
 // exists. PCP links the files of an agent's directory to several others.
-func (p Program) companion(names ...string) string {
+func (p Program) findSibling(names ...string) string {
 	if p.Home == "" {
 		return ""
 	}
@@ -39,19 +40,19 @@ func (p Program) companion(names ...string) string {
 	return ""
 }
 
-func (p Program) readCompanion(name string) []byte {
-	f, err := os.Open(p.companion(name))
+func (p Program) readSibling(name string) []byte {
+	f, err := os.Open(p.findSibling(name))
 	if err != nil {
 		return nil
 	}
 	defer f.Close()
 	data, _ := io.ReadAll(io.LimitReader(f, 1<<20))
-	return data
+	return textfile.Decode(data)
 }
 
 // headerDomain returns the number in the agent's domain.h, or 0.
 func (p Program) headerDomain() int {
-	match := domainDefine.FindSubmatch(p.readCompanion("domain.h"))
+	match := domainDefine.FindSubmatch(p.readSibling("domain.h"))
 	if match == nil {
 		return 0
 	}
@@ -77,12 +78,12 @@ func (a *Agent) findNamespace(ctx context.Context) (pmcd.Namespace, error) {
 
 func (a *Agent) shippedNamespace() (pmcd.Namespace, error) {
 	complete := "root_" + a.Program.Name
-	path := cmp.Or(a.Program.companion("pmns", complete, "root"), firstFile(filepath.Join(a.pmnsDir(), complete)))
+	path := cmp.Or(a.Program.findSibling("pmns", complete, "root"), firstFile(filepath.Join(a.pmnsDir(), complete)))
 	if path == "" {
 		return pmcd.Namespace{}, nil
 	}
 	ns, err := a.loadNamespace(path)
-	if root := a.Program.companion("root"); err != nil && root != "" {
+	if root := a.Program.findSibling("root"); err != nil && root != "" {
 		// The complete file may define what the fragment lacks.
 		if ns, rootErr := a.loadNamespace(root); rootErr == nil {
 			return ns, nil
@@ -91,7 +92,7 @@ func (a *Agent) shippedNamespace() (pmcd.Namespace, error) {
 	return ns, err
 }
 
-func (a *Agent) pmnsDir() string { return filepath.Join(a.box.conf.Get("PCP_VAR_DIR"), "pmns") }
+func (a *Agent) pmnsDir() string { return filepath.Join(a.sandbox.conf.Get("PCP_VAR_DIR"), "pmns") }
 
 func (a *Agent) pmnsOptions() pmns.Options {
 	return pmns.Options{IncludeDirs: []string{a.pmnsDir()}, Domain: cmp.Or(a.domain, a.Program.headerDomain())}
@@ -117,7 +118,7 @@ func (a *Agent) printedNamespace(ctx context.Context, variable string) (pmcd.Nam
 	}
 	defer log.Close()
 	cmd.Env, cmd.Stdout = append(cmd.Env, variable+"=1"), &printed
-	p, err := startProcess(cmd)
+	p, err := a.startProcess(cmd)
 	if err != nil {
 		return pmcd.Namespace{}, err
 	}
@@ -126,6 +127,7 @@ func (a *Agent) printedNamespace(ctx context.Context, variable string) (pmcd.Nam
 	stop()
 	p.kill()
 	if !cmd.ProcessState.Success() {
+		_, _ = log.Write(printed.Bytes()) // It may say why.
 		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent ended with %v", variable, cmd.ProcessState))
 	}
 	file, err := pmns.Parse("the output of "+a.Program.Path, printed.Bytes(), a.pmnsOptions())

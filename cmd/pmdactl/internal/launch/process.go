@@ -1,8 +1,6 @@
 package launch
 
 import (
-	"errors"
-	"os"
 	"os/exec"
 	"syscall"
 	"time"
@@ -14,17 +12,20 @@ type process struct {
 	exited chan struct{}
 }
 
-func startProcess(cmd *exec.Cmd) (*process, error) {
-	// Its own group also spares it the terminal's interrupt, so that it stops in good order.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+// startProcess starts what [Agent.command] has prepared.
+func (a *Agent) startProcess(cmd *exec.Cmd) (*process, error) {
 	cmd.WaitDelay = time.Second
-	if err := cmd.Start(); err != nil {
+	start := cmd.Start
+	if !a.o.Occupied.IsZero() {
+		start = func() error { return startIsolated(cmd, a.o.Occupied, a.sandbox.top) }
+	}
+	if err := start(); err != nil {
 		return nil, err
 	}
 	p := &process{cmd: cmd, exited: make(chan struct{})}
 	go func() {
 		defer close(p.exited)
-		_ = cmd.Wait() // ProcessState tells
+		_ = cmd.Wait() // The outcome is in ProcessState.
 		p.signal(syscall.SIGKILL)
 	}()
 	return p, nil
@@ -32,9 +33,9 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 
 func (p *process) signal(sig syscall.Signal) {
 	select {
-	case <-p.exited: // its id may be another's by now
+	case <-p.exited: // Another process may have its id by now.
 	default:
-		_ = syscall.Kill(-p.cmd.Process.Pid, sig) // the group may be empty
+		_ = syscall.Kill(-p.cmd.Process.Pid, sig) // The group may be empty.
 	}
 }
 
@@ -50,33 +51,6 @@ func (p *process) wait(limit time.Duration) bool {
 
 func (p *process) kill() {
 	p.signal(syscall.SIGKILL)
-	_ = p.cmd.Process.Kill() // in case it has left its group
+	_ = p.cmd.Process.Kill() // It may have left its group.
 	<-p.exited
-}
-
-// pipes is our end of an agent's standard input and output.
-type pipes struct{ in, out *os.File }
-
-func (p pipes) Read(b []byte) (int, error)  { return p.out.Read(b) }
-func (p pipes) Write(b []byte) (int, error) { return p.in.Write(b) }
-func (p pipes) Close() error                { return errors.Join(p.in.Close(), p.out.Close()) }
-
-func startOnPipes(cmd *exec.Cmd) (*process, pipes, error) {
-	stdin, in, err := os.Pipe()
-	if err != nil {
-		return nil, pipes{}, err
-	}
-	defer stdin.Close()
-	out, stdout, err := os.Pipe()
-	if err != nil {
-		return nil, pipes{}, errors.Join(err, in.Close())
-	}
-	defer stdout.Close()
-	cmd.Stdin, cmd.Stdout = stdin, stdout
-	ours := pipes{in, out}
-	p, err := startProcess(cmd)
-	if err != nil {
-		return nil, pipes{}, errors.Join(err, ours.Close())
-	}
-	return p, ours, nil
 }

@@ -44,6 +44,10 @@ type Program struct {
 	onlyListens bool // it cannot use a pipe
 }
 
+// TakesLongFlags reports whether the program knows the long forms of PCP's
+// standard flags. Its author may have given the short ones another meaning.
+func (p Program) TakesLongFlags() bool { return p.Language == Go && p.takesFlags }
+
 // Argv returns the start of the program's command line.
 func (p Program) Argv() []string {
 	if p.Interpreter != "" {
@@ -173,7 +177,7 @@ func (p *Program) inspectBinary() {
 		return
 	}
 	image, _ := os.ReadFile(p.Path)
-	// Put together at run time, the name is not in our own binary.
+	// The name is put together at run time, so that pmdactl itself does not contain it.
 	links := func(method string) bool {
 		return bytes.Contains(image, fmt.Appendf(nil, "\x00%s.(*Agent).%s", "github.com/pmdago/pmda", method))
 	}

@@ -3,43 +3,50 @@ package launch
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/user"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"syscall"
 
+	"github.com/pmdago/pmda/internal/host/account"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
 
 // A sandbox is the temporary home of an agent's program, logs and state. It
 // keeps a well-behaved agent's files apart, and confines nothing.
 type sandbox struct {
-	top  string
-	home string // below top; the agent may write here even after it changes user
-	conf *pcpconf.Config
+	top    string
+	home   string // below top; the agent may write here even after it changes user
+	conf   *pcpconf.Config
+	remove func() error
 }
 
 func newSandbox() (*sandbox, error) {
-	top, err := os.MkdirTemp("", "pmdactl-")
+	top, remove, err := TempDir()
 	if err != nil {
 		return nil, err
 	}
-	if top, err = filepath.Abs(top); err != nil {
-		return nil, err
-	}
-	conf, _ := pcpconf.Load() // usable whatever the error
-	s := &sandbox{top: top, home: filepath.Join(top, rand.Text()[:16]), conf: conf}
+	conf, _ := pcpconf.Load() // It is usable whatever the error.
+	s := &sandbox{top: top, home: filepath.Join(top, rand.Text()[:16]), conf: conf, remove: remove}
 	errs := []error{os.Mkdir(s.binDir(), 0o700), os.MkdirAll(s.stateDir(), 0o755), os.Mkdir(s.workDir(), 0o755)}
 	if os.Geteuid() == 0 {
-		// Others can pass through top but not list it, so home's name is their key.
-		errs = append(errs, os.Chmod(top, 0o711), os.Chmod(s.stateDir(), 0o777), os.Chmod(s.workDir(), 0o777))
+		// The agent may become any user, so all may write in home. Others cannot find
+		// it, as its name is random and top cannot be listed.
+		for dir, mode := range map[string]os.FileMode{
+			top: 0o711, s.home: 0o755, s.varDir(): 0o755, filepath.Dir(s.stateDir()): 0o755, s.stateDir(): 0o777, s.workDir(): 0o777,
+		} {
+			errs = append(errs, os.Chmod(dir, mode))
+		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, errors.Join(err, s.remove())
 	}
-	s.mirror("")
-	s.mirror("config")
+	s.linkShared("")
+	s.linkShared("config")
 	return s, nil
 }
 
@@ -48,10 +55,9 @@ func (s *sandbox) workDir() string  { return filepath.Join(s.home, "log") }
 func (s *sandbox) varDir() string   { return filepath.Join(s.home, "var") }
 func (s *sandbox) stateDir() string { return filepath.Join(s.varDir(), "config", "pmda") }
 func (s *sandbox) stderr() string   { return filepath.Join(s.top, "stderr") }
-func (s *sandbox) remove() error    { return os.RemoveAll(s.top) }
 
-// mirror lets the agent find its configuration below the private PCP_VAR_DIR.
-func (s *sandbox) mirror(dir string) {
+// linkShared lets the agent find its configuration below the private PCP_VAR_DIR.
+func (s *sandbox) linkShared(dir string) {
 	shared := filepath.Join(s.conf.Get("PCP_VAR_DIR"), dir)
 	entries, _ := os.ReadDir(shared)
 	for _, e := range entries {
@@ -64,35 +70,101 @@ func (s *sandbox) env() []string {
 	env := append(os.Environ(),
 		"PWD="+s.workDir(), "TMPDIR="+s.workDir(), "PCP_TMPFILE_DIR="+s.workDir(), "PCP_LOG_DIR="+s.workDir(),
 		"PCP_VAR_DIR="+s.varDir(), "PCP_PMDAS_DIR="+s.conf.Get("PCP_PMDAS_DIR"), "PYTHONDONTWRITEBYTECODE=1")
-	if me, err := user.Current(); err == nil {
+	if me, err := user.Current(); err == nil && !s.changesUser() {
 		env = append(env, "PCP_USER="+me.Username)
 	}
 	return env
 }
 
-// adopt keeps relative paths in args working from the sandbox. An argument may
+// changesUser reports whether an agent is to become PCP's user, as under pmcd.
+// Only root can do that, and a host without PCP has no such user.
+func (s *sandbox) changesUser() bool {
+	if os.Geteuid() != 0 {
+		return false
+	}
+	_, err := account.Lookup(s.conf.Get("PCP_USER"))
+	return err == nil || s.conf.Path() != "" || os.Getenv("PCP_USER") != ""
+}
+
+// share returns a path at which any user can run the program: its own, or else
+// that of a copy, such as an install would make.
+func (s *sandbox) share(program string) (string, error) {
+	if othersMay(program, 0o005) {
+		return program, nil
+	}
+	data, err := os.ReadFile(program)
+	if err != nil {
+		return "", err
+	}
+	// The path shows in the list of processes, so it must not give away home.
+	path := filepath.Join(s.binDir(), filepath.Base(program))
+	if path != program {
+		err = os.WriteFile(path, data, 0o755)
+	}
+	return path, errors.Join(err, os.Chmod(path, 0o755), os.Chmod(s.binDir(), 0o711))
+}
+
+// copyIDs copies the host's saved state of a domain into the sandbox.
+func (s *sandbox) copyIDs(domain int) error {
+	dir := filepath.Join(s.conf.Get("PCP_VAR_DIR"), "config", "pmda")
+	entries, _ := os.ReadDir(dir) // A host that has none has no ids.
+	for _, e := range entries {
+		if e.Type().IsRegular() && strings.HasPrefix(e.Name(), strconv.Itoa(domain)+".") {
+			err := copyWithOwner(filepath.Join(dir, e.Name()), filepath.Join(s.stateDir(), e.Name()))
+			if err != nil && !errors.Is(err, os.ErrNotExist) {
+				return fmt.Errorf("copying the agent's ids: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// copyWithOwner follows no link and keeps the owner and mode, so that PCP's
+// user, who can write in the folder, gets to read nothing new through root.
+func copyWithOwner(from, to string) error {
+	src, err := os.OpenFile(from, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	info, err := src.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	dst, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(dst, src)
+	if owner, ok := info.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 {
+		err = errors.Join(err, dst.Chown(int(owner.Uid), int(owner.Gid)))
+	}
+	return errors.Join(err, dst.Chmod(info.Mode().Perm()), dst.Close())
+}
+
+// linkArgs keeps relative paths in args working from the sandbox. An argument may
 // just happen to match a file, so the file is linked in and the text is left
 // alone, unless it is a path that no link can serve.
-func (s *sandbox) adopt(args []string) []string {
+func (s *sandbox) linkArgs(args []string) []string {
 	cwd, err := os.Getwd()
 	if err != nil {
 		return args
 	}
-	adopted := make([]string, len(args))
+	linked := make([]string, len(args))
 	for i, arg := range args {
 		flag, path := splitFlag(arg)
 		first, _, _ := strings.Cut(filepath.Clean(path), "/")
-		adopted[i] = arg
+		linked[i] = arg
 		if _, err := os.Lstat(first); path == "" || err != nil {
 			continue
 		}
 		if first == "." || first == ".." {
-			adopted[i] = flag + filepath.Join(cwd, path)
+			linked[i] = flag + filepath.Join(cwd, path)
 		} else {
 			_ = os.Symlink(filepath.Join(cwd, first), filepath.Join(s.workDir(), first)) // it may be there already
 		}
 	}
-	return adopted
+	return linked
 }
 
 // splitFlag separates the value in "--flag=value" and "-fvalue".
@@ -107,7 +179,7 @@ func splitFlag(arg string) (flag, value string) {
 	return arg[:at], arg[at:]
 }
 
-// log returns the ends of the agent's standard error and of its log files.
+// log returns the ends of what the agent printed and of its log files.
 func (s *sandbox) log() string {
 	logs := []string{tail(s.stderr())}
 	entries, _ := os.ReadDir(s.workDir())

@@ -1,0 +1,71 @@
+package launch
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+)
+
+// pipes is our end of an agent's standard input and output.
+type pipes struct {
+	in  io.WriteCloser
+	out io.ReadCloser
+}
+
+func (p pipes) Read(b []byte) (int, error)  { return p.out.Read(b) }
+func (p pipes) Write(b []byte) (int, error) { return p.in.Write(b) }
+func (p pipes) Close() error                { return errors.Join(p.in.Close(), p.out.Close()) }
+
+func (a *Agent) startOnPipes(cmd *exec.Cmd) (io.ReadWriteCloser, error) {
+	stdin, in, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	out, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, in.Close())
+	}
+	defer stdout.Close()
+	cmd.Stdin, cmd.Stdout = stdin, stdout
+	if a.process, err = a.startProcess(cmd); err != nil {
+		return nil, errors.Join(err, in.Close(), out.Close())
+	}
+	received, relayed := io.Pipe()
+	drained := make(chan struct{})
+	a.drained = drained
+	go func() {
+		defer close(drained)
+		defer relayed.Close()
+		defer out.Close()
+		relay(relayed, bufio.NewReader(out), a.sandbox.stderr())
+	}()
+	return pipes{in, received}, nil
+}
+
+// relay passes an agent's standard output to w. From the first byte that is
+// not part of a PDU, it also adds the output to the log, even once w is closed.
+func relay(w io.Writer, output *bufio.Reader, logPath string) {
+	const headerSize, maxText = 12, 1 << 20
+	for {
+		// A PDU starts with its length and then its type, whose upper half is zero. Text has no zeros.
+		head, err := output.Peek(6)
+		if err != nil || binary.BigEndian.Uint16(head[4:]) != 0 || binary.BigEndian.Uint32(head) < headerSize {
+			break
+		}
+		if _, err := io.CopyN(w, output, int64(binary.BigEndian.Uint32(head))); err != nil {
+			return
+		}
+	}
+	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return // The sandbox has been removed.
+	}
+	defer log.Close()
+	text := io.TeeReader(io.LimitReader(output, maxText), log)
+	_, _ = io.Copy(w, text) // This fails when the reader of w gives up on the text.
+	_, _ = io.Copy(io.Discard, text)
+}
