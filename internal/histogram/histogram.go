@@ -1,0 +1,120 @@
+// Package histogram counts observations in buckets, without a lock.
+package histogram
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/pmdago/pmda/pcp"
+)
+
+// defaultBounds suit times in seconds, from a cached reply to a slow query.
+var defaultBounds = []float64{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}
+
+// Buckets are the counts of one histogram. They are safe for concurrent use.
+type Buckets struct {
+	bounds []float64       // ascending and finite
+	counts []atomic.Uint64 // one for each bound, and one for what is above them all
+	names  atomic.Pointer[names]
+
+	_   [64]byte      // keeps writes to sum out of the cache line of the fields above
+	sum atomic.Uint64 // the bits of a float64
+}
+
+// New returns empty buckets with the finite numbers among bounds, in any order,
+// as their upper bounds. Without bounds it uses the default ones.
+func New(bounds []float64) *Buckets {
+	if len(bounds) == 0 {
+		bounds = defaultBounds
+	} else {
+		bounds = slices.DeleteFunc(slices.Clone(bounds), func(b float64) bool { return math.IsNaN(b) || math.IsInf(b, 0) })
+		slices.Sort(bounds)
+		bounds = slices.Compact(bounds)
+	}
+	return &Buckets{bounds: bounds, counts: make([]atomic.Uint64, len(bounds)+1)}
+}
+
+// Observe counts v in the first bucket whose bound is not below it. NaN is
+// ignored, and an infinity is left out of the sum, which it would spoil for good.
+func (b *Buckets) Observe(v float64) {
+	if math.IsNaN(v) {
+		return
+	}
+	b.counts[b.find(v)].Add(1)
+	for !math.IsInf(v, 0) {
+		old := b.sum.Load()
+		if b.sum.CompareAndSwap(old, math.Float64bits(math.Float64frombits(old)+v)) {
+			return
+		}
+	}
+}
+
+// find halves a long list, and scans a short one, which is quicker.
+func (b *Buckets) find(v float64) int {
+	first, rest := 0, b.bounds
+	for len(rest) > 32 {
+		if half := len(rest) / 2; rest[half] < v {
+			first, rest = first+half, rest[half:]
+		} else {
+			rest = rest[:half]
+		}
+	}
+	for i, bound := range rest {
+		if v <= bound {
+			return first + i
+		}
+	}
+	return first + len(rest)
+}
+
+// A Snapshot is the state of Buckets at one moment. Count is the total of Counts.
+// An observation that was being made may be missing from Sum.
+type Snapshot struct {
+	Count  uint64
+	Sum    float64
+	Counts []uint64
+}
+
+// Snapshot reads the buckets.
+func (b *Buckets) Snapshot() Snapshot {
+	s := Snapshot{Sum: math.Float64frombits(b.sum.Load()), Counts: make([]uint64, len(b.counts))}
+	for i := range b.counts {
+		s.Counts[i] = b.counts[i].Load()
+		s.Count += s.Counts[i]
+	}
+	return s
+}
+
+type names struct {
+	row []string
+	all []string
+}
+
+// Names returns the instance name of each bucket: "LOW-HIGH", after the parts of
+// row. The caller must not change them.
+//
+// PCP's Grafana plugin takes all that follows a name's first hyphen, other than a
+// leading one, for the upper bound. So numbers have no exponent, and hyphens in
+// row are escaped.
+func (b *Buckets) Names(row ...string) []string {
+	if known := b.names.Load(); known != nil && slices.Equal(known.row, row) {
+		return known.all
+	}
+	prefix := ""
+	if len(row) > 0 {
+		prefix = strings.ReplaceAll(pcp.InstanceName(row...), "-", "%2D") + "::"
+	}
+	all, low := make([]string, len(b.counts)), "-inf"
+	for i := range all {
+		high := "inf"
+		if i < len(b.bounds) {
+			high = strconv.FormatFloat(b.bounds[i], 'f', -1, 64)
+		}
+		all[i], low = prefix+low+"-"+high, high
+	}
+	b.names.Store(&names{slices.Clone(row), all})
+	return all
+}
