@@ -93,7 +93,7 @@ func explainFlag(cmd *cobra.Command, err error) error {
 // commands returns the subcommands.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
-		newNewCommand(), newRunCommand(), newCheckCommand(),
+		newNewCommand(), newRunCommand(), newCheckCommand(), newDocCommand(),
 		newInstallCommand(), newStatusCommand(), newRemoveCommand(), newPackageCommand(),
 	}
 }

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"context"
 	"errors"
 	"os"
 	"os/signal"
@@ -93,4 +94,12 @@ func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) e
 		return errors.New("interrupted")
 	}
 	return errors.New(view.EscapeLines(err.Error())) // it may quote the agent
+}
+
+// identify starts the agent, and returns a client of it with what it says of itself.
+func (t *trial) identify(ctx context.Context, a *launch.Agent) (c *pmcd.Client, id launch.Identity, err error) {
+	if c, err = a.Client(ctx, t.attributes()); err == nil {
+		id, err = a.Identify(ctx, c)
+	}
+	return c, id, a.Explain(err)
 }

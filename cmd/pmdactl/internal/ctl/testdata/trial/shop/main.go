@@ -18,6 +18,7 @@ var (
 	fail  = flag.Bool("fail", false, "fail to start")
 	kilos = flag.Bool("kilos", false, "change the units of shop.sold")
 	twice = flag.Bool("twice", false, "add a row twice")
+	_     = flag.String("ledger", pmda.Config("PCP_VAR_DIR")+"/shop", "a default that depends on the host")
 )
 
 func main() {

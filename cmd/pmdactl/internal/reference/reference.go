@@ -1,0 +1,139 @@
+// Package reference writes the reference of an agent's metrics and flags, as
+// Markdown and as a manual page. Whatever the agent says is shown as plain text.
+package reference
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Reference is what the documents say. It holds no values, no instances and
+// no values of labels, so that every host gives the same one.
+type Reference struct {
+	Name    string    // the agent's
+	Summary string    // one line; there is a default
+	Version string    // optional
+	Date    time.Time // of the manual page; optional
+
+	inventory *inventory.Inventory
+	flags     []flagGroup
+}
+
+// Describe asks a running agent, through a client of it, and runs its program for the flags.
+func Describe(ctx context.Context, agent *launch.Agent, c *pmcd.Client, id launch.Identity) (*Reference, error) {
+	inv, err := inventory.Take(ctx, c, id.Domain, id.Metrics)
+	if err != nil {
+		return nil, err
+	}
+	usage, err := agent.Usage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Reference{Name: id.Name, inventory: inv, flags: parseUsage(usage)}, nil
+}
+
+// ManName returns the file name of the manual page.
+func (r *Reference) ManName() string { return r.command() + ".1" }
+
+func (r *Reference) command() string { return "pmda" + r.Name }
+
+func (r *Reference) summary() string {
+	return cmp.Or(strings.TrimSpace(r.Summary), "Performance Co-Pilot agent "+r.Name)
+}
+
+// A format writes the parts of a document. Each method escapes its text, which
+// holds only graphic characters and spaces.
+type format interface {
+	section(title string)
+	entry(name string) // a metric, an instance domain or a flag, which the blocks that follow describe
+	paragraph(text string)
+	verbatim(lines []string)
+}
+
+// writeBody writes what both documents have in common.
+func (r *Reference) writeBody(f format) {
+	inv := r.inventory
+	f.paragraph(printable(fmt.Sprintf(
+		"This agent serves metrics to pmcd, the collector daemon of Performance Co-Pilot. Its name is %s, and its domain is %d.",
+		r.Name, inv.Domain)))
+	if names := labelNames(inv.Labels); names != "" {
+		f.paragraph(printable("Labels of every metric: " + names + "."))
+	}
+	for _, group := range r.flags {
+		f.section(printable(group.title))
+		for _, flag := range group.flags {
+			f.entry(printable(flag.names))
+			writeText(f, flag.usage)
+		}
+	}
+	f.section("Metrics")
+	for _, m := range inv.Metrics {
+		f.entry(printable(m.Name))
+		writeHelp(f, m.Help)
+		f.paragraph(printable(r.facts(m)))
+	}
+	if len(inv.InDoms) > 0 {
+		f.section("Instance domains")
+	}
+	for _, d := range inv.InDoms {
+		f.entry(d.ID.String())
+		writeHelp(f, d.Help)
+		f.paragraph(printable(r.inDomFacts(d)))
+	}
+}
+
+func (r *Reference) facts(m inventory.Metric) string {
+	d := m.Desc
+	text := fmt.Sprintf("Type %v, %v", d.Type, d.Sem)
+	if d.Units != 0 {
+		text += ", in " + d.Units.String()
+	}
+	text += ". PMID " + d.PMID.String() + "."
+	if d.InDom != pcp.NullInDom {
+		text += " Instance domain " + d.InDom.String() + "."
+	}
+	return text + list("Labels", labelNames(r.inventory.ClusterLabels[d.PMID.Cluster()], m.Labels)) +
+		list("Other names", strings.Join(m.Aliases, ", "))
+}
+
+func (r *Reference) inDomFacts(d inventory.InDom) string {
+	var users []string
+	for _, m := range r.inventory.Metrics {
+		if m.Desc.InDom == d.ID {
+			users = append(users, m.Name)
+		}
+	}
+	const mostNamed = 3
+	text := "Used by " + strings.Join(users[:min(len(users), mostNamed)], ", ")
+	if len(users) > mostNamed {
+		text += fmt.Sprintf(" and %d more", len(users)-mostNamed)
+	}
+	return text + "." + list("Labels", labelNames(d.Labels)) +
+		list("Labels of each instance", strings.Join(d.InstanceLabelNames(), ", "))
+}
+
+// list returns a sentence with a leading space, or nothing if there are no items.
+func list(title, items string) string {
+	if items == "" {
+		return ""
+	}
+	return " " + title + ": " + items + "."
+}
+
+func labelNames(sets ...pcp.Labels) string {
+	var names []string
+	for _, l := range slices.Concat(sets...) {
+		names = append(names, l.Name())
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), ", ")
+}
