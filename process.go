@@ -1,7 +1,6 @@
 package pmda
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -78,8 +77,8 @@ func sameFile(a, b string) bool {
 }
 
 // SetUser switches every thread of the process to a.User and that user's
-// groups, for good. With no User, root becomes PCP's user if there is one, and
-// other users stay as they are.
+// groups, for good. With no User, root becomes PCP's user, and other users stay
+// as they are. An account that the host does not know is an error.
 //
 // [Agent.Main] calls it. An agent inside another program should not.
 func (a *Agent) SetUser() error {
@@ -91,9 +90,8 @@ func (a *Agent) SetUser() error {
 		user = a.pcpConf().Get("PCP_USER")
 	}
 	err := daemon.SetUser(user)
-	if a.User == "" && errors.Is(err, daemon.ErrUnknownUser) {
-		a.logger().Warn("staying root, as PCP's user does not exist; choose another with -U", "user", user)
-		return nil
+	if a.User == "" && err != nil {
+		return fmt.Errorf("pmda: cannot give up root for PCP's user: %w; name another account with -U, or stay root with -U root", err)
 	}
 	if err != nil {
 		return fmt.Errorf("pmda: %w", err)

@@ -61,6 +61,49 @@ func TestRootIsDroppedOnEveryThread(t *testing.T) {
 	}
 }
 
+// The C library's name service is real here, and has an account that /etc/passwd lacks.
+func TestUserKnownOnlyToTheNameService(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewUnprivilegedTree(t)
+	wrapper, err := tree.PCP.Library("libnss_wrapper.so")
+	pcplab.Check(t, err)
+	addr := local.newAddr(t, tree)
+	cmd := tree.Command(t.Context(), pcplab.Build(t, simplePackage), "-u", addr, "-l-")
+	cmd.Env = append(cmd.Env, "PCP_USER=remote", "LD_PRELOAD="+wrapper,
+		"NSS_WRAPPER_PASSWD="+tree.WriteFile(t, "passwd", "remote:x:41000:42000::/:/bin/false\n"),
+		"NSS_WRAPPER_GROUP="+tree.WriteFile(t, "group", "remote:x:42000:\nwatchers:x:43000:remote\n"))
+	agent, err := tree.Launch(cmd)
+	pcplab.Check(t, err)
+	local.await(t, addr)
+	checkSimple(t, tree.Start(t, simpleConfig(local.line(addr))))
+
+	wantText(t, strings.Join(strings.Fields(readFile(t, fmt.Sprintf("/proc/%d/status", agent.PID()))), " "),
+		"Uid: 41000 41000 41000 41000 Gid: 42000 42000 42000 42000 ", "Groups: 42000 43000 N")
+	var socket unix.Stat_t
+	if err := unix.Stat(addr, &socket); err != nil || socket.Uid != 41000 {
+		t.Errorf("the socket has owner %d, %v", socket.Uid, err)
+	}
+}
+
+func TestRootIsNeverKeptUnasked(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("needs root")
+	}
+	tree := pcplab.NewTree(t)
+	tree.Setenv("PCP_USER", "no-such-user")
+	addr := local.newAddr(t, tree)
+	out, err := tree.Run(pcplab.Build(t, simplePackage), "-u", addr, "-l-")
+	if exitCode(err) != 1 {
+		t.Errorf("exit: %v", err)
+	}
+	wantText(t, out, "no-such-user", "no such user", "-U root")
+
+	tree.Background(t, pcplab.Build(t, simplePackage), "-u", addr, "-l-", "-U", "root")
+	local.await(t, addr)
+	checkSimple(t, tree.Start(t, simpleConfig(local.line(addr))))
+}
+
 func TestStartedOnATerminal(t *testing.T) {
 	t.Parallel()
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)

@@ -1,9 +1,9 @@
 package faults
 
 import (
-	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,42 +11,53 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/host/account"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// startPMCDAs runs the tree's pmcd as an ordinary user, as an installed one
-// runs; in the foreground it would stay root. It keeps the right to read any
-// file, since PCP may have been unpacked in root's home.
-func startPMCDAs(t *testing.T, user account.Account, tree *pcplab.Tree, config pcplab.Config) {
+// eachUnprivilegedSocket is eachSocket under a pmcd that gives up root. Such a
+// pmcd dials as root when it starts, and as PCP's user from then on.
+func eachUnprivilegedSocket(t *testing.T, test func(*testing.T, *pcplab.Tree, address)) {
 	t.Helper()
-	pcplab.Check(t, errors.Join(tree.Configure(config),
-		os.Chown(tree.Path("run"), user.UID, user.GID), os.Chown(tree.LogDir(), user.UID, user.GID)))
-	cmd := tree.Command(t.Context(), "pmcd", "-f", "-A", "-q", "30", "-i", "127.0.0.1",
-		"-s", tree.Path("run/pmcd.socket"), "-l", tree.LogDir()+"/pmcd.log", "-x", tree.LogDir()+"/pmcd.fatal")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Credential:  &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)},
-		AmbientCaps: []uintptr{unix.CAP_DAC_READ_SEARCH},
+	for _, io := range []pmda.IO{pmda.Unix, pmda.Inet} {
+		t.Run(io.String(), func(t *testing.T) {
+			t.Parallel()
+			tree := pcplab.NewUnprivilegedTree(t)
+			test(t, tree, newAddress(t, tree, io))
+		})
 	}
-	_, err := tree.Launch(cmd)
-	if errors.Is(err, os.ErrPermission) {
-		t.Skipf("root is restricted here: %v", err)
+}
+
+// dialAsPCPUser starts a pmcd, and adds the agent only once it has given up root.
+func dialAsPCPUser(t *testing.T, tree *pcplab.Tree, a address) *pcplab.PMCD {
+	t.Helper()
+	daemon := tree.Start(t, pcplab.Config{Self: true})
+	config := a.config()
+	config.Self = true
+	pcplab.Check(t, tree.Configure(config))
+	pcplab.Check(t, daemon.Reload())
+	return daemon
+}
+
+func wantOwner(t *testing.T, uid int, paths ...string) {
+	t.Helper()
+	for _, path := range paths {
+		var file unix.Stat_t
+		if err := unix.Stat(path, &file); err != nil || int(file.Uid) != uid {
+			t.Errorf("%s has owner %d, %v; want %d", path, file.Uid, err, uid)
+		}
 	}
-	pcplab.Check(t, err)
-	tree.Output(t, "pmcd_wait", "-t", fmt.Sprint(pcplab.Patience.Seconds()))
 }
 
 func TestAnotherUserIsRefused(t *testing.T) {
 	t.Parallel()
-	nobody := needNobody(t)
-	eachSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
+	eachUnprivilegedSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
-		log := a.embed(t, tree, newRegistry(t))
+		log := a.embed(t, tree, newRegistry(t)) // This process does not read the tree's pcp.conf.
 		if a.io == pmda.Unix {
 			pcplab.Check(t, os.Chmod(a.addr, 0o666)) // or the mode alone would stop it
 		}
-		startPMCDAs(t, nobody, tree, a.config())
-		awaitText(t, log.String, fmt.Sprintf("user id %d is not allowed", nobody.UID))
+		dialAsPCPUser(t, tree, a)
+		awaitText(t, log.String, fmt.Sprintf("user id %d is not allowed", tree.UID()))
 		if out, _ := tree.Run("pminfo", "-f", "faulty.pid"); strings.Contains(out, "value") {
 			t.Errorf("it was served:\n%s", out)
 		}
@@ -55,29 +66,57 @@ func TestAnotherUserIsRefused(t *testing.T) {
 
 func TestAListedUserIsServed(t *testing.T) {
 	t.Parallel()
-	nobody := needNobody(t)
-	eachSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
+	eachUnprivilegedSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
-		a.embed(t, tree, newRegistry(t), "nobody")
-		startPMCDAs(t, nobody, tree, a.config())
-		number(t, tree, "faulty.pid")
+		a.embed(t, tree, newRegistry(t), pcplab.UnprivilegedUser)
+		number(t, dialAsPCPUser(t, tree, a), "faulty.pid")
 	})
 }
 
-// The socket's directory is root's, so pmcd cannot unlink the new socket.
+// A unix socket's directory is root's here, so pmcd cannot unlink the new socket.
 func TestRestartedServiceNeedsNoReloadWherePMCDCannotWrite(t *testing.T) {
 	t.Parallel()
-	nobody := needNobody(t)
-	tree := pcplab.NewTree(t)
-	tree.Setenv("PCP_USER", "nobody")
-	a := newAddress(t, tree, pmda.Unix)
-	agent := a.launch(t, tree)
-	startPMCDAs(t, nobody, tree, a.config())
-	number(t, tree, "faulty.pid")
+	eachUnprivilegedSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
+		t.Helper()
+		agent := a.launch(t, tree)
+		config := a.config()
+		config.Self = true
+		daemon := tree.Start(t, config)
+		number(t, daemon, "faulty.pid")
+		logger := daemon.Record(t, "faulty.pid")
 
-	pcplab.Check(t, agent.Stop())
-	agent = a.launch(t, tree)
-	if pid := number(t, tree, "faulty.pid"); pid != agent.PID() {
-		t.Errorf("process id %d; want %d", pid, agent.PID())
+		pcplab.Check(t, logger.Signal(syscall.SIGSTOP)) // or its fetch would spend pmcd's one try too early
+		pcplab.Check(t, agent.Stop())
+		agent = a.launch(t, tree)
+		pcplab.Check(t, logger.Signal(syscall.SIGCONT))
+		logger.Await(t, fmt.Sprintf("value %d\n", agent.PID()))
+	})
+}
+
+// pmcd starts the agent as root, and restarts it as PCP's user, who must be able
+// to use every file that the first run left.
+func TestStateOutlivesARestartByAnUnprivilegedPMCD(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewUnprivilegedTree(t)
+	config := onPipe(t)
+	config.Self = true
+	daemon := tree.Start(t, config)
+	first := number(t, daemon, "faulty.late.pid")
+	logger := daemon.Record(t, "faulty.late")
+	logger.Await(t, fmt.Sprintf(`"steady"] value %d`, first))
+	pcplab.Eventually(t, func() error { return catalogued(tree, "faulty.late.pid") })
+
+	pcplab.Check(t, syscall.Kill(first, syscall.SIGKILL))
+	pcplab.Eventually(t, func() error { return lacks(daemon.Log(), `Cleanup "faulty"`) })
+	logger.Await(t, fmt.Sprintf(`"steady"] value %d`, number(t, daemon, "faulty.late.pid")))
+	logger.Finish(t)
+
+	files, err := filepath.Glob(fmt.Sprintf("%s/%d.*", tree.StateDir(), domain))
+	if err != nil || len(files) < 2 {
+		t.Errorf("state files: %v, %v", files, err)
+	}
+	wantOwner(t, tree.UID(), append(files, tree.LogDir()+"/faulty.log", tree.LogDir()+"/faulty.log.prev")...)
+	if log := agentLog(tree, "faulty")(); strings.Contains(log, "WARN") {
+		t.Errorf("the second run logged:\n%s", log)
 	}
 }

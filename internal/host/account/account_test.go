@@ -16,7 +16,7 @@ func TestLookup(t *testing.T) {
 			t.Errorf("groups = %v, %v; want %d among them", groups, err, a.GID)
 		}
 	}
-	for _, name := range []string{"", "no-such-user", "1999999999"} {
+	for _, name := range []string{"", "no-such-user", "1999999999", "+0", " 0", "4294967296", "--help", "a\x00"} {
 		if _, err := Lookup(name); !errors.Is(err, ErrUnknown) {
 			t.Errorf("Lookup(%q): %v; want ErrUnknown", name, err)
 		}
@@ -28,8 +28,11 @@ func TestUID(t *testing.T) {
 		t.Errorf("a number without an account gave %d, %v", uid, err)
 	}
 	for _, name := range []string{"-1", "4294967295", "4294967296"} {
-		if uid, err := UID(name); err == nil {
-			t.Errorf("UID(%q) = %d; want an error", name, uid)
+		if uid, err := UID(name); !errors.Is(err, ErrUnknown) {
+			t.Errorf("UID(%q) = %d, %v; want ErrUnknown", name, uid, err)
+		}
+		if gid, err := GID(name); !errors.Is(err, ErrUnknownGroup) {
+			t.Errorf("GID(%q) = %d, %v; want ErrUnknownGroup", name, gid, err)
 		}
 	}
 }

@@ -44,9 +44,7 @@ func openLogFile(path, owner string) (int, error) {
 	setAside(path)
 	fd, err := unix.Open(path, appending|unix.O_CREAT|unix.O_EXCL, 0o644)
 	if err == nil {
-		if a, err := account.Lookup(owner); err == nil {
-			_ = unix.Fchown(fd, a.UID, a.GID) // only root may
-		}
+		giveAway(fd, owner)
 		return fd, nil
 	}
 	var existing unix.Stat_t
@@ -68,6 +66,16 @@ func openLogFile(path, owner string) (int, error) {
 		return -1, errors.Join(err, unix.Close(fd))
 	}
 	return fd, nil
+}
+
+// giveAway is best effort, as the agent can write through its descriptor in any case.
+func giveAway(fd int, owner string) {
+	if os.Geteuid() != 0 {
+		return
+	}
+	if a, err := account.Lookup(owner); err == nil {
+		_ = unix.Fchown(fd, a.UID, a.GID)
+	}
 }
 
 // setAside renames a regular file to path.prev. If it cannot, the log goes on

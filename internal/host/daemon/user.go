@@ -8,9 +8,6 @@ import (
 	"github.com/pmdago/pmda/internal/host/account"
 )
 
-// ErrUnknownUser means that there is no such account.
-var ErrUnknownUser = account.ErrUnknown
-
 // SetUser makes every thread of the process run as the user with that name or
 // id, in that user's groups and no others, for good. It does nothing if the
 // process is that user already.

@@ -1,13 +1,12 @@
 package pcpconf
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
 	"unicode"
-	"unicode/utf16"
+
+	"github.com/pmdago/pmda/internal/bom"
 )
 
 // parse returns the NAME=VALUE settings in a file, and an error for the first
@@ -32,23 +31,7 @@ func parse(data []byte) (map[string]string, error) {
 
 // lines splits a file whatever line ends and byte order mark an editor gave it.
 func lines(data []byte) []string {
-	text := string(data)
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
-		text = decodeUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
-		text = decodeUTF16(data, binary.BigEndian)
-	}
-	text = strings.TrimPrefix(text, "\ufeff")
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
-}
-
-func decodeUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(bom.Decode(data)), "\n")
 }
 
 func parseSetting(line string) (name, value string, err error) {

@@ -12,8 +12,8 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// patience is how long pmdaroot may stay silent before the connection is given up.
-const patience = 30 * time.Second
+// replyTimeout is how long pmdaroot may stay silent before the connection is given up.
+const replyTimeout = 30 * time.Second
 
 // Container is what pmdaroot knows about a running container.
 type Container struct {
@@ -32,21 +32,21 @@ type Client struct {
 	open   context.Context // ends at Close
 	close  context.CancelFunc
 
-	turn     chan struct{} // held by the one exchange under way; guards the rest
-	conn     net.Conn
-	unwatch  func() bool
-	features int32
+	busy        chan struct{} // a lock that a caller can give up waiting for; guards the fields below
+	conn        net.Conn
+	stopClosing func() bool
+	features    int32
 }
 
 // New returns a Client for the socket, usually $PCP_VAR_DIR/pmcd/root.socket. It does no I/O.
 func New(socket string) *Client {
-	c := &Client{socket: socket, turn: make(chan struct{}, 1)}
+	c := &Client{socket: socket, busy: make(chan struct{}, 1)}
 	c.open, c.close = context.WithCancel(context.Background())
 	return c
 }
 
 // Connect dials now, unless already connected. Call it before dropping privileges.
-func (c *Client) Connect(ctx context.Context) error { return c.inTurn(ctx, c.connect) }
+func (c *Client) Connect(ctx context.Context) error { return c.exclusively(ctx, c.connect) }
 
 // Lookup finds a container by name or id. For an unknown one the error wraps [pcp.ErrNoContainer].
 func (c *Client) Lookup(ctx context.Context, container string) (Container, error) {
@@ -55,7 +55,7 @@ func (c *Client) Lookup(ctx context.Context, container string) (Container, error
 		return Container{}, fmt.Errorf("container %.40q: a name has 1 to %d bytes and no NUL: %w", container, maxName, pcp.ErrNoContainer)
 	}
 	var found Container
-	err := c.inTurn(ctx, func() (err error) {
+	err := c.exclusively(ctx, func() (err error) {
 		wasConnected := c.conn != nil
 		if found, err = c.lookup(container); wasConnected && c.conn == nil {
 			found, err = c.lookup(container) // pmdaroot may have restarted since the last one
@@ -68,31 +68,36 @@ func (c *Client) Lookup(ctx context.Context, container string) (Container, error
 	return found, nil
 }
 
-// Close ends the connection and fails all calls, now and later.
-func (c *Client) Close() { c.close() }
-
-func (c *Client) inTurn(ctx context.Context, exchange func() error) error {
-	err := ctx.Err()
-	if err == nil {
-		select {
-		case c.turn <- struct{}{}:
-			err = c.await(ctx, exchange)
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
+// Close ends the connection and fails all calls, now and later. It returns once
+// any exchange in the background has ended.
+func (c *Client) Close() {
+	c.close()
+	c.busy <- struct{}{}
+	defer func() { <-c.busy }()
+	if c.conn != nil {
+		c.hangUp()
 	}
-	if err != nil {
-		return fmt.Errorf("pmdaroot at %s: %w", c.socket, err)
-	}
-	return nil
 }
 
-// await runs exchange, and gives up the turn when it ends.
-func (c *Client) await(ctx context.Context, exchange func() error) error {
+// exclusively runs exchange with the lock held, and waits for it until ctx ends.
+func (c *Client) exclusively(ctx context.Context, exchange func() error) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("pmdaroot at %s: %w", c.socket, err)
+		}
+	}()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case c.busy <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	done := make(chan error, 1)
 	go func() {
 		err := exchange()
-		<-c.turn
+		<-c.busy
 		done <- err
 	}()
 	select {
@@ -110,11 +115,11 @@ func (c *Client) connect() error {
 	if c.conn != nil {
 		return nil
 	}
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(c.open, "unix", c.socket)
+	conn, err := (&net.Dialer{Timeout: replyTimeout}).DialContext(c.open, "unix", c.socket)
 	if err != nil {
 		return err
 	}
-	c.conn, c.unwatch = conn, context.AfterFunc(c.open, func() { conn.Close() })
+	c.conn, c.stopClosing = conn, context.AfterFunc(c.open, func() { conn.Close() })
 	greeting, err := c.exchange(nil, typeGreeting)
 	if err == nil && greeting.status < 0 {
 		c.hangUp()
@@ -162,7 +167,7 @@ func (c *Client) exchange(request []byte, want uint32) (answer message, err erro
 			c.hangUp()
 		}
 	}()
-	if err := c.conn.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := c.conn.SetDeadline(time.Now().Add(replyTimeout)); err != nil {
 		return answer, err
 	}
 	if request != nil {
@@ -177,7 +182,7 @@ func (c *Client) exchange(request []byte, want uint32) (answer message, err erro
 }
 
 func (c *Client) hangUp() {
-	c.unwatch()
+	c.stopClosing()
 	c.conn.Close()
 	c.conn = nil
 }

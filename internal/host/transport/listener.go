@@ -80,7 +80,7 @@ func (l *Listener) openSockets(o Options) ([]net.Listener, error) {
 	case Inet, IPv6:
 		return listenLoopback(o.Kind, o.Addr, l.log)
 	case Unix:
-		socket, err := listenUnix(o.Addr, newSocketAccess(o.Owner, l.users.listed), l.log)
+		socket, err := listenUnix(o.Addr, newSocketAccess(o.Owner, l.users), l.log)
 		return []net.Listener{socket}, err
 	default:
 		return nil, errors.New("not a kind of socket")

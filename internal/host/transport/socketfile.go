@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -27,10 +28,15 @@ type socketAccess struct {
 	users []int            // who must be able to connect even if not the owner
 }
 
-func newSocketAccess(owner string, users []int) socketAccess {
-	access := socketAccess{users: users}
+func newSocketAccess(owner string, allowed allowedUsers) socketAccess {
+	access := socketAccess{users: slices.Clone(allowed.listed)}
 	if a, err := account.Lookup(owner); err == nil {
 		access.owner = &a
+	}
+	if !allowed.named {
+		if uid, err := allowed.owner(); err == nil {
+			access.users = append(access.users, uid)
+		}
 	}
 	return access
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"syscall"
 
 	"github.com/pmdago/pmda/internal/host/account"
@@ -25,18 +26,17 @@ var (
 // speak for any client, and can store values.
 type allowedUsers struct {
 	listed []int
-	// named means that the program chose the list. Otherwise the user that this process
-	// runs as is allowed too. That is read at each check, as it may yet give up root.
+	// named means that the program chose the list. Otherwise PCP's user is allowed
+	// too, and so is this process's, which may change when it gives up root.
 	named bool
+	// owner returns the id of PCP's user. It waits for the first peer that needs
+	// it, because the lookup may have to start a program.
+	owner func() (int, error)
 }
 
 func newAllowedUsers(names []string, owner string) (allowedUsers, error) {
 	if names == nil {
-		users := allowedUsers{listed: []int{0}}
-		if uid, err := account.UID(owner); err == nil {
-			users.listed = append(users.listed, uid)
-		}
-		return users, nil
+		return allowedUsers{listed: []int{0}, owner: sync.OnceValues(func() (int, error) { return account.UID(owner) })}, nil
 	}
 	users := allowedUsers{named: true}
 	for _, name := range names {
@@ -61,6 +61,10 @@ func (u allowedUsers) check(conn net.Conn) error {
 		return fmt.Errorf("%s: cannot tell its user: %w", peerName(conn), err)
 	case slices.Contains(u.listed, uid), !u.named && uid == os.Geteuid():
 		return nil
+	case !u.named:
+		if owner, err := u.owner(); err == nil && uid == owner {
+			return nil
+		}
 	}
 	return fmt.Errorf("%s: user id %d is not allowed", peerName(conn), uid)
 }

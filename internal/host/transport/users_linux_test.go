@@ -8,6 +8,9 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pmdago/pmda/internal/host/account"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 const otherUser = 12345
@@ -94,4 +97,23 @@ func FuzzParseSocketLine(f *testing.F) {
 			t.Errorf("%q gave %+v", line, s)
 		}
 	})
+}
+
+func TestAllowedUserKnownOnlyToTheNameService(t *testing.T) {
+	wrapper, err := pcplab.Need(t).Library("libnss_wrapper.so")
+	pcplab.Check(t, err)
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/passwd", []byte("remote:x:12345:1::/:/bin/false\n"), 0o600),
+		os.WriteFile(dir+"/group", []byte("watchers:x:43000:\n"), 0o600))
+	t.Setenv("LD_PRELOAD", wrapper)
+	t.Setenv("NSS_WRAPPER_PASSWD", dir+"/passwd")
+	t.Setenv("NSS_WRAPPER_GROUP", dir+"/group")
+	if gid, err := account.GID("watchers"); gid != 43000 || err != nil {
+		t.Errorf("the group has id %d, %v", gid, err)
+	}
+	for _, o := range []Options{{Kind: Inet, AllowUsers: []string{"remote"}}, {Kind: Inet, Owner: "remote"}} {
+		l := listen(t, o)
+		asOtherUser(t, func() { dial(t, l.String(), "P") })
+		accept(t, l)
+	}
 }
