@@ -168,4 +168,7 @@ func (c *Catalog) RemoveInDom(name string) { c.retire(&c.indoms, name, live) }
 // HashedID returns the id that a metric gets unless another has it.
 func HashedID(name string) pcp.PMID { return pcp.PMID(metricRange.hashed(name)) }
 
+// HashedSerial returns the serial that an instance domain gets unless another has it.
+func HashedSerial(name string) int { return int(serialRange.hashed(name)) }
+
 func numberOf(id pcp.PMID) uint32 { return uint32(pcp.NewPMID(0, id.Cluster(), id.Item())) }
