@@ -3,6 +3,7 @@
 package textfile
 
 import (
+	"io"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
@@ -14,6 +15,11 @@ import (
 func Decode(data []byte) []byte {
 	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // These decoders replace bad input, and never fail.
 	return text
+}
+
+// NewReader is Decode for a stream.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
 // Read reads the file at path, and decodes it.

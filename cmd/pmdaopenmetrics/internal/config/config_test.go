@@ -81,7 +81,7 @@ func TestBadLinesAreNamedButNotQuoted(t *testing.T) {
 		url + "HEADER: A: SECRET\x01":             "line 2: it has a control character",
 		url + "FILTER: EXCLUDE LABEL SECRET\x00":  "line 2: it has a control character",
 		url + "FILTER: EXCLUDE METRIC (SECRET":    "line 2: FILTER: invalid pattern: missing closing )",
-		url + "FILTER: OPTIONAL METRIC SECRET":    "line 2: FILTER: want INCLUDE or EXCLUDE",
+		url + "FILTER: DROP METRIC SECRET":        "line 2: FILTER: want INCLUDE, EXCLUDE or OPTIONAL",
 		url + "METADATA: SECRET u64":              "line 2: METADATA: want a pattern",
 		url + "\nTIMEOUT: 1,5":                    "line 3: TIMEOUT: want seconds",
 		url + "TIMEOUT: 0":                        "line 2: TIMEOUT: the timeout must be more than 0",
@@ -98,6 +98,67 @@ func TestBadLinesAreNamedButNotQuoted(t *testing.T) {
 		}
 		if got := err.Error(); !strings.HasPrefix(got, want) || strings.Contains(got, "SECRET") {
 			t.Errorf("%q gives %q, want %q", content, got, want)
+		}
+	}
+}
+
+func TestPatternsThatCannotMatch(t *testing.T) {
+	for line, want := range map[string]error{
+		"FILTER: EXCLUDE METRIC go_   # noise":     errComment,
+		"FILTER: EXCLUDE METRIC a|(?=g)go_ #noise": errComment,
+		"FILTER: EXCLUDE METRIC go_ process_":      errNeverMatches,
+		"FILTER: EXCLUDE METRIC go_,process_":      errNeverMatches,
+		`FILTER: EXCLUDE METRIC "go_"`:             errNeverMatches,
+		`FILTER: EXCLUDE METRIC up{job="a"}`:       errNeverMatches,
+		"FILTER: EXCLUDE METRIC go$_":              errNeverMatches,
+		"FILTER: EXCLUDE METRIC go^_":              errNeverMatches,
+		"FILTER: EXCLUDE METRIC ^$":                errNeverMatches,
+		"FILTER: EXCLUDE LABEL pod=web":            errNeverMatches,
+		"METADATA: disk-read u64 - counter Kbyte":  errNeverMatches,
+
+		"FILTER: EXCLUDE METRIC":                nil,
+		"FILTER: EXCLUDE METRIC ^(?i)GO_.*$":    nil,
+		"FILTER: EXCLUDE METRIC a b|größe":      nil,
+		`FILTER: EXCLUDE METRIC \s*job:\w+\.p9`: nil,
+		"FILTER: EXCLUDE LABEL k8s-app$":        nil,
+	} {
+		s, err := parse("file:///x\n" + line)
+		if got := errors.Join(s.Warnings...); err != nil || (got == nil) != (want == nil) || want != nil && !strings.HasSuffix(got.Error(), want.Error()) {
+			t.Errorf("%s: got the error %v and the warning %v, want the warning %v", line, err, got, want)
+		}
+	}
+}
+
+func TestOptionalMetricIsExcluded(t *testing.T) {
+	s, err := parse("file:///x\nFILTER: OPTIONAL METRIC go_")
+	if action, _ := s.Rules.Metric("go_threads"); err != nil || action != Exclude || len(s.Warnings) != 1 {
+		t.Errorf("got the action %v, the warnings %v and the error %v", action, s.Warnings, err)
+	}
+}
+
+func TestScriptsOwnSettingsAreLeftAlone(t *testing.T) {
+	const ignored = "2s [job.conf: ignored, as it seems to be the script's own file"
+	for content, want := range map[string]string{
+		"host: db\ntimeout: 1ms\nheader: on\n": ignored,
+		"timeout: never\n":                     ignored,
+		"HOST: db\nTIMEOUT: none\n":            ignored,
+		"[main]\nfilter: *.log\n":              ignored,
+		"http://db.example/\n":                 ignored,
+		"\x00\x01":                             ignored,
+		strings.Repeat("x", maxFileSize+1):     ignored,
+
+		"timeout: 9\n":                              "9s [] <nil>",
+		"TIMEOUT: 9\nMAXAEG: 1\n":                   "9s [line 2: ignored",
+		"filter: exclude metric a\ntimeout: 9\nx\n": "9s [line 3: ignored",
+		"TIMEOUT: soon\n":                           "2s [] job.conf: line 1: TIMEOUT: want seconds",
+	} {
+		dir := t.TempDir()
+		if err := errors.Join(os.WriteFile(dir+"/job.sh", nil, 0o755), os.WriteFile(dir+"/job.conf", []byte(content), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		s, err := Load(Scan(dir).Entries[0], DefaultLimits())
+		if got := fmt.Sprint(s.Limits.Timeout, s.Warnings, err); !strings.HasPrefix(got, want) || want == ignored && err != nil {
+			t.Errorf("%.40q gives %s, want %s", content, got, want)
 		}
 	}
 }
@@ -130,7 +191,11 @@ func TestScan(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	entries, skipped := Scan(dir + "/")
+	listing := Scan(dir + "/")
+	entries, skipped := listing.Entries, listing.Skipped
+	if !listing.Complete() {
+		t.Errorf("the scan could not look at %q", listing.unseen)
+	}
 	var got []string
 	for _, e := range entries {
 		if s, err := Load(e, DefaultLimits()); err != nil {
@@ -155,11 +220,11 @@ func TestScan(t *testing.T) {
 		t.Errorf("skipped %v, want %q", skipped, want)
 	}
 
-	if again, _ := Scan(dir); !slices.Equal(again, entries) {
+	if !slices.Equal(Scan(dir).Entries, entries) {
 		t.Error("the entries changed though no file did")
 	}
 	write("sub/sc.conf", "TIMEOUT: 10", 0o755)
-	if again, _ := Scan(dir); slices.Equal(again, entries) {
+	if slices.Equal(Scan(dir).Entries, entries) {
 		t.Error("the entries are the same though a script's settings changed")
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // A Stamp changes whenever a file does. The zero Stamp stands for no file.
@@ -60,22 +61,55 @@ var (
 	sourceName = regexp.MustCompile(`^[A-Za-z]\w*(\.\w+)*$`)
 )
 
-// Scan returns the sources in dir and below it, in the order of their paths,
-// and an error for each file or directory that it had to pass over.
-func Scan(dir string) (entries []Entry, skipped []error) {
+// A Listing is what a scan of the config directory found.
+type Listing struct {
+	Entries []Entry // in the order of their paths
+	Skipped []error // one for each file or directory that was passed over
+
+	unseen []string // the files and directories that could not be looked at
+}
+
+// Complete reports whether the scan could look at everything.
+func (l *Listing) Complete() bool { return len(l.unseen) == 0 }
+
+// Missed reports whether the scan could not look at path, so that a source
+// there may still exist.
+func (l *Listing) Missed(path string) bool {
+	return slices.ContainsFunc(l.unseen, func(unseen string) bool {
+		return path == unseen || strings.HasPrefix(path, unseen+string(filepath.Separator))
+	})
+}
+
+func (l *Listing) skip(path string, err error) {
+	if _, failed := errors.AsType[*fs.PathError](err); failed && !isAbsence(err) {
+		l.unseen = append(l.unseen, path)
+	}
+	l.Skipped = append(l.Skipped, fmt.Errorf("%s: %w", path, withoutPath(err)))
+}
+
+// isAbsence reports whether err shows that a file does not exist. Other errors
+// show only that it could not be looked at.
+func isAbsence(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+}
+
+// Scan lists the sources in dir and below it.
+func Scan(dir string) *Listing {
 	dir = filepath.Clean(dir)
+	l := new(Listing)
+	var entries []Entry
 	visit := func(rel string, d fs.DirEntry, err error) error {
 		path := filepath.Join(dir, rel)
 		switch {
 		case err != nil:
-			skipped = append(skipped, fmt.Errorf("%s: %w", path, withoutPath(err)))
+			l.skip(path, err)
 		case rel != "." && strings.HasPrefix(d.Name(), "."):
 			if d.IsDir() {
 				return fs.SkipDir
 			}
 		case !d.IsDir():
 			if e, ok, err := newEntry(path, rel); err != nil {
-				skipped = append(skipped, fmt.Errorf("%s: %w", path, err))
+				l.skip(path, err)
 			} else if ok {
 				entries = append(entries, e)
 			}
@@ -91,26 +125,31 @@ func Scan(dir string) (entries []Entry, skipped []error) {
 			owners[e.Name] = e
 		}
 	}
-	entries = slices.DeleteFunc(entries, func(e Entry) bool {
+	l.Entries = slices.DeleteFunc(entries, func(e Entry) bool {
 		owner := owners[e.Name]
 		if owner != e {
-			skipped = append(skipped, fmt.Errorf("%s: the source name %s belongs to %s", e.Path, e.Name, owner.Path))
+			l.Skipped = append(l.Skipped, fmt.Errorf("%s: the source name %s belongs to %s", e.Path, e.Name, owner.Path))
 		}
 		return owner != e
 	})
-	return entries, skipped
+	return l
 }
 
 // newEntry reports false for a script's settings.
 func newEntry(path, rel string) (e Entry, ok bool, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return e, false, withoutPath(err)
+		return e, false, err
 	}
 	ext := filepath.Ext(rel)
 	isURL, isConf := strings.EqualFold(ext, ".url"), ext == ".conf"
-	// Files copied from some file systems all have the execute bit.
-	script := info.Mode()&0o100 != 0 && (!isURL && !isConf || isProgram(path, info))
+	script := info.Mode()&0o100 != 0
+	if script && (isURL || isConf) {
+		// Files copied from some file systems all have the execute bit.
+		if script, err = isProgram(path, info); err != nil {
+			return e, false, err
+		}
+	}
 	switch {
 	case !script && isConf:
 		return e, false, nil
@@ -124,7 +163,11 @@ func newEntry(path, rel string) (e Entry, ok bool, err error) {
 	e = Entry{Name: respeller.Replace(name), Path: path, Script: script, stamp: stampOf(info)}
 	e.respelled = e.Name != name
 	if script {
-		e.settings = StampOf(e.settingsPath())
+		if settings, err := os.Stat(e.settingsPath()); err == nil && settings.Mode().IsRegular() {
+			e.settings = stampOf(settings)
+		} else if err != nil && !isAbsence(err) {
+			return e, false, err
+		}
 	}
 	switch first, _, _ := strings.Cut(e.Name, "."); {
 	case first == "control":
@@ -135,12 +178,15 @@ func newEntry(path, rel string) (e Entry, ok bool, err error) {
 	return e, true, nil
 }
 
-func isProgram(path string, info fs.FileInfo) bool {
+func isProgram(path string, info fs.FileInfo) (bool, error) {
 	if !info.Mode().IsRegular() {
-		return false
+		return false, nil
 	}
-	start, _ := readStart(path, 4) // if it cannot be read, loading it will say so
-	return bytes.HasPrefix(start, []byte("#!")) || string(start) == "\x7fELF"
+	start, err := readStart(path, 4)
+	if errors.Is(err, fs.ErrPermission) {
+		return false, nil // Loading it will put the cause in the source's status.
+	}
+	return bytes.HasPrefix(start, []byte("#!")) || string(start) == "\x7fELF", err
 }
 
 func readStart(path string, limit int64) ([]byte, error) {

@@ -2,13 +2,7 @@ package config
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
-	"regexp/syntax"
 	"strings"
-	"time"
-
-	"github.com/dlclark/regexp2"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
@@ -60,21 +54,25 @@ func (r *Rules) addFilter(line string) error {
 	verb, line := text.Word(line)
 	subject, pattern := text.Word(line)
 	action, known := actions[strings.ToUpper(verb)]
-	rules := &r.labels
-	if strings.EqualFold(subject, "METRIC") && action != Optional {
-		rules = &r.metrics
+	rules, inName := &r.labels, inLabelName
+	if strings.EqualFold(subject, "METRIC") {
+		rules, inName = &r.metrics, inMetricName
 	} else if !strings.EqualFold(subject, "LABEL") {
 		known = false
 	}
 	if !known {
-		return errors.New("want INCLUDE or EXCLUDE and then METRIC or LABEL, or OPTIONAL LABEL, before the pattern")
+		return errors.New("want INCLUDE, EXCLUDE or OPTIONAL and then METRIC or LABEL before the pattern")
 	}
 	matches, err := compile(pattern)
 	if err != nil {
 		return err
 	}
+	if action == Optional && rules == &r.metrics {
+		*rules = append(*rules, rule[Action]{matches, Exclude})
+		return warning{errors.New("OPTIONAL METRIC excludes the metric, as it does in the Python agent")}
+	}
 	*rules = append(*rules, rule[Action]{matches, action})
-	return nil
+	return checkPattern(pattern, inName)
 }
 
 func (r *Rules) addMetadata(line string) error {
@@ -91,38 +89,5 @@ func (r *Rules) addMetadata(line string) error {
 	if err != nil {
 		return warning{err}
 	}
-	return nil
-}
-
-// A matcher reports whether a pattern matches the start of a name.
-type matcher func(name string) (bool, error)
-
-// ErrSlowPattern reports a pattern that backtracks without end.
-var ErrSlowPattern = errors.New("a FILTER or METADATA pattern took over a second to match one name")
-
-// compile prefers Go's engine, which takes linear time. Files written for the
-// Python agent may also have lookarounds and backreferences.
-func compile(pattern string) (matcher, error) {
-	linear, err := regexp.Compile(pattern)
-	if err == nil {
-		return func(name string) (bool, error) {
-			at := linear.FindStringIndex(name)
-			return at != nil && at[0] == 0, nil
-		}, nil
-	}
-	backtracking, secondErr := regexp2.Compile(pattern, regexp2.RE2)
-	if secondErr != nil {
-		if cause, ok := errors.AsType[*syntax.Error](err); ok {
-			return nil, fmt.Errorf("invalid pattern: %s", cause.Code)
-		}
-		return nil, errors.New("invalid pattern")
-	}
-	backtracking.MatchTimeout = time.Second
-	return func(name string) (bool, error) {
-		m, err := backtracking.FindStringMatch(name)
-		if err != nil {
-			return false, ErrSlowPattern
-		}
-		return m != nil && m.Index == 0, nil
-	}, nil
+	return checkPattern(pattern, inMetricName)
 }

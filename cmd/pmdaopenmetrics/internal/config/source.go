@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"unicode"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
+	"github.com/pmdago/pmda/internal/textfile"
 )
 
 const maxFileSize = 1 << 20
@@ -37,43 +39,65 @@ type TLS struct{ CAFile, CertFile, KeyFile, ServerName string }
 // A warning is an error in a line that leaves the source usable.
 type warning struct{ error }
 
+func isWarning(err error) bool {
+	_, is := errors.AsType[warning](err)
+	return is
+}
+
+// An UnreadableError reports settings that could not be read, and so are worth
+// loading again even if their file does not change.
+type UnreadableError struct{ error }
+
 // Load reads the settings of a source. Its errors do not name e.Path.
 func Load(e Entry, defaults Limits) (*Source, error) {
 	s := &Source{Header: http.Header{}, Limits: defaults}
-	if e.Script {
-		if s.Script = e.Path; e.settings == (Stamp{}) || e.settingsPath() == e.Path {
-			return s, nil
+	path := e.settingsPath()
+	if !e.Script {
+		data, err := readSettings(path)
+		if err != nil {
+			return s, err
 		}
+		return s, s.parse(data, filepath.Dir(path))
 	}
-	err := s.read(e.settingsPath())
-	if err != nil && e.Script {
-		err = fmt.Errorf("%s: %w", filepath.Base(e.settingsPath()), err)
+	if s.Script = e.Path; e.settings == (Stamp{}) || path == e.Path {
+		return s, nil
 	}
-	return s, err
+	if err := s.readScriptSettings(path); err != nil {
+		return s, fmt.Errorf("%s: %w", filepath.Base(path), err)
+	}
+	return s, nil
 }
 
-func (s *Source) read(path string) error {
+var errTooLarge = errors.New("the file is larger than 1MiB")
+
+func readSettings(path string) ([]byte, error) {
 	data, err := readStart(path, maxFileSize+1)
-	if err != nil {
-		return withoutPath(err)
+	switch {
+	case err != nil:
+		return nil, UnreadableError{withoutPath(err)}
+	case len(data) > maxFileSize:
+		return nil, errTooLarge
 	}
-	if len(data) > maxFileSize {
-		return errors.New("the file is larger than 1MiB")
+	return data, nil
+}
+
+// settingLines yields the lines that are neither blank nor comments, with their numbers.
+func settingLines(data []byte) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		number := 0
+		for raw := range bytes.Lines(text.LineFeeds(textfile.Decode(data))) {
+			number++
+			if line := string(text.Trim(raw)); line != "" && line[0] != '#' && !yield(number, line) {
+				return
+			}
+		}
 	}
-	return s.parse(data, filepath.Dir(path))
 }
 
 // parse reads a file of settings. Relative paths in it start from dir.
 func (s *Source) parse(data []byte, dir string) error {
-	number := 0
-	for raw := range bytes.Lines(text.Normalize(data)) {
-		number++
-		line := string(text.Trim(raw))
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		err := s.parseLine(line, dir)
-		if _, mild := errors.AsType[warning](err); mild {
+	for number, line := range settingLines(data) {
+		if err := s.parseLine(line, dir); isWarning(err) {
 			s.Warnings = append(s.Warnings, fmt.Errorf("line %d: %w", number, err))
 		} else if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/pmdago/pmda/internal/textfile"
 )
 
 // A PythonTable is one of the Python agent's id files.
@@ -39,8 +41,7 @@ var errCutShort = errors.New("the file is cut short")
 // parsePickles reads a list of strings and then a bool, in Python's pickle
 // protocol 0. With an error it returns the names that came before the damage.
 func parsePickles(data []byte) (table PythonTable, err error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	data, ok := bytes.CutPrefix(bytes.TrimSpace(data), []byte("(l"))
+	data, ok := bytes.CutPrefix(bytes.TrimSpace(textfile.Decode(data)), []byte("(l"))
 	if !ok {
 		return table, errors.New("not a pickled list")
 	}

@@ -65,7 +65,8 @@ func (a *agent) keepUp() {
 
 func (a *agent) rescan() {
 	began := time.Now()
-	entries, problems := config.Scan(a.configDir)
+	listing := config.Scan(a.configDir)
+	entries, problems := listing.Entries, listing.Skipped
 	a.nextScan = time.Now().Add(min(restPerScan*time.Since(began), longestRest, time.Duration(a.limits.MaxAge)))
 
 	gone := maps.Clone(a.byName)

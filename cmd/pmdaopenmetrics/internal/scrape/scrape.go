@@ -10,11 +10,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"syscall"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/internal/textfile"
 )
 
 // ErrTimeout reports a scrape that outlasted its source's timeout.
@@ -27,7 +29,9 @@ type Scraper struct {
 }
 
 // New returns a Scraper for source.
-func New(source *config.Source) *Scraper { return &Scraper{source: source} }
+func New(source *config.Source) *Scraper {
+	return &Scraper{source: source, web: webClient{proxy: http.ProxyFromEnvironment}}
+}
 
 // Close closes the connection that a Scraper keeps between scrapes.
 func (s *Scraper) Close() { s.web.close() }
@@ -53,6 +57,8 @@ func (s *Scraper) Scrape(ctx context.Context, doc *bytes.Buffer) (status int, er
 		return status, nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return status, fmt.Errorf("%w after %v (TIMEOUT)", ErrTimeout, limits.Timeout)
+	case ctx.Err() != nil:
+		return status, ctx.Err()
 	}
 	return status, errors.New(scrub(err.Error(), s.source))
 }
@@ -79,11 +85,11 @@ func openRegular(path string) (*os.File, error) {
 	return f, nil
 }
 
-// readDocument tells gzip by its first bytes, so that files and scripts may use it too.
+// readDocument recognizes gzip by its first bytes, so that files and scripts may use it too.
 func readDocument(doc *bytes.Buffer, r io.Reader, limit config.Size) error {
 	// Both sides are limited, as a compressed stream can be endless yet empty.
 	raw := &io.LimitedReader{R: r, N: int64(limit) + 1}
-	buffered := bufio.NewReaderSize(raw, 512)
+	buffered := bufio.NewReaderSize(raw, 32<<10)
 	plain := &io.LimitedReader{R: buffered, N: int64(limit) + 1}
 
 	magic, err := buffered.Peek(2)
@@ -94,7 +100,7 @@ func readDocument(doc *bytes.Buffer, r io.Reader, limit config.Size) error {
 		plain.R, err = gzip.NewReader(buffered)
 	}
 	if err == nil {
-		_, err = doc.ReadFrom(plain)
+		_, err = doc.ReadFrom(textfile.NewReader(plain))
 	}
 	switch {
 	case raw.N == 0 || plain.N == 0:

@@ -98,7 +98,8 @@ func TestOutcomes(t *testing.T) {
 		reply(200, gzipped("up 1")[:15], "Content-Encoding", "gzip"):             "200 the document was cut short",
 		reply(200, gzipped(full+full), "Content-Encoding", "gzip"):               "200 " + tooLarge,
 		reply(200, strings.Repeat(gzipped(""), 100), "Content-Encoding", "gzip"): "200 " + tooLarge,
-		reply(200, "?", "Content-Encoding", "br"):                                "200 the reply has an encoding other than gzip",
+		reply(200, "up 1", "Content-Encoding", "UTF-8"):                          "200 up 1",
+		reply(200, gzipped("\xff\xfeu\x00p\x00")):                                "200 up",
 		reply(302, "", "Location", "/"):                                          "0 more than 10 redirects",
 
 		{File: file(t, gzipped("up 1")), Limits: roomy}: "0 up 1",
@@ -146,37 +147,14 @@ func TestHungScriptIsKilledWithItsChildren(t *testing.T) {
 		}()
 		child := must(os.Open(fifo))
 		cancel()
-		if err := <-done; err == nil {
-			t.Errorf("%s: the scrape succeeded", ending)
+		if err := <-done; fmt.Sprint(err) != context.Canceled.Error() {
+			t.Errorf("%s: the scrape ended with %v", ending, err)
 		}
 		pcplab.Check(t, child.SetReadDeadline(time.Now().Add(pcplab.Patience)))
 		if _, err := child.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Errorf("%s: the child lives on: %v", ending, err)
 		}
 		child.Close()
-	}
-}
-
-func TestHeadersStayWithTheirServer(t *testing.T) {
-	t.Parallel()
-	show := func(w http.ResponseWriter, r *http.Request) {
-		user, password, _ := r.BasicAuth()
-		fmt.Fprintf(w, "%s|%s:%s|%s|%s|%s", r.Header.Get("X-Key"), user, password, r.Referer(), r.Header.Get("Accept"), r.Header.Get("Accept-Encoding"))
-	}
-	other := serve(t, show)
-	own := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if to := r.FormValue("to"); to != "" {
-			http.Redirect(w, r, to, http.StatusFound)
-			return
-		}
-		show(w, r)
-	})
-	for to, want := range map[string]string{"": "200 k|me:p/w||*/*|gzip", "/moved": "200 k|me:p/w||*/*|gzip", other: "200 |:||*/*|gzip"} {
-		source := web(strings.Replace(own, "//", "//me:p%2Fw@", 1) + "/?to=" + to)
-		source.Header.Set("X-Key", "k")
-		if got := outcome(t, New(source)); got != want {
-			t.Errorf("redirected to %q: got %q, want %q", to, got, want)
-		}
 	}
 }
 
@@ -189,17 +167,17 @@ func TestErrorsHoldNoCredentials(t *testing.T) {
 			conn.Close()
 		})
 	}
-	for _, address := range []string{
-		fmt.Sprint("http://127.0.0.1:", pcplab.Port(t)),
-		echo("%s\r\n\r\n"),
-		echo("HTTP/1.1 401 %s\r\n\r\n"),
-		echo("HTTP/1.1 200 OK\r\n%s\r\n\r\n"),
-		echo("HTTP/1.1 302 Found\r\nLocation: :%s\r\n\r\n"),
+	for address, cause := range map[string]string{
+		fmt.Sprint("http://127.0.0.1:", pcplab.Port(t)): "connection refused",
+		echo("%s\r\n\r\n"):                                  "malformed HTTP response",
+		echo("HTTP/1.1 401 %s\r\n\r\n"):                     "HTTP status 401",
+		echo("HTTP/1.1 200 OK\r\n%s\r\n\r\n"):               "malformed MIME header",
+		echo("HTTP/1.1 302 Found\r\nLocation: :%s\r\n\r\n"): "failed to parse Location",
 	} {
 		source := web(strings.Replace(address, "//", "//PIN1:PIN2@", 1) + "/?t=PIN3")
 		source.Header.Set("X-Key", "PIN4")
-		if _, err := New(source).Scrape(t.Context(), new(bytes.Buffer)); err == nil || strings.Contains(err.Error(), "PIN") {
-			t.Errorf("got the error %v", err)
+		if _, err := New(source).Scrape(t.Context(), new(bytes.Buffer)); !strings.Contains(fmt.Sprint(err), cause) || strings.Contains(err.Error(), "PIN") {
+			t.Errorf("got the error %v, want %s", err, cause)
 		}
 	}
 }

@@ -1,29 +1,22 @@
 package scrape
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 )
 
 const maxRedirects = 10
 
 // A webClient keeps one connection, until a certificate or key is replaced.
 type webClient struct {
+	proxy  proxyFunc
 	client *http.Client
 	stamps [3]config.Stamp
 }
@@ -38,8 +31,9 @@ func (w *webClient) get(ctx context.Context, source *config.Source, read func(io
 	if err := w.prepare(source); err != nil {
 		return 0, err
 	}
-	req := &http.Request{Method: http.MethodGet, URL: source.URL, Host: source.Header.Get("Host"), Header: defaultHeader()}
-	maps.Copy(req.Header, source.Header)
+	address := *source.URL
+	address.User = nil // The transport adds it.
+	req := &http.Request{Method: http.MethodGet, URL: &address, Header: defaultHeader()}
 	resp, err := w.client.Do(req.WithContext(ctx))
 	if err != nil {
 		return 0, withoutURL(err)
@@ -50,11 +44,7 @@ func (w *webClient) get(ctx context.Context, source *config.Source, read func(io
 	if status/100 != 2 {
 		return status, errors.New(strings.TrimSpace(fmt.Sprintf("HTTP status %d %s", status, http.StatusText(status))))
 	}
-	switch strings.ToLower(resp.Header.Get("Content-Encoding")) {
-	case "", "identity", "gzip", "x-gzip":
-	default:
-		return status, errors.New("the reply has an encoding other than gzip")
-	}
+	// Content-Encoding is often wrong, so the body's first bytes decide.
 	return status, read(resp.Body)
 }
 
@@ -80,30 +70,15 @@ func (w *webClient) prepare(source *config.Source) error {
 	}
 	w.close()
 	w.stamps = stamps
-	timeout := time.Duration(source.Limits.Timeout)
-	w.client = &http.Client{CheckRedirect: checkRedirect, Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment,
-		// Connecting goes on after its request has ended, so it needs limits of its own.
-		DialContext:            (&net.Dialer{Timeout: 2 * timeout}).DialContext,
-		TLSHandshakeTimeout:    2 * timeout,
-		TLSClientConfig:        tlsConfig,
-		DisableCompression:     true,
-		IdleConnTimeout:        5 * time.Minute,
-		MaxResponseHeaderBytes: 1 << 20,
-	}}
+	transport := newOriginTransport(source, tlsConfig, w.proxy)
+	w.client = &http.Client{Transport: transport, Jar: newCookieJar(transport.origin), CheckRedirect: checkRedirect}
 	return nil
 }
 
-// checkRedirect keeps the URL and the configured headers, any of which may be
-// a credential, from servers other than the configured one.
+// checkRedirect drops the Referer header, as a URL may hold a credential.
 func checkRedirect(req *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
 		return fmt.Errorf("more than %d redirects", maxRedirects)
-	}
-	from, to := via[0].URL, req.URL
-	upgraded := from.Scheme == "http" && to.Scheme == "https" && from.Port() == "" && to.Port() == ""
-	if to.Host != from.Host || to.Scheme != from.Scheme && !upgraded {
-		req.Header = defaultHeader()
 	}
 	req.Header.Del("Referer")
 	return nil
@@ -114,42 +89,4 @@ func withoutURL(err error) error {
 		return urlErr.Err
 	}
 	return err
-}
-
-func loadTLS(settings config.TLS) (*tls.Config, error) {
-	c := &tls.Config{ServerName: settings.ServerName, MinVersion: tls.VersionTLS12}
-	if settings.CAFile != "" {
-		pem, err := readPEM(settings.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("CAFILE: %w", err)
-		}
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("CAFILE: %s holds no certificate in PEM format", settings.CAFile)
-		}
-	}
-	if settings.CertFile != "" {
-		cert, err := readPEM(settings.CertFile)
-		if err != nil {
-			return nil, fmt.Errorf("CERTFILE: %w", err)
-		}
-		key, err := readPEM(cmp.Or(settings.KeyFile, settings.CertFile))
-		if err != nil {
-			return nil, fmt.Errorf("KEYFILE: %w", err)
-		}
-		pair, err := tls.X509KeyPair(cert, key)
-		if err != nil {
-			return nil, fmt.Errorf("CERTFILE and KEYFILE: %w", err)
-		}
-		c.Certificates = []tls.Certificate{pair}
-	}
-	return c, nil
-}
-
-func readPEM(path string) ([]byte, error) {
-	var data bytes.Buffer
-	err := readFile(path, func(r io.Reader) error {
-		_, err := data.ReadFrom(io.LimitReader(r, 16<<20))
-		return err
-	})
-	return text.Trim(text.Normalize(data.Bytes())), err
 }

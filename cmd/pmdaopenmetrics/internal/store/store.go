@@ -76,7 +76,7 @@ type update struct {
 // Samples must not be served as values.
 func (s *Store) Update(ctx context.Context, doc []byte) (Report, error) {
 	s.now++
-	u := update{Store: s, doc: text.Normalize(doc)}
+	u := update{Store: s, doc: text.LineFeeds(doc)}
 	err := u.read(ctx)
 	if err == nil && u.Series == 0 && u.BadLines > 0 {
 		// An error page is no reason to forget the metrics.
