@@ -31,7 +31,7 @@ var (
 	errLabelName    = errors.New("invalid label name")
 	errLabelValue   = errors.New(`no ="value" after a label name`)
 	errComma        = errors.New("no comma between labels")
-	errRepeatedName = errors.New("repeated label name")
+	errRepeatedName = errors.New("a label is repeated with another value")
 )
 
 // A Series is what a sample line says before its value.
@@ -100,7 +100,7 @@ func (s *Series) Parse(series string) error {
 	if braces {
 		s.Name = strings.TrimRight(name, " \t")
 	}
-	if !isBare(s.Name) || s.Name != "" && '0' <= s.Name[0] && s.Name[0] <= '9' {
+	if !IsBareName(s.Name) || s.Name != "" && '0' <= s.Name[0] && s.Name[0] <= '9' {
 		return errBadName
 	}
 	if braces {
@@ -115,6 +115,7 @@ func (s *Series) Parse(series string) error {
 		return errLongName
 	}
 	slices.SortFunc(s.Labels, func(a, b promname.Label) int { return strings.Compare(a.Name, b.Name) })
+	s.Labels = slices.Compact(s.Labels) // Some exporters repeat a label with the same value.
 	for i := 1; i < len(s.Labels); i++ {
 		if s.Labels[i].Name == s.Labels[i-1].Name {
 			return errRepeatedName
@@ -191,9 +192,9 @@ func unquote(in string) (value, rest string, err error) {
 	return "", "", errOpenQuote
 }
 
-// isBare reports whether name needs no quotes. Beyond the standards it allows
+// IsBareName reports whether name needs no quotes. Beyond the standards it allows
 // dots and all that is not ASCII, as scripts written for PCP use them.
-func isBare(name string) bool {
+func IsBareName(name string) bool {
 	for i := range len(name) {
 		c := name[i]
 		if letter := c | 0x20; (letter < 'a' || letter > 'z') && (c < '0' || c > ':') && c != '_' && c != '.' && c < 0x80 {

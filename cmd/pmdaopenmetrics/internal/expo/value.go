@@ -5,35 +5,77 @@ import (
 	"errors"
 	"math"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 )
 
 var (
-	errNoValue    = errors.New("no value")
-	errNotNumber  = errors.New("the value is not a number")
-	errNotInteger = errors.New("the value does not fit the metric's integer type")
+	errNoValue      = errors.New("no value")
+	errTrailingText = errors.New("the text after the value is neither a timestamp nor an exemplar")
+	errNotNumber    = errors.New("the value is not a number")
+	errNotInteger   = errors.New("the value does not fit the metric's integer type")
 )
 
 // Value returns the value in what follows a series on its line. It drops any
-// timestamp and exemplar.
+// timestamp and exemplar, and refuses other text, which may be part of the value.
 func Value(rest []byte) ([]byte, error) {
-	for len(rest) > 0 && isBlank(rest[0]) {
-		rest = rest[1:]
-	}
-	for i, c := range rest {
-		if c <= ' ' {
-			rest = rest[:i]
-			break
+	value, rest := field(rest)
+	if len(rest) > 1 || len(rest) == 1 && rest[0] != '\n' {
+		if rest = text.Trim(rest); len(rest) > 0 && !isTimestampOrExemplar(rest) {
+			return nil, errTrailingText
 		}
 	}
-	if n := len(rest); n > 0 && rest[n-1] >= 0x80 {
-		rest = text.Trim(rest)
+	if n := len(value); n > 0 && (value[0]|value[n-1]) >= utf8.RuneSelf {
+		value = text.Trim(value)
 	}
-	if len(rest) == 0 {
+	if len(value) == 0 {
 		return nil, errNoValue
 	}
-	return rest, nil
+	return value, nil
+}
+
+// field returns the text up to white space, after any blanks.
+func field(s []byte) (word, rest []byte) {
+	for len(s) > 0 && isBlank(s[0]) {
+		s = s[1:]
+	}
+	for i, c := range s {
+		if c <= ' ' {
+			return s[:i], s[i:]
+		}
+	}
+	return s, nil
+}
+
+// isTimestampOrExemplar reports whether s is a timestamp, an exemplar, or one
+// after the other. An exemplar is "# {labels} value", with its own timestamp or not.
+func isTimestampOrExemplar(s []byte) bool {
+	if s = skipTimestamp(s); len(s) == 0 {
+		return true
+	}
+	s, hash := bytes.CutPrefix(s, []byte("#"))
+	if s = bytes.TrimLeft(s, " \t"); !hash || !bytes.HasPrefix(s, []byte("{")) {
+		return false
+	}
+	_, s, err := Cut(s)
+	if err != nil {
+		return false
+	}
+	value, s := field(s)
+	_, err = Float(value)
+	return err == nil && len(skipTimestamp(s)) == 0
+}
+
+// skipTimestamp drops any timestamp at the start of s, and the blanks around it.
+func skipTimestamp(s []byte) []byte {
+	if word, rest := field(s); len(word) > 0 && word[0] != '#' {
+		if f, err := Float(word); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
+			s = rest
+		}
+	}
+	return bytes.TrimLeft(s, " \t")
 }
 
 // Float parses a value. One that is too large for a float64 is an infinity.
@@ -42,10 +84,32 @@ func Float(value []byte) (float64, error) {
 		return f, nil
 	}
 	f, err := strconv.ParseFloat(string(value), 64)
+	if errors.Is(err, strconv.ErrSyntax) {
+		f, err = strconv.ParseFloat(respell(value), 64)
+	}
 	if err != nil && !errors.Is(err, strconv.ErrRange) {
 		return 0, errNotNumber
 	}
 	return f, nil
+}
+
+// otherSpellings has the values that C and .NET print and Go does not read, in lower case.
+var otherSpellings = map[string]string{"-nan": "NaN", "+nan": "NaN", "∞": "+Inf", "+∞": "+Inf", "-∞": "-Inf"}
+
+// respell returns Go's spelling of a value. It drops underscores between digits,
+// as Python does.
+func respell(value []byte) string {
+	if spelling, ok := otherSpellings[string(bytes.ToLower(value))]; ok {
+		return spelling
+	}
+	isDigit := func(i int) bool { return 0 <= i && i < len(value) && value[i]-'0' <= 9 }
+	plain := make([]byte, 0, len(value))
+	for i, c := range value {
+		if c != '_' || !isDigit(i-1) || !isDigit(i+1) {
+			plain = append(plain, c)
+		}
+	}
+	return string(plain)
 }
 
 // shortDecimal parses digits with at most one point. With up to 15 digits both
@@ -84,8 +148,9 @@ func Int(value []byte, bits int) (int64, error) {
 
 // Uint is Int for unsigned integers.
 func Uint(value []byte, bits int) (uint64, error) {
-	n, err := strconv.ParseUint(plainInteger(bytes.TrimPrefix(value, []byte("+"))), 10, bits)
-	if err != nil {
+	digits, negative := strings.CutPrefix(plainInteger(bytes.TrimPrefix(value, []byte("+"))), "-")
+	n, err := strconv.ParseUint(digits, 10, bits)
+	if err != nil || negative && n != 0 {
 		return 0, errNotInteger
 	}
 	return n, nil
@@ -94,7 +159,10 @@ func Uint(value []byte, bits int) (uint64, error) {
 // plainInteger respells a number that has a point or an exponent, so that it
 // has neither if it is whole.
 func plainInteger(value []byte) string {
-	if whole, ok := bytes.CutSuffix(value, []byte(".0")); ok && !bytes.ContainsAny(whole, ".eE") {
+	if bytes.IndexByte(value, '_') >= 0 {
+		value = []byte(respell(value))
+	}
+	if whole, fraction, ok := bytes.Cut(value, []byte(".")); ok && len(whole) > 0 && len(bytes.Trim(fraction, "0")) == 0 {
 		return string(whole)
 	}
 	if bytes.ContainsAny(value, ".eE") {
