@@ -75,7 +75,7 @@ func TestLock(t *testing.T) {
 	}
 	s.fails("is still locked", "remove", "acme", "--wait=50ms")
 
-	// What a killed run leaves is taken over by the next.
+	// The next run takes over the lock of a killed one, and does not wait for its hung agent.
 	pcplab.Check(t, run.Kill())
 	s.ok("install", s.acme, "--")
 	s.gotArgs()

@@ -85,7 +85,7 @@ func (s *site) conf() string { return s.read(s.Get("PCP_PMCDCONF_PATH")) }
 func (s *site) files() string {
 	s.t.Helper()
 	var list strings.Builder
-	for _, dir := range []string{"etc/pcp", "var/pmns", "var/pmdas"} {
+	for _, dir := range []string{"etc/pcp", "var/pmns", "var/pmdas", "tmp"} {
 		pcplab.Check(s.t, filepath.WalkDir(s.Path(dir), func(path string, _ fs.DirEntry, err error) error {
 			if info, err := os.Lstat(path); err == nil {
 				data, _ := os.ReadFile(path)

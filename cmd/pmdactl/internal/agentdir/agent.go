@@ -29,6 +29,8 @@ type Agent struct {
 	Program     string   // the file to copy; none for a service that is listening already
 	Interpreter []string // what runs Program, if it is a script
 	Args        []string
+	LongFlags   bool // Program takes --unix and the like, so -u, -i and -6 may be its own
+	OwnsFlagD   bool // Program gives -d a meaning of its own
 
 	Kind     pmcdconf.Kind
 	Addr     string
@@ -107,13 +109,24 @@ func (a Agent) Executable() string {
 	return "pmda" + a.Name
 }
 
-// ChannelArgs returns the flag that makes an agent listen where pmcd will dial.
-func ChannelArgs(kind pmcdconf.Kind, addr string) []string {
-	flag, ok := map[pmcdconf.Kind]string{pmcdconf.Unix: "-u", pmcdconf.Inet: "-i", pmcdconf.IPv6: "-6"}[kind]
+// DomainArgs returns the flag that tells the agent its domain.
+func (a Agent) DomainArgs() []string {
+	if a.OwnsFlagD {
+		return []string{"--domain", strconv.Itoa(a.Domain)}
+	}
+	return []string{"-d", strconv.Itoa(a.Domain)}
+}
+
+// ChannelArgs returns the flag that makes the agent listen where pmcd will dial.
+func (a Agent) ChannelArgs() []string {
+	flag, ok := map[pmcdconf.Kind]string{pmcdconf.Unix: "-u", pmcdconf.Inet: "-i", pmcdconf.IPv6: "-6"}[a.Kind]
 	if !ok {
 		return nil
 	}
-	return []string{flag, addr}
+	if a.LongFlags {
+		flag = "--" + string(a.Kind)
+	}
+	return []string{flag, a.Addr}
 }
 
 // LauncherName is the file name of the script that [Agent.Launcher] returns.

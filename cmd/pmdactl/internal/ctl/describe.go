@@ -81,6 +81,7 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 	a = agentdir.Agent{
 		Name: d.name, Roots: d.roots,
 		Program: d.program.Path, Args: args, Kind: pmcdconf.Pipe, NotReady: d.notReady,
+		LongFlags: d.program.TakesLongFlags(),
 	}
 	if d.program.Interpreter != "" {
 		a.Interpreter = []string{d.program.Interpreter}

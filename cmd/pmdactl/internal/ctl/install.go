@@ -82,9 +82,10 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if launch.IsAddress(args[0]) && (len(args) > 1 || c.socket != "" || c.pipe) {
 		return usagef("the service at %s is running already, so it takes no arguments, --socket or --pipe", args[0])
 	}
+	c.options.Timeout, c.options.Out = c.wait, cmd.OutOrStdout()
 	site, err := openSite()
 	if err == nil && !c.options.DryRun {
-		err = site.CheckWritable() // before a build that would be wasted
+		err = site.CheckWritable() // This comes before a build that would be wasted.
 	}
 	if err != nil {
 		return err
@@ -97,6 +98,9 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if err := c.prepare(cmd, args[0], dir); err != nil {
 		return err
 	}
+	if err := site.Recover(cmd.Context(), c.options); err != nil {
+		return err
+	}
 	a, err := c.describeUpgrade(cmd, site, args[1:])
 	if err == nil && c.socket != "" {
 		a.Kind, a.Addr, err = parseChannel(c.socket)
@@ -104,7 +108,6 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	c.options.Timeout, c.options.Out = c.wait, cmd.OutOrStdout()
 	return site.Install(cmd.Context(), a, c.domain, c.options)
 }
 

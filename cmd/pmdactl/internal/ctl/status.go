@@ -33,6 +33,7 @@ It fails if pmcd cannot be reached, or if an agent that you name is not running.
 			if agents != nil {
 				err = errors.Join(err, printStatus(cmd.OutOrStdout(), agents, asJSON))
 			}
+			explainStatus(cmd, site, agents)
 			for _, a := range agents {
 				if err == nil && len(names) > 0 && a.State != install.Running {
 					return fmt.Errorf("%s is %s\nSee %[1]s.log and pmcd.log in %[3]s; installing it again restarts it", a.Name, a.State, site.LogDir())
@@ -43,6 +44,19 @@ It fails if pmcd cannot be reached, or if an agent that you name is not running.
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	return cmd
+}
+
+// explainStatus says what the table cannot.
+func explainStatus(cmd *cobra.Command, site *install.Site, agents []install.AgentStatus) {
+	if site.Unfinished() {
+		cmd.PrintErrln("An install or removal is running, or was cut off. If it was cut off, run it again.")
+		return
+	}
+	for _, a := range agents {
+		if a.State == install.Removed {
+			cmd.PrintErrf("Something else took %s out of pmcd.conf, as removing PCP's package of that name does. Install it again, or delete its files with: pmdactl remove %[1]s\n", a.Name)
+		}
+	}
 }
 
 func printStatus(w io.Writer, agents []install.AgentStatus, asJSON bool) error {

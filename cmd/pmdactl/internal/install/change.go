@@ -18,16 +18,16 @@ import (
 
 // A content is one state of a path. The zero value is absence.
 type content struct {
-	mode fs.FileMode
-	data []byte
+	Mode fs.FileMode `json:"mode,omitempty"`
+	Data []byte      `json:"data,omitempty"`
 }
 
-var directory = content{mode: fs.ModeDir | 0o755}
+var directory = content{Mode: fs.ModeDir | 0o755}
 
 func textFile(text string) content   { return content{0o644, []byte(text)} }
 func executable(data []byte) content { return content{0o755, data} }
 
-func (c content) exists() bool { return c.mode != 0 }
+func (c content) exists() bool { return c.Mode != 0 }
 
 func readContent(path string) (content, error) {
 	info, err := os.Stat(path)
@@ -45,20 +45,27 @@ func readContent(path string) (content, error) {
 
 // A change takes one path from one state to another.
 type change struct {
-	path          string
-	before, after content
+	Path   string  `json:"path"`
+	Before content `json:"before"`
+	After  content `json:"-"` // The journal serves only to undo changes.
 }
 
 // changes are made in order.
 type changes []change
 
 // set adds the change that gives path that content, unless it has it already.
+// Folders that the path needs are made first.
 func (cs *changes) set(path string, after content) error {
 	before, err := readContent(path)
 	if err != nil {
 		return err
 	}
-	if before.mode.Type() != after.mode.Type() || before.exists() != after.exists() || !bytes.Equal(before.data, after.data) {
+	if dir := filepath.Dir(path); after.exists() && !exists(dir) && !slices.ContainsFunc(*cs, func(c change) bool { return c.Path == dir }) {
+		if err := cs.set(dir, directory); err != nil {
+			return err
+		}
+	}
+	if before.Mode.Type() != after.Mode.Type() || before.exists() != after.exists() || !bytes.Equal(before.Data, after.Data) {
 		*cs = append(*cs, change{path, before, after})
 	}
 	return nil
@@ -68,7 +75,7 @@ func (cs *changes) set(path string, after content) error {
 func (cs changes) reversed() changes {
 	var back changes
 	for _, c := range slices.Backward(cs) {
-		back = append(back, change{c.path, c.after, c.before})
+		back = append(back, change{c.Path, c.After, c.Before})
 	}
 	return back
 }
@@ -79,24 +86,25 @@ func (cs changes) apply() error {
 		if err := c.apply(); err != nil {
 			return err
 		}
+		Checkpoint("changed " + c.Path)
 	}
 	return nil
 }
 
 func (c change) apply() error {
 	switch {
-	case c.after.mode.IsDir():
-		if err := os.MkdirAll(c.path, c.after.mode.Perm()); err != nil {
+	case c.After.Mode.IsDir():
+		if err := os.MkdirAll(c.Path, c.After.Mode.Perm()); err != nil {
 			return err
 		}
-		return os.Chmod(c.path, c.after.mode.Perm()) // pmcd's user must get in, whatever our umask
-	case c.after.exists():
-		return replaceFile(c.path, c.after)
+		return os.Chmod(c.Path, c.After.Mode.Perm()) // pmcd's user must get in, whatever our umask is.
+	case c.After.exists():
+		return replaceFile(c.Path, c.After)
 	}
-	if entries, _ := os.ReadDir(c.path); len(entries) > 0 {
-		return nil // files that others put in our folder stay
+	if entries, _ := os.ReadDir(c.Path); len(entries) > 0 {
+		return nil // Files that others put in our folder stay.
 	}
-	if err := os.Remove(c.path); !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(c.Path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil
@@ -107,12 +115,13 @@ func replaceFile(path string, c content) error {
 	var previous time.Time
 	if info, err := os.Stat(path); err == nil {
 		previous = info.ModTime()
-		if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, c.data) {
+		if current, err := os.ReadFile(path); err == nil && bytes.Equal(current, c.Data) {
 			return nil
 		}
 	}
-	err := atomicfile.Write(path, c.mode, func(w io.Writer) error {
-		_, err := w.Write(c.data)
+	err := atomicfile.Write(path, c.Mode, func(w io.Writer) error {
+		_, err := w.Write(c.Data)
+		Checkpoint("writing " + path)
 		return err
 	})
 	if err != nil {
@@ -130,19 +139,31 @@ func replaceFile(path string, c content) error {
 	return nil
 }
 
+// removeTemporary removes the temporary file that a killed [replaceFile] left beside path.
+func removeTemporary(path string) {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if f, err := atomicfile.Create(path, 0o600); err == nil { // Starting a write removes the abandoned one.
+		f.Discard()
+	}
+}
+
 // String describes the change: as a diff, where the file is one for people to read.
 func (c change) String() string {
 	verb := "replace"
 	switch {
-	case !c.after.exists():
-		return "delete " + c.path + "\n"
-	case c.after.mode.IsDir():
-		return "create " + c.path + "/\n"
-	case !c.before.exists():
+	case !c.After.exists():
+		return "delete " + c.Path + "\n"
+	case c.After.Mode.IsDir():
+		return "create " + c.Path + "/\n"
+	case !c.Before.exists():
 		verb = "create"
 	}
-	if c.after.mode&0o100 != 0 && !bytes.HasPrefix(c.after.data, []byte("#!/bin/sh\n")) || filepath.Base(c.path) == recordName {
-		return fmt.Sprintf("%s %s (%d bytes)\n", verb, c.path, len(c.after.data))
+	binary := c.After.Mode&0o100 != 0 && !bytes.HasPrefix(c.After.Data, []byte("#!/bin/sh\n"))
+	secret := c.After.Mode&0o004 == 0 || c.Before.exists() && c.Before.Mode&0o004 == 0
+	if binary || secret || filepath.Base(c.Path) == recordName {
+		return fmt.Sprintf("%s %s (%d bytes)\n", verb, c.Path, len(c.After.Data))
 	}
-	return udiff.Unified(c.path, c.path, string(c.before.data), string(c.after.data))
+	return udiff.Unified(c.Path, c.Path, string(c.Before.Data), string(c.After.Data))
 }

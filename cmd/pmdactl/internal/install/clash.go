@@ -19,11 +19,11 @@ func (p *planner) checkClashes(a agentdir.Agent, replace bool) error {
 	if exists(p.rebuildPath()) && !p.ownsRebuildFile() {
 		return fmt.Errorf("the name %s belongs to one of PCP's own agents, whose metrics it restores from %s\nGive your agent another name", a.Name, p.rebuildPath())
 	}
-	if p.foreign() && !replace {
+	if p.installedByOthers() && !replace {
 		return fmt.Errorf("pmcd already has an agent named %s, which pmdactl did not install:\n  %s\nAdd --replace to take its place until you remove yours, or give yours another name", a.Name, p.conf.Line(a.Name))
 	}
-	if p.from != nil && p.from.Domain != a.Domain && !replace {
-		return fmt.Errorf("an agent named %s is installed with the domain %d, not %d, and archives know its metrics by that number\nKeep it with --domain %[2]d, or change it with --replace", a.Name, p.from.Domain, a.Domain)
+	if p.From != nil && p.From.Domain != a.Domain && !replace {
+		return fmt.Errorf("an agent named %s is installed with the domain %d, not %d, and archives know its metrics by that number\nKeep it with --domain %[2]d, or change it with --replace", a.Name, p.From.Domain, a.Domain)
 	}
 	for _, e := range p.conf.Entries() {
 		if e.Name != a.Name && e.Kind.IsSocket() && e.Kind == a.Kind && e.Addr == a.Addr {
@@ -40,13 +40,13 @@ const rootDomain = 1 // pmdaroot's
 
 // checkNames refuses names that are another agent's, and a domain that other names still point to.
 func (p *planner) checkNames(domain int, leaves []pmns.Leaf, replace bool) error {
-	vacated := p.vacated()
+	oldDomain := p.oldDomain()
 	for _, l := range p.ns.Leaves() {
 		inTheWay := overlaps(l.Name, leaves)
 		switch {
-		case l.Domain == vacated:
+		case l.Domain == oldDomain:
 		case l.Domain == domain && !inTheWay:
-			return fmt.Errorf("the namespace gives the domain %d to %s, which would show this agent's values\n%s", domain, l.Name, p.domainAdvice(p.name))
+			return fmt.Errorf("the namespace gives the domain %d to %s, which would show this agent's values\n%s", domain, l.Name, p.domainAdvice(p.Name))
 		case l.Domain == domain || !inTheWay:
 		case p.holder(l.Domain) != "":
 			return fmt.Errorf("the metric name %s belongs to the agent %s\nRename your metrics, or remove that agent first", l.Name, p.holder(l.Domain))
@@ -57,13 +57,16 @@ func (p *planner) checkNames(domain int, leaves []pmns.Leaf, replace bool) error
 	return nil
 }
 
-// warnOfTraps notes what works today and may not later, or may not do what was meant.
-func (p *planner) warnOfTraps(a agentdir.Agent) {
+// addWarnings notes what works today and may not later, or may not do what was meant.
+func (p *planner) addWarnings(a agentdir.Agent) {
 	if owner := p.registered()[a.Domain]; owner != "" && !strings.EqualFold(owner, a.Name) {
 		p.warnf("PCP registers the domain %d for %s, whose Install would evict %s. %s", a.Domain, owner, a.Name, p.domainAdvice(a.Name))
 	}
-	if p.foreign() {
+	if p.installedByOthers() {
 		p.warnf("this line gives way, with any arguments in it, until you remove %s: %s", a.Name, p.conf.Line(a.Name))
+	}
+	if script := filepath.Join(p.dir, "Remove"); p.installedByOthers() && exists(script) {
+		p.warnf("%s would take out your agent too, and removing the package that it came in runs it. If that happens, install again", script)
 	}
 	for _, marker := range filesWithPrefix(p.dir, ".Need") {
 		p.warnf("%s makes PCP run its own script for %s when pmcd next starts. Delete that file", marker, a.Name)
@@ -77,7 +80,7 @@ func (p *planner) warnOfTraps(a agentdir.Agent) {
 		}
 	}
 	for _, e := range p.conf.Entries() {
-		if e.Name != a.Name && launchedOnSocket(e) && launchedOnSocket(p.to.Entry) {
+		if e.Name != a.Name && launchedOnSocket(e) && launchedOnSocket(p.To.Entry) {
 			p.warnf("whenever pmcd starts %s it dials %s again, which a C agent does not survive. A pipe avoids that", a.Name, e.Name)
 		}
 	}

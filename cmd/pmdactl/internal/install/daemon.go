@@ -18,7 +18,8 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-var errNoPMCD = errors.New("cannot reach pmcd")
+// ErrNoPMCD means that the site's pmcd is not running.
+var ErrNoPMCD = errors.New("cannot reach pmcd")
 
 // A daemon is a connection to the site's pmcd.
 type daemon struct {
@@ -59,7 +60,7 @@ func (s *Site) dial(ctx context.Context, o Options) (*daemon, error) {
 		}
 		failures = append(failures, e.address)
 	}
-	return nil, fmt.Errorf("%w at %s\nStart it (systemctl start pmcd), or say where it is with PMCD_SOCKET or PMCD_PORT", errNoPMCD, strings.Join(failures, " or "))
+	return nil, fmt.Errorf("%w at %s\nStart it (systemctl start pmcd), or say where it is with PMCD_SOCKET or PMCD_PORT", ErrNoPMCD, strings.Join(failures, " or "))
 }
 
 // dial returns a connection whose replies are in step with its requests.
@@ -81,8 +82,8 @@ func (e endpoint) dial(ctx context.Context, timeout time.Duration) (c *pmcd.Clie
 	return c, err
 }
 
-// findProcess asks the kernel who listens, and then pmcd for its id. That
-// counts only if it is a pmcd's, as an id from a container means nothing here.
+// findProcess asks the kernel who listens, and then pmcd for its id. An id
+// is used only if that process is a pmcd, as pmcd may be in a container with other ids.
 func (d *daemon) findProcess(ctx context.Context, e endpoint) process {
 	if p := listener(e); p.isPMCD() {
 		return p
@@ -155,6 +156,7 @@ const (
 	Starting State = "starting"
 	Down     State = "down"
 	Fenced   State = "fenced"
+	Removed  State = "removed" // something else took out the line that pmdactl installed
 	Unknown  State = "unknown" // pmcd cannot be asked
 )
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -18,7 +19,7 @@ const lockMark = "held by pmdactl\n"
 
 // lock takes the lock that PCP's Install, Remove and Rebuild take: a file that
 // exists while it is held. We also hold a flock on it, which ends with the
-// process, so that a later run can adopt the lock of one that was killed.
+// process, so that a later run can take over the lock of one that was killed.
 func (s *Site) lock(ctx context.Context, o Options) (unlock func(), err error) {
 	path := s.namespacePath + ".lock"
 	announce := sync.OnceFunc(func() { o.printf("Waiting for the lock %s", path) })
@@ -43,39 +44,53 @@ func (s *Site) lock(ctx context.Context, o Options) (unlock func(), err error) {
 }
 
 // tryLock returns neither a file nor an error while someone else holds the lock.
+// The file is filled and locked under another name first, because an empty one
+// that a kill left could not be told from that of a running script.
 func tryLock(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return adoptLock(path), nil
-	}
+	draft := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".pmdactl")
+	file, err := os.OpenFile(draft, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	if err = unix.Flock(int(file.Fd()), unix.LOCK_EX); err == nil {
-		_, err = file.WriteString(lockMark)
+	if !flockNamed(file, draft) {
+		return nil, file.Close()
 	}
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(path), file.Close())
+	Checkpoint("drafting the lock")
+	if _, err = file.WriteString(lockMark); err == nil {
+		err = os.Link(draft, path)
 	}
-	return file, nil
+	Checkpoint("linked the lock")
+	_ = os.Remove(draft) // If it stays, the next run uses it.
+	if err == nil {
+		return file, nil
+	}
+	_ = file.Close()
+	if errors.Is(err, fs.ErrExist) {
+		return takeAbandonedLock(path), nil
+	}
+	return nil, err
 }
 
-func adoptLock(path string) *os.File {
+func takeAbandonedLock(path string) *os.File {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil
 	}
-	mark, _ := io.ReadAll(io.LimitReader(file, 64))
-	if string(mark) == lockMark && unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
-		// A holder that has just released the lock has also deleted this file.
-		if opened, err := file.Stat(); err == nil {
-			if current, err := os.Stat(path); err == nil && os.SameFile(opened, current) {
-				return file
-			}
-		}
+	if mark, _ := io.ReadAll(io.LimitReader(file, 64)); string(mark) == lockMark && flockNamed(file, path) {
+		return file
 	}
 	_ = file.Close()
 	return nil
+}
+
+// flockNamed locks file without waiting, and checks that its last holder did not delete it from path.
+func flockNamed(file *os.File, path string) bool {
+	if unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		return false
+	}
+	opened, err1 := file.Stat()
+	named, err2 := os.Stat(path)
+	return err1 == nil && err2 == nil && os.SameFile(opened, named)
 }
 
 // poll calls done until it is true, and reports whether that came before the timeout or the end of ctx.

@@ -26,9 +26,9 @@ func (s *Site) markLogs(d *daemon, p *plan) logMarks {
 	// Agents start in pmcd's working directory.
 	cwd, _ := os.Readlink(d.process.path("cwd"))
 	dir := cmp.Or(cwd, s.LogDir())
-	own := p.name + ".log"
-	if p.to != nil {
-		own = cmp.Or(option(p.to.Command, "-l", "--log"), own)
+	own := p.Name + ".log"
+	if p.To != nil {
+		own = cmp.Or(option(p.To.Command, "-l", "--log"), own)
 	}
 	inDir := func(path string) string {
 		if filepath.IsAbs(path) {
@@ -37,7 +37,7 @@ func (s *Site) markLogs(d *daemon, p *plan) logMarks {
 		return filepath.Join(dir, path)
 	}
 	marks := logMarks{
-		own:    []string{inDir(own + ".prev"), inDir(own)}, // pmcd restarts a dead agent at once
+		own:    []string{inDir(own + ".prev"), inDir(own)}, // pmcd restarts a dead agent at once, which renames its log.
 		shared: []string{inDir("root.log"), inDir(cmp.Or(d.process.pathOption("-l", "--log"), "pmcd.log"))},
 	}
 	for _, path := range slices.Concat(marks.own, marks.shared) {
@@ -63,7 +63,7 @@ func (marks logMarks) since() string {
 	var b strings.Builder
 	for _, path := range slices.Concat(marks.own, marks.shared) {
 		lines := slices.DeleteFunc(strings.Split(marks.gained(path), "\n"), routine.MatchString)
-		if len(lines) > maxLines { // a panic's cause is at the top of its trace
+		if len(lines) > maxLines { // The start stays too, as a panic's cause is at the top of its trace.
 			lines = slices.Concat(lines[:maxLines/2], []string{"..."}, lines[len(lines)-maxLines/2:])
 		}
 		if len(lines) > 0 {

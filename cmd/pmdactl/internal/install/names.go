@@ -20,13 +20,13 @@ func (p *planner) setNames(leaves []pmns.Leaf) error {
 	for _, l := range leaves {
 		wanted[l] = true
 	}
-	vacated := p.vacated()
+	oldDomain := p.oldDomain()
 	p.ns.DeleteFunc(func(l pmns.Leaf) bool {
-		if wanted[l] { // names that stay also keep their place
+		if wanted[l] { // Names that stay also keep their place.
 			delete(wanted, l)
 			return false
 		}
-		return l.Domain == vacated || overlaps(l.Name, leaves)
+		return l.Domain == oldDomain || overlaps(l.Name, leaves)
 	})
 	err := p.ns.Add(slices.DeleteFunc(slices.Clone(leaves), func(l pmns.Leaf) bool { return !wanted[l] })...)
 	if err != nil || slices.Equal(before, p.ns.Leaves()) {
@@ -36,25 +36,25 @@ func (p *planner) setNames(leaves []pmns.Leaf) error {
 	if err != nil {
 		return err
 	}
-	return p.changes.set(p.namespacePath, textFile(string(p.ns.Patch(p.namespacePath, original, p.pmnsOptions()))))
+	return p.Changes.set(p.namespacePath, textFile(string(p.ns.Patch(p.namespacePath, original, p.pmnsOptions()))))
 }
 
 // rebuildPath is the file that PCP's Rebuild merges in for as long as pmcd.conf has the agent.
-func (p *planner) rebuildPath() string { return filepath.Join(p.pmnsDir, "root_"+p.name) }
+func (p *planner) rebuildPath() string { return filepath.Join(p.pmnsDir, "root_"+p.Name) }
 
-// culledByRebuild reports whether an upgrade of PCP would lose some of these
+// droppedByRebuild reports whether an upgrade of PCP would lose some of these
 // names. Its Rebuild keeps the namespace, except for the top-level names of
 // PCP's own agents, which it takes afresh from the root_* files.
-func (p *planner) culledByRebuild(leaves []pmns.Leaf) bool {
-	culled := map[string]bool{"proc": true, "cgroup": true, "pagebuf": true, "origin": true}
+func (p *planner) droppedByRebuild(leaves []pmns.Leaf) bool {
+	dropped := map[string]bool{"proc": true, "cgroup": true, "pagebuf": true, "origin": true}
 	for _, path := range filesWithPrefix(p.pmnsDir, "root_") {
 		if ns, err := pmns.Load(path, pmns.Options{IncludeDirs: []string{p.pmnsDir}, Domain: 1}); err == nil && path != p.rebuildPath() {
 			for _, l := range ns.Leaves() {
-				culled[l.Top()] = true
+				dropped[l.Top()] = true
 			}
 		}
 	}
-	return slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return culled[l.Top()] })
+	return slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return dropped[l.Top()] })
 }
 
 func (p *planner) ownsRebuildFile() bool { return p.old != nil && p.old.RebuildFile }
@@ -65,10 +65,10 @@ func (p *planner) setRebuildFile(needed bool, leaves []pmns.Leaf) error {
 		if err := ns.Add(leaves...); err != nil {
 			return err
 		}
-		return p.changes.set(p.rebuildPath(), textFile(string(ns.Format())))
+		return p.Changes.set(p.rebuildPath(), textFile(string(ns.Format())))
 	}
 	if p.ownsRebuildFile() {
-		return p.changes.set(p.rebuildPath(), content{})
+		return p.Changes.set(p.rebuildPath(), content{})
 	}
 	return nil
 }

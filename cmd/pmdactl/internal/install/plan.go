@@ -12,23 +12,22 @@ import (
 )
 
 // A plan takes the site from one agent of a name to another. Either may be absent.
+// The exported fields are saved in the journal.
 type plan struct {
-	name     string
-	removal  bool
-	from, to *occupant
-	changes  changes
+	Name    string      `json:"name"`
+	Removal bool        `json:"removal,omitempty"`
+	From    *configured `json:"from,omitempty"`
+	To      *configured `json:"to,omitempty"`
+	Changes changes     `json:"changes"`
+
 	warnings []string
 }
 
-// An occupant is an agent as pmcd runs it.
-type occupant struct {
+// A configured agent is one that has, or will have, a line in pmcd.conf.
+type configured struct {
 	pmcdconf.Entry
-	process []string    // what the arguments of its process include; none for a service
-	leaves  []pmns.Leaf // its part of the namespace
-}
-
-func (p *plan) reversed() *plan {
-	return &plan{name: p.name, from: p.to, to: p.from, changes: p.changes.reversed()}
+	Process []string    // what the arguments of its process include; none for a service
+	Leaves  []pmns.Leaf // its part of the namespace
 }
 
 // A planner holds the site's files as it found them, and the plan so far.
@@ -42,7 +41,7 @@ type planner struct {
 }
 
 func (s *Site) newPlanner(name string) (p *planner, err error) {
-	p = &planner{Site: s, plan: plan{name: name}, dir: s.agentDir(name)}
+	p = &planner{Site: s, plan: plan{Name: name}, dir: s.agentDir(name)}
 	if p.conf, err = s.readConf(); err != nil {
 		return nil, err
 	}
@@ -53,7 +52,7 @@ func (s *Site) newPlanner(name string) (p *planner, err error) {
 		return nil, err
 	}
 	if e, ok := p.conf.Lookup(name); ok {
-		p.from = &occupant{e, p.old.command(p.dir, e), leavesOf(p.ns, e.Domain)}
+		p.From = &configured{e, p.old.command(p.dir, e), leavesOf(p.ns, e.Domain)}
 	}
 	return p, nil
 }
@@ -62,26 +61,26 @@ func leavesOf(ns *pmns.Namespace, domain int) []pmns.Leaf {
 	return slices.DeleteFunc(ns.Leaves(), func(l pmns.Leaf) bool { return l.Domain != domain })
 }
 
-// foreign reports whether pmcd.conf has an agent of this name that pmdactl did not put there.
-func (p *planner) foreign() bool { return p.from != nil && !p.old.owns(p.dir, p.from.Entry) }
+// installedByOthers reports whether pmcd.conf has an agent of this name that pmdactl did not put there.
+func (p *planner) installedByOthers() bool { return p.From != nil && !p.old.owns(p.dir, p.From.Entry) }
 
 // holder returns the name of any other agent that has the domain.
 func (p *planner) holder(domain int) string {
 	for _, e := range p.conf.Entries() {
-		if e.Domain == domain && e.Name != p.name {
+		if e.Domain == domain && e.Name != p.Name {
 			return e.Name
 		}
 	}
 	return ""
 }
 
-// vacated returns the domain that the agent of this name gives up, or -1.
-func (p *planner) vacated() int {
+// oldDomain returns the domain that the agent of this name gives up, or -1.
+func (p *planner) oldDomain() int {
 	switch {
-	case p.from != nil:
-		return p.from.Domain
+	case p.From != nil:
+		return p.From.Domain
 	case p.old != nil && p.holder(p.old.Domain) == "":
-		return p.old.Domain // its line is gone, but its names may not be
+		return p.old.Domain // Its line is gone, but its names may not be.
 	}
 	return -1
 }
@@ -97,8 +96,8 @@ func (s *Site) planInstall(a agentdir.Agent, domain int, replace bool) (*plan, e
 		return nil, err
 	}
 	rec := &record{Version: recordVersion, BuiltInDomain: a.Domain, Roots: a.Roots}
-	if domain == 0 && p.old != nil && !p.foreign() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0) {
-		domain = max(0, p.vacated()) // an upgrade keeps the domain that archives know
+	if domain == 0 && p.old != nil && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0) {
+		domain = max(0, p.oldDomain()) // An upgrade keeps the domain that archives know.
 	}
 	a.Domain = cmp.Or(domain, a.Domain)
 	rec.Domain = a.Domain
@@ -115,24 +114,20 @@ func (s *Site) planInstall(a agentdir.Agent, domain int, replace bool) (*plan, e
 	if err != nil {
 		return nil, err
 	}
-	line, err := entry.Line()
-	if err != nil {
+	p.To = &configured{entry, rec.command(p.dir, entry), a.Leaves()}
+	if err := errors.Join(p.setNames(p.To.Leaves), p.setLine(rec.Line)); err != nil {
 		return nil, err
 	}
-	p.to = &occupant{entry, rec.command(p.dir, entry), a.Leaves()}
-	if err := errors.Join(p.setNames(p.to.leaves), p.setLine(line)); err != nil {
-		return nil, err
-	}
-	p.warnOfTraps(a)
+	p.addWarnings(a)
 	return &p.plan, nil
 }
 
 // replaced returns what a later removal must bring back, if anything.
 func (p *planner) replaced() (*replaced, error) {
-	if p.foreign() {
+	if p.installedByOthers() {
 		var ns pmns.Namespace
-		err := ns.Add(p.from.leaves...)
-		return &replaced{Line: p.conf.Line(p.name), Namespace: string(ns.Format())}, err
+		err := ns.Add(p.From.Leaves...)
+		return &replaced{Line: p.conf.Line(p.Name), Namespace: string(ns.Format())}, err
 	}
 	if p.old != nil {
 		return p.old.Replaced, nil
@@ -144,14 +139,14 @@ func (p *planner) replaced() (*replaced, error) {
 func (p *planner) setLine(line string) (err error) {
 	var conf *pmcdconf.File
 	if line == "" {
-		conf, err = p.conf.Delete(p.name)
+		conf, err = p.conf.Delete(p.Name)
 	} else {
-		conf, err = p.conf.Set(p.name, line)
+		conf, err = p.conf.Set(p.Name, line)
 	}
 	if err != nil {
 		return err
 	}
-	// Kept even if it changes nothing, as it also brings back a line that was withdrawn for a restart.
-	p.changes = append(p.changes, change{p.confPath, textFile(p.conf.String()), textFile(conf.String())})
+	// This is kept even if it changes nothing, as the line is taken out for a while to restart the agent.
+	p.Changes = append(p.Changes, change{p.confPath, textFile(p.conf.String()), textFile(conf.String())})
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
@@ -30,8 +29,8 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 		folder := p.folderFor(a)
 		rec.Program = filepath.Join(folder, a.Executable())
 		contents[rec.Program] = executable(program)
-		entry.Command = []string{filepath.Join(p.dir, rec.Program), "-d", strconv.Itoa(a.Domain)}
-		args := append(agentdir.ChannelArgs(a.Kind, a.Addr), a.Args...)
+		entry.Command = append([]string{filepath.Join(p.dir, rec.Program)}, a.DomainArgs()...)
+		args := append(a.ChannelArgs(), a.Args...)
 		if len(a.Interpreter) == 0 && agentdir.FitsConf(args) {
 			entry.Command = append(entry.Command, args...)
 		} else {
@@ -40,20 +39,20 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 			entry.Command[0] = filepath.Join(p.dir, rec.Launcher)
 		}
 	}
+	var err error
+	if rec.Line, err = entry.Line(); err != nil {
+		return entry, err
+	}
 	for _, rel := range []string{".", filepath.Dir(rec.Program)} {
-		if path := filepath.Join(p.dir, rel); !exists(path) && !slices.ContainsFunc(p.changes, func(c change) bool { return c.path == path }) {
-			p.changes = append(p.changes, change{path: path, after: directory})
-			if !slices.Contains(rec.Dirs, rel) {
-				rec.Dirs = append(rec.Dirs, rel)
-			}
+		if !exists(filepath.Join(p.dir, rel)) && !slices.Contains(rec.Dirs, rel) {
+			rec.Dirs = append(rec.Dirs, rel)
 		}
 	}
-	rec.RebuildFile = p.culledByRebuild(a.Leaves())
-	// The record goes first, so that whatever a crash leaves behind is known to be ours.
+	rec.RebuildFile = p.droppedByRebuild(a.Leaves())
 	recorded, err := rec.content()
-	err = errors.Join(err, p.changes.set(p.recordPath(a.Name), recorded), p.setRebuildFile(rec.RebuildFile, a.Leaves()))
+	err = errors.Join(err, p.Changes.set(p.recordPath(a.Name), recorded), p.setRebuildFile(rec.RebuildFile, a.Leaves()))
 	for _, rel := range slices.Sorted(maps.Keys(contents)) {
-		err = errors.Join(err, p.changes.set(filepath.Join(p.dir, rel), contents[rel]))
+		err = errors.Join(err, p.Changes.set(filepath.Join(p.dir, rel), contents[rel]))
 	}
 	return entry, err
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
 
@@ -16,19 +16,19 @@ func (s *Site) planRemove(name string, force bool) (*plan, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case p.from == nil && p.old == nil:
+	case p.From == nil && p.old == nil:
 		return nil, s.notInstalled(name)
-	case p.foreign() && !force:
+	case p.installedByOthers() && !force:
 		return nil, fmt.Errorf("%s was not installed by pmdactl\nUse ./Remove in %s, or add --force to take out its line and names and keep its files", name, p.dir)
 	}
-	p.removal = true
+	p.Removal = true
 	var line string
 	var leaves []pmns.Leaf
-	if p.from != nil && !p.foreign() && p.old.Replaced != nil {
-		if err := p.bringBack(p.old.Replaced); err != nil {
+	if p.From != nil && !p.installedByOthers() && p.old.Replaced != nil {
+		if err := p.restoreReplaced(p.old.Replaced); err != nil {
 			p.warnf("the agent that %s replaced cannot return: %v", name, err)
 		} else {
-			line, leaves = p.old.Replaced.Line, p.to.leaves
+			line, leaves = p.old.Replaced.Line, p.To.Leaves
 		}
 	}
 	err = errors.Join(p.setLine(line), p.setNames(leaves))
@@ -37,21 +37,22 @@ func (s *Site) planRemove(name string, force bool) (*plan, error) {
 		dirs := slices.Clone(p.old.Dirs)
 		slices.Reverse(dirs)
 		for _, rel := range slices.Concat(p.old.files(), []string{recordName}, dirs) {
-			err = errors.Join(err, p.changes.set(filepath.Join(p.dir, rel), content{}))
+			err = errors.Join(err, p.Changes.set(filepath.Join(p.dir, rel), content{}))
 		}
 	}
 	return &p.plan, err
 }
 
-// bringBack makes the replaced agent the plan's goal, unless its place has been taken since.
-func (p *planner) bringBack(r *replaced) error {
-	conf, err := pmcdconf.Parse(p.recordPath(p.name), r.Line)
+// restoreReplaced makes the replaced agent the plan's goal, unless its place has been taken since.
+func (p *planner) restoreReplaced(r *replaced) error {
+	e, err := parseLine(r.Line)
 	if err != nil {
 		return err
 	}
-	e, ok := conf.Lookup(p.name)
-	if !ok {
-		return fmt.Errorf("%s has no line for it", p.recordPath(p.name))
+	for _, word := range e.Command {
+		if strings.HasPrefix(word, p.dir+"/") && !exists(word) {
+			return fmt.Errorf("%s is gone", word)
+		}
 	}
 	if other := p.holder(e.Domain); other != "" {
 		return fmt.Errorf("its domain %d now belongs to %s", e.Domain, other)
@@ -61,7 +62,7 @@ func (p *planner) bringBack(r *replaced) error {
 		err = p.checkNames(e.Domain, leaves, false)
 	}
 	if err == nil {
-		p.to = &occupant{e, e.Command, leaves}
+		p.To = &configured{e, e.Command, leaves}
 	}
 	return err
 }

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// grace is how long an agent gets for each step that it should take at once.
-const grace = 2 * time.Second
+// exitTimeout is how long an agent gets to end, after a hang-up and after each signal.
+const exitTimeout = 2 * time.Second
 
 // A process is read through /proc. Where there is none, nothing is known about it.
 type process int
@@ -107,12 +107,12 @@ func (p process) parent() process {
 
 // processesOf returns the processes that pmcd, or its pmdaroot, started for an
 // agent. Those of a socket agent include orphans of an earlier pmcd, which hold its address.
-func processesOf(o *occupant, pmcd process) []process {
-	if len(o.process) == 0 {
+func processesOf(o *configured, pmcd process) []process {
+	if len(o.Process) == 0 {
 		return nil
 	}
 	return slices.DeleteFunc(processes(), func(p process) bool {
-		if !p.runs(o.process) {
+		if !p.runs(o.Process) {
 			return true
 		}
 		started := pmcd != 0 && (p.parent() == pmcd || p.parent().parent() == pmcd)
@@ -122,13 +122,13 @@ func processesOf(o *occupant, pmcd process) []process {
 }
 
 // stop ends the processes of an agent that pmcd has let go. pmcd only closes
-// the channel, which neither a hung agent nor one that keeps listening heeds.
-func stop(ctx context.Context, o *occupant, running []process) error {
+// the channel, which ends neither a hung agent nor one that keeps listening.
+func stop(ctx context.Context, o *configured, running []process) error {
 	gone := func() bool {
-		running = slices.DeleteFunc(running, func(p process) bool { return !p.runs(o.process) })
+		running = slices.DeleteFunc(running, func(p process) bool { return !p.runs(o.Process) })
 		return len(running) == 0
 	}
-	if !o.Kind.IsSocket() && poll(ctx, grace, gone) {
+	if !o.Kind.IsSocket() && poll(ctx, exitTimeout, gone) {
 		return nil
 	}
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
@@ -140,7 +140,7 @@ func stop(ctx context.Context, o *occupant, running []process) error {
 				return fmt.Errorf("ending process %d of %s: %w", p, o.Name, err)
 			}
 		}
-		if poll(ctx, grace, gone) {
+		if poll(ctx, exitTimeout, gone) {
 			return nil
 		}
 	}

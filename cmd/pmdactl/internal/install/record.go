@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
@@ -33,6 +32,7 @@ type record struct {
 	Launcher string   `json:"launcher,omitempty"`
 	Dirs     []string `json:"dirs,omitempty"` // those that we made, outermost first
 
+	Line         string    `json:"line,omitempty"` // of pmcd.conf, in case another program takes it out
 	LauncherArgs []string  `json:"launcherArgs,omitempty"`
 	Roots        []string  `json:"roots,omitempty"` // if the user chose them
 	RebuildFile  bool      `json:"rebuildFile,omitempty"`
@@ -98,7 +98,7 @@ func (r *record) command(dir string, e pmcdconf.Entry) []string {
 	if len(e.Command) == 0 || !r.owns(dir, e) {
 		return e.Command
 	}
-	return append([]string{filepath.Join(dir, r.Program)}, e.Command[1:]...) // a launcher has become the program
+	return append([]string{filepath.Join(dir, r.Program)}, e.Command[1:]...) // A launcher replaces itself with the program.
 }
 
 func (r *replaced) leaves() ([]pmns.Leaf, error) {
@@ -117,17 +117,45 @@ func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
 		return a, false, err
 	}
 	r, err := s.readRecord(name)
-	e, listed := conf.Lookup(name)
-	if err != nil || !listed || len(e.Command) == 0 || !r.owns(s.agentDir(name), e) {
+	if err != nil || r == nil {
 		return a, false, err
 	}
-	args := slices.Concat(e.Command[1:], r.LauncherArgs)
-	for _, ours := range [][]string{{"-d", strconv.Itoa(e.Domain)}, agentdir.ChannelArgs(e.Kind, e.Addr)} {
-		if i := index(args, ours); i >= 0 {
-			args = slices.Delete(args, i, i+len(ours))
+	e, listed := conf.Lookup(name)
+	if !listed {
+		e, _ = parseLine(r.Line)
+	}
+	if len(e.Command) == 0 || !r.owns(s.agentDir(name), e) {
+		return a, false, nil
+	}
+	a = agentdir.Agent{Name: name, Domain: e.Domain, Kind: e.Kind, Addr: e.Addr, NotReady: e.NotReady, Roots: r.Roots}
+	a.Args = slices.Concat(e.Command[1:], r.LauncherArgs)
+	long := a
+	long.LongFlags, long.OwnsFlagD = true, true
+	a.Args = deleteFirst(a.Args, long.DomainArgs(), a.DomainArgs())
+	a.Args = deleteFirst(a.Args, long.ChannelArgs(), a.ChannelArgs())
+	return a, true, nil
+}
+
+// parseLine reads one agent's line of pmcd.conf.
+func parseLine(line string) (pmcdconf.Entry, error) {
+	conf, err := pmcdconf.Parse(recordName, line)
+	if err != nil {
+		return pmcdconf.Entry{}, err
+	}
+	if len(conf.Entries()) != 1 {
+		return pmcdconf.Entry{}, fmt.Errorf("%s has no line for the agent", recordName)
+	}
+	return conf.Entries()[0], nil
+}
+
+// deleteFirst deletes from words the first of the spellings that occurs there.
+func deleteFirst(words []string, spellings ...[]string) []string {
+	for _, part := range spellings {
+		if i := index(words, part); i >= 0 {
+			return slices.Delete(words, i, i+len(part))
 		}
 	}
-	return agentdir.Agent{Name: name, Domain: e.Domain, Kind: e.Kind, Addr: e.Addr, Args: args, Roots: r.Roots}, true, nil
+	return words
 }
 
 // index returns where part first occurs in words, or -1.

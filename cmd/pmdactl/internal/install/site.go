@@ -1,8 +1,9 @@
 // Package install adds agents to a pmcd, removes them, and reports on them.
 //
-// An install or a removal is first worked out as a plan, which only reads, and
-// then carried out under PCP's lock. If pmcd does not end up as planned, the
-// same steps run backwards.
+// An install or a removal is first worked out as a plan, which changes nothing.
+// The plan is saved as a journal and carried out in steps, under PCP's lock. If a
+// step fails, the site is rolled back. If the process is killed, the next run
+// finishes or rolls back the plan that it finds in the journal.
 package install
 
 import (
@@ -82,10 +83,13 @@ func (s *Site) readConf() (*pmcdconf.File, error) {
 
 func (s *Site) pmnsOptions() pmns.Options { return pmns.Options{IncludeDirs: []string{s.pmnsDir}} }
 
+// ErrNoNamespace means that the site's pmcd has never been started.
+var ErrNoNamespace = errors.New("PCP has no namespace yet")
+
 func (s *Site) readNamespace() (*pmns.Namespace, error) {
 	ns, err := pmns.Load(s.namespacePath, s.pmnsOptions())
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("PCP has no namespace yet: there is no %s\nStart pmcd once, or run ./Rebuild in %s", s.namespacePath, s.pmnsDir)
+		return nil, fmt.Errorf("%w: there is no %s\nStart pmcd once, or run ./Rebuild in %s", ErrNoNamespace, s.namespacePath, s.pmnsDir)
 	}
 	return ns, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -32,8 +33,11 @@ func (s *Site) Status(ctx context.Context, names ...string) ([]AgentStatus, erro
 	if err != nil {
 		return nil, err
 	}
+	entries := conf.Entries()
+	listed := len(entries)
+	entries = append(entries, s.takenOut(conf)...)
 	for _, name := range names {
-		if _, ok := conf.Lookup(name); !ok {
+		if !slices.ContainsFunc(entries, func(e pmcdconf.Entry) bool { return e.Name == name }) {
 			return nil, s.notInstalled(name)
 		}
 	}
@@ -43,12 +47,14 @@ func (s *Site) Status(ctx context.Context, names ...string) ([]AgentStatus, erro
 		err = s.checkReads(d)
 	}
 	agents := []AgentStatus{}
-	for _, e := range conf.Entries() {
+	for i, e := range entries {
 		if len(names) > 0 && !slices.Contains(names, e.Name) {
 			continue
 		}
 		a := s.describe(e)
-		if err == nil {
+		if i >= listed {
+			a.State = Removed
+		} else if err == nil {
 			a.State, err = d.state(ctx, e.Domain)
 		}
 		if a.State == Running || a.State == Starting {
@@ -61,8 +67,26 @@ func (s *Site) Status(ctx context.Context, names ...string) ([]AgentStatus, erro
 	return agents, err
 }
 
+// takenOut returns the agents that pmdactl installed and did not remove, but that pmcd.conf lacks.
+func (s *Site) takenOut(conf *pmcdconf.File) []pmcdconf.Entry {
+	var entries []pmcdconf.Entry
+	for _, dir := range filesWithPrefix(s.agentsDir, "") {
+		name := filepath.Base(dir)
+		r, _ := s.readRecord(name) // A damaged record counts as none.
+		if _, listed := conf.Lookup(name); r == nil || listed {
+			continue
+		}
+		e, err := parseLine(r.Line)
+		if err != nil { // The first release did not record the line.
+			e = pmcdconf.Entry{Name: name, Domain: r.Domain, Kind: "unknown"}
+		}
+		entries = append(entries, e)
+	}
+	return entries
+}
+
 func (s *Site) describe(e pmcdconf.Entry) AgentStatus {
-	r, _ := s.readRecord(e.Name) // a damaged record counts as none
+	r, _ := s.readRecord(e.Name) // A damaged record counts as none.
 	return AgentStatus{
 		Name: e.Name, Domain: e.Domain, Channel: e.Channel(), Command: e.Command,
 		State: Unknown, Managed: r.owns(s.agentDir(e.Name), e),

@@ -32,12 +32,13 @@ func newSandbox() (*sandbox, error) {
 	}
 	conf, _ := pcpconf.Load() // It is usable whatever the error.
 	s := &sandbox{top: top, home: filepath.Join(top, rand.Text()[:16]), conf: conf, remove: remove}
-	errs := []error{os.Mkdir(s.binDir(), 0o700), os.MkdirAll(s.stateDir(), 0o755), os.Mkdir(s.workDir(), 0o755)}
+	errs := []error{os.Mkdir(s.binDir(), 0o700), os.MkdirAll(s.stateDir(), 0o755), os.Mkdir(s.workDir(), 0o755), os.Mkdir(s.tmpDir(), 0o755)}
 	if os.Geteuid() == 0 {
 		// The agent may become any user, so all may write in home. Others cannot find
 		// it, as its name is random and top cannot be listed.
 		for dir, mode := range map[string]os.FileMode{
-			top: 0o711, s.home: 0o755, s.varDir(): 0o755, filepath.Dir(s.stateDir()): 0o755, s.stateDir(): 0o777, s.workDir(): 0o777,
+			top: 0o711, s.home: 0o755, s.varDir(): 0o755, filepath.Dir(s.stateDir()): 0o755,
+			s.stateDir(): 0o777, s.workDir(): 0o777, s.tmpDir(): 0o777,
 		} {
 			errs = append(errs, os.Chmod(dir, mode))
 		}
@@ -45,31 +46,34 @@ func newSandbox() (*sandbox, error) {
 	if err := errors.Join(errs...); err != nil {
 		return nil, errors.Join(err, s.remove())
 	}
-	s.linkShared("")
-	s.linkShared("config")
+	linkShared(conf.Get("PCP_VAR_DIR"), s.varDir())
+	linkShared(filepath.Join(conf.Get("PCP_VAR_DIR"), "config"), filepath.Join(s.varDir(), "config"))
+	linkShared(conf.Get("PCP_TMP_DIR"), s.tmpDir())
+	_ = os.Remove(filepath.Join(s.tmpDir(), "hub")) // Neither a hub nor a service on trial may reach the host's hub.
 	return s, nil
 }
 
 func (s *sandbox) binDir() string   { return filepath.Join(s.top, "bin") }
 func (s *sandbox) workDir() string  { return filepath.Join(s.home, "log") }
 func (s *sandbox) varDir() string   { return filepath.Join(s.home, "var") }
+func (s *sandbox) tmpDir() string   { return filepath.Join(s.home, "tmp") }
 func (s *sandbox) stateDir() string { return filepath.Join(s.varDir(), "config", "pmda") }
 func (s *sandbox) stderr() string   { return filepath.Join(s.top, "stderr") }
 
-// linkShared lets the agent find its configuration below the private PCP_VAR_DIR.
-func (s *sandbox) linkShared(dir string) {
-	shared := filepath.Join(s.conf.Get("PCP_VAR_DIR"), dir)
+// linkShared lets the agent find in a private folder what the host's has, such as its configuration.
+func linkShared(shared, private string) {
 	entries, _ := os.ReadDir(shared)
 	for _, e := range entries {
-		// This fails, as it should, for the folders that are private.
-		_ = os.Symlink(filepath.Join(shared, e.Name()), filepath.Join(s.varDir(), dir, e.Name()))
+		// This fails, as it should, for the subfolders that are private.
+		_ = os.Symlink(filepath.Join(shared, e.Name()), filepath.Join(private, e.Name()))
 	}
 }
 
 func (s *sandbox) env() []string {
 	env := append(os.Environ(),
 		"PWD="+s.workDir(), "TMPDIR="+s.workDir(), "PCP_TMPFILE_DIR="+s.workDir(), "PCP_LOG_DIR="+s.workDir(),
-		"PCP_VAR_DIR="+s.varDir(), "PCP_PMDAS_DIR="+s.conf.Get("PCP_PMDAS_DIR"), "PYTHONDONTWRITEBYTECODE=1")
+		"PCP_VAR_DIR="+s.varDir(), "PCP_PMDAS_DIR="+s.conf.Get("PCP_PMDAS_DIR"), "PYTHONDONTWRITEBYTECODE=1",
+		"PCP_TMP_DIR="+s.tmpDir(), "PMDA_HUB=")
 	if me, err := user.Current(); err == nil && !s.changesUser() {
 		env = append(env, "PCP_USER="+me.Username)
 	}

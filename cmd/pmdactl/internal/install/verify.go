@@ -11,29 +11,29 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// maxProved bounds the metrics fetched as proof, and so the size of the request.
-const maxProved = 1000
+// maxVerified bounds the metrics fetched to verify an install, and so the size of the request.
+const maxVerified = 1000
 
-// A proof is the outcome of fetching an agent's metrics through pmcd.
-type proof struct {
+// A fetchResult is the outcome of fetching an agent's metrics through pmcd.
+type fetchResult struct {
 	metrics, values int
 	faults          []error // of single metrics
 }
 
-// notYet marks a failure that time may mend.
-type notYet struct{ error }
+// temporary marks a failure that may pass with time.
+type temporary struct{ error }
 
-// prove fetches the agent's metrics as a client would, until it gets values or the agent has clearly failed.
-func (d *daemon) prove(ctx context.Context, agent *occupant, timeout time.Duration) (p proof, err error) {
+// verify fetches the agent's metrics as a client would, until it gets values or the agent has clearly failed.
+func (d *daemon) verify(ctx context.Context, agent *configured, timeout time.Duration) (p fetchResult, err error) {
 	settled := poll(ctx, timeout, func() bool {
 		if err = d.checkRunning(ctx, agent); err == nil {
 			p, err = d.fetch(ctx, agent)
-			// A death explains more than what it did to the fetch, and may have been caused by it.
+			// If the agent died during the fetch, that is the more useful error.
 			if after := d.checkRunning(ctx, agent); after != nil {
 				err = after
 			}
 		}
-		return !errors.As(err, new(notYet))
+		return !errors.As(err, new(temporary))
 	})
 	if !settled {
 		return p, fmt.Errorf("%w after %v; if it needs longer, raise --wait", err, timeout)
@@ -41,10 +41,10 @@ func (d *daemon) prove(ctx context.Context, agent *occupant, timeout time.Durati
 	return p, err
 }
 
-func (d *daemon) checkRunning(ctx context.Context, agent *occupant) error {
+func (d *daemon) checkRunning(ctx context.Context, agent *configured) error {
 	switch state, err := d.state(ctx, agent.Domain); {
 	case state == Starting:
-		return notYet{errors.New("the agent is still starting")}
+		return temporary{errors.New("the agent is still starting")}
 	case state == Down && len(agent.Command) == 0:
 		return fmt.Errorf("pmcd cannot connect to %s; the service must be listening, and PCP's user able to open its socket", agent.Channel())
 	case state == Down:
@@ -54,40 +54,40 @@ func (d *daemon) checkRunning(ctx context.Context, agent *occupant) error {
 	}
 }
 
-func (d *daemon) fetch(ctx context.Context, agent *occupant) (proof, error) {
-	names, err := d.names(ctx, agent.leaves)
+func (d *daemon) fetch(ctx context.Context, agent *configured) (fetchResult, error) {
+	names, err := d.names(ctx, agent.Leaves)
 	if err != nil {
-		return proof{}, err
+		return fetchResult{}, err
 	}
 	if len(names) == 0 {
-		return proof{}, notYet{fmt.Errorf("the agent has no metrics below %s", agent.leaves[0].Name)}
+		return fetchResult{}, temporary{fmt.Errorf("the agent has no metrics below %s", agent.Leaves[0].Name)}
 	}
-	names = names[:min(len(names), maxProved)]
+	names = names[:min(len(names), maxVerified)]
 	ids := make([]pcp.PMID, len(names))
 	for i, name := range names {
 		if ids[i], err = d.Lookup(ctx, name); err != nil {
-			return proof{}, notYet{fmt.Errorf("pmcd does not know %s: %w", name, err)}
+			return fetchResult{}, temporary{fmt.Errorf("pmcd does not know %s: %w", name, err)}
 		}
 		if ids[i].Domain() != agent.Domain {
-			return proof{}, fmt.Errorf("the agent answers for the domain %d, not %d; change the domain in its source", ids[i].Domain(), agent.Domain)
+			return fetchResult{}, fmt.Errorf("the agent answers for the domain %d, not %d; change the domain in its source", ids[i].Domain(), agent.Domain)
 		}
 	}
 	result, err := d.Fetch(ctx, ids...)
 	if err != nil {
-		return proof{}, err
+		return fetchResult{}, err
 	}
-	p, pending := proof{metrics: len(ids)}, false
+	p, pending := fetchResult{metrics: len(ids)}, false
 	for i, v := range result.Vectors {
 		if p.values += len(v.Instances); v.Code < 0 {
 			p.faults = append(p.faults, fmt.Errorf("%s: %w", names[i], v.Code))
 			pending = pending || v.Code == pcp.ErrAgain
 		}
 	}
-	if p.values > 0 || len(p.faults) == 0 { // tables may well be empty
+	if p.values > 0 || len(p.faults) == 0 { // Tables may well be empty.
 		return p, nil
 	}
 	if err = fmt.Errorf("no metric gave a value (%w)", p.faults[0]); pending {
-		return p, notYet{err}
+		return p, temporary{err}
 	}
 	return p, err
 }

@@ -1,0 +1,151 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+)
+
+// rollBack puts the site back as it was before the run. It restores the files even if pmcd has gone.
+func (r *run) rollBack(ctx context.Context) error {
+	if !r.begun {
+		return r.deleteJournal(ctx)
+	}
+	if err := r.markUnwritten(); err != nil {
+		return err
+	}
+	var stopErr error
+	if r.pmcd != nil {
+		stopErr = r.connect(ctx) // The failure may have cost the connection.
+	}
+	if stopErr == nil {
+		stopErr = r.do(ctx, []step{
+			{"take out the new line", func(ctx context.Context) error { return r.takeOut(ctx, cmp.Or(r.To, r.From)) }},
+			{"stop both agents", func(ctx context.Context) error { return r.stopAgents(ctx, r.To, r.From) }},
+		})
+	}
+	if err := r.Changes.reversed().apply(); err != nil {
+		return errors.Join(stopErr, err) // The journal stays, for the next run to try again.
+	}
+	err := r.do(ctx, []step{{"start the old agent", r.restartOld}})
+	return errors.Join(stopErr, err, r.deleteJournal(ctx))
+}
+
+func (r *run) restartOld(ctx context.Context) error {
+	if err := r.start(ctx, r.From); err != nil || r.pmcd == nil || r.From == nil {
+		return err
+	}
+	if state, _ := r.pmcd.state(ctx, r.From.Domain); state == Down {
+		return fmt.Errorf("the files are as they were, but the earlier %s is not running", r.Name)
+	}
+	return nil
+}
+
+// resume deals with the journal of a run that was killed. If that run had
+// written its files and its agent works, resume finishes it and returns its plan.
+// Otherwise it rolls the run back.
+func (s *Site) resume(ctx context.Context, o Options) (finished *plan, err error) {
+	if o.DryRun {
+		if s.Unfinished() {
+			o.printf("Warning: an install or removal is unfinished. A real run would first finish it or roll it back.")
+		}
+		return nil, nil
+	}
+	p, written, err := s.loadJournal()
+	if p == nil {
+		return nil, err
+	}
+	for _, c := range p.Changes {
+		removeTemporary(c.Path)
+	}
+	r := &run{Site: s, plan: p, Options: o, begun: true}
+	defer r.disconnect()
+	if err := r.connect(ctx); err != nil && !errors.Is(err, ErrNoPMCD) {
+		return nil, err
+	}
+	o.printf("An earlier run for %s was cut off.", p.Name)
+	if written {
+		// That agent has had time to start, and one that hangs must not hold up its fix.
+		r.Timeout = min(o.Timeout, exitTimeout)
+		if err := r.do(ctx, r.finishSteps()); err == nil {
+			r.report()
+			return p, nil
+		} else if ctx.Err() != nil {
+			return nil, errors.New("interrupted")
+		}
+		r.Timeout = o.Timeout
+	}
+	if err := r.keepOthersEdits(); err != nil {
+		return nil, err
+	}
+	if err := r.rollBack(context.WithoutCancel(ctx)); err != nil && s.Unfinished() {
+		return nil, fmt.Errorf("rolling it back: %w", err)
+	} else if err != nil {
+		o.printf("Warning: %v", err)
+	}
+	o.printf("Its changes were undone.")
+	return nil, nil
+}
+
+// keepOthersEdits narrows a rollback of pmcd.conf and the namespace to the
+// agent's own part, as others may have edited them since the run was killed.
+func (r *run) keepOthersEdits() (err error) {
+	for i := range r.Changes {
+		switch c := &r.Changes[i]; c.Path {
+		case r.confPath:
+			c.Before, err = r.confWithOldLine(c.Before)
+		case r.namespacePath:
+			c.Before, err = r.namespaceWithOldNames(c.Before)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) confWithOldLine(saved content) (content, error) {
+	before, err1 := pmcdconf.Parse(r.confPath, string(saved.Data))
+	now, err2 := r.readConf()
+	if err := errors.Join(err1, err2); err != nil {
+		return saved, err
+	}
+	othersBefore, err1 := before.Delete(r.Name)
+	restored, err2 := now.Delete(r.Name)
+	if err := errors.Join(err1, err2); err != nil || restored.String() == othersBefore.String() {
+		return saved, err
+	}
+	if line := before.Line(r.Name); line != "" {
+		if restored, err1 = now.Set(r.Name, line); err1 != nil {
+			return saved, err1
+		}
+	}
+	return textFile(restored.String()), nil
+}
+
+func (r *run) namespaceWithOldNames(saved content) (content, error) {
+	before, err1 := pmns.Parse(r.namespacePath, saved.Data, r.pmnsOptions())
+	now, err2 := r.readNamespace()
+	text, err3 := readContent(r.namespacePath)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return saved, err
+	}
+	ours := func(l pmns.Leaf) bool {
+		return r.From != nil && l.Domain == r.From.Domain || r.To != nil && l.Domain == r.To.Domain
+	}
+	now.DeleteFunc(ours)
+	if err := now.Add(slices.DeleteFunc(before.Leaves(), func(l pmns.Leaf) bool { return !ours(l) })...); err != nil {
+		return saved, fmt.Errorf("%s: %w", r.namespacePath, err)
+	}
+	byName := func(a, b pmns.Leaf) int { return strings.Compare(a.Name, b.Name) }
+	if slices.Equal(slices.SortedFunc(slices.Values(now.Leaves()), byName), slices.SortedFunc(slices.Values(before.Leaves()), byName)) {
+		return saved, nil
+	}
+	return textFile(string(now.Patch(r.namespacePath, text.Data, r.pmnsOptions()))), nil
+}

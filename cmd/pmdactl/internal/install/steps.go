@@ -1,0 +1,153 @@
+package install
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+)
+
+// A run carries out one plan.
+type run struct {
+	*Site
+	*plan
+	Options
+
+	pmcd    *daemon // nil if only files are to change
+	begun   bool    // pmcd.conf or another file may have changed
+	fetched fetchResult
+}
+
+// A step is one action of a run. Doing it a second time does no harm.
+type step struct {
+	name string
+	do   func(context.Context) error
+}
+
+// changeSteps put the new files in place. If the run is killed during these, the next rolls it back.
+//
+// The old line is taken out first, because pmcd restarts no agent whose line is
+// unchanged, and the old process must let go of its address and its state.
+func (r *run) changeSteps() []step {
+	return []step{
+		{"save the journal", r.saveJournal},
+		{"take out the old line", func(ctx context.Context) error { return r.takeOut(ctx, r.From) }},
+		{"stop the old agent", func(ctx context.Context) error { return r.stopAgents(ctx, r.From) }},
+		{"write the files", r.writeFiles},
+		{"note that the files are written", r.markWritten},
+	}
+}
+
+// finishSteps have pmcd use the new files. If the run is killed during these, the
+// next does them all again, with the plan as the journal has it.
+func (r *run) finishSteps() []step {
+	return []step{
+		{"start the new agent", func(ctx context.Context) error { return r.start(ctx, r.To) }},
+		{"verify the new agent", r.verify},
+		{"delete the journal", r.deleteJournal},
+	}
+}
+
+// Checkpoint is called at each point where a kill would leave the site in a new
+// state. Tests replace it, to kill the process there.
+var Checkpoint = func(string) {}
+
+func (r *run) do(ctx context.Context, steps []step) error {
+	for _, s := range steps {
+		if err := s.do(ctx); err != nil {
+			return err
+		}
+		Checkpoint(s.name)
+	}
+	return nil
+}
+
+// connect finds the pmcd to reload, unless the run is offline.
+func (r *run) connect(ctx context.Context) (err error) {
+	if r.disconnect(); r.Offline {
+		return nil
+	}
+	if r.pmcd, err = r.dial(ctx, r.Options); err != nil {
+		return err
+	}
+	if err = r.checkReads(r.pmcd); err != nil {
+		r.disconnect()
+	}
+	return err
+}
+
+func (r *run) disconnect() {
+	if r.pmcd != nil {
+		r.pmcd.Close()
+		r.pmcd = nil
+	}
+}
+
+// keepsService reports whether pmcd can keep its connection to a service that it did not start.
+func (p *plan) keepsService() bool {
+	return p.From != nil && p.To != nil && len(p.From.Command)+len(p.To.Command) == 0 &&
+		p.From.Domain == p.To.Domain && p.From.Channel() == p.To.Channel()
+}
+
+// takeOut deletes the line of the plan's name from pmcd.conf, and checks that pmcd has let go of agent.
+func (r *run) takeOut(ctx context.Context, agent *configured) error {
+	if r.pmcd == nil || agent == nil || r.keepsService() {
+		return nil
+	}
+	r.begun = true
+	conf, err := r.readConf()
+	if err == nil {
+		conf, err = conf.Delete(r.Name)
+	}
+	if err == nil {
+		err = change{Path: r.confPath, After: textFile(conf.String())}.apply()
+	}
+	if err == nil {
+		Checkpoint("deleted the line")
+		err = r.pmcd.reload(ctx)
+	}
+	if err != nil || len(conf.Entries()) == 0 { // pmcd ignores a file without agents, so ending the process must do.
+		return err
+	}
+	state, err := r.pmcd.state(ctx, agent.Domain)
+	if err == nil && state != Down {
+		return fmt.Errorf("pmcd did not accept %s", r.confPath)
+	}
+	return err
+}
+
+func (r *run) stopAgents(ctx context.Context, agents ...*configured) error {
+	for _, agent := range agents {
+		if r.pmcd == nil || agent == nil {
+			continue
+		}
+		if err := stop(ctx, agent, processesOf(agent, r.pmcd.process)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *run) writeFiles(context.Context) error {
+	r.begun = true
+	return r.Changes.apply()
+}
+
+// start reloads pmcd, which starts or dials agent, if there is one.
+func (r *run) start(ctx context.Context, agent *configured) error {
+	if r.pmcd == nil {
+		return nil
+	}
+	if agent != nil && agent.Kind == pmcdconf.Unix && len(agent.Command) == 0 && r.From != nil && r.To != nil {
+		// pmcd deletes the socket of an agent that it drops; a Go service soon makes it again.
+		poll(ctx, min(r.Timeout, exitTimeout), func() bool { return exists(agent.Addr) })
+	}
+	return r.pmcd.reload(ctx)
+}
+
+func (r *run) verify(ctx context.Context) (err error) {
+	if r.pmcd != nil && !r.Removal {
+		r.fetched, err = r.pmcd.verify(ctx, r.To, r.Timeout)
+	}
+	return err
+}
