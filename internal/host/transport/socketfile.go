@@ -24,8 +24,9 @@ const (
 
 // A socketAccess says who is to have access to a socket file.
 type socketAccess struct {
-	owner *account.Account // nil if PCP's user does not exist
-	users []int            // who must be able to connect even if not the owner
+	owner  *account.Account // nil if PCP's user does not exist
+	users  []int            // who must be able to connect even if not the owner
+	anyone bool             // overrides the other two
 }
 
 func newSocketAccess(owner string, allowed allowedUsers) socketAccess {
@@ -115,7 +116,12 @@ func createSocketFile(path string, access socketAccess) (*socketFile, error) {
 	if s.file, err = os.Lstat(path); err != nil {
 		return nil, err
 	}
-	if s.unreachable, err = access.apply(path); err == nil {
+	if access.anyone {
+		err = os.Chmod(path, 0o666)
+	} else {
+		s.unreachable, err = access.apply(path)
+	}
+	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}
 	if err == nil {

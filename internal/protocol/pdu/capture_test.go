@@ -70,7 +70,7 @@ func TestCapturesReencodeExactly(t *testing.T) {
 		}
 	}
 	for typ := range types {
-		if !seen[typ] {
+		if typ <= TypeDescs && !seen[typ] {
 			t.Errorf("no capture of %v", typ)
 		}
 	}

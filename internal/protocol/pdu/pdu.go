@@ -75,6 +75,14 @@ var types = map[Type]struct {
 	TypeHighResResult:   {"HIGHRES_RESULT", func() Message { return &Result{HighRes: true} }},
 	TypeDescsRequest:    {"DESC_IDS", func() Message { return new(DescsRequest) }},
 	TypeDescs:           {"DESCS", func() Message { return new(Descs) }},
+
+	TypeHello:       {"HELLO", func() Message { return new(Hello) }},
+	TypeWelcome:     {"WELCOME", func() Message { return new(Welcome) }},
+	TypeNotice:      {"NOTICE", func() Message { return new(Notice) }},
+	TypeDescribe:    {"DESCRIBE", func() Message { return new(DescribeRequest) }},
+	TypeDescription: {"DESCRIPTION", func() Message { return new(Description) }},
+	TypeRowsRequest: {"ROWS_REQ", func() Message { return new(RowsRequest) }},
+	TypeRows:        {"ROWS", func() Message { return new(Rows) }},
 }
 
 // String returns PCP's name for the type.

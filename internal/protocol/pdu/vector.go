@@ -34,10 +34,16 @@ type Vector struct {
 	Instances []int32
 	typ       pcp.Type
 	single    [size64]byte // Data, until there is more than one number
+	borrowed  bool         // Data is another vector's, and must not be reused
 }
 
 // Empty removes v's values or error, keeping its type and the memory of Data.
-func (v *Vector) Empty() { v.Data, v.Instances, v.Code = v.Data[:0], nil, 0 }
+func (v *Vector) Empty() {
+	if v.borrowed {
+		v.Data, v.borrowed = nil, false
+	}
+	v.Data, v.Instances, v.Code = v.Data[:0], nil, 0
+}
 
 // Reset empties v for values of type t.
 func (v *Vector) Reset(id pcp.PMID, t pcp.Type) {
