@@ -71,7 +71,8 @@ type checker struct {
 	target Target
 	report Report
 	seen   map[Finding]bool
-	over   bool // the agent is lost
+
+	agentLost bool // no later step can run, and no further finding is recorded
 
 	conn      *pmcd.Agent
 	client    *pmcd.Client
@@ -88,10 +89,10 @@ type checker struct {
 func Run(ctx context.Context, target Target, o Options) (*Report, error) {
 	c := &checker{Options: o, target: target, seen: map[Finding]bool{}}
 	for _, step := range []func(context.Context){
-		c.start, c.awaitStart, c.checkNames, c.checkInstances, c.checkValues, c.checkLabels,
+		c.start, c.awaitStart, c.checkNames, c.checkSize, c.checkInstances, c.checkValues, c.checkLabels,
 		c.checkDocumentation, c.checkNotices, c.stop, c.checkRestart, c.stop, c.checkIdle,
 	} {
-		if !c.over {
+		if !c.agentLost {
 			step(ctx)
 		}
 	}
@@ -112,21 +113,21 @@ func Run(ctx context.Context, target Target, o Options) (*Report, error) {
 
 func (c *checker) find(r Rule, subject, format string, args ...any) {
 	f := Finding{Rule: r, Subject: subject, Problem: fmt.Sprintf(format, args...)}
-	if !c.over && !c.seen[f] {
+	if !c.agentLost && !c.seen[f] {
 		c.seen[f] = true
 		c.report.Findings = append(c.report.Findings, f)
 	}
 }
 
-// broke reports whether err is worse than a refusal, and records it if so.
-func (c *checker) broke(subject string, err error) bool {
+// protocolFault reports whether err is worse than a refusal, and records it if so.
+func (c *checker) protocolFault(subject string, err error) bool {
 	switch {
 	case err == nil, pmcd.IsRefusal(err):
 		return false
-	case c.over:
+	case c.agentLost:
 	case pmcd.IsDrop(err):
 		c.find(ruleDropped, subject, "%v; the check ends here", c.target.Diagnose(err))
-		c.over = true
+		c.agentLost = true
 	default:
 		c.find(ruleAnswer, subject, "%v", err)
 	}
@@ -135,7 +136,7 @@ func (c *checker) broke(subject string, err error) bool {
 
 // failed reports whether there was any error. A refusal is a breach of r.
 func (c *checker) failed(r Rule, subject, doing string, err error) bool {
-	if err != nil && !c.broke(subject, err) {
+	if err != nil && !c.protocolFault(subject, err) {
 		c.find(r, subject, "%s: %v", doing, err)
 	}
 	return err != nil
@@ -149,7 +150,7 @@ func (c *checker) start(ctx context.Context) {
 			r = ruleHandshake
 		}
 		c.find(r, wholeAgent, "%v", c.target.Diagnose(err))
-		c.over = true
+		c.agentLost = true
 		return
 	}
 	c.client = c.conn.NewClient(c.Attributes)
@@ -164,21 +165,21 @@ func (c *checker) awaitStart(ctx context.Context) {
 			r = ruleDropped
 		}
 		c.find(r, wholeAgent, "%v", c.target.Diagnose(err))
-		c.over = true
+		c.agentLost = true
 	}
 }
 
-// checkNotices sends what must go unanswered. An answer would pass for that of
-// the next request.
+// checkNotices sends the messages that have no answer: a client's attributes and
+// its end. If the agent does answer one, the next request gets that answer.
 func (c *checker) checkNotices(ctx context.Context) {
 	if len(c.metrics) == 0 {
 		return
 	}
 	id := c.metrics[0].Desc.PMID
-	visitor := c.conn.NewClient(pmcd.Attributes{pdu.AttrProcessID: "1"})
-	_, err := visitor.Fetch(ctx, id)
-	c.broke("a second client", err)
-	visitor.Close()
+	second := c.conn.NewClient(pmcd.Attributes{pdu.AttrProcessID: "1"})
+	_, err := second.Fetch(ctx, id)
+	c.protocolFault("a second client", err)
+	second.Close()
 	c.conn.NewClient(nil).Close()
 	for range 3 {
 		_, err = c.client.Desc(ctx, id)
@@ -190,25 +191,25 @@ func (c *checker) checkIdle(ctx context.Context) {
 	if !c.Idle || c.NoRestart {
 		return
 	}
-	if c.start(ctx); !c.over {
-		c.broke(wholeAgent, c.conn.Idle(ctx, c.startup))
+	if c.start(ctx); !c.agentLost {
+		c.protocolFault(wholeAgent, c.conn.Idle(ctx, c.startup))
 	}
 }
 
-// stop judges the run as a whole, and ends it.
+// stop checks what was seen over the whole run, even of an agent that was lost, and ends the run.
 func (c *checker) stop(context.Context) {
-	lost := c.over
+	lost := c.agentLost
 	if c.conn != nil {
-		c.over = false
-		c.judge(c.conn.Stats())
-		c.conn, c.over = nil, lost
+		c.agentLost = false
+		c.checkStats(c.conn.Stats())
+		c.conn, c.agentLost = nil, lost
 	}
 	if c.target.Stop() {
 		c.find(ruleExit, wholeAgent, "it was still running after pmcd hung up, and was killed")
 	}
 }
 
-func (c *checker) judge(s pmcd.Stats) {
+func (c *checker) checkStats(s pmcd.Stats) {
 	if s.UnaskedReady {
 		c.find(ruleReady, wholeAgent, "it sent PM_ERR_PMDAREADY while pmcd thought it ready, which puts every later answer out of step")
 	}

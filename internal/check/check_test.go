@@ -20,20 +20,20 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A subject is a fake agent that is spoilt anew at each start.
-type subject struct {
+// A faultyAgent is a fake agent that gets its fault again at each start.
+type faultyAgent struct {
 	*fakeagent.Agent
-	spoil   func(*subject)
-	starts  int
-	delay   time.Duration
-	lingers bool
-	conn    net.Conn
+	addFault      func(*faultyAgent)
+	starts        int
+	delay         time.Duration
+	ignoresHangUp bool
+	conn          net.Conn
 }
 
-func (s *subject) Start(ctx context.Context) (*pmcd.Agent, error) {
+func (s *faultyAgent) Start(ctx context.Context) (*pmcd.Agent, error) {
 	s.Agent = fakeagent.New()
 	s.starts++
-	s.spoil(s)
+	s.addFault(s)
 	ours, theirs := net.Pipe()
 	s.conn = ours
 	go func(a *fakeagent.Agent, delay time.Duration) {
@@ -43,20 +43,20 @@ func (s *subject) Start(ctx context.Context) (*pmcd.Agent, error) {
 	return pmcd.Connect(ctx, ours, pmcd.Options{Handshake: 10 * time.Second})
 }
 
-func (s *subject) Stop() bool {
+func (s *faultyAgent) Stop() bool {
 	s.conn.Close()
-	return s.lingers
+	return s.ignoresHangUp
 }
 
-func (*subject) Diagnose(err error) error { return err }
+func (*faultyAgent) Diagnose(err error) error { return err }
 
 // run checks on a simulated clock, so that delays are exact and cost nothing.
-func run(t *testing.T, o check.Options, spoil func(*subject)) (report *check.Report) {
+func run(t *testing.T, o check.Options, addFault func(*faultyAgent)) (report *check.Report) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		var err error
 		o.Wait = 5 * time.Second
-		if report, err = check.Run(t.Context(), &subject{spoil: spoil}, o); err != nil {
+		if report, err = check.Run(t.Context(), &faultyAgent{addFault: addFault}, o); err != nil {
 			t.Fatal(err)
 		}
 		time.Sleep(time.Minute) // for agents that are still asleep
@@ -64,12 +64,12 @@ func run(t *testing.T, o check.Options, spoil func(*subject)) (report *check.Rep
 	return report
 }
 
-func answers[M pdu.Message](change func(M)) func(*subject) {
-	return func(s *subject) { s.Tamper = fakeagent.Replace(func(m M) pdu.Message { change(m); return m }) }
+func answers[M pdu.Message](change func(M)) func(*faultyAgent) {
+	return func(s *faultyAgent) { s.Tamper = fakeagent.Replace(func(m M) pdu.Message { change(m); return m }) }
 }
 
-func requests[M pdu.Message](answer func(w io.WriteCloser, request M, proper pdu.Message) pdu.Message) func(*subject) {
-	return func(s *subject) {
+func requests[M pdu.Message](answer func(w io.WriteCloser, request M, proper pdu.Message) pdu.Message) func(*faultyAgent) {
+	return func(s *faultyAgent) {
 		s.Tamper = func(w io.WriteCloser, _ int32, request, proper pdu.Message) pdu.Message {
 			if m, ok := request.(M); ok {
 				return answer(w, m, proper)
@@ -79,11 +79,11 @@ func requests[M pdu.Message](answer func(w io.WriteCloser, request M, proper pdu
 	}
 }
 
-func instead[M pdu.Message](answer pdu.Message) func(*subject) {
+func instead[M pdu.Message](answer pdu.Message) func(*faultyAgent) {
 	return requests(func(io.WriteCloser, M, pdu.Message) pdu.Message { return answer })
 }
 
-func values(id pcp.PMID, change func(*pdu.Vector)) func(*subject) {
+func values(id pcp.PMID, change func(*pdu.Vector)) func(*faultyAgent) {
 	return answers(func(r *pdu.Result) {
 		for _, v := range r.Vectors {
 			if v.PMID == id {
@@ -101,8 +101,8 @@ func set(v *pdu.Vector, x pcp.Value, instances ...int32) {
 	v.Instances = instances
 }
 
-func desc(name string, change func(*pcp.Desc)) func(*subject) {
-	return func(s *subject) {
+func desc(name string, change func(*pcp.Desc)) func(*faultyAgent) {
+	return func(s *faultyAgent) {
 		d, known := s.Metrics[name]
 		if !known {
 			d = pcp.Desc{PMID: pcp.NewPMID(fakeagent.Domain, 9, 9), InDom: pcp.NullInDom, Sem: pcp.Instant}
@@ -112,13 +112,13 @@ func desc(name string, change func(*pcp.Desc)) func(*subject) {
 	}
 }
 
-func extra(name string) func(*subject) { return desc(name, func(*pcp.Desc) {}) }
+func extra(name string) func(*faultyAgent) { return desc(name, func(*pcp.Desc) {}) }
 
-func instance(id int32, name string) func(*subject) {
-	return func(s *subject) { s.Instances = append(s.Instances, pcp.Instance{ID: id, Name: name}) }
+func instance(id int32, name string) func(*faultyAgent) {
+	return func(s *faultyAgent) { s.Instances = append(s.Instances, pcp.Instance{ID: id, Name: name}) }
 }
 
-func agentLabels(change func(*pdu.LabelSet)) func(*subject) {
+func agentLabels(change func(*pdu.LabelSet)) func(*faultyAgent) {
 	return answers(func(l *pdu.Labels) {
 		if l.Level == pcp.LevelDomain {
 			change(&l.Sets[0])
@@ -126,27 +126,27 @@ func agentLabels(change func(*pdu.LabelSet)) func(*subject) {
 	})
 }
 
-func afterRestart(spoil func(*subject)) func(*subject) {
-	return func(s *subject) {
+func afterRestart(addFault func(*faultyAgent)) func(*faultyAgent) {
+	return func(s *faultyAgent) {
 		if s.starts > 1 {
-			spoil(s)
+			addFault(s)
 		}
 	}
 }
 
-func slowFetch(delay time.Duration) func(*subject) {
+func slowFetch(delay time.Duration) func(*faultyAgent) {
 	return answers(func(*pdu.Result) { time.Sleep(delay) })
 }
 
 // faults are broken agents, each with the rule and the words of a finding.
 var faults = []struct {
 	rule, says string
-	spoil      func(*subject)
+	addFault   func(*faultyAgent)
 }{
 	{"start", "still starting after 5s", instead[*pdu.Names](&pdu.Error{Code: pcp.ErrAgain})},
-	{"handshake", "took 4s", func(s *subject) { s.delay = 4 * time.Second }},
-	{"handshake", "no answer in 10s", func(s *subject) { s.delay = 11 * time.Second }},
-	{"handshake-margin", "took 2s", func(s *subject) { s.delay = 2 * time.Second }},
+	{"handshake", "took 4s", func(s *faultyAgent) { s.delay = 4 * time.Second }},
+	{"handshake", "no answer in 10s", func(s *faultyAgent) { s.delay = 11 * time.Second }},
+	{"handshake-margin", "took 2s", func(s *faultyAgent) { s.delay = 2 * time.Second }},
 	{"ready", "PMDAREADY", instead[*pdu.Creds](&pdu.Error{Code: pcp.ErrReady})},
 	{"dropped", "fake.count: FETCH: no answer in 5s", slowFetch(6 * time.Second)},
 	{"dropped", "PM_ERR_TIMEOUT", instead[*pdu.Fetch](&pdu.Error{Code: pcp.ErrTimeout})},
@@ -166,8 +166,8 @@ var faults = []struct {
 	{"answer", "asked about domain", answers(func(l *pdu.Labels) { l.Ident++ })},
 	{"unknown", "made-up id", values(pmcd.UnknownPMID(fakeagent.Domain), func(v *pdu.Vector) { set(v, pcp.ValueOf(1), -1) })},
 	{"unknown", "made-up name", instead[*pdu.Names](&pdu.IDs{PMIDs: []pcp.PMID{fakeagent.Count}})},
-	{"exit", "still running", func(s *subject) { s.lingers = true }},
-	{"no-metrics", "no metrics", func(s *subject) { clear(s.Metrics) }},
+	{"exit", "still running", func(s *faultyAgent) { s.ignoresHangUp = true }},
+	{"no-metrics", "no metrics", func(s *faultyAgent) { clear(s.Metrics) }},
 	{"name", "not a legal name", extra("fake.bad-name")},
 	{"name", "fake.count: it is both", extra("fake.count.more")},
 	{"name", "twice", instead[*pdu.Traverse](&pdu.Names{Names: []string{"fake.count", "fake.count"}})},
@@ -190,13 +190,13 @@ var faults = []struct {
 	{"value", "no instance domain", values(fakeagent.Count, func(v *pdu.Vector) { v.Instances[0] = 0 })},
 	{"value", "two values", values(fakeagent.Size, func(v *pdu.Vector) { set(v, pcp.ValueOf(int32(1)), 1, 1) })},
 	{"value", "instance 9, which", values(fakeagent.Size, func(v *pdu.Vector) { v.Instances[0] = 9 })},
-	{"value", "event parameter 400.5.5", func(s *subject) {
+	{"value", "event parameter 400.5.5", func(s *faultyAgent) {
 		desc("fake.count", func(d *pcp.Desc) { d.Type, d.Sem = pcp.TypeEvent, pcp.Discrete })(s)
 		event := pcp.Event{Params: []pcp.EventParam{{PMID: pcp.NewPMID(fakeagent.Domain, 5, 5)}}}
 		values(fakeagent.Count, func(v *pdu.Vector) { set(v, pcp.EventsValue(event), -1) })(s)
 	}},
 	{"fetch-error", "PM_ERR_VALUE", values(fakeagent.Count, func(v *pdu.Vector) { v.Code = pcp.ErrValue })},
-	{"counter", "fell from 99 to 98", func(s *subject) {
+	{"counter", "fell from 99 to 98", func(s *faultyAgent) {
 		left := 100
 		values(fakeagent.Count, func(v *pdu.Vector) { left--; set(v, pcp.ValueOf(uint64(left)), -1) })(s)
 	}},
@@ -220,14 +220,14 @@ var faults = []struct {
 	{"label", "256 domain labels", agentLabels(func(s *pdu.LabelSet) { s.Index = slices.Repeat(s.Index, 128) })},
 	{"label-loss", "PM_ERR_NYI", instead[*pdu.LabelRequest](&pdu.Error{Code: pcp.ErrNotImplemented})},
 	{"restart", "id changed from 0.0 to 0.1", afterRestart(desc("fake.count", func(d *pcp.Desc) { d.PMID++ }))},
-	{"restart", `"sda" changed from 1 to 5`, afterRestart(func(s *subject) { s.Instances[0].ID = 5 })},
+	{"restart", `"sda" changed from 1 to 5`, afterRestart(func(s *faultyAgent) { s.Instances[0].ID = 5 })},
 	{"restart-gap", "pmlogger exit", afterRestart(instead[*pdu.DescRequest](&pdu.Error{Code: pcp.ErrAgain}))},
-	{"restart-gap", "it is gone", afterRestart(func(s *subject) { delete(s.Metrics, "fake.count") })},
+	{"restart-gap", "it is gone", afterRestart(func(s *faultyAgent) { delete(s.Metrics, "fake.count") })},
 	{"help", "no help", instead[*pdu.TextRequest](&pdu.Error{Code: pcp.ErrText})},
 	{"units", "counter with no units", desc("fake.count", func(d *pcp.Desc) { d.Units = 0 })},
 	{"units", `"bytes"`, extra("fake.free_bytes")},
 	{"schema", "units changed from Gbyte to Mbyte", desc("fake.disk.size", func(d *pcp.Desc) { d.Units = pcp.MiB })},
-	{"schema", "it is gone", func(s *subject) { delete(s.Metrics, "fake.count") }},
+	{"schema", "it is gone", func(s *faultyAgent) { delete(s.Metrics, "fake.count") }},
 	{"schema-added", "fake.more", extra("fake.more")},
 }
 
@@ -237,7 +237,7 @@ func TestFindsEachFault(t *testing.T) {
 	for _, fault := range faults {
 		t.Run(fault.rule+" "+fault.says, func(t *testing.T) {
 			t.Parallel()
-			report := run(t, check.Options{Baseline: baseline}, fault.spoil)
+			report := run(t, check.Options{Baseline: baseline}, fault.addFault)
 			if !slices.ContainsFunc(report.Findings, func(f check.Finding) bool {
 				return f.Name == fault.rule && strings.Contains(f.Subject+": "+f.Problem, fault.says)
 			}) {
@@ -249,11 +249,17 @@ func TestFindsEachFault(t *testing.T) {
 
 func TestSoundAgentsHaveNoFindings(t *testing.T) {
 	t.Parallel()
-	for name, spoil := range map[string]func(*subject){
-		"plain":                             func(*subject) {},
-		"a dynamic name with a digit first": func(s *subject) { s.Metrics["fake.5xx"] = s.Metrics["fake.count"] },
-		"alias":                             func(s *subject) { s.Metrics["fake.old"] = s.Metrics["fake.count"] },
-		"instances that change with each fetch": func(s *subject) {
+	for name, addFault := range map[string]func(*faultyAgent){
+		"plain":                             func(*faultyAgent) {},
+		"a dynamic name with a digit first": func(s *faultyAgent) { s.Metrics["fake.5xx"] = s.Metrics["fake.count"] },
+		"alias":                             func(s *faultyAgent) { s.Metrics["fake.old"] = s.Metrics["fake.count"] },
+		"long help only": requests(func(_ io.WriteCloser, r *pdu.TextRequest, proper pdu.Message) pdu.Message {
+			if r.Kind&pdu.TextOneLine != 0 {
+				return &pdu.Error{Code: pcp.ErrText}
+			}
+			return proper
+		}),
+		"instances that change with each fetch": func(s *faultyAgent) {
 			a := s.Agent
 			answers(func(*pdu.Result) {
 				next := a.Instances[1].ID + 1
@@ -261,7 +267,7 @@ func TestSoundAgentsHaveNoFindings(t *testing.T) {
 			})(s)
 		},
 	} {
-		if report := run(t, check.Options{}, spoil); len(report.Findings) > 0 || !report.Restarted || report.Values != 5 {
+		if report := run(t, check.Options{}, addFault); len(report.Findings) > 0 || !report.Restarted || report.Values != 5 {
 			t.Errorf("%s: %+v", name, report)
 		}
 	}
@@ -269,7 +275,7 @@ func TestSoundAgentsHaveNoFindings(t *testing.T) {
 
 func TestReadinessThatOnlyAnIdlePMCDHears(t *testing.T) {
 	t.Parallel()
-	report := run(t, check.Options{Idle: true}, func(s *subject) {
+	report := run(t, check.Options{Idle: true}, func(s *faultyAgent) {
 		var announce *time.Timer
 		s.Tamper = func(w io.WriteCloser, _ int32, _, answer pdu.Message) pdu.Message {
 			if announce == nil {
@@ -287,7 +293,7 @@ func TestReadinessThatOnlyAnIdlePMCDHears(t *testing.T) {
 
 func TestAgentThatIgnoresItsDomain(t *testing.T) {
 	t.Parallel()
-	report := run(t, check.Options{Domain: 77}, func(*subject) {})
+	report := run(t, check.Options{Domain: 77}, func(*faultyAgent) {})
 	if report.Count(check.Error) != 3 || report.Findings[0].Name != "domain" {
 		t.Errorf("found %q", report.Findings)
 	}
@@ -299,7 +305,10 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	tested := map[string]bool{"id-collision": true} // by package pmdatest, which has a real Registry
+	tested := map[string]bool{
+		"id-collision": true, // by package pmdatest, which has a real Registry
+		"size":         true, // in size_test.go
+	}
 	for _, fault := range faults {
 		tested[fault.rule] = true
 	}
@@ -313,7 +322,7 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 func TestCancelledCheckIsNoReport(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
-	agent := &subject{spoil: answers(func(*pdu.Result) { cancel() })}
+	agent := &faultyAgent{addFault: answers(func(*pdu.Result) { cancel() })}
 	if report, err := check.Run(ctx, agent, check.Options{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %+v, %v", report, err)
 	}

@@ -18,8 +18,8 @@ var unitWords = []string{
 
 func (c *checker) checkDocumentation(ctx context.Context) {
 	for _, m := range c.metrics {
-		oneLine, _, err := c.client.Help(ctx, pcp.Subject{Level: pcp.LevelMetric, PMID: m.Desc.PMID})
-		if !c.broke(m.Name, err) && strings.TrimSpace(oneLine) == "" {
+		oneLine, long, err := c.client.Help(ctx, pcp.Subject{Level: pcp.LevelMetric, PMID: m.Desc.PMID})
+		if !c.protocolFault(m.Name, err) && strings.TrimSpace(oneLine+long) == "" {
 			c.find(ruleHelp, m.Name, "it has no help text")
 		}
 		c.checkUnits(m)
@@ -27,11 +27,11 @@ func (c *checker) checkDocumentation(ctx context.Context) {
 	for _, indom := range c.indoms {
 		// Few agents have this text and few tools show it, but asking must be safe.
 		_, _, err := c.client.Help(ctx, pcp.Subject{Level: pcp.LevelInDom, InDom: indom})
-		c.broke(indomSubject(indom), err)
+		c.protocolFault(indomSubject(indom), err)
 	}
 }
 
-// checkUnits lets other plain numbers be: ratios, states and ids have no units.
+// checkUnits asks for units only of counters and of names that promise them, since ratios, states and ids have none.
 func (c *checker) checkUnits(m pmcd.Metric) {
 	if m.Desc.Units != 0 || !isNumber(m.Desc.Type) {
 		return

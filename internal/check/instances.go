@@ -63,7 +63,7 @@ func (c *checker) checkLookups(ctx context.Context, indom pcp.InDomID, inst pcp.
 	subject := indomSubject(indom)
 	// Instances come and go, so a lookup is wrong only if this one has stayed.
 	wrong := func(query, answer any, err error) {
-		if c.broke(subject, err) {
+		if c.protocolFault(subject, err) {
 			return
 		}
 		if all, _ := c.client.Instances(ctx, indom); !slices.Contains(all, inst) {
@@ -90,10 +90,10 @@ func (c *checker) checkUnknownInstance(ctx context.Context, indom pcp.InDomID, a
 	if slices.ContainsFunc(all, func(inst pcp.Instance) bool { return inst.ID == unknownID }) {
 		return
 	}
-	if name, err := c.client.InstanceName(ctx, indom, unknownID); !c.broke(subject, err) && err == nil {
+	if name, err := c.client.InstanceName(ctx, indom, unknownID); !c.protocolFault(subject, err) && err == nil {
 		c.find(ruleUnknown, subject, "the made-up instance %d has the name %q", unknownID, name)
 	}
-	if id, err := c.client.InstanceID(ctx, indom, pmcd.UnknownName); !c.broke(subject, err) && err == nil {
+	if id, err := c.client.InstanceID(ctx, indom, pmcd.UnknownName); !c.protocolFault(subject, err) && err == nil {
 		c.find(ruleUnknown, subject, "the made-up instance %q has the id %d", pmcd.UnknownName, id)
 	}
 }
@@ -108,7 +108,7 @@ func (c *checker) unlisted(ctx context.Context, indom pcp.InDomID, ids []int32) 
 		return nil
 	}
 	now, err := c.client.Instances(ctx, indom)
-	if c.broke(indomSubject(indom), err) {
+	if c.protocolFault(indomSubject(indom), err) {
 		return nil
 	}
 	return without(ids, now)

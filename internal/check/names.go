@@ -15,14 +15,14 @@ import (
 
 func (c *checker) checkNames(ctx context.Context) {
 	var err error
-	if c.listed, err = c.client.Metrics(ctx, ""); c.broke("the namespace", err) {
-		c.over = true
+	if c.listed, err = c.client.Metrics(ctx, ""); c.protocolFault("the namespace", err) {
+		c.agentLost = true
 		return
 	}
 	c.report.Metrics = len(c.listed)
 	if len(c.listed) == 0 {
 		c.find(ruleNoMetrics, wholeAgent, "it lists no metrics")
-		c.over = true
+		c.agentLost = true
 		return
 	}
 	c.report.Schema = NewSchema(c.listed)
@@ -52,7 +52,7 @@ func (c *checker) checkNames(ctx context.Context) {
 func (c *checker) checkSpelling() {
 	names := map[string]bool{}
 	for _, m := range c.listed {
-		// Only the first part is sure to stand in a namespace file, whose rule is stricter.
+		// The first part is always written in a namespace file, which allows fewer names than an agent may serve.
 		if root, _, _ := strings.Cut(m.Name, "."); !ident.Valid(root) || !ident.ValidDynamicPath(m.Name) {
 			c.find(ruleName, m.Name, "%q is not a legal name", m.Name)
 		}
@@ -123,7 +123,7 @@ func (c *checker) checkDesc(m pmcd.Metric) bool {
 
 func isNumber(t pcp.Type) bool { return pcp.TypeInt32 <= t && t <= pcp.TypeFloat64 }
 
-// checkSubtree holds the other name requests against a traversal of root.
+// checkSubtree compares the answers to the other name requests with a traversal of root.
 func (c *checker) checkSubtree(ctx context.Context, root string) {
 	names, err := c.client.Traverse(ctx, root)
 	if c.failed(ruleNameMapping, root, "listing this root fails, and with pmcd 7 so does every walk of the namespace", err) {
@@ -146,7 +146,7 @@ func (c *checker) checkSubtree(ctx context.Context, root string) {
 		c.checkChildren(ctx, subtree, children[subtree])
 	}
 	unknown := strings.TrimPrefix(root+"."+pmcd.UnknownName, ".")
-	if id, err := c.client.Lookup(ctx, unknown); !c.broke(unknown, err) && err == nil {
+	if id, err := c.client.Lookup(ctx, unknown); !c.protocolFault(unknown, err) && err == nil {
 		c.find(ruleUnknown, unknown, "this made-up name has the id %v", id)
 	}
 }
@@ -179,5 +179,5 @@ func (c *checker) checkUnknownID(ctx context.Context) {
 		c.find(ruleUnknown, wholeAgent, "it describes the made-up id %v", unknown)
 		return
 	}
-	c.broke(wholeAgent, err)
+	c.protocolFault(wholeAgent, err)
 }

@@ -12,18 +12,18 @@ func (c *checker) checkRestart(ctx context.Context) {
 	if c.NoRestart || len(c.metrics) == 0 {
 		return
 	}
-	if c.start(ctx); c.over {
+	if c.start(ctx); c.agentLost {
 		return
 	}
 	last := c.metrics[len(c.metrics)-1]
 	if _, err := c.client.Desc(ctx, last.Desc.PMID); errors.Is(err, pcp.ErrAgain) {
 		c.find(ruleRestartGap, wholeAgent, "just after a restart it cannot describe %s, which makes a running pmlogger exit", last.Name)
 	}
-	if c.awaitStart(ctx); c.over {
+	if c.awaitStart(ctx); c.agentLost {
 		return
 	}
 	after, err := c.client.Metrics(ctx, "")
-	if c.broke("the namespace", err) {
+	if c.protocolFault("the namespace", err) {
 		return
 	}
 	later := NewSchema(after)
@@ -41,12 +41,12 @@ func (c *checker) checkRestart(ctx context.Context) {
 	for _, indom := range c.indoms {
 		c.compareInstances(ctx, indom)
 	}
-	c.report.Restarted = !c.over
+	c.report.Restarted = !c.agentLost
 }
 
 func (c *checker) compareInstances(ctx context.Context, indom pcp.InDomID) {
 	after, err := c.client.Instances(ctx, indom)
-	if c.broke(indomSubject(indom), err) {
+	if c.protocolFault(indomSubject(indom), err) {
 		return
 	}
 	before := map[string][]int32{} // a name has several ids only in breach of another rule

@@ -73,6 +73,8 @@ var (
 		"Use unique names whose parts are a letter followed by letters, digits or _. A metric cannot have names below it.")
 	ruleNameMapping = rule("name-mapping", Error,
 		"Serve lookups, reverse lookups, children and traversals from one table, and list an empty root as empty rather than failing.")
+	ruleSize = rule("size", Warning,
+		"Record only some subtrees, or raise pmcd's limit on requests with its -L option. Metrics that differ only in what they describe can be instances of one.")
 	ruleDomain = rule("domain", Error,
 		"Build every id from the domain given with -d: pmcd routes requests by it.")
 	ruleRedirect = rule("redirect", Warning,

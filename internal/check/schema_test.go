@@ -43,7 +43,7 @@ func write(t *testing.T, text string) string {
 func TestSavedSchemaIsTheFixture(t *testing.T) {
 	t.Parallel()
 	path := write(t, "")
-	if err := run(t, check.Options{}, func(*subject) {}).Schema.Save(path); err != nil {
+	if err := run(t, check.Options{}, func(*faultyAgent) {}).Schema.Save(path); err != nil {
 		t.Fatal(err)
 	}
 	if got := read(t, path); got != read(t, fixture) {

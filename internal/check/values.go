@@ -11,8 +11,8 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// smallFetches bounds the first round, whose small requests show which metric
-// kills or stalls an agent.
+// smallFetches is the most requests into which the first round is split. Small
+// requests show which metric kills or stalls an agent.
 const smallFetches = 64
 
 func (c *checker) checkValues(ctx context.Context) {
@@ -51,7 +51,7 @@ func (c *checker) fetch(ctx context.Context, metrics []pmcd.Metric) []*pdu.Vecto
 		ids[i] = m.Desc.PMID
 	}
 	result, err := c.client.Fetch(ctx, ids...)
-	if c.broke(subject, err) {
+	if c.protocolFault(subject, err) {
 		return nil
 	}
 	if result.Seconds&^(pdu.LabelsChanged|pdu.NamesChanged) != 0 {
@@ -71,7 +71,7 @@ func (c *checker) checkVector(ctx context.Context, m pmcd.Metric, v *pdu.Vector)
 	}
 	samples, err := v.Samples(m.Desc.Type)
 	if err != nil {
-		// The first cause is the telling one.
+		// Later causes usually follow from the first.
 		if causes, ok := err.(interface{ Unwrap() []error }); ok {
 			err = causes.Unwrap()[0]
 		}
@@ -155,7 +155,7 @@ func (c *checker) checkOrder(ctx context.Context) {
 		if !pmcd.IsDrop(err) {
 			err = errors.New("the values come in another order than the ids: " + err.Error())
 		}
-		c.broke("a fetch with a repeated and an unknown id", err)
+		c.protocolFault("a fetch with a repeated and an unknown id", err)
 		return
 	}
 	if len(result.Vectors[1].Instances) > 0 && !slices.ContainsFunc(c.metrics, func(m pmcd.Metric) bool { return m.Desc.PMID == unknown }) {
