@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -59,7 +61,7 @@ type clockConf struct {
 // load returns the hands that the file lists now. Without the file there are none.
 func (c *clockConf) load() []string {
 	text, err := os.ReadFile(c.path)
-	if err != nil && !c.unreadable {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !c.unreadable {
 		slog.Warn("simple.now has no instances", "error", err)
 	}
 	c.unreadable = err != nil

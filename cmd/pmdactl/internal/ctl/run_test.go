@@ -71,9 +71,28 @@ func TestWarningsInTheLogAreShown(t *testing.T) {
 	}
 }
 
+func TestTheFirstCommandOfTheREADMEIsQuiet(t *testing.T) {
+	t.Parallel()
+	readme, err := os.ReadFile("../../../../README.md")
+	pcplab.Check(t, err)
+	_, commands, _ := strings.Cut(string(readme), "```sh\n")
+	if want := "go run ./cmd/pmdactl run ./examples/simple "; !strings.HasPrefix(commands, want) {
+		t.Fatalf("the README starts with %.60q, and this test runs %q", commands, want)
+	}
+	cmd := exec.CommandContext(t.Context(), pcplab.Build(t, "./cmd/pmdactl"), "run", pcplab.Build(t, "./examples/simple"), "--timeout=1m", "--wait=1m")
+	var warnings strings.Builder
+	cmd.Env, cmd.Stderr = []string{}, &warnings // It must not find the PCP of the tests.
+	out, err := cmd.Output()
+	if err != nil || warnings.Len() > 0 {
+		t.Errorf("ended with %v and warned:\n%s", err, &warnings)
+	}
+	mustMention(t, squeezed(string(out)), "simple.numfetch 1")
+}
+
 func TestRunJSON(t *testing.T) {
 	t.Parallel()
 	out, _ := tryAgent(t, 0, "run", pcplab.Build(t, shopPackage), "--json", "--label=local=false")
+	mustMention(t, out, `"long_help": "crates in store"`)
 	var doc struct {
 		Metrics []struct {
 			Name, Type, Units, Help string
