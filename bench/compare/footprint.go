@@ -10,7 +10,7 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// In the rows of own memory, a turn repeats a visit, which is ten requests.
+// In the rows of own memory, a turn repeats a cycle of ten requests.
 var footprintRows = []row{{
 	id: "footprint/early", title: "Own memory after 200 requests", maxBytes: 2.5e6,
 	measure: ownMemory, spec: plain(10, 10), rounds: 1, repeats: 20,
@@ -33,7 +33,7 @@ func ownMemory(l *lab, r row) (result, error) {
 			return 0, err
 		}
 		for range r.rounds {
-			if _, err := s.turn((*session).visit, r.repeats); err != nil {
+			if _, err := s.turn((*session).requestCycle, r.repeats); err != nil {
 				return 0, err
 			}
 			if err := s.awaitSavedIDs(); err != nil {
@@ -91,9 +91,9 @@ func newLookups() []lookup {
 	}
 }
 
-// visit sends all that pmcd would for one client: a profile, one request of
+// requestCycle sends all that pmcd would for one client: a profile, one request of
 // every kind, and word that the client has left. It is not timed.
-func (s *session) visit() (time.Duration, error) {
+func (s *session) requestCycle() (time.Duration, error) {
 	if _, err := s.out.Write(profileRequest); err != nil {
 		return 0, err
 	}

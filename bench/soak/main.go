@@ -93,7 +93,7 @@ func soak(ctx context.Context, daemon *pcplab.PMCD, w *workload, requests int) e
 	sent, clients := 0, 0
 	for round := 1; round <= rounds; round++ {
 		for ; sent < requests*round/rounds; clients++ {
-			n, err := w.visit(ctx, daemon.Socket())
+			n, err := w.runClient(ctx, daemon.Socket())
 			if err != nil {
 				return fmt.Errorf("after %d requests: %w", sent, err)
 			}
@@ -118,7 +118,7 @@ func soak(ctx context.Context, daemon *pcplab.PMCD, w *workload, requests int) e
 	return nil
 }
 
-// measure takes the least of a few looks, as a save may be under way. The
+// measure takes the least of a few readings, as a save may be under way. The
 // clients are in this process too, but none is open.
 func measure() usage {
 	least := usage{heap: 1 << 62, goroutines: 1 << 30}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	liveRows      = 50
-	stepsPerVisit = 20
+	liveRows       = 50
+	stepsPerClient = 20
 
 	// An instance keeps its id, and so some memory, until it has been gone
 	// this long. The default of a day would outlast the run.
@@ -45,7 +45,7 @@ func newWorkload() (*workload, error) {
 			Labels:  func(n int64) pcp.Labels { return pcp.Labels{pcp.NewLabel("number", n)} },
 			Columns: []pmda.Column[int64]{pmda.Col(pmda.Metric{Name: "soak.number"}, same)},
 		},
-		w.steps.Table(&pmda.InDom{Name: "soak.visit", Expire: expiry},
+		w.steps.Table(&pmda.InDom{Name: "soak.client", Expire: expiry},
 			pmda.Col(pmda.Metric{Name: "soak.steps"}, (*atomic.Uint64).Load)),
 		&pmda.Group[uint64]{
 			Collect: func(ctx context.Context) (uint64, error) {
@@ -67,15 +67,15 @@ func (w *workload) collect(_ context.Context, rows *pmda.Rows[int64]) error {
 	return nil
 }
 
-// visit plays one client from start to end, during which there is one more
+// runClient plays one client from start to end, during which there is one more
 // metric. It returns the number of requests that the client sent.
-func (w *workload) visit(ctx context.Context, socket string) (requests int, err error) {
-	passing := pmda.Func(pmda.Metric{Name: "soak.passing"}, w.instances.Load)
-	if err := w.registry.Register(passing); err != nil {
+func (w *workload) runClient(ctx context.Context, socket string) (requests int, err error) {
+	temporary := pmda.Func(pmda.Metric{Name: "soak.temporary"}, w.instances.Load)
+	if err := w.registry.Register(temporary); err != nil {
 		return 0, err
 	}
-	defer w.registry.Unregister(passing)
-	name := fmt.Sprint("visit", w.instances.Add(1))
+	defer w.registry.Unregister(temporary)
+	name := fmt.Sprint("client", w.instances.Add(1))
 	defer w.steps.Delete(name)
 
 	c, err := pmcd.Dial(ctx, "unix", socket, pmcd.Options{Trace: func(sent bool, p pdu.PDU) {
@@ -89,14 +89,14 @@ func (w *workload) visit(ctx context.Context, socket string) (requests int, err 
 	defer c.Close()
 	var descs []pcp.Desc
 	var ids []pcp.PMID
-	for _, name := range []string{"soak.number", "soak.fetches", "soak.steps", "soak.events", "soak.passing"} {
+	for _, name := range []string{"soak.number", "soak.fetches", "soak.steps", "soak.events", "soak.temporary"} {
 		desc, err := c.Metric(ctx, name)
 		if err != nil {
 			return requests, fmt.Errorf("%s: %w", name, err)
 		}
 		descs, ids = append(descs, desc), append(ids, desc.PMID)
 	}
-	for range stepsPerVisit {
+	for range stepsPerClient {
 		w.steps.Get(name).Add(1)
 		w.events.Add(time.Now(), w.instances.Load())
 		if err := fetch(ctx, c, ids); err != nil {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"html"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"reflect"
 	"regexp"
 	"strings"
@@ -114,8 +112,8 @@ func FuzzMarkdown(f *testing.F) {
 func render(t *testing.T, page []byte) string {
 	t.Helper()
 	var shown, warnings bytes.Buffer
-	cmd := exec.CommandContext(t.Context(), pcplab.NeedTool(t, "man"), "--warnings=w", "-l", "-")
-	cmd.Env = append(os.Environ(), "LC_ALL=C.UTF-8", "MANWIDTH=80")
+	cmd := pcplab.NeedPrograms(t, "man").Command(t.Context(), "man", "--warnings=w", "-l", "-")
+	cmd.Env = append(cmd.Env, "LC_ALL=C.UTF-8", "MANWIDTH=80")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(page), &shown, &warnings
 	if err := cmd.Run(); err != nil || warnings.Len() > 0 {
 		t.Fatalf("man: %v\n%s", err, &warnings)
