@@ -51,7 +51,7 @@ their instances, values and units. METRIC is a name, a subtree or a pattern.
 	f.SortFlags = false
 	f.BoolVarP(&r.long, "long", "l", false, "add help, descriptors and labels")
 	f.BoolVar(&r.json, "json", false, "print everything as JSON; with --watch, a line for each sample")
-	f.StringVar(&r.filter.Text, "search", "", "keep the metrics with this `text` in their name or help")
+	f.StringVar(&r.filter.Text, "search", "", "keep the metrics with all these `words` in their name or help")
 	f.StringArrayVar(&r.filter.Labels, "label", nil, "keep the values with this label, given as `name[=value]`; repeatable")
 	f.StringArrayVarP(&r.stores, "store", "s", nil, "first store `metric[instance]=value`; repeatable")
 	f.BoolVarP(&r.watch, "watch", "w", false, "keep sampling, and show rates and trends")
@@ -79,7 +79,7 @@ func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
 			printWarnings(cmd, a)
 		}
 		if errors.Is(err, syscall.EPIPE) {
-			return nil // our reader has seen enough
+			return nil // The reader has closed the pipe, as head does.
 		}
 		return err
 	})
@@ -114,7 +114,7 @@ func (r *runCommand) show(cmd *cobra.Command, a *launch.Agent, title string) err
 	detailed := r.long || r.json || live
 	sampler := &view.Sampler{Filter: r.filter, Help: detailed, Labels: detailed}
 
-	// Only a person needs to hear why nothing is happening.
+	// A slow start is explained on a terminal, but not in a script's log.
 	notice := time.AfterFunc(2*time.Second, func() {
 		if logsToScreen {
 			fmt.Fprintln(cmd.ErrOrStderr(), "Waiting for the agent...")

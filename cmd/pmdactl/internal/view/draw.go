@@ -12,7 +12,7 @@ import (
 // The lines above and below the rows.
 const headerLines, footerLines = 2, 4
 
-// columns are widths, which only grow, so that the table does not twitch.
+// columns are widths, which only grow, so that the columns stay in place.
 type columns struct{ name, number, unit int }
 
 // An entry is the text of a row. It has a number, or else a remark.
@@ -23,9 +23,12 @@ type entry struct {
 	points             []float64
 }
 
-func (b *board) entry(r row) entry {
+func (v *liveView) entry(r row) entry {
+	if r.folded != nil {
+		return entry{name: r.title(), remark: r.folded.String(), remarkStyle: dim}
+	}
 	m := *r.metric
-	e := entry{name: Escape(m.Name)}
+	e := entry{name: r.title()}
 	if r.isInstance() {
 		e.name = "  " + Escape(r.value.Instance.Name)
 	}
@@ -35,11 +38,11 @@ func (b *board) entry(r row) entry {
 		}
 		return e
 	}
-	past := b.history.of(m, *r.value)
+	past := v.history.of(m, *r.value)
 	rate, hasRate := past.rate()
 	x, isNumber := r.value.Value.Float64()
 	e.points = past.points
-	switch isRate := isEvent(m.Desc.Type) || m.Desc.Sem == pcp.Counter && !b.totals; {
+	switch isRate := isEvent(m.Desc.Type) || m.Desc.Sem == pcp.Counter && !v.totals && v.order != byValue; {
 	case !isNumber && !isEvent(m.Desc.Type):
 		e.remark = exact(r.value.Value)
 	case isRate:
@@ -47,7 +50,7 @@ func (b *board) entry(r row) entry {
 		if !hasRate {
 			e.number = "…"
 		}
-	case b.totals || m.Desc.Units == 0 && x >= 1e15:
+	case v.totals || m.Desc.Units == 0 && x >= 1e15:
 		e.number, e.unit = exact(r.value.Value), unitsName(m.Desc.Units)
 	default:
 		e.number, e.unit = readable(x, m.Desc.Units)
@@ -56,46 +59,46 @@ func (b *board) entry(r row) entry {
 }
 
 // draw returns the screen's lines, none of them wider than width.
-func (b *board) draw(width, height int, p palette) []string {
-	b.pageSize = max(height-headerLines-footerLines, 1)
-	b.top = max(min(b.top, b.cursor, len(b.rows)-b.pageSize), b.cursor-b.pageSize+1, 0)
-	visible := b.rows[b.top:min(b.top+b.pageSize, len(b.rows))]
+func (v *liveView) draw(width, height int, p palette) []string {
+	v.pageSize = max(height-headerLines-footerLines, 1)
+	v.top = max(min(v.top, v.cursor, len(v.rows)-v.pageSize), v.cursor-v.pageSize+1, 0)
+	visible := v.rows[v.top:min(v.top+v.pageSize, len(v.rows))]
 	entries := make([]entry, len(visible))
 	for i, r := range visible {
-		e := b.entry(r)
-		b.columns = columns{
-			name:   max(b.columns.name, cells.StringWidth(e.name), len("METRIC")),
-			number: max(b.columns.number, cells.StringWidth(e.number), 7),
-			unit:   max(b.columns.unit, cells.StringWidth(e.unit), 5),
+		e := v.entry(r)
+		v.columns = columns{
+			name:   max(v.columns.name, widths.StringWidth(e.name), len("METRIC")),
+			number: max(v.columns.number, widths.StringWidth(e.number), 7),
+			unit:   max(v.columns.unit, widths.StringWidth(e.unit), 5),
 		}
 		entries[i] = e
 	}
-	c := b.columns
+	c := v.columns
 	// On a narrow screen the trend gives way first, then the name, and the value last.
 	const gaps, shortTrend, shortName = 7, 16, 8
 	spare := width - c.number - c.unit - gaps
 	c.name = min(c.name, max(spare-shortTrend, min(width/2, spare), shortName))
 
 	heading := &line{room: width, palette: p}
-	heading.add(dim, "  "+fit(b.firstHeading(), c.name)+"  "+cells.FillLeft("VALUE", c.number))
+	heading.add(dim, "  "+fit(v.firstHeading(), c.name)+"  "+widths.FillLeft("VALUE", c.number))
 	if spare-c.name > len("TREND") {
 		heading.add(dim, " "+fit("", c.unit)+"  TREND")
 	}
-	lines := []string{b.header(width, p), heading.String()}
+	lines := []string{v.header(width, p), heading.String()}
 	for i, e := range entries {
-		lines = append(lines, e.draw(&line{room: width, palette: p}, c, visible[i].isInstance(), b.top+i == b.cursor))
+		lines = append(lines, e.draw(&line{room: width, palette: p}, c, visible[i].isInstance(), v.top+i == v.cursor))
 	}
-	for len(lines) < headerLines+b.pageSize {
+	for len(lines) < headerLines+v.pageSize {
 		lines = append(lines, "")
 	}
-	lines = append(lines, b.footer(width, p)...)
+	lines = append(lines, v.footer(width, p)...)
 	return lines[:min(len(lines), height)]
 }
 
 // firstHeading names the metric of instances whose own row has scrolled away.
-func (b *board) firstHeading() string {
-	if b.top < len(b.rows) && b.rows[b.top].isInstance() {
-		return Escape(b.rows[b.top].metric.Name)
+func (v *liveView) firstHeading() string {
+	if v.top < len(v.rows) && v.rows[v.top].isInstance() {
+		return Escape(v.rows[v.top].metric.Name)
 	}
 	return "METRIC"
 }
@@ -114,50 +117,57 @@ func (e entry) draw(l *line, c columns, isInstance, chosen bool) string {
 	}
 	l.add(nameStyle, fit(e.name, c.name)+"  ")
 	if e.number == "" {
-		return l.add(e.remarkStyle, cells.FillLeft(e.remark, c.number)).String()
+		return l.add(e.remarkStyle, widths.FillLeft(e.remark, c.number)).String()
 	}
-	l.add(plain, cells.FillLeft(e.number, c.number)+" ").add(dim, fit(e.unit, c.unit)+"  ")
+	l.add(plain, widths.FillLeft(e.number, c.number)+" ").add(dim, fit(e.unit, c.unit)+"  ")
 	trend, trendStyle := sparkline(e.points, l.room-1), green
 	if strings.Trim(trend, " "+string(bars[0])) == "" {
-		trendStyle = dim // the eye should go to what moves
+		trendStyle = dim // A flat line is dimmed, so that the others stand out.
 	}
 	return l.add(trendStyle, trend).String()
 }
 
-func (b *board) header(width int, p palette) string {
-	pace := "every " + b.interval.String()
-	if b.paused {
+func (v *liveView) header(width int, p palette) string {
+	pace := "every " + v.interval.String()
+	if v.paused {
 		pace = "PAUSED"
 	}
-	left := fmt.Sprintf(" %s · %s · %s · fetch %s", Escape(b.title), plural(len(b.snapshot.Metrics), "metric"), pace, brief(b.snapshot.Took))
-	clock := b.snapshot.Time.Format(" 15:04:05 ")
+	left := fmt.Sprintf(" %s · %s · %s · fetch %s", Escape(v.title), plural(len(v.snapshot.Metrics), "metric"), pace, brief(v.snapshot.Took))
+	clock := v.snapshot.Time.Format(" 15:04:05 ")
 	return p.paint(banner, fit(fit(left, width-len(clock))+clock, width))
 }
 
-func (b *board) footer(width int, p palette) []string {
+func (v *liveView) footer(width int, p palette) []string {
 	newLine := func() *line { return &line{room: width, palette: p} }
 	rule, about, facts := newLine(), newLine(), newLine()
-	if len(b.rows) == 0 {
+	rule.add(dim, fmt.Sprintf("── %d/%d ", min(v.cursor+1, len(v.rows)), len(v.rows)))
+	if v.order != byName {
+		rule.add(dim, "── ").add(yellow, "by "+v.order.String()+" ")
+	}
+	if v.changingOnly {
+		rule.add(dim, "── ").add(yellow, "changing only ")
+	}
+	if len(v.rows) == 0 {
 		about.add(yellow, "  nothing matches")
+	} else if r := v.rows[v.cursor]; r.metric == nil {
+		about.add(bold, "  "+r.title())
 	} else {
-		r := b.rows[b.cursor]
-		rule.add(dim, fmt.Sprintf("── %d/%d ", b.cursor+1, len(b.rows)))
-		about.add(bold, "  "+Escape(r.metric.Name)).add(plain, "  "+Escape(r.metric.Help))
-		facts.add(dim, "  "+b.facts(r))
+		about.add(bold, "  "+Escape(r.name)).add(plain, "  "+Escape(r.metric.Help))
+		facts.add(dim, "  "+v.facts(r))
 	}
 	rule.add(dim, strings.Repeat("─", rule.room))
-	return []string{rule.String(), about.String(), facts.String(), b.keys(newLine())}
+	return []string{rule.String(), about.String(), facts.String(), v.keys(newLine())}
 }
 
-func (b *board) facts(r row) string {
+func (v *liveView) facts(r row) string {
 	m := *r.metric
 	if !m.Described {
 		return ""
 	}
 	facts, labels := []string{fmt.Sprintf("%v %v", m.Desc.Type, m.Desc.Sem), "id " + m.Desc.PMID.String()}, m.Labels
-	if v := r.value; v != nil {
-		now := cmp.Or(b.history.of(m, *v).latest, strings.TrimSpace(exact(v.Value)+" "+unitsName(m.Desc.Units)))
-		facts, labels = append([]string{now}, facts...), pmcd.MergeLabels(labels, v.Labels)
+	if value := r.value; value != nil {
+		now := cmp.Or(v.history.of(m, *value).latest, strings.TrimSpace(exact(value.Value)+" "+unitsName(m.Desc.Units)))
+		facts, labels = append([]string{now}, facts...), pmcd.MergeLabels(labels, value.Labels)
 	}
 	if len(labels) > 0 {
 		facts = append(facts, Escape(labels.String()))
@@ -165,24 +175,29 @@ func (b *board) facts(r row) string {
 	return strings.Join(facts, " · ")
 }
 
-func (b *board) keys(l *line) string {
-	hints := [][2]string{{"q", "quit"}, {"↑↓", "move"}, {"/", "search"}, {"space", "pause"}, {"r", "raw values"}}
-	if b.paused {
-		hints[3][1] = "resume"
+type keyHint struct{ key, action string }
+
+func (v *liveView) keys(l *line) string {
+	search, pause, raw := keyHint{"/", "search"}, keyHint{"space", "pause"}, keyHint{"r", "raw"}
+	if v.paused {
+		pause.action = "resume"
 	}
-	if b.totals {
-		hints[4][1] = "rates"
+	if v.totals {
+		raw.action = "rates"
 	}
+	if v.query != "" {
+		search = keyHint{"esc", "clear"}
+	}
+	hints := []keyHint{{"q", "quit"}, search, {"s", "sort"}, {"c", "changing"}, {"←→", "fold"}, {"z", "fold all"}, raw, pause}
 	switch {
-	case b.typing:
-		l.add(yellow, "  /"+Escape(b.query)+"▏")
-		hints = [][2]string{{"enter", "keep"}, {"esc", "clear"}}
-	case b.query != "":
-		l.add(yellow, "  /"+Escape(b.query))
-		hints[2] = [2]string{"esc", "clear"}
+	case v.typing:
+		l.add(yellow, "  /"+Escape(v.query)+"▏")
+		hints = []keyHint{{"enter", "keep"}, {"esc", "clear"}}
+	case v.query != "":
+		l.add(yellow, "  /"+Escape(v.query))
 	}
 	for _, hint := range hints {
-		l.add(cyan, "  "+hint[0]).add(dim, " "+hint[1])
+		l.add(cyan, "  "+hint.key).add(dim, " "+hint.action)
 	}
 	return l.String()
 }
@@ -196,8 +211,8 @@ type line struct {
 
 func (l *line) add(s style, text string) *line {
 	if l.room > 0 {
-		text = cells.Truncate(text, l.room, "…")
-		l.room -= cells.StringWidth(text)
+		text = widths.Truncate(text, l.room, "…")
+		l.room -= widths.StringWidth(text)
 		l.WriteString(l.paint(s, text))
 	}
 	return l

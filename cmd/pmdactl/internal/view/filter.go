@@ -13,7 +13,7 @@ import (
 // A Filter selects values. Each part that is set must match.
 type Filter struct {
 	Names  []string // any of these names, subtrees or globs
-	Text   string   // in the name or the help, in any case
+	Text   string   // words that must all be in the name or the help, in any case
 	Labels []string // all of these, each NAME or NAME=VALUE
 }
 
@@ -43,11 +43,19 @@ func (f Filter) matchesName(name string) bool {
 }
 
 func (f Filter) matchesText(m Metric) bool {
-	return containsFold(m.Name+"\n"+m.Help+"\n"+m.LongHelp, f.Text)
+	return len(missingWords(m.Name+"\n"+m.Help+"\n"+m.LongHelp, searchWords(f.Text))) == 0
 }
 
-func containsFold(s, part string) bool {
-	return strings.Contains(strings.ToLower(s), strings.ToLower(part))
+func searchWords(query string) []string { return strings.Fields(strings.ToLower(query)) }
+
+// missingWords returns those of the lower-case words that are not in text.
+func missingWords(text string, words []string) (missing []string) {
+	for _, word := range words {
+		if !strings.Contains(strings.ToLower(text), word) {
+			missing = append(missing, word)
+		}
+	}
+	return missing
 }
 
 func (f Filter) matchesLabels(labels pcp.Labels) bool {

@@ -68,7 +68,7 @@ func (s *Snapshot) eventLine(e pcp.Event) string {
 	return strings.Join(words, " ")
 }
 
-// A step is one size of a unit.
+// A step is one scale of a unit, such as KiB.
 type step struct {
 	units pcp.Units
 	size  float64
@@ -84,6 +84,7 @@ var (
 		{pcp.Nanoseconds, 1e-9, "ns"}, {pcp.Microseconds, 1e-6, "µs"}, {pcp.Milliseconds, 1e-3, "ms"},
 		{pcp.Seconds, 1, "s"}, {pcp.Minutes, 60, "min"}, {pcp.Hours, 3600, "h"},
 	}
+	sizeAndTimeSteps = slices.Concat(spaceSteps, timeSteps)
 )
 
 func stepOf(steps []step, u pcp.Units) (step, bool) {
@@ -110,6 +111,14 @@ func readable(x float64, u pcp.Units) (number, unit string) {
 		u = 0
 	}
 	return rounded(x), unitsName(u)
+}
+
+// baseScale returns the factor that turns values in u into bytes or seconds, or else 1.
+func baseScale(u pcp.Units) float64 {
+	if s, found := stepOf(sizeAndTimeSteps, u); found {
+		return s.size
+	}
+	return 1
 }
 
 // readableRate is readable for a counter's growth in a second. Time spent in
@@ -148,7 +157,7 @@ func sparkline(points []float64, width int) string {
 			low, high = min(low, x/2), max(high, x/2) // halved, so that their difference is finite
 		}
 	}
-	// A steady rate wobbles with the clock. That must not look like a storm.
+	// The scale is at least a tenth of the highest point, so that jitter in a steady rate draws a flat line.
 	span := max(high-low, math.Abs(high)/10)
 	line := make([]rune, len(points))
 	for i, x := range points {

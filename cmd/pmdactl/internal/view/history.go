@@ -21,7 +21,12 @@ type series struct {
 	at     time.Time
 	points []float64 // rates of a counter or of events, else values; NaN where unknown
 	latest string    // the last event
+
+	changingFor int // for how many more samples the value counts as changing
 }
+
+// changing reports whether the value has appeared or changed within the last maxPoints samples.
+func (s *series) changing() bool { return s != nil && s.changingFor > 0 }
 
 // rate returns the latest point, if it is known.
 func (s *series) rate() (float64, bool) {
@@ -52,6 +57,10 @@ func (h *History) Add(snapshot *Snapshot) {
 			if s == nil {
 				s = new(series)
 			}
+			s.changingFor = max(s.changingFor-1, 0)
+			if h.series != nil && s.differs(v.Value) {
+				s.changingFor = maxPoints
+			}
 			if x, drawn := s.point(m.Desc, v.Value, snapshot.Time); drawn {
 				s.points = append(s.points[max(len(s.points)-maxPoints+1, 0):], x)
 			}
@@ -63,6 +72,14 @@ func (h *History) Add(snapshot *Snapshot) {
 		}
 	}
 	h.series = next
+}
+
+// differs reports whether v is news: a first value, another one, or any event.
+func (s *series) differs(v pcp.Value) bool {
+	if isEvent(v.Type()) {
+		return len(v.Events()) > 0
+	}
+	return s.at.IsZero() || v.String() != s.last.String()
 }
 
 func isEvent(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighResEvent }

@@ -2,6 +2,7 @@ package view
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -27,7 +28,7 @@ type jsonMetric struct {
 	Units     string      `json:"units,omitempty"`
 	InDom     string      `json:"indom,omitempty"`
 	Help      string      `json:"help,omitempty"`
-	LongHelp  string      `json:"long_help,omitempty"`
+	LongHelp  string      `json:"long_help"`
 	Labels    jsonObject  `json:"labels,omitempty"`
 	Error     string      `json:"error,omitempty"`
 	Values    []jsonValue `json:"values"`
@@ -66,10 +67,7 @@ func PrintJSON(w io.Writer, s *Snapshot, h *History) error {
 }
 
 func (s *Snapshot) jsonMetric(m Metric, h *History) jsonMetric {
-	out := jsonMetric{Name: m.Name, Help: m.Help, Labels: jsonLabels(m.Labels), Values: []jsonValue{}}
-	if m.LongHelp != m.Help {
-		out.LongHelp = m.LongHelp
-	}
+	out := jsonMetric{Name: m.Name, Help: m.Help, LongHelp: cmp.Or(m.LongHelp, m.Help), Labels: jsonLabels(m.Labels), Values: []jsonValue{}}
 	if m.Err != nil {
 		out.Error = m.Err.Error()
 	}

@@ -11,6 +11,8 @@ type key rune
 const (
 	keyUp key = -iota - 1
 	keyDown
+	keyLeft
+	keyRight
 	keyPageUp
 	keyPageDown
 	keyHome
@@ -23,6 +25,7 @@ const (
 
 var specialKeys = map[string]key{
 	"\x1b[A": keyUp, "\x1bOA": keyUp, "\x1b[B": keyDown, "\x1bOB": keyDown,
+	"\x1b[D": keyLeft, "\x1bOD": keyLeft, "\x1b[C": keyRight, "\x1bOC": keyRight,
 	"\x1b[5~": keyPageUp, "\x1b[6~": keyPageDown,
 	"\x1b[H": keyHome, "\x1bOH": keyHome, "\x1b[1~": keyHome,
 	"\x1b[F": keyEnd, "\x1bOF": keyEnd, "\x1b[4~": keyEnd,

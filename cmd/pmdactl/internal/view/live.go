@@ -4,145 +4,160 @@ import (
 	"slices"
 	"time"
 	"unicode/utf8"
-
-	"github.com/pmdago/pmda/pcp"
 )
 
-// A board is the state of the live view. It does no I/O.
-type board struct {
+// A liveView is the state of the full-screen view. It does no I/O.
+type liveView struct {
 	title    string
 	interval time.Duration
-	history  History
 	snapshot *Snapshot
+	rowSelector
 
 	rows        []row
 	cursor, top int // indexes of the chosen row and of the first one in sight
 	pageSize    int
-	query       string
 	typing      bool // keys go to the query
 	paused      bool
 	totals      bool // show exact values instead of rates
 	columns     columns
 }
 
-// A row is a metric, one of its instances, or both if it has a single value.
-type row struct {
-	metric *Metric
-	value  *Value
+func (v *liveView) add(s *Snapshot) {
+	v.history.Add(s)
+	v.snapshot = s
+	v.selectRows()
 }
 
-func (r row) isInstance() bool { return r.value != nil && r.metric.Desc.InDom != pcp.NullInDom }
-
-func (r row) key() seriesKey {
-	if r.isInstance() {
-		return seriesKey{r.metric.Name, r.value.Instance}
-	}
-	return seriesKey{metric: r.metric.Name}
-}
-
-func (b *board) add(s *Snapshot) {
-	b.history.Add(s)
-	b.snapshot = s
-	b.selectRows()
-}
-
-// selectRows applies the query, keeping the cursor on its row if that stays.
-func (b *board) selectRows() {
+// selectRows makes the rows again. The cursor follows its row, except from the
+// top of a sorted list, where the user wants to see whatever leads.
+func (v *liveView) selectRows() {
 	var chosen seriesKey
-	if b.cursor < len(b.rows) {
-		chosen = b.rows[b.cursor].key()
+	if v.cursor < len(v.rows) && (v.cursor > 0 || v.order == byName) {
+		chosen = v.rows[v.cursor].key()
 	}
-	b.rows = nil
-	for i := range b.snapshot.Metrics {
-		b.rows = append(b.rows, b.rowsOf(&b.snapshot.Metrics[i])...)
-	}
-	if i := slices.IndexFunc(b.rows, func(r row) bool { return r.key() == chosen }); i >= 0 {
-		b.cursor = i
-	}
-	b.move(0)
+	v.selectRowsAt(chosen)
 }
 
-func (b *board) rowsOf(m *Metric) []row {
-	whole := b.query == "" || containsFold(m.Name, b.query)
-	rows := []row{{metric: m}}
-	for i, v := range m.Values {
-		if m.Desc.InDom == pcp.NullInDom {
-			rows[0].value = &m.Values[i]
-		} else if whole || containsFold(v.Instance.Name, b.query) {
-			rows = append(rows, row{m, &m.Values[i]})
-		}
+// selectRowsAt makes the rows again, and puts the cursor on the chosen one if it is there.
+func (v *liveView) selectRowsAt(chosen seriesKey) {
+	v.rows = v.rowsOf(v.snapshot)
+	if i := slices.IndexFunc(v.rows, func(r row) bool { return r.key() == chosen }); i >= 0 {
+		v.cursor = i
 	}
-	if !whole && len(rows) == 1 {
-		return nil
-	}
-	return rows
+	v.move(0)
 }
 
-func (b *board) move(by int) { b.cursor = max(min(b.cursor+by, len(b.rows)-1), 0) }
+// showFromTop makes the rows again after a key has changed which they are.
+func (v *liveView) showFromTop() {
+	v.cursor, v.columns = 0, columns{}
+	v.selectRowsAt(seriesKey{})
+}
+
+// fold hides the instances of the chosen metric or, if none show, the subtree that holds the row.
+func (v *liveView) fold() {
+	if len(v.rows) == 0 {
+		return
+	}
+	r := v.rows[v.cursor]
+	name := r.name
+	if r.folded != nil || !hasInstances(r.metric) {
+		name = parentName(name)
+	}
+	if name != "" {
+		v.addFold(name)
+		v.selectRowsAt(seriesKey{metric: name})
+	}
+}
+
+func (v *liveView) unfold() {
+	if len(v.rows) > 0 {
+		delete(v.folded, v.rows[v.cursor].name)
+		v.selectRows()
+	}
+}
+
+func (v *liveView) move(by int) { v.cursor = max(min(v.cursor+by, len(v.rows)-1), 0) }
 
 // press acts on one key, and reports whether it ends the view.
-func (b *board) press(k key) (quit bool) {
+func (v *liveView) press(k key) (quit bool) {
 	switch k {
 	case keyInterrupt:
 		return true
 	case keyUp:
-		b.move(-1)
+		v.move(-1)
 	case keyDown:
-		b.move(1)
+		v.move(1)
+	case keyLeft:
+		v.fold()
+	case keyRight:
+		v.unfold()
 	case keyPageUp:
-		b.move(-b.pageSize)
+		v.move(-v.pageSize)
 	case keyPageDown:
-		b.move(b.pageSize)
+		v.move(v.pageSize)
 	case keyHome:
-		b.move(-len(b.rows))
+		v.move(-len(v.rows))
 	case keyEnd:
-		b.move(len(b.rows))
+		v.move(len(v.rows))
 	case keyEscape:
-		b.typing = false
-		b.search("")
+		v.typing = false
+		v.search("")
 	default:
-		if b.typing {
-			b.edit(k)
+		if v.typing {
+			v.edit(k)
 			return false
 		}
-		return b.command(k)
+		return v.command(k)
 	}
 	return false
 }
 
-func (b *board) command(k key) (quit bool) {
+func (v *liveView) command(k key) (quit bool) {
 	switch k {
 	case 'k':
-		b.press(keyUp)
+		v.press(keyUp)
 	case 'j':
-		b.press(keyDown)
+		v.press(keyDown)
+	case 'h':
+		v.press(keyLeft)
+	case 'l':
+		v.press(keyRight)
+	case 'z':
+		v.toggleAllFolds(v.snapshot)
+		v.showFromTop()
+	case 's':
+		v.order = v.order.next()
+		v.showFromTop()
+	case 'c':
+		v.changingOnly = !v.changingOnly
+		v.showFromTop()
 	case 'g':
-		b.press(keyHome)
+		v.press(keyHome)
 	case 'G':
-		b.press(keyEnd)
+		v.press(keyEnd)
 	case '/':
-		b.typing = true
+		v.typing = true
 	case ' ', 'p':
-		b.paused = !b.paused
+		v.paused = !v.paused
 	case 'r':
-		b.totals, b.columns = !b.totals, columns{}
+		v.totals, v.columns = !v.totals, columns{}
 	}
 	return k == 'q'
 }
 
-func (b *board) edit(k key) {
+func (v *liveView) edit(k key) {
 	switch {
 	case k == keyEnter:
-		b.typing = false
+		v.typing = false
 	case k == keyBackspace:
-		_, size := utf8.DecodeLastRuneInString(b.query)
-		b.search(b.query[:len(b.query)-size])
+		_, size := utf8.DecodeLastRuneInString(v.query)
+		v.search(v.query[:len(v.query)-size])
 	case k >= ' ':
-		b.search(b.query + string(rune(k)))
+		v.search(v.query + string(rune(k)))
 	}
 }
 
-func (b *board) search(query string) {
-	b.query, b.columns = query, columns{}
-	b.selectRows()
+func (v *liveView) search(query string) {
+	v.query, v.columns = query, columns{}
+	v.selectRows()
 }

@@ -46,10 +46,10 @@ func (p Printer) Print(s *Snapshot) error {
 func nameWidth(metrics []Metric) int {
 	width := 0
 	for _, m := range metrics {
-		width = max(width, cells.StringWidth(Escape(m.Name)))
+		width = max(width, widths.StringWidth(Escape(m.Name)))
 		for _, v := range m.Values {
 			if m.Desc.InDom != pcp.NullInDom {
-				width = max(width, len("  ")+cells.StringWidth(Escape(v.Instance.Name)))
+				width = max(width, len("  ")+widths.StringWidth(Escape(v.Instance.Name)))
 			}
 		}
 	}
@@ -58,7 +58,7 @@ func nameWidth(metrics []Metric) int {
 
 func (out page) row(s style, name, rest string) {
 	if rest != "" {
-		rest = strings.Repeat(" ", 2+max(out.width-cells.StringWidth(name), 0)) + rest
+		rest = strings.Repeat(" ", 2+max(out.width-widths.StringWidth(name), 0)) + rest
 	}
 	fmt.Fprintln(out, out.paint(s, name)+rest)
 }

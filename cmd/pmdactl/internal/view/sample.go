@@ -135,10 +135,10 @@ func (s *Sampler) Sample(ctx context.Context) (*Snapshot, error) {
 	return snapshot, nil
 }
 
-// SampleWhenReady is Sample, repeated while every metric says to try again and
-// patience lasts.
-func (s *Sampler) SampleWhenReady(ctx context.Context, patience time.Duration) (*Snapshot, error) {
-	deadline := time.Now().Add(patience)
+// SampleWhenReady is Sample, repeated for at most limit while every metric says
+// to try again.
+func (s *Sampler) SampleWhenReady(ctx context.Context, limit time.Duration) (*Snapshot, error) {
+	deadline := time.Now().Add(limit)
 	for {
 		snapshot, err := s.Sample(ctx)
 		if err != nil || !snapshot.pending() || time.Now().After(deadline) {
@@ -184,7 +184,7 @@ func (s *Sampler) fill(ctx context.Context, m *Metric, v *pdu.Vector, indoms map
 	return nil
 }
 
-// list does without whatever the agent will not tell.
+// list returns the names and labels of instances. Those that the agent refuses to give are left empty.
 func (s *Sampler) list(ctx context.Context, id pcp.InDomID) (*inDom, error) {
 	instances, err := s.Client.Instances(ctx, id)
 	indom := &inDom{names: make(map[int32]string, len(instances))}

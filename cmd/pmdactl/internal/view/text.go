@@ -86,15 +86,15 @@ func (p palette) paint(s style, text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
-// cells measures text. Arrows and blocks are narrow in every locale that matters.
-var cells = &runewidth.Condition{StrictEmojiNeutral: true}
+// widths measures text in terminal cells. It takes arrows and blocks for narrow, whatever the locale.
+var widths = &runewidth.Condition{StrictEmojiNeutral: true}
 
-// fit cuts or pads s to width cells.
+// fit cuts or pads s to width widths.
 func fit(s string, width int) string {
 	if width <= 0 {
 		return ""
 	}
-	return cells.FillRight(cells.Truncate(s, width, "…"), width)
+	return widths.FillRight(widths.Truncate(s, width, "…"), width)
 }
 
 func plural(n int, noun string) string {

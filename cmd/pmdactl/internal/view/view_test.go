@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
@@ -89,6 +90,8 @@ func TestFilters(t *testing.T) {
 		{Filter{Names: []string{"fake.dis"}}, ""},
 		{Filter{Names: []string{"fake.c*"}}, "count[]"},
 		{Filter{Text: "ABOUT fake.c"}, "count[]"},
+		{Filter{Text: "count ABOUT"}, "count[]"},
+		{Filter{Text: "count disk"}, ""},
 		{Filter{Labels: []string{"slot=0"}}, "count[]"}, // the instances override it
 		{Filter{Names: []string{"fake.disk"}, Labels: []string{"agent", "slot=1"}}, "disk.model[sda] disk.size[sda]"},
 		{Filter{Labels: []string{"absent"}}, ""},
@@ -114,6 +117,10 @@ func TestSamplerFollowsNewNames(t *testing.T) {
 
 func TestSampleWhenReady(t *testing.T) {
 	t.Parallel()
+	synctest.Test(t, testSampleWhenReady)
+}
+
+func testSampleWhenReady(t *testing.T) {
 	fake, fetches := fakeagent.New(), 0
 	fake.Tamper = fakeagent.Replace(func(r *pdu.Result) pdu.Message {
 		if fetches++; fetches < 3 {
@@ -171,6 +178,7 @@ func TestEventsAndOddNumbers(t *testing.T) {
 	}
 	for want, s := range map[string]*Snapshot{
 		`"params":[{"name":"m.line","value":"a\nb"}]`: events,
+		`"long_help":""`:               events,
 		`"value":"NaN"`:                single(1, pcp.Instant, 0, pcp.ValueOf(math.NaN())),
 		`"value":18446744073709551615`: single(1, pcp.Instant, 0, pcp.ValueOf(uint64(math.MaxUint64))),
 	} {
@@ -181,11 +189,11 @@ func TestEventsAndOddNumbers(t *testing.T) {
 	}
 }
 
-func TestBoard(t *testing.T) {
+func TestLiveView(t *testing.T) {
 	t.Parallel()
 	s := newSampler(t, fakeagent.New(), Filter{})
 	s.Help = true
-	b := &board{title: "fake", interval: time.Second}
+	b := &liveView{title: "fake", interval: time.Second}
 	for i := range int64(3) {
 		snapshot := sample(t, s)
 		snapshot.Time = time.Unix(2*i+1, 0)
@@ -219,6 +227,7 @@ func TestBoard(t *testing.T) {
 func FuzzOutputIsSafe(f *testing.F) {
 	f.Add("\x1b]0;title\a\r\u009b\u202e\xff\x7f\U000e0001", "j/\x1b[5~\x1b[", uint8(80), uint8(24))
 	f.Add("日本語のとても長い名前", "Gr", uint8(21), uint8(9))
+	f.Add("a.b\x1b.c", "shhlcz/a b", uint8(40), uint8(12))
 	f.Add("", "\x1b[6~", uint8(1), uint8(1))
 	f.Fuzz(func(t *testing.T, text, typed string, width, height uint8) {
 		s := single(1, pcp.Instant, 0, pcp.ValueOf(text))
@@ -229,14 +238,14 @@ func FuzzOutputIsSafe(f *testing.F) {
 		if err := PrintJSON(&document, s, nil); err != nil || !json.Valid([]byte(document.String())) {
 			t.Errorf("JSON %s: %v", &document, err)
 		}
-		b := &board{title: text}
+		b := &liveView{title: text}
 		b.add(s)
 		for _, k := range parseKeys(typed) {
 			b.press(k)
 		}
 		screen := b.draw(int(width), int(height), false)
 		for i, line := range screen {
-			if i >= int(height) || cells.StringWidth(line) > int(width) {
+			if i >= int(height) || widths.StringWidth(line) > int(width) {
 				t.Errorf("line %d does not fit %d by %d: %q", i, width, height, line)
 			}
 		}

@@ -52,7 +52,7 @@ func (w Watch) sample(ctx context.Context, take func(*Snapshot) error) error {
 }
 
 const (
-	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l" // the spare screen, no cursor, no wrapping
+	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l" // the alternate screen, no cursor, no wrapping
 	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
 )
 
@@ -83,26 +83,26 @@ func (w Watch) Live(ctx context.Context, title string, in, out *os.File) error {
 			return nil
 		})
 	}()
-	b := &board{title: title, interval: w.Interval, snapshot: w.First}
+	view := &liveView{title: title, interval: w.Interval, snapshot: w.First}
 	for {
 		arriving := snapshots
-		if b.paused {
+		if view.paused {
 			arriving = nil
 		}
 		select {
 		case err := <-ended:
 			return err
 		case s := <-arriving:
-			b.add(s)
+			view.add(s)
 		case <-resized:
 		case input := <-typed:
 			for _, k := range parseKeys(input) {
-				if b.press(k) {
+				if view.press(k) {
 					cancel()
 				}
 			}
 		}
-		paint(out, b)
+		paint(out, view)
 	}
 }
 
@@ -124,13 +124,13 @@ func readKeys(ctx context.Context, in *os.File, typed chan<- string) {
 
 // paint overwrites the screen in one write, without clearing it, so that it
 // does not flicker.
-func paint(out *os.File, b *board) {
+func paint(out *os.File, view *liveView) {
 	width, height, err := term.GetSize(int(out.Fd()))
 	if err != nil || width == 0 || height == 0 {
 		width, height = 80, 24
 	}
 	var frame strings.Builder
-	for i, text := range b.draw(width, height, paletteFor(out)) {
+	for i, text := range view.draw(width, height, paletteFor(out)) {
 		fmt.Fprintf(&frame, "\x1b[%d;1H\x1b[K%s", i+1, text)
 	}
 	fmt.Fprint(out, frame.String())
