@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -63,7 +64,10 @@ func (d *PMCD) StartLogger(t testing.TB, c LoggerConfig) *Logger {
 	Check(t, err)
 	l := &Logger{Process: process, Dir: dir, pmcd: d}
 	l.Eventually(t, func() error {
-		_, err := l.pmcd.Run("pmdumplog", "-l", l.Archive())
+		if _, err := l.pmcd.Run("pmdumplog", "-l", l.Archive()); err != nil {
+			return err
+		}
+		_, err := os.Stat(d.Path("var/tmp/pmlogger", strconv.Itoa(l.PID()))) // by which others find it
 		return err
 	})
 	return l

@@ -73,6 +73,17 @@ func (tr *Tree) Start(t testing.TB, c Config) *PMCD {
 	return d
 }
 
+// Enter gives this process the tree's environment for the rest of the test, for
+// code under test that starts PCP's programs itself. The test cannot be parallel.
+func (tr *Tree) Enter(t testing.TB) {
+	t.Helper()
+	for _, entry := range tr.Env() {
+		if name, value, _ := strings.Cut(entry, "="); os.Getenv(name) != value {
+			t.Setenv(name, value)
+		}
+	}
+}
+
 // Stock is [Tree.InstallStock] for tests.
 func (tr *Tree) Stock(t testing.TB, name string) StockAgent {
 	t.Helper()

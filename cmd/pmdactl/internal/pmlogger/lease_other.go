@@ -1,0 +1,5 @@
+//go:build !linux
+
+package pmlogger
+
+func (*Logger) blockConfig() (unblock func()) { return func() {} }

@@ -1,0 +1,129 @@
+// Package pmlogger finds the pmloggers that record this host, tells what they
+// record, and moves them to a new archive.
+//
+// PCP's user can write the files that name them, so root trusts none of it. A
+// file counts only if its process is a pmlogger of the file's owner, and all that
+// is done to that process, or with its files, is done as that user.
+package pmlogger
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"unicode"
+)
+
+// maxControlFile is far more than a port, a host, a path and a note take.
+const maxControlFile = 16 << 10
+
+// A Logger is a running pmlogger. It is not safe for concurrent use.
+type Logger struct {
+	PID     int
+	Archive string // the path of its current archive, without a suffix
+	Config  string // the path of its configuration, or "" if it has no such file
+	Primary bool   // it writes the host's own archives
+
+	get     func(setting string) string
+	owner   syscall.Credential
+	options options
+}
+
+// String names the logger for messages.
+func (l *Logger) String() string { return fmt.Sprintf("pmlogger %d", l.PID) }
+
+// UID returns the id of the user that the logger runs as.
+func (l *Logger) UID() int { return int(l.owner.Uid) }
+
+// Find returns the pmloggers that record this host's pmcd, the primary one
+// first. get looks up PCP's settings. Without /proc it finds none.
+func Find(get func(setting string) string) ([]*Logger, error) {
+	entries, err := os.ReadDir(controlDir(get))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("looking for pmloggers: %w", err)
+	}
+	var loggers []*Logger
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid < 1 || strconv.Itoa(pid) != entry.Name() {
+			continue
+		}
+		switch l := inspect(get, pid); {
+		case l == nil:
+		case l.Primary:
+			loggers = slices.Insert(loggers, 0, l)
+		default:
+			loggers = append(loggers, l)
+		}
+	}
+	return loggers, nil
+}
+
+func controlDir(get func(string) string) string {
+	return filepath.Join(get("PCP_TMP_DIR"), "pmlogger")
+}
+
+// inspect returns nil unless pid is a pmlogger that records this host.
+func inspect(get func(string) string, pid int) *Logger {
+	control, ok := readControlFile(get, pid)
+	status := readStatus(pid)
+	if !ok || !status.isLoggerOf(control.owner) {
+		return nil
+	}
+	l := &Logger{PID: pid, Archive: control.archive, get: get, owner: status.owner, options: parseOptions(readArgs(pid))}
+	if !l.options.recordsThisHost(control.host) {
+		return nil
+	}
+	l.Primary, l.Config = l.options.primary, l.findConfig()
+	return l
+}
+
+// findConfig looks where pmlogger does: in its working directory, and then in PCP's folder.
+func (l *Logger) findConfig() string {
+	name := l.options.config
+	if name == "" || filepath.IsAbs(name) {
+		return name
+	}
+	// The link takes more privilege to read than root has in a container.
+	dir, err := os.Readlink(procFile(l.PID, "cwd"))
+	if err != nil {
+		dir = filepath.Dir(l.Archive)
+	}
+	if _, err := os.Lstat(filepath.Join(dir, name)); err != nil {
+		dir = filepath.Join(l.get("PCP_VAR_DIR"), "config", "pmlogger")
+	}
+	return filepath.Join(dir, name)
+}
+
+// A controlFile is what a pmlogger says about itself, in a file named after its process id.
+type controlFile struct {
+	owner         uint32
+	host, archive string
+}
+
+// readControlFile reports false for a file that is absent, half written or not pmlogger's.
+func readControlFile(get func(string) string, pid int) (controlFile, bool) {
+	path := filepath.Join(controlDir(get), strconv.Itoa(pid))
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return controlFile{}, false
+	}
+	defer f.Close()
+	var stat syscall.Stat_t
+	if syscall.Fstat(int(f.Fd()), &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+		return controlFile{}, false
+	}
+	text, err := io.ReadAll(io.LimitReader(f, maxControlFile))
+	// The lines are the control port, the host, the archive and, maybe, a note.
+	lines := strings.Split(string(text), "\n")
+	if err != nil || len(lines) < 4 || lines[2] == "" || strings.ContainsFunc(lines[2], unicode.IsControl) {
+		return controlFile{}, false
+	}
+	return controlFile{owner: stat.Uid, host: lines[1], archive: lines[2]}, true
+}
