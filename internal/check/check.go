@@ -33,7 +33,8 @@ type Options struct {
 	Idle       bool          // add a run without requests, in which the agent must be silent too
 	StateDir   string        // where an agent of ours records which ids are pinned
 	Attributes pmcd.Attributes
-	Baseline   *Schema // to compare with, if not nil
+	// CompareSchema, if set, gives further findings about the agent's schema.
+	CompareSchema func(*Schema) []Finding
 }
 
 // A Report is the outcome of a check.
@@ -101,8 +102,8 @@ func Run(ctx context.Context, target Target, o Options) (*Report, error) {
 		return nil, context.Cause(ctx)
 	}
 	c.checkCollisions()
-	if o.Baseline != nil && c.report.Schema != nil {
-		c.report.Findings = append(c.report.Findings, o.Baseline.Compare(c.report.Schema)...)
+	if o.CompareSchema != nil && c.report.Schema != nil {
+		c.report.Findings = append(c.report.Findings, o.CompareSchema(c.report.Schema)...)
 	}
 	rank := func(f Finding) int {
 		return slices.Index([]Severity{Error, Warning, Note}, f.Severity)*len(rules) + slices.Index(rules, f.Rule)

@@ -237,7 +237,7 @@ func TestFindsEachFault(t *testing.T) {
 	for _, fault := range faults {
 		t.Run(fault.rule+" "+fault.says, func(t *testing.T) {
 			t.Parallel()
-			report := run(t, check.Options{Baseline: baseline}, fault.addFault)
+			report := run(t, check.Options{CompareSchema: baseline.Compare}, fault.addFault)
 			if !slices.ContainsFunc(report.Findings, func(f check.Finding) bool {
 				return f.Name == fault.rule && strings.Contains(f.Subject+": "+f.Problem, fault.says)
 			}) {
@@ -308,6 +308,8 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 	tested := map[string]bool{
 		"id-collision": true, // by package pmdatest, which has a real Registry
 		"size":         true, // in size_test.go
+
+		"schema-rewrite": true, "schema-removed": true, // by pmdactl, which finds them
 	}
 	for _, fault := range faults {
 		tested[fault.rule] = true

@@ -116,11 +116,16 @@ var (
 	ruleUnits = rule("units", Warning,
 		"Set Units, such as pcp.Count, pcp.Bytes or pcp.Seconds, so that clients can scale and convert the values.")
 
-	ruleSchema = rule("schema", Error,
-		"Undo the change, keep an old name as an alias, or give the changed metric a new name and id. If archives need not carry over, save a new schema.")
-	ruleSchemaAdded = rule("schema-added", Note,
+	// The rules of a comparison with a saved schema are exported, as pmdactl makes its own.
+	RuleSchema = rule("schema", Error,
+		"Undo the change, or give the changed metric a new name and id. If archives need not carry over, save a new schema.")
+	RuleSchemaRewrite = rule("schema-rewrite", Warning,
+		"Archives carry over once pmlogrewrite has converted them. Install and packages see to that on each host, and --rules writes the rules for other hosts.")
+	RuleSchemaRemoved = rule("schema-removed", Warning,
+		"Make sure that no dashboard or alert needs the metric, and save the schema again.")
+	RuleSchemaAdded = rule("schema-added", Note,
 		"Save the schema again, so that it covers the new metrics.")
 )
 
 // IsSchemaBreak reports whether f is a change that would break archives.
-func (f Finding) IsSchemaBreak() bool { return f.Rule == ruleSchema }
+func (f Finding) IsSchemaBreak() bool { return f.Rule == RuleSchema }

@@ -71,14 +71,15 @@ func (m *SchemaMetric) fields() []field {
 	return []field{{"name", &m.Name}, {"id", &m.ID}, {"type", &m.Type}, {"indom", &m.InDom}, {"semantics", &m.Semantics}, {"units", &m.Units}}
 }
 
-// Compare returns the ways in which later differs from s.
+// Compare returns the ways in which later differs from s. Every difference but a
+// new metric is a break, whether or not archives could be rewritten to suit it.
 func (s *Schema) Compare(later *Schema) []Finding {
 	var findings []Finding
 	find := func(r Rule, subject, format string, args ...any) {
 		findings = append(findings, Finding{Rule: r, Subject: subject, Problem: fmt.Sprintf(format, args...)})
 	}
 	if s.Domain != later.Domain {
-		find(ruleSchema, wholeAgent, "its domain changed from %d to %d", s.Domain, later.Domain)
+		find(RuleSchema, wholeAgent, "its domain changed from %d to %d", s.Domain, later.Domain)
 	}
 	added := make(map[string]SchemaMetric, len(later.Metrics))
 	names := make(map[string]string, len(later.Metrics)) // by id
@@ -88,23 +89,23 @@ func (s *Schema) Compare(later *Schema) []Finding {
 	for _, was := range s.Metrics {
 		is, kept := added[was.Name]
 		delete(added, was.Name)
-		if heir, reused := names[was.ID]; !kept && reused {
-			find(ruleSchema, was.Name, "it is gone, and its id %s belongs to %s", was.ID, heir)
+		if newName, reused := names[was.ID]; !kept && reused {
+			find(RuleSchema, was.Name, "it is gone, and its id %s belongs to %s", was.ID, newName)
 			continue
 		} else if !kept {
-			find(ruleSchema, was.Name, "it is gone")
+			find(RuleSchema, was.Name, "it is gone")
 			continue
 		}
 		now := is.fields()
 		for i, f := range was.fields() {
 			if !strings.EqualFold(*f.value, *now[i].value) {
-				find(ruleSchema, was.Name, "its %s changed from %s to %s", f.name, *f.value, *now[i].value)
+				find(RuleSchema, was.Name, "its %s changed from %s to %s", f.name, *f.value, *now[i].value)
 			}
 		}
 	}
 	for _, m := range later.Metrics {
 		if _, isNew := added[m.Name]; isNew {
-			find(ruleSchemaAdded, m.Name, "it is new")
+			find(RuleSchemaAdded, m.Name, "it is new")
 		}
 	}
 	return findings

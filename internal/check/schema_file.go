@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/pmdago/pmda/internal/bom"
 	"github.com/pmdago/pmda/internal/state/atomicfile"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -72,7 +73,7 @@ func parseSchema(data []byte) (*Schema, error) {
 	case bytes.IndexByte(data, 0) >= 0:
 		return nil, errors.New("it holds NUL bytes; save it as UTF-8")
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	data = bom.Trim(data)
 	var s Schema
 	err := json.Unmarshal(data, &s)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -93,10 +94,11 @@ func parseSchema(data []byte) (*Schema, error) {
 	case len(s.Metrics) == 0:
 		return nil, errors.New(`it has no "metrics"`)
 	}
-	return &s, s.tidy()
+	return &s, s.normalize()
 }
 
-func (s *Schema) tidy() error {
+// normalize removes stray spaces, and requires every field and distinct names.
+func (s *Schema) normalize() error {
 	names := make(map[string]bool, len(s.Metrics))
 	for i := range s.Metrics {
 		m := &s.Metrics[i]

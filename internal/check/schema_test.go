@@ -54,7 +54,7 @@ func TestSavedSchemaIsTheFixture(t *testing.T) {
 func TestSaveKeepsAFileThatIsNoSchema(t *testing.T) {
 	t.Parallel()
 	path := write(t, "package main\n")
-	if err := loadFixture(t).Save(path); err == nil || read(t, path) != "package main\n" {
+	if err := loadFixture(t).Save(path); err == nil || !strings.Contains(err.Error(), "is no usable schema") || read(t, path) != "package main\n" {
 		t.Errorf("got %v, and the file holds %q", err, read(t, path))
 	}
 }
@@ -87,7 +87,7 @@ func TestBadSchemasNameTheCause(t *testing.T) {
 	}
 }
 
-func TestCompareNamesTheHeirOfAnID(t *testing.T) {
+func TestCompareNamesTheNewOwnerOfAnID(t *testing.T) {
 	t.Parallel()
 	later := loadFixture(t)
 	later.Domain, later.Metrics[0].Name = 401, "fake.total"

@@ -2,8 +2,6 @@ package ctl
 
 import (
 	"errors"
-	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -16,9 +14,9 @@ import (
 
 type checkCommand struct {
 	trial
-	schema, saveSchema string
-	ignore             []string
-	strict, all, json  bool
+	schemaCheck
+	ignore            []string
+	strict, all, json bool
 }
 
 func newCheckCommand() *cobra.Command {
@@ -35,14 +33,14 @@ fix it, and errors give exit status 1.
 		Example: `  pmdactl check ./acme
   pmdactl check ./acme --save-schema schema.json    # at a release
   pmdactl check ./acme --schema schema.json         # in CI: would archives break?
+  pmdactl check ./acme --schema schema.json --rules acme.conf
   pmdactl check ./acme --strict --ignore units
   pmdactl check /var/lib/pcp/pmdas/simple/pmdasimple.python`,
 		RunE: c.run,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.StringVar(&c.schema, "schema", "", "compare names and descriptors with this saved `file`")
-	f.StringVar(&c.saveSchema, "save-schema", "", "save names and descriptors in this `file`")
+	c.addSchemaFlags(cmd)
 	f.BoolVar(&c.strict, "strict", false, "fail on warnings too")
 	f.StringSliceVar(&c.ignore, "ignore", nil, "leave out the findings of these `rules`")
 	f.BoolVar(&c.all, "all", false, "show every finding, not ten for each rule")
@@ -66,12 +64,8 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 		}
 	}
 	o := check.Options{Domain: c.Domain, Idle: true, Wait: c.Wait, Timeout: c.Timeout, Attributes: c.attributes()}
-	if cmd.Flags().Changed("schema") {
-		if o.Baseline, err = check.LoadSchema(c.schema); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w: make it with --save-schema", err)
-		} else if err != nil {
-			return err
-		}
+	if o.CompareSchema, err = c.loadSchema(cmd); err != nil {
+		return err
 	}
 	return c.with(cmd, agent, func(a *launch.Agent) error {
 		o.NoRestart, o.StateDir = a.Attached(), a.StateDir()
@@ -89,24 +83,8 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 		if verdict == nil {
 			printWarnings(cmd, a)
 		}
-		return errors.Join(err, c.save(cmd, report), a.WithLog(verdict))
+		return errors.Join(err, c.saveFiles(cmd, report), a.WithLog(verdict))
 	})
-}
-
-func (c *checkCommand) save(cmd *cobra.Command, report *check.Report) error {
-	switch {
-	case c.saveSchema == "":
-		return nil
-	case report.Schema == nil:
-		return fmt.Errorf("%s was not saved, as the agent's metrics could not be described", c.saveSchema)
-	case slices.ContainsFunc(report.Findings, check.Finding.IsSchemaBreak):
-		return fmt.Errorf("%s was not saved: to accept the changes, leave out --schema", c.saveSchema)
-	}
-	if err := report.Schema.Save(c.saveSchema); err != nil {
-		return fmt.Errorf("saving the schema: %w", err)
-	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "Saved the schema in %s.\n", c.saveSchema)
-	return nil
 }
 
 func (c *checkCommand) verdict(report *check.Report) error {

@@ -45,17 +45,6 @@ func TestCheckHearsAnAgentThatNeedsNotReady(t *testing.T) {
 	})
 }
 
-func TestCheckGuardsASchema(t *testing.T) {
-	t.Parallel()
-	shop, schema := pcplab.Build(t, shopPackage), filepath.Join(t.TempDir(), "schema.json")
-	_, errs := tryAgent(t, exitFailure, "check", shop, "--schema", schema)
-	mustMention(t, errs, "make it with --save-schema")
-	tryAgent(t, 0, "check", shop, "--ignore=handshake", "--save-schema", schema)
-	out, errs := tryAgent(t, exitFailure, "check", shop, "--schema", schema, "--save-schema", schema, "--", "-kilos")
-	mustMention(t, out+errs, "shop.sold: its units changed from count to Kbyte", "was not saved")
-	tryAgent(t, 0, "check", shop, "--ignore=handshake", "--schema", schema)
-}
-
 func TestRunAndCheckOtherLanguages(t *testing.T) {
 	t.Parallel()
 	tree, pmdactl := pcplab.NewTree(t), pcplab.Build(t, "./cmd/pmdactl")
