@@ -1,0 +1,253 @@
+package services
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Profile returns the test of which instances of a domain the client wants, or
+// nil for all. It may be called after the fetch has ended.
+type Profile func(pcp.InDomID) (wants func(instance int32) bool)
+
+// A job is one process's part in a fetch. Until it has ended, it writes only to
+// its own memory, so the fetch can go on without it.
+type job struct {
+	process *Process
+	profile Profile
+	metrics []*metric
+	results []*pdu.Vector // the client's, one for each of metrics
+
+	parts []part // one for each of metrics, if err is nil
+	err   error
+}
+
+// A part is what one process has for one metric.
+type part struct {
+	code      pcp.Error
+	values    *pdu.Vector // nil for none
+	instances []int32
+}
+
+// Fetch fills in empty vectors, each of which names a metric. It asks processes side
+// by side, and returns by the deadline. The vectors refer to the sources' memory.
+func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
+	jobs := t.plan(vectors, profile)
+	for next := jobs; len(next) > 0; jobs = append(jobs, next...) {
+		sideBySide(len(next), func(i int) { next[i].err = next[i].process.ask(call, next[i].run) })
+		next = t.successors(next, jobs)
+	}
+	for _, j := range jobs {
+		j.deliver()
+	}
+}
+
+func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (jobs []*job) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var wanted []*job // one for each service
+	for _, v := range vectors {
+		m := t.metric(v.PMID)
+		if m == nil {
+			v.Code = pcp.ErrPMID
+			continue
+		}
+		if m.state != listed {
+			m.used = time.Now()
+		}
+		s := m.service
+		if s.planned == nil {
+			s.planned = &job{profile: profile}
+			wanted = append(wanted, s.planned)
+		}
+		s.planned.metrics, s.planned.results = append(s.planned.metrics, m), append(s.planned.results, v)
+	}
+	for _, j := range wanted {
+		s := j.metrics[0].service
+		s.planned = nil
+		for _, p := range s.serving {
+			jobs = append(jobs, j.forProcess(p))
+		}
+	}
+	return jobs
+}
+
+func (j *job) forProcess(p *Process) *job {
+	return &job{process: p, profile: j.profile, metrics: j.metrics, results: j.results}
+}
+
+// successors returns jobs for the processes that serve in place of those that
+// turned out to have gone, so that a client never sees the gap.
+func (t *Table) successors(ended, all []*job) (next []*job) {
+	for _, j := range ended {
+		if !errors.Is(j.err, ErrGone) {
+			continue
+		}
+		t.mu.Lock()
+		serving := j.process.service.serving
+		t.mu.Unlock()
+		for _, p := range serving {
+			asked := func(other *job) bool {
+				return other.process == p || other.process.service == p.service && !errors.Is(other.err, ErrGone) &&
+					(other.process.who.Replica == p.who.Replica || p.who.Replica == "")
+			}
+			if !slices.ContainsFunc(all, asked) && !slices.ContainsFunc(next, asked) {
+				next = append(next, j.forProcess(p))
+			}
+		}
+	}
+	return next
+}
+
+// deliver adds the job's values to the client's. An error shows only where no
+// replica has values.
+func (j *job) deliver() {
+	if errors.Is(j.err, ErrGone) {
+		return
+	}
+	for i, result := range j.results {
+		var p part
+		if j.err != nil {
+			p.code = codeOf(j.err)
+		} else {
+			p = j.parts[i]
+		}
+		if p.values != nil {
+			result.Append(p.values, p.instances)
+		} else if len(result.Instances) == 0 && result.Code == 0 {
+			result.Code = p.code
+		}
+	}
+}
+
+func codeOf(err error) pcp.Error {
+	if code, ok := errors.AsType[pcp.Error](err); ok && code < 0 {
+		return code
+	}
+	return pcp.ErrGeneric
+}
+
+// run has the process's turn.
+func (j *job) run(call Call) error {
+	p, began := j.process, time.Now()
+	defer func() {
+		p.service.fetches.Add(1)
+		p.service.fetchNanos.Add(uint64(time.Since(began)))
+	}()
+	if p.stale {
+		if err := p.describe(call); err != nil {
+			return err
+		}
+	}
+	request := j.request()
+	if len(request.PMIDs) == 0 {
+		// The metrics may have returned, and only a description can say.
+		if err := p.describe(call); err != nil {
+			return err
+		}
+		request = j.request()
+	}
+	j.parts = make([]part, len(j.metrics))
+	if len(request.PMIDs) == 0 {
+		return nil
+	}
+
+	asked := p.view
+	reply, err := p.source.Fetch(call, request)
+	if err != nil {
+		return err
+	}
+	if reply.LabelsChanged {
+		p.table.opts.LabelsChanged()
+	}
+	// Descriptors may have changed, and the values must not go out under the old ones.
+	if p.stale = reply.Changed; p.stale {
+		if err := p.describe(call); err != nil {
+			return err
+		}
+	}
+	if len(reply.Vectors) != len(request.PMIDs) {
+		return fmt.Errorf("%d vectors answer a fetch of %d metrics", len(reply.Vectors), len(request.PMIDs))
+	}
+	return j.read(call, asked, reply.Vectors, began)
+}
+
+func (j *job) request() Request {
+	r := Request{PMIDs: make([]pcp.PMID, 0, len(j.metrics))}
+	for _, m := range j.metrics {
+		if b := j.process.view.bindings[m]; b != nil {
+			r.PMIDs = append(r.PMIDs, b.own.PMID)
+		} else {
+			r.Missing = true
+		}
+	}
+	if j.profile != nil {
+		r.Skip = j.unwanted()
+	}
+	return r
+}
+
+// unwanted lists the known instances that the client's profile leaves out. Naming
+// those that it wants instead would miss one that has yet to be listed.
+func (j *job) unwanted() (skips []Skip) {
+	feeds := map[pcp.InDomID]*feed{} // nil where several share the process's domain
+	for _, m := range j.metrics {
+		if b := j.process.view.bindings[m]; b != nil && b.own.InDom != pcp.NullInDom {
+			if f, seen := feeds[b.own.InDom]; !seen {
+				feeds[b.own.InDom] = b.feed
+			} else if f != b.feed {
+				feeds[b.own.InDom] = nil
+			}
+		}
+	}
+	for _, f := range feeds {
+		if f == nil || f.to == nil || f.listing == nil {
+			continue
+		}
+		if wants := j.profile(f.to.id); wants != nil {
+			skip := Skip{InDom: f.from}
+			for i, id := range f.listing.ids {
+				if id == leftOut || !wants(id) {
+					skip.Instances = append(skip.Instances, f.listing.own[i])
+				}
+			}
+			skips = append(skips, skip)
+		}
+	}
+	return skips
+}
+
+// read turns the vectors, which answer a request made under the view asked, into parts.
+func (j *job) read(call Call, asked *view, vectors []*pdu.Vector, began time.Time) error {
+	p, size := j.process, 0
+	for i, m := range j.metrics {
+		b := asked.bindings[m]
+		if b == nil {
+			continue
+		}
+		v := vectors[0]
+		vectors, size = vectors[1:], size+v.Size()
+		if asked != p.view {
+			now := p.view.bindings[m]
+			if now == nil || now.own != b.own {
+				continue
+			}
+			b = now
+		}
+		var err error
+		switch j.parts[i], err = j.partOf(call, b, v, began); {
+		case errors.Is(err, ErrGone), errors.Is(err, ErrLate):
+			return err
+		case err != nil:
+			j.parts[i] = part{code: codeOf(err)}
+			p.service.faults.Add(1)
+			p.tell(fmt.Sprintf("%s%s fails: %v", p.service.prefix, b.name, err))
+		}
+	}
+	p.service.replyBytes.Store(uint64(size))
+	return nil
+}

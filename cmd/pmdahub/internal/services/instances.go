@@ -1,0 +1,133 @@
+package services
+
+import (
+	"time"
+
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/state/instcache"
+	"github.com/pmdago/pmda/pcp"
+)
+
+func (t *Table) inDom(id pcp.InDomID) (d *inDom, serving []*Process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if d = t.inDoms[id]; d == nil {
+		return nil, nil
+	}
+	return d, d.service.serving
+}
+
+// eachFeed calls f, with the process's turn, for each feed into d. It returns
+// which of the processes succeeded in time.
+func eachFeed(call Call, d *inDom, serving []*Process, f func(call Call, process int, feed *feed) error) []bool {
+	succeeded := make([]bool, len(serving))
+	sideBySide(len(serving), func(i int) {
+		succeeded[i] = nil == serving[i].ask(call, func(call Call) error {
+			for key, feed := range serving[i].feeds {
+				if key.to == d {
+					if err := f(call, i, feed); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+	})
+	return succeeded
+}
+
+// Instances answers a query. A known domain never fails to be listed, because that
+// would end pmlogger: a process that does not answer keeps its last instances.
+// One that has gone can still be looked up, for a pmlogger that starts meanwhile.
+func (t *Table) Instances(call Call, q pcp.InstanceQuery) ([]pcp.Instance, error) {
+	d, serving := t.inDom(q.InDom)
+	if d == nil {
+		return nil, pcp.ErrInDom
+	}
+	if found := lookUp(d.cache, q); found != nil {
+		return found, nil
+	}
+	eachFeed(call, d, serving, func(call Call, _ int, f *feed) error {
+		justFetched := q.All() && f.listedFor != nil && f.listedFor == call.Client && time.Since(f.listedAt) < recent
+		if f.listedFor = nil; justFetched {
+			return nil
+		}
+		return f.list(call)
+	})
+	if q.All() {
+		return d.cache.Active(), nil
+	}
+	return lookUp(d.cache, q), nil
+}
+
+func lookUp(cache *instcache.Cache, q pcp.InstanceQuery) []pcp.Instance {
+	var entry instcache.Entry
+	found := false
+	if q.Name != "" {
+		entry, found = cache.ByName(q.Name)
+	} else if !q.All() {
+		entry, found = cache.ByID(q.ID)
+	}
+	switch {
+	case !found:
+		return nil
+	case q.Name != "" && q.Name == entry.Name:
+		return []pcp.Instance{{ID: entry.ID, Name: entry.Name}}
+	}
+	return []pcp.Instance{{ID: entry.ID, Name: entry.Shown}}
+}
+
+// instanceLabels leaves out the instances of a process that fails.
+func (t *Table) instanceLabels(call Call, id pcp.InDomID) (sets []pcp.LabelSet) {
+	d, serving := t.inDom(id)
+	byProcess := make([][]pcp.LabelSet, len(serving))
+	succeeded := eachFeed(call, d, serving, func(call Call, i int, f *feed) error {
+		sets, err := f.labels(call)
+		byProcess[i] = append(byProcess[i], sets...)
+		return err
+	})
+	seen := map[int32]bool{}
+	for i, ok := range succeeded {
+		for j := 0; ok && j < len(byProcess[i]); j++ {
+			if set := byProcess[i][j]; !seen[set.Instance] {
+				sets, seen[set.Instance] = append(sets, set), true
+			}
+		}
+	}
+	return sets
+}
+
+// labels returns a set for each of the feed's instances.
+func (f *feed) labels(call Call) ([]pcp.LabelSet, error) {
+	p, own := f.process, map[int32]pcp.Labels{}
+	complete := f.listing != nil
+	if f.from != pcp.NullInDom {
+		sets, err := p.source.Labels(call, f.from)
+		if err != nil {
+			return nil, err
+		}
+		for _, set := range sets {
+			own[set.Instance] = set.Labels
+			if complete {
+				_, complete = f.listing.place[set.Instance]
+			}
+		}
+	}
+	if !complete {
+		if err := f.list(call); err != nil {
+			return nil, err
+		}
+	}
+	hubs := pcp.Labels{pcp.NewLabel(replicaLabel, p.who.Replica)}
+	sets := make([]pcp.LabelSet, 0, f.size())
+	for i, id := range f.listing.ids {
+		labels := own[f.listing.own[i]]
+		if p.who.Replica != "" {
+			labels = pmcd.MergeLabels(pmcd.MergeLabels(p.view.labels, labels), hubs)
+		}
+		if id != leftOut {
+			sets = append(sets, pcp.LabelSet{Instance: id, Labels: labels})
+		}
+	}
+	return sets, nil
+}

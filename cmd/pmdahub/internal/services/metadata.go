@@ -1,0 +1,145 @@
+package services
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// recent is how old a description may be for a request that is one of a burst.
+const recent = time.Second
+
+// metric returns the metric that clients know by an id, or nil. It needs the lock.
+func (t *Table) metric(id pcp.PMID) *metric {
+	if m := t.metrics[id]; m != nil && m.state != unsaved {
+		return m
+	}
+	return nil
+}
+
+// Desc describes a metric, whether or not its service is up.
+func (t *Table) Desc(id pcp.PMID) (pcp.Desc, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if m := t.metric(id); m != nil {
+		return m.desc, nil
+	}
+	return pcp.Desc{}, pcp.ErrPMID
+}
+
+// Names returns every name of a metric.
+func (t *Table) Names(id pcp.PMID) (names []string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	m := t.metric(id)
+	if m == nil {
+		return nil, pcp.ErrPMID
+	}
+	for _, name := range m.names {
+		names = append(names, m.service.prefix+name)
+	}
+	return names, nil
+}
+
+// Help returns the text for a metric or an instance domain, or "".
+func (t *Table) Help(s pcp.Subject) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if d := t.inDoms[s.InDom]; d != nil && s.Level == pcp.LevelInDom {
+		return d.help
+	}
+	if m := t.metric(s.PMID); m != nil && s.Level != pcp.LevelInDom {
+		return m.help
+	}
+	return ""
+}
+
+// Leaves returns the metric called name, or else the listed ones below it. Unless
+// that is a listed metric, it first asks the services concerned for new names.
+func (t *Table) Leaves(call Call, name string) []pcp.Leaf {
+	t.mu.Lock()
+	concerned, m := t.resolve(name)
+	maxAge := time.Duration(0)
+	if m != nil && m.state == listed {
+		concerned = nil
+	} else if m != nil {
+		maxAge = recent
+	}
+	var processes []*Process
+	for _, s := range concerned {
+		processes = append(processes, s.serving...)
+	}
+	t.mu.Unlock()
+	refresh(call, processes, maxAge)
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if concerned, m = t.resolve(name); m != nil {
+		return []pcp.Leaf{{Name: name, PMID: m.desc.PMID}}
+	}
+	var leaves []pcp.Leaf
+	for _, s := range concerned {
+		for _, m := range s.metrics {
+			for _, own := range m.names {
+				if full := s.prefix + own; m.state == listed && ident.Within(full, name) {
+					leaves = append(leaves, pcp.Leaf{Name: full, PMID: m.desc.PMID})
+				}
+			}
+		}
+	}
+	return leaves
+}
+
+// resolve returns the services that have names at or below name, and the metric
+// that has the name itself. It needs the lock.
+func (t *Table) resolve(name string) ([]*service, *metric) {
+	if ident.Within(t.opts.Root, name) {
+		return t.sortedServices(), nil
+	}
+	rest, below := strings.CutPrefix(name, t.opts.Root+".")
+	first, rest, _ := strings.Cut(rest, ".")
+	s := t.services[first]
+	if s == nil || !below {
+		return nil, nil
+	}
+	if m := s.byName[rest]; m != nil && m.state != unsaved {
+		return []*service{s}, m
+	}
+	return []*service{s}, nil
+}
+
+// refresh reads the descriptions that are older than maxAge. One that fails stays as it was.
+func refresh(call Call, processes []*Process, maxAge time.Duration) {
+	processes = slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {
+		return time.Since(*p.described.Load()) < maxAge
+	})
+	sideBySide(len(processes), func(i int) { _ = processes[i].ask(call, processes[i].describe) })
+}
+
+// Labels returns the label sets of a metric, an instance domain or its instances.
+func (t *Table) Labels(call Call, subject pcp.Subject) []pcp.LabelSet {
+	if subject.Level == pcp.LevelInstances {
+		return t.instanceLabels(call, subject.InDom)
+	}
+	_, serving := t.savedLabels(subject)
+	refresh(call, serving, recent)
+	if labels, _ := t.savedLabels(subject); len(labels) > 0 {
+		return []pcp.LabelSet{{Instance: pcp.NoInstance, Labels: labels}}
+	}
+	return nil
+}
+
+func (t *Table) savedLabels(subject pcp.Subject) (labels pcp.Labels, serving []*Process) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if d := t.inDoms[subject.InDom]; d != nil && subject.Level == pcp.LevelInDom {
+		return d.labels, d.service.serving
+	}
+	if m := t.metric(subject.PMID); m != nil && subject.Level == pcp.LevelMetric {
+		return m.labels, m.service.serving
+	}
+	return nil, nil
+}

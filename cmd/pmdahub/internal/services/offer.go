@@ -1,0 +1,123 @@
+package services
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// An offer is a metric of a description, checked and with the labels that
+// clients are to see.
+type offer struct {
+	Metric
+	shape shape.Shape
+	inDom *InDom // never nil
+}
+
+func (o offer) isCalled(name string) bool { return name == o.Name || slices.Contains(o.Aliases, name) }
+
+// The labels that the hub sets. A service cannot override them.
+const (
+	serviceLabel = "service"
+	replicaLabel = "replica"
+)
+
+// newDeclaration checks a description. It takes no lock, as that may take a while.
+func newDeclaration(p *Process, description *Description) *declaration {
+	d := &declaration{
+		process: p, service: p.service, feeds: map[feedKey]*feed{}, inDoms: map[pcp.InDomID]*inDom{}, removed: map[pcp.PMID]bool{},
+		view: &view{bindings: map[*metric]*binding{}, byOwnID: map[pcp.PMID]*binding{}, numbered: map[pcp.InDomID]bool{}},
+	}
+	// Replicas share their metrics, so what a replica says of itself goes on its instances.
+	common := d.checkLabels("the service", description.Labels)
+	if p.who.Replica != "" {
+		common, d.view.labels = nil, common
+	}
+	hubs := pcp.Labels{pcp.NewLabel(serviceLabel, p.service.name)}
+	usual := pmcd.MergeLabels(common, hubs)
+
+	inDoms, none := map[pcp.InDomID]*InDom{}, new(InDom)
+	for _, in := range description.InDoms[:min(len(description.InDoms), 2*p.service.limit)] {
+		in.Help, in.Labels = cleanHelp(in.Help), d.checkLabels(fmt.Sprint("instance domain ", in.ID), in.Labels)
+		inDoms[in.ID], d.view.numbered[in.ID] = &in, in.Numbered
+	}
+	delete(inDoms, pcp.NullInDom)
+
+	// Some room beyond the limit lets known metrics keep their places when new ones come first.
+	metrics := description.Metrics[:min(len(description.Metrics), 2*p.table.opts.Limits.Metrics)]
+	ids := make(map[pcp.PMID]bool, len(metrics))
+	d.offered = make(map[string]int, len(metrics))
+	for _, m := range metrics {
+		if err := checkMetric(m, ids[m.Desc.PMID], d.offered[m.Name]); err != nil {
+			d.notify("the metric %.200q is left out, as %v", m.Name, err)
+			continue
+		}
+		ids[m.Desc.PMID] = true
+		d.offered[m.Name]++
+		m.Aliases = slices.DeleteFunc(slices.Clone(m.Aliases), func(alias string) bool {
+			seen := d.offered[alias] > 0
+			d.offered[alias] = max(d.offered[alias], 1)
+			return seen
+		})
+		o := offer{Metric: m, shape: shape.Of(m.Desc), inDom: cmp.Or(inDoms[m.Desc.InDom], none)}
+		o.shape.Instances = o.shape.Instances || p.who.Replica != ""
+		if o.Help, o.Labels = cleanHelp(m.Help), usual; len(m.Labels)+len(o.inDom.Labels) > 0 {
+			own := pmcd.MergeLabels(pmcd.MergeLabels(common, o.inDom.Labels), m.Labels)
+			o.Labels = pmcd.MergeLabels(d.checkLabels(m.Name, own), hubs)
+		}
+		d.offers = append(d.offers, o)
+	}
+	return d
+}
+
+// checkMetric lets a name stand twice, since a door may have shortened two to one.
+func checkMetric(m Metric, idSeen bool, nameSeen int) error {
+	badName := func(name string) bool {
+		return len(name) > maxMetricName || strings.Count(name, ".") >= maxNameDepth || !ident.ValidDynamicPath(name)
+	}
+	switch desc := m.Desc; {
+	case badName(m.Name) || slices.ContainsFunc(m.Aliases, badName):
+		return fmt.Errorf("one of its names is illegal, or has over %d bytes or %d components", maxMetricName, maxNameDepth)
+	case len(m.Aliases) > maxAliases:
+		return fmt.Errorf("it has over %d aliases", maxAliases)
+	case idSeen || nameSeen > 1:
+		return errors.New("another has its name or id")
+	case desc.Type < pcp.TypeInt32 || desc.Type > pcp.TypeHighResEvent:
+		return fmt.Errorf("its type is %v", desc.Type)
+	case desc.Sem != pcp.Counter && desc.Sem != pcp.Instant && desc.Sem != pcp.Discrete:
+		return fmt.Errorf("its semantics are %v", desc.Sem)
+	}
+	return nil
+}
+
+// cleanHelp returns text that does not hold on to a longer one, and that C can read.
+func cleanHelp(text string) string {
+	if len(text) > maxHelp {
+		text = strings.Clone(strings.ToValidUTF8(text[:maxHelp], ""))
+	}
+	return strings.ReplaceAll(text, "\x00", "\uFFFD")
+}
+
+// checkLabels leaves room for the hub's own labels.
+func (d *declaration) checkLabels(subject string, labels pcp.Labels) pcp.Labels {
+	if len(labels) == 0 {
+		return nil
+	}
+	const maxCount = 128
+	err := labels.Validate()
+	if err == nil && (len(labels) > maxCount || len(labels.String()) > maxLabels) {
+		err = fmt.Errorf("there are over %d, or over %d bytes of them", maxCount, maxLabels)
+	}
+	if err != nil {
+		d.notify("the labels of %s are left out: %.200v", subject, err)
+		return nil
+	}
+	return labels
+}

@@ -1,0 +1,221 @@
+package services
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Process is one [Source] in the table. It is safe for concurrent use.
+type Process struct {
+	table   *Table
+	service *service
+	who     Publisher
+	source  Source
+	pace    pace
+
+	described     atomic.Pointer[time.Time] // set before it first serves
+	instances     atomic.Int64
+	userInstances *atomic.Int64
+
+	// turn holds a token while someone calls the source, and guards the fields below.
+	turn  chan struct{}
+	stale bool // its metrics may differ from the view
+	feeds map[feedKey]*feed
+
+	// view is nil until the process is ready. Changing it takes both the turn and
+	// the table's lock, so either is enough for reading it.
+	view *view
+
+	serves bool // guarded by the table's lock
+
+	toldMu sync.Mutex // guards told
+	told   map[string]bool
+}
+
+// Name returns the name that the process's metrics lie below, such as "hub.shop".
+func (p *Process) Name() string { return p.table.opts.Root + "." + p.service.name }
+
+// Refresh has the table read the source's description, and serve the process if
+// it does not yet.
+func (p *Process) Refresh(deadline time.Time) error {
+	if !p.takeTurn(deadline) {
+		return ErrLate
+	}
+	defer p.endTurn()
+	return p.describe(Call{Deadline: deadline})
+}
+
+// Leave takes the process out of the table. Further calls do nothing.
+func (p *Process) Leave() { p.leave() }
+
+func (p *Process) leave() (wasIn bool) {
+	t, s := p.table, p.service
+	t.mu.Lock()
+	i := slices.Index(s.processes, p)
+	if i >= 0 {
+		s.processes = slices.Delete(s.processes, i, i+1)
+		s.chooseServing()
+		s.relist()
+	}
+	t.mu.Unlock()
+	if i >= 0 {
+		p.log(slog.LevelInfo, "process has gone")
+	}
+	return i >= 0
+}
+
+// drop is Leave at the table's wish.
+func (p *Process) drop(reason error) {
+	if p.leave() {
+		p.source.Close(reason)
+	}
+}
+
+// Fault counts and logs something that went wrong with the process.
+func (p *Process) Fault(err error) {
+	p.service.faults.Add(1)
+	p.noteFault(err.Error())
+	p.log(slog.LevelWarn, "service failed", slog.String("error", err.Error()))
+}
+
+func (p *Process) noteFault(text string) {
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	p.service.lastFault = text
+}
+
+func (p *Process) log(level slog.Level, message string, details ...slog.Attr) {
+	if p.who.Replica != "" {
+		details = append(details, slog.String("replica", p.who.Replica))
+	}
+	details = append(details, slog.Int("uid", p.who.User.UID), slog.Int("pid", p.who.User.PID))
+	p.table.log.Print(level, message, slog.String("service", p.service.name), details...)
+}
+
+// maxTold bounds what a process is told, as each of its metrics may be at fault.
+const maxTold = 50
+
+// tell says something once, in the hub's log and in the service's.
+func (p *Process) tell(text string) {
+	p.toldMu.Lock()
+	isNew := !p.told[text] && len(p.told) < maxTold
+	if isNew {
+		if p.told == nil {
+			p.told = map[string]bool{}
+		}
+		p.told[text] = true
+	}
+	p.toldMu.Unlock()
+	if isNew {
+		p.noteFault(text)
+		p.table.log.Print(slog.LevelWarn, text, slog.String("service", p.service.name))
+		p.source.Tell(text)
+	}
+}
+
+func (p *Process) takeTurn(deadline time.Time) bool {
+	select {
+	case p.turn <- struct{}{}:
+		return true
+	default:
+	}
+	timer := time.NewTimer(time.Until(deadline))
+	defer timer.Stop()
+	select {
+	case p.turn <- struct{}{}:
+		return true
+	case <-timer.C:
+		return false
+	}
+}
+
+func (p *Process) endTurn() { <-p.turn }
+
+// silenceLimit is how long a process may leave a request unanswered before it is dropped.
+const silenceLimit = time.Minute
+
+// ask runs work, which calls the source, for a client that is waiting. What work
+// writes may be read only if the result is nil, as otherwise it may still run.
+func (p *Process) ask(call Call, work func(Call) error) error {
+	wait, slow := p.pace.limitedWait()
+	if !slow {
+		return p.askAndWait(call, work)
+	}
+	if !p.takeTurn(time.Time{}) {
+		return p.failed(ErrLate)
+	}
+	done := make(chan error, 1)
+	go func() {
+		err := p.timed(Call{Client: call.Client, Deadline: time.Now().Add(silenceLimit)}, work)
+		if done <- err; errors.Is(err, ErrLate) {
+			p.drop(fmt.Errorf("it did not answer for %v", silenceLimit))
+		}
+	}()
+	timer := time.NewTimer(min(wait, time.Until(call.Deadline)))
+	defer timer.Stop()
+	select {
+	case err := <-done:
+		return p.failed(err)
+	case <-timer.C:
+		return p.failed(ErrLate)
+	}
+}
+
+// askAndWait is ask that waits until the deadline even for a slow process.
+func (p *Process) askAndWait(call Call, work func(Call) error) error {
+	if !p.takeTurn(call.Deadline) {
+		return p.failed(ErrLate)
+	}
+	return p.failed(p.timed(call, work))
+}
+
+// timed runs work, and ends the turn that its caller took for that.
+func (p *Process) timed(call Call, work func(Call) error) (err error) {
+	defer p.endTurn()
+	defer func() {
+		// Whatever a service sends, it must not end the hub.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	began := time.Now()
+	err = work(call)
+	threshold := p.table.opts.Timeout / 4
+	if p.pace.note(time.Since(began), threshold, errors.Is(err, ErrLate)) {
+		p.tell(fmt.Sprintf("the service takes over %v to answer, so clients will not wait for it until it is quicker", threshold))
+	}
+	return err
+}
+
+// failed acts on the outcome of a request, and returns it.
+func (p *Process) failed(err error) error {
+	switch {
+	case err == nil:
+	case errors.Is(err, ErrGone):
+		p.Leave()
+	case errors.Is(err, ErrLimit):
+		p.service.faults.Add(1)
+		p.tell(err.Error())
+	default:
+		p.Fault(err)
+	}
+	return err
+}
+
+// sideBySide calls f for 0 to n-1 at once, and waits for them all.
+func sideBySide(n int, f func(i int)) {
+	if n == 1 {
+		f(0)
+		return
+	}
+	var calls sync.WaitGroup
+	for i := range n {
+		calls.Go(func() { f(i) })
+	}
+	calls.Wait()
+}

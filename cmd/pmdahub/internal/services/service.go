@@ -1,0 +1,237 @@
+package services
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/state/instcache"
+	"github.com/pmdago/pmda/internal/state/statedir"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A service is one name below the hub's root, with all that clients know of it.
+type service struct {
+	table  *Table
+	name   string
+	prefix string // of its metrics' full names, with the last dot
+	limit  int    // on its names
+	dir    *statedir.Dir
+
+	readOnly bool // its file is of a newer version, or cannot be read
+
+	fetches, fetchNanos, faults, replyBytes atomic.Uint64
+
+	// declaring is held from when metrics are added until they are saved and
+	// shown, and saving while the file is written. Both come before the table's lock.
+	declaring, saving sync.Mutex
+
+	// The table's lock guards the fields below.
+	owner     int
+	processes []*Process // oldest first
+	serving   []*Process // replaced, never changed in place
+	goneSince time.Time  // zero while a process serves
+	planned   *job       // while a fetch is planned
+	lastFault string
+
+	metrics  []*metric          // oldest first
+	byName   map[string]*metric // without the prefix
+	subtrees map[string]bool
+	inDoms   map[string]*inDom
+}
+
+// A metric is a descriptor that clients have been given, or are about to be.
+type metric struct {
+	service *service
+	desc    pcp.Desc
+	inDom   *inDom // nil for a single value
+
+	// The table's lock guards the fields below.
+	names  []string // without the prefix
+	rank   int      // its place in the service's metrics
+	state  metricState
+	used   time.Time // when it was last listed, or fetched while unlisted
+	help   string
+	labels pcp.Labels
+}
+
+type metricState uint8
+
+const (
+	// An unsaved metric is hidden, because a kill could still lose its id.
+	unsaved metricState = iota
+	listed
+	// An unlisted metric is described only to those who ask for it by name or
+	// id. pmlogger exits if it cannot look up what it logs.
+	unlisted
+	// A replaceable metric is unlisted, and gives way to one of another shape.
+	replaceable
+)
+
+// An inDom is an instance domain that clients have been given.
+type inDom struct {
+	service  *service
+	key      string // what it was made for: see declaration.inDomFor
+	id       pcp.InDomID
+	numbered bool
+	cache    *instcache.Cache
+
+	// The table's lock guards the fields below.
+	help   string
+	labels pcp.Labels
+}
+
+// All that follows needs the table's lock.
+
+func (t *Table) newService(name string) *service {
+	s := &service{
+		table: t, name: name, prefix: t.opts.Root + "." + name + ".", limit: t.metricLimit(name),
+		dir: statedir.New(t.folderOf(name), t.opts.Logger), owner: noOwner, goneSince: time.Now(),
+		byName: map[string]*metric{}, subtrees: map[string]bool{}, inDoms: map[string]*inDom{},
+	}
+	s.dir.Attach()
+	t.services[name] = s
+	return s
+}
+
+func (s *service) addInDom(key string, serial int, numbered bool) *inDom {
+	domain := s.table.opts.Domain
+	d := &inDom{
+		service: s, key: key, id: pcp.NewInDomID(domain, serial), numbered: numbered,
+		cache: instcache.New(s.dir, instcache.Options{Domain: domain, Serial: serial, Numbered: numbered}),
+	}
+	s.inDoms[key], s.table.inDoms[d.id] = d, d
+	return d
+}
+
+func (s *service) addMetric(name string, desc pcp.Desc, d *inDom) *metric {
+	if desc.InDom = pcp.NullInDom; d != nil {
+		desc.InDom = d.id
+	}
+	m := &metric{service: s, desc: desc, inDom: d, rank: len(s.metrics)}
+	s.metrics, s.table.metrics[desc.PMID] = append(s.metrics, m), m
+	s.addName(m, name)
+	return m
+}
+
+func (s *service) addName(m *metric, name string) {
+	m.names, s.byName[name] = append(m.names, name), m
+	for parent := range ident.Parents(name) {
+		s.subtrees[parent] = true
+	}
+}
+
+// isFree reports whether name can be a new leaf.
+func (s *service) isFree(name string) bool {
+	return s.byName[name] == nil && !s.subtrees[name] && s.leafAbove(name) == ""
+}
+
+// leafAbove returns the metric's name that keeps name from being one, or "".
+func (s *service) leafAbove(name string) string {
+	for parent := range ident.Parents(name) {
+		if s.byName[parent] != nil {
+			return parent
+		}
+	}
+	return ""
+}
+
+// removeMetrics removes those for which doomed holds, and reports whether there were any.
+func (s *service) removeMetrics(doomed func(*metric) bool) bool {
+	if !slices.ContainsFunc(s.metrics, doomed) {
+		return false
+	}
+	all := s.metrics
+	s.metrics, s.byName, s.subtrees = nil, map[string]*metric{}, map[string]bool{}
+	for _, m := range all {
+		if doomed(m) {
+			delete(s.table.metrics, m.desc.PMID)
+			continue
+		}
+		names := m.names
+		m.names, m.rank, s.metrics = nil, len(s.metrics), append(s.metrics, m)
+		for _, name := range names {
+			s.addName(m, name)
+		}
+	}
+	return true
+}
+
+// chooseServing picks the processes that serve: the latest that is ready and, if
+// that is a replica, the latest of each other replica.
+func (s *service) chooseServing() {
+	var serving []*Process
+	replicas := map[string]bool{}
+	for _, p := range slices.Backward(s.processes) {
+		if replica := p.who.Replica; p.view != nil && !replicas[replica] && (replica != "" || len(serving) == 0) {
+			if serving, replicas[replica] = append(serving, p), true; replica == "" {
+				break
+			}
+		}
+	}
+	slices.Reverse(serving)
+	if slices.Equal(serving, s.serving) {
+		return
+	}
+	for _, p := range s.serving {
+		p.serves = false
+	}
+	for _, p := range serving {
+		p.serves = true
+	}
+	for _, p := range s.serving {
+		if !p.serves {
+			time.AfterFunc(instancesLinger, p.releaseInstances)
+		}
+	}
+	if s.serving, s.goneSince = serving, (time.Time{}); len(serving) == 0 {
+		s.goneSince = time.Now()
+	} else {
+		s.table.opts.LabelsChanged() // Those of instances may differ between processes.
+	}
+	s.dir.Changed(s)
+}
+
+// relist lists what the serving processes have, with the help and labels of the
+// latest. While none serves, the list stays as it is.
+func (s *service) relist() {
+	if len(s.serving) == 0 {
+		return
+	}
+	var names, labels, help bool // have changed
+	for _, m := range s.metrics {
+		b := s.latestBinding(m)
+		switch {
+		case b != nil:
+			names, m.state = names || m.state != listed, listed
+			help, m.help = help || m.help != b.help, b.help
+			labels, m.labels = labels || !slices.Equal(m.labels, b.labels), b.labels
+			if d := m.inDom; d != nil {
+				help, d.help = help || d.help != b.inDom.Help, b.inDom.Help
+				labels, d.labels = labels || !slices.Equal(d.labels, b.inDom.Labels), b.inDom.Labels
+			}
+		case m.state == listed:
+			names, m.state, m.used = true, unlisted, time.Now()
+		}
+	}
+	if names {
+		s.table.opts.NamesChanged()
+	}
+	if labels {
+		s.table.opts.LabelsChanged()
+	}
+	if names || help {
+		s.dir.Changed(s)
+	}
+}
+
+func (s *service) latestBinding(m *metric) *binding {
+	for _, p := range slices.Backward(s.serving) {
+		if b := p.view.bindings[m]; b != nil {
+			return b
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package services
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A view is what one description of a process means for the table's metrics.
+type view struct {
+	bindings map[*metric]*binding
+	byOwnID  map[pcp.PMID]*binding
+	numbered map[pcp.InDomID]bool
+	labels   pcp.Labels // for each of a replica's instances
+}
+
+// A binding says how one process supplies one metric.
+type binding struct {
+	metric *metric
+	name   string   // the metric's first
+	own    pcp.Desc // as the process has it
+	help   string
+	labels pcp.Labels
+	inDom  *InDom // never nil
+
+	// feed is nil if neither side has instances. If only the process has, the
+	// metric takes the value of the instance without a name.
+	feed *feed
+
+	last *translation // guarded by the process's turn
+}
+
+var errNoMetrics = fmt.Errorf("the process has no metrics yet: %w", pcp.ErrAgain)
+
+// describe brings the view up to date. It needs the turn.
+func (p *Process) describe(call Call) error {
+	description, err := p.source.Describe(call)
+	now := time.Now()
+	p.described.Store(&now) // A process that fails is not asked again at once either.
+	switch {
+	case err != nil:
+		return err
+	case p.view == nil && (description == nil || len(description.Metrics) == 0):
+		return errNoMetrics // It must not take over from a process that has some.
+	case description != nil:
+		if err := p.declare(description); err != nil {
+			return err
+		}
+	}
+	p.stale = false
+	return nil
+}
+
+// declare gives the process a new view. Ids are saved before clients can see them.
+func (p *Process) declare(description *Description) error {
+	t, s := p.table, p.service
+	d := newDeclaration(p, description)
+	s.declaring.Lock()
+	defer s.declaring.Unlock()
+	if !d.bindAll() {
+		return ErrGone
+	}
+	if d.added {
+		s.saveNow()
+	}
+	first := p.view == nil
+
+	t.mu.Lock()
+	p.view = d.view
+	for m := range d.view.bindings {
+		if m.state != listed {
+			m.state, m.used = unlisted, time.Now()
+		}
+	}
+	if slices.Contains(s.processes, p) {
+		s.chooseServing()
+		s.relist()
+	}
+	t.mu.Unlock()
+
+	for key, f := range p.feeds {
+		if d.feeds[key] == nil {
+			f.release()
+		}
+	}
+	p.feeds = d.feeds
+	if first {
+		p.log(slog.LevelInfo, "process is ready", slog.Int("metrics", len(d.view.bindings)))
+	}
+	for _, text := range d.notices {
+		p.tell(text)
+	}
+	return nil
+}
