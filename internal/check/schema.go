@@ -43,10 +43,19 @@ func NewSchema(metrics []pmcd.Metric) *Schema {
 			Name: m.Name, ID: fmt.Sprintf("%d.%d", d.PMID.Cluster(), d.PMID.Item()),
 			Type: d.Type.String(), InDom: indom, Semantics: d.Sem.String(), Units: d.Units.String(),
 		})
+		s.Metrics[len(s.Metrics)-1].fillSemantics()
 	}
 	slices.SortStableFunc(s.Metrics, func(a, b SchemaMetric) int { return strings.Compare(a.Name, b.Name) })
 	s.Metrics = slices.CompactFunc(s.Metrics, func(a, b SchemaMetric) bool { return a.Name == b.Name })
 	return s
+}
+
+// fillSemantics gives the default to an unsupported metric that has none. C agents
+// leave it 0, which this library cannot serve, and no value depends on it.
+func (m *SchemaMetric) fillSemantics() {
+	if m.Type == pcp.TypeUnsupported.String() && m.Semantics == pcp.Sem(0).String() {
+		m.Semantics = pcp.Instant.String()
+	}
 }
 
 // commonDomain returns the domain that most of the metrics are in.

@@ -107,6 +107,7 @@ func (s *Schema) normalize() error {
 				return fmt.Errorf("metric %d (%q) has no %q", i+1, m.Name, f.name)
 			}
 		}
+		m.fillSemantics()
 		if names[m.Name] {
 			return fmt.Errorf("it has %q twice", m.Name)
 		}

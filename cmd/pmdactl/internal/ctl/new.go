@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
@@ -16,47 +17,49 @@ import (
 )
 
 type newCommand struct {
-	domain int
-	lib    string
+	trial     // of the agent that --from names
+	from, lib string
 }
 
 func newNewCommand() *cobra.Command {
 	var c newCommand
 	cmd := &cobra.Command{
-		Use:   "new NAME",
+		Use:   "new NAME [--from AGENT [-- ARGS...]]",
 		Short: "Write a new agent, with a test and a README",
 		Long: `New writes a Go module in the folder NAME, with an agent that builds and a test
 that passes. It needs Go, but no PCP.
 
 The agent gets a domain that PCP leaves free, and that this host neither uses nor
-registers. The module uses the library that this pmdactl came from.`,
+registers. The module uses the library that this pmdactl came from.
+
+With --from, the module is the start of a port. New runs that agent, which may be
+in any language, and declares all its metrics with their ids, types, units, labels
+and help. The module keeps its domain. Only the reading is left to write.
+
+` + trialHelp,
 		Example: `  pmdactl new acme
   pmdactl new acme --domain 400
-  pmdactl new acme --lib ~/src/pmda`,
-		Args:              oneName,
+  pmdactl new acme --lib ~/src/pmda
+  pmdactl new zswap --from /var/lib/pcp/pmdas/zswap`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              c.run,
 	}
-	cmd.Flags().IntVarP(&c.domain, "domain", "d", 0, "give the agent the domain `N`")
+	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&c.lib, "lib", "", "use the checkout of this library at `PATH`")
+	cmd.Flags().StringVar(&c.from, "from", "", "declare the metrics of this `AGENT`; the flags below say how to run it")
+	c.addFlags(cmd)
+	cmd.Flags().Lookup("domain").Usage = "give the agent this domain `number`, with or without --from"
 	cobra.CheckErr(cmd.MarkFlagDirname("lib"))
 	return cmd
 }
 
 func (c *newCommand) run(cmd *cobra.Command, args []string) error {
-	dir := filepath.Clean(args[0])
-	m := scaffold.Module{Name: filepath.Base(dir)}
-	err := agentdir.CheckName(m.Name)
+	dir, err := c.parseName(cmd, args)
 	if err != nil {
-		return usageError{err}
-	}
-	conf, _ := pcpconf.Load() // without a PCP, every name and domain is free
-	site := install.NewSite(conf.Get)
-	if m.Domain, err = c.chooseDomain(cmd, site, m.Name); err != nil {
 		return err
 	}
-	if slices.Contains(site.Names(), m.Name) {
-		cmd.PrintErrf("Warning: this host's pmcd already has an agent named %s.\n", m.Name)
+	if err := scaffold.CheckDir(dir); err != nil {
+		return err
 	}
 	libraries := scaffold.Libraries(release)
 	if c.lib != "" {
@@ -65,6 +68,15 @@ func (c *newCommand) run(cmd *cobra.Command, args []string) error {
 			return usagef("--lib: %w", err)
 		}
 		libraries = []scaffold.Library{lib}
+	}
+	m := scaffold.Module{Name: filepath.Base(dir)}
+	if cmd.Flags().Changed("from") {
+		err = c.planPort(cmd, &m)
+	} else {
+		err = c.planStarter(cmd, &m)
+	}
+	if err != nil {
+		return err
 	}
 	lib, err := scaffold.Write(cmd.Context(), dir, m, libraries)
 	if errors.Is(err, scaffold.ErrLibrary) && c.lib == "" {
@@ -75,6 +87,10 @@ func (c *newCommand) run(cmd *cobra.Command, args []string) error {
 	if !filepath.IsAbs(dir) && !strings.HasPrefix(dir, "..") {
 		dir = "./" + dir
 	}
+	if m.Port != nil {
+		printPort(cmd, dir, m, lib)
+		return nil
+	}
 	cmd.Printf(`Wrote %[1]s with the domain %[2]d, using %[3]v. Next:
   go test -C %[1]s
   pmdactl run %[1]s
@@ -83,15 +99,47 @@ func (c *newCommand) run(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (c *newCommand) chooseDomain(cmd *cobra.Command, site *install.Site, name string) (int, error) {
-	if !cmd.Flags().Changed("domain") {
-		return site.FreeDomain(name)
+// parseName checks the command line, and returns the module's folder.
+func (c *newCommand) parseName(cmd *cobra.Command, args []string) (dir string, err error) {
+	names := args
+	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+		names = args[:dash]
 	}
-	if err := agentdir.CheckDomain(c.domain); err != nil {
-		return 0, usageError{err}
+	if err = oneName(cmd, names); err == nil {
+		dir = filepath.Clean(names[0])
+		err = agentdir.CheckName(filepath.Base(dir))
 	}
-	if holder := site.Holder(c.domain); holder != "" && !strings.EqualFold(holder, name) {
-		cmd.PrintErrf("Warning: on this host the domain %d belongs to %s.\n", c.domain, holder)
+	if err == nil && cmd.Flags().Changed("domain") {
+		err = agentdir.CheckDomain(c.Domain)
 	}
-	return c.domain, nil
+	if !cmd.Flags().Changed("from") {
+		cmd.Flags().Visit(func(f *pflag.Flag) {
+			if f.Name != "domain" && f.Name != "lib" {
+				err = fmt.Errorf("--%s says how to run the agent of --from, which is missing", f.Name)
+			}
+		})
+		if len(names) < len(args) {
+			err = errors.New("the arguments after -- are for the agent of --from, which is missing")
+		}
+	}
+	if err != nil {
+		return "", usageError{err}
+	}
+	_, _, err = c.parse(cmd, args)
+	return dir, err
+}
+
+// planStarter chooses the domain, and warns of clashes with this host's agents.
+func (c *newCommand) planStarter(cmd *cobra.Command, m *scaffold.Module) (err error) {
+	conf, _ := pcpconf.Load() // Without a PCP, every name and domain is free.
+	site := install.NewSite(conf.Get)
+	if m.Domain = c.Domain; m.Domain == 0 {
+		m.Domain, err = site.FreeDomain(m.Name)
+	} else if holder := site.Holder(m.Domain); holder != "" && !strings.EqualFold(holder, m.Name) {
+		cmd.PrintErrf("Warning: on this host the domain %d belongs to %s.\n", m.Domain, holder)
+	}
+	if slices.Contains(site.Names(), m.Name) {
+		cmd.PrintErrf("Warning: this host's pmcd already has an agent named %s.\n", m.Name)
+	}
+	return err
 }

@@ -1,4 +1,5 @@
-// Package scaffold writes the module of a new agent.
+// Package scaffold writes the module of a new agent: a small one to start from,
+// or the declarations of a port.
 package scaffold
 
 import (
@@ -7,47 +8,66 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"go/format"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"strings"
 	"text/template"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 )
 
-//go:embed template/*.tmpl
-var templateFiles embed.FS
-
-// sources maps each file of the module, go.mod and go.sum apart, to its template.
-var sources = map[string]string{
-	"main.go":      "main.go.tmpl",
-	"main_test.go": "main_test.go.tmpl",
-	"README.md":    "README.md.tmpl",
-	".gitignore":   "gitignore.tmpl",
-}
+// templates has a folder for each kind of module, with a template for each of its files.
+//
+//go:embed template
+var templates embed.FS
 
 // A Module is the agent to write.
 type Module struct {
 	Name   string
 	Domain int
+	Port   *Port // nil for the starter
 }
 
-// Write writes the module into dir, which must be new or empty, and returns
-// the first of the libraries with which it can be built. On failure it leaves nothing.
-func Write(ctx context.Context, dir string, m Module, libraries []Library) (lib Library, err error) {
-	entries, err := os.ReadDir(dir)
-	isNew := errors.Is(err, fs.ErrNotExist)
-	if len(entries) > 0 || err != nil && !isNew {
-		return lib, fmt.Errorf("%s exists already\nChoose another name, or move it away", dir)
+// CheckDir returns an error unless dir is new or empty.
+func CheckDir(dir string) error {
+	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s exists already\nChoose another name, or move it away", dir)
 	}
+	return nil
+}
+
+// Write writes the module into dir, which must pass [CheckDir], and returns the
+// first of the libraries with which it can be built. On failure it leaves nothing.
+func Write(ctx context.Context, dir string, m Module, libraries []Library) (lib Library, err error) {
+	if err := CheckDir(dir); err != nil {
+		return lib, err
+	}
+	files, err := m.files()
+	if err != nil {
+		return lib, err
+	}
+	_, err = os.Stat(dir)
+	isNew := err != nil
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return lib, err
 	}
 	defer func() {
 		if err != nil {
-			discard(dir, isNew)
+			removeModule(dir, files, isNew)
 		}
 	}()
-	if err := m.writeSources(dir); err != nil {
-		return lib, err
+	for name, text := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), text, 0o644); err != nil {
+			return lib, err
+		}
+	}
+	if m.Port != nil {
+		if err := m.Port.schema.Save(filepath.Join(dir, SchemaFile)); err != nil {
+			return lib, err
+		}
 	}
 	var failures []error
 	for _, lib := range libraries {
@@ -60,29 +80,46 @@ func Write(ctx context.Context, dir string, m Module, libraries []Library) (lib 
 	return lib, errors.Join(failures...)
 }
 
-func (m Module) writeSources(dir string) error {
-	templates, err := template.ParseFS(templateFiles, "template/*.tmpl")
+// files returns the text of the module's files, apart from go.mod, go.sum and the schema.
+func (m Module) files() (map[string][]byte, error) {
+	folder := "template/starter"
+	if m.Port != nil {
+		folder = "template/port"
+	}
+	set, err := template.ParseFS(templates, folder+"/*.tmpl")
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for name, source := range sources {
+	files := map[string][]byte{
+		".gitignore":      fmt.Appendf(nil, "/pmda%s\n/pmdas/\n", m.Name),
+		manifest.FileName: manifest.Starter(m.Name),
+	}
+	for _, t := range set.Templates() {
 		var text bytes.Buffer
-		if err := templates.ExecuteTemplate(&text, source, m); err != nil {
-			return err
+		if err := t.Execute(&text, m); err != nil {
+			return nil, err
 		}
-		if err := os.WriteFile(filepath.Join(dir, name), text.Bytes(), 0o644); err != nil {
-			return err
+		name := strings.TrimSuffix(t.Name(), ".tmpl")
+		switch {
+		case len(bytes.TrimSpace(text.Bytes())) == 0: // This module has no use for the file.
+		case path.Ext(name) != ".go":
+			files[name] = text.Bytes()
+		default:
+			if files[name], err = format.Source(text.Bytes()); err != nil {
+				return nil, fmt.Errorf("writing %s: %w", name, err)
+			}
 		}
 	}
-	return nil
+	return files, nil
 }
 
-func discard(dir string, dirToo bool) {
-	for name := range sources {
+func removeModule(dir string, files map[string][]byte, dirToo bool) {
+	for name := range files {
 		_ = os.Remove(filepath.Join(dir, name))
 	}
-	_ = os.Remove(filepath.Join(dir, "go.mod"))
-	_ = os.Remove(filepath.Join(dir, "go.sum"))
+	for _, name := range []string{"go.mod", "go.sum", SchemaFile} {
+		_ = os.Remove(filepath.Join(dir, name))
+	}
 	if dirToo {
 		_ = os.Remove(dir)
 	}
