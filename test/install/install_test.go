@@ -108,7 +108,7 @@ func TestArgumentsStayText(t *testing.T) {
 			t.Parallel()
 			tree, c := pcplab.NewTree(t), pcplab.Config{Self: true}
 			if starter == "pmdaroot" {
-				c.Agents = []string{tree.Pmdaroot(t)}
+				c.Agents, c.Env = []string{tree.Pmdaroot(t)}, []string{"PMCD_ROOT_AGENT=1"}
 			}
 			s := startSite(t, tree, c)
 			files, args := s.files(), append(slices.Clone(awkwardArgs), strings.Repeat("long", 1000))
@@ -143,18 +143,24 @@ func TestNotReadyAgentGetsItsKeyword(t *testing.T) {
 func TestPmloggerOutlivesAnUpgrade(t *testing.T) {
 	s := newSite(t)
 	s.ok("install", s.acme)
-	config := s.WriteFile(t, "logger.conf", "log mandatory on 50 msec { acme.pid }\n")
-	s.Background(t, "pmlogger", "-c", config, "-l", s.Path("log/pmlogger.log"), s.Path("log/archive"))
+	logger := s.Record(t, "acme.pid")
 	for range 2 {
-		s.Await(t, fmt.Sprintf("value %d\n", s.pid()), "pmdumplog", s.Path("log/archive"), "acme.pid")
-		s.ok("install", s.acme)
+		logger.Await(t, fmt.Sprintf("value %d\n", s.pid()))
+		s.has(s.ok("install", s.acme), "The metrics are unchanged")
 	}
+	logger.Await(t, fmt.Sprintf("value %d\n", s.pid()))
+	s.hasArchives(logger, 1)
 }
 
 func TestSocketAgents(t *testing.T) {
 	for _, kind := range []string{"unix", "inet"} {
 		t.Run(kind, func(t *testing.T) {
-			s := newSite(t)
+			t.Parallel()
+			tree := pcplab.NewTree(t)
+			if kind == "inet" {
+				tree.Setenv("OWN_FLAGS", "1") // The agent gives -d and -i meanings of its own.
+			}
+			s := startSite(t, tree, pcplab.Config{Self: true})
 			files, address := s.files(), fmt.Sprintf("inet:%d", pcplab.Port(t))
 			if kind == "unix" {
 				address = "unix:" + s.Path("run/acme.socket")
@@ -163,6 +169,7 @@ func TestSocketAgents(t *testing.T) {
 			old := s.pid()
 			s.has(s.ok("install", s.acme), "Upgraded acme: domain 400, "+address)
 			s.ended(old)
+			s.gotArgs()
 			old = s.pid()
 			s.ok("remove", "acme")
 			s.ended(old)
@@ -227,6 +234,10 @@ func TestOpenMetricsInPlaceOfThePythonAgent(t *testing.T) {
 	s.ok("install", ours, "--replace")
 	s.ok("install", ours)
 	s.has(s.conf(), "openmetrics\t144\tpipe\tbinary\t"+s.Path("var/pmdas/openmetrics/pmdaopenmetrics")+" -d 144\n")
+	s.Await(t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
+
+	// This agent reads -u as a user.
+	s.ok("install", ours, "--socket", "unix:"+s.Path("run/openmetrics.socket"))
 	s.Await(t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
 
 	s.has(s.ok("remove", "openmetrics", "--wait=2m"), "restored the agent")

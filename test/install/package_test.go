@@ -57,3 +57,26 @@ func TestPackageOverwritesOnlyItsOwnFiles(t *testing.T) {
 	s.ok("remove", "acme")
 	s.unchanged(files)
 }
+
+func TestRemovalOfTheDisplacedAgentsPackage(t *testing.T) {
+	s := newSite(t)
+	s.allowStockScripts()
+	dir := s.Path("var/pmdas/acme")
+	s.ok("package", s.acme, "-o", s.Path("var/pmdas"))
+	s.shell(dir, "./Install")
+	s.has(s.ok("install", s.acme, "--replace", "--", "kept"), dir+"/Remove would take out your agent too")
+
+	s.shell(dir, "./Remove && rm pmdaacme")
+	s.has(strings.Join(strings.Fields(s.ok("status")), " "), "acme 400 removed", "Something else took acme out of pmcd.conf")
+	s.fails("acme is removed", "status", "acme")
+	s.ok("install", s.acme)
+	s.gotArgs("kept")
+	s.has(s.ok("remove", "acme"), "cannot return", "pmdaacme is gone")
+}
+
+func TestFailedTrialRunSaysHowToSkipIt(t *testing.T) {
+	s := newSite(t)
+	command, args := []string{"package", s.acme, "-o", s.Path("out")}, []string{"--", "-note", "/path/on/the/target"}
+	s.has(s.fails("/path/on/the/target: no such file", slices.Concat(command, args)...), "skip the trial with --name, --domain and --root")
+	s.ok(slices.Concat(command, []string{"--name=acme", "--domain=400", "--root=acme"}, args)...)
+}

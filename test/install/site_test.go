@@ -85,8 +85,11 @@ func (s *site) conf() string { return s.read(s.Get("PCP_PMCDCONF_PATH")) }
 func (s *site) files() string {
 	s.t.Helper()
 	var list strings.Builder
-	for _, dir := range []string{"etc/pcp", "var/pmns", "var/pmdas", "tmp"} {
+	for _, dir := range []string{"etc/pcp", "var/pmns", "var/pmdas", "var/config", "tmp"} {
 		pcplab.Check(s.t, filepath.WalkDir(s.Path(dir), func(path string, _ fs.DirEntry, err error) error {
+			if path == s.StateDir() {
+				return fs.SkipDir // The agent writes there.
+			}
 			if info, err := os.Lstat(path); err == nil {
 				data, _ := os.ReadFile(path)
 				fmt.Fprintf(&list, "%s %v %.4x\n", path, info.Mode(), sha256.Sum256(data))

@@ -29,8 +29,9 @@ type describer struct {
 	wait           time.Duration
 	static         bool // list every name, and gather the help
 
-	target  string // a program's path, or a service's address
-	program launch.Program
+	target   string // a program's path, or a service's address
+	program  launch.Program
+	occupied launch.Addresses // by the running version of the agent
 }
 
 func (d *describer) addFlags(cmd *cobra.Command) {
@@ -116,9 +117,9 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 
 // trial runs the agent, or attaches to it, and fills in what a lacks.
 func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agentdir.Topic, err error) {
-	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, StartAs: agentStarter()}
+	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, StartAs: agentStarter(), Occupied: d.occupied}
 	if d.program.Language == launch.Other {
-		o.Domain = d.domain // its namespace file may need a number for its symbol
+		o.Domain = d.domain // Its namespace file may need a number for its symbol.
 	}
 	agent, err := launch.Open(ctx, d.target, o)
 	if err != nil {
@@ -146,8 +147,11 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 	if d.static {
 		topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
 	}
+	if err == nil {
+		a.OwnsFlagD, err = agent.OwnsFlagD(ctx)
+	}
 	if err == nil && !a.NotReady && a.Program != "" {
-		a.NotReady, err = agent.AnnouncesReady(ctx) // last, as it restarts the agent
+		a.NotReady, err = agent.AnnouncesReady(ctx) // This comes last, as it restarts the agent.
 	}
 	return topics, err
 }

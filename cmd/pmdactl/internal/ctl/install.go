@@ -35,7 +35,9 @@ AGENT is a Go package folder, an executable, or the address of a service that is
 listening already: unix:PATH, inet:PORT or ipv6:PORT.
 
 Installing again upgrades and restarts the agent. Its domain, socket, roots and
-arguments stay unless you give new ones; a bare -- clears the arguments.
+arguments stay unless you give new ones; a bare -- clears the arguments. An upgrade
+shows how the metrics change. It keeps recording going and archives mergeable,
+and refuses a change with which it cannot.
 
 The PCP is the one that pcp.conf describes. PCP_CONF, PCP_DIR, PMCD_SOCKET and
 PMCD_PORT choose another.`,
@@ -54,6 +56,7 @@ PMCD_PORT choose another.`,
 	f.StringVar(&c.socket, "socket", "", "have pmcd start the agent and reach it at `ADDRESS`, not on a pipe")
 	f.BoolVar(&c.pipe, "pipe", false, "move an installed socket agent back to a pipe")
 	f.BoolVar(&c.options.Force, "replace", false, "take the place of another agent of the same name, until yours is removed")
+	f.BoolVar(&c.options.AllowChanges, "allow-changes", false, "upgrade even if old and new archives can then not be merged")
 	cmd.MarkFlagsMutuallyExclusive("socket", "pipe")
 	return cmd
 }
@@ -113,30 +116,53 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 
 // describeUpgrade describes the agent, with what the command line leaves unsaid taken from its last install.
 func (c *installCommand) describeUpgrade(cmd *cobra.Command, site *install.Site, args []string) (agentdir.Agent, error) {
-	a, _, trialErr := c.describe(cmd.Context(), args)
-	if a.Program == "" {
-		return a, trialErr
+	if c.program.Path == "" {
+		a, _, err := c.describe(cmd.Context(), args)
+		return a, err
 	}
-	// An agent that needs its arguments has failed the trial, and only its file tells its name.
-	old, found, err := site.Installed(cmp.Or(a.Name, c.program.Name))
-	if !found {
-		return a, cmp.Or(trialErr, err)
+	// Only a trial run tells the name for sure, but it may need the installed arguments.
+	// So the first is run as an upgrade of the agent that the file's name suggests.
+	name := cmp.Or(c.name, c.program.Name)
+	a, kept, err := c.describeAs(cmd, site, name, args)
+	if a.Name != "" && a.Name != name {
+		if len(kept) > 0 { // Those belong to another agent, and may have changed the name.
+			a, kept, err = c.describeAs(cmd, site, "", args)
+		}
+		if _, found, readErr := site.Installed(a.Name); found || readErr != nil {
+			a, kept, err = c.describeAs(cmd, site, a.Name, args)
+		}
 	}
-	keepArgs := cmd.ArgsLenAtDash() < 0 && len(old.Args) > 0
-	if keepArgs {
-		args = old.Args
-		cmd.Printf("Keeping the arguments: %s\n", agentdir.Join(args))
+	for _, what := range kept {
+		cmd.Printf("Keeping %s\n", what)
 	}
-	keepRoots := len(c.roots) == 0 && c.pmnsFile == "" && len(old.Roots) > 0
-	if keepRoots {
-		c.roots = old.Roots
-		cmd.Printf("Keeping --root %s\n", strings.Join(c.roots, ","))
+	return a, err
+}
+
+// describeAs describes the agent as an upgrade of the named one, if that is installed. It says what it kept.
+func (c *installCommand) describeAs(cmd *cobra.Command, site *install.Site, name string, args []string) (a agentdir.Agent, kept []string, err error) {
+	old, found, err := site.Installed(name)
+	if err != nil {
+		return a, nil, err
 	}
-	if keepArgs || keepRoots {
-		a, _, trialErr = c.describe(cmd.Context(), args)
+	d := c.describer
+	d.occupied = site.Occupied(name, d.program.Path)
+	if cmd.ArgsLenAtDash() < 0 && len(old.Args) > 0 {
+		args, kept = old.Args, append(kept, "the arguments: "+agentdir.Join(old.Args))
 	}
-	if old.Kind != pmcdconf.Pipe && !c.pipe {
+	if len(d.roots) == 0 && d.pmnsFile == "" && len(old.Roots) > 0 {
+		d.roots, kept = old.Roots, append(kept, "--root "+strings.Join(old.Roots, ","))
+	}
+	a, _, err = d.describe(cmd.Context(), args)
+	if err != nil && found && !d.occupied.IsZero() && cmd.Context().Err() == nil {
+		// The trial may have failed only because it was cut off from the network, or could not be.
+		cmd.Println("Warning: the new agent cannot run beside the installed one, so it gets that one's names.")
+		a.Name, a.Domain, a.NotReady, a.OwnsFlagD, err = name, 0, a.NotReady || old.NotReady, old.OwnsFlagD, nil
+		if len(a.Names) == 0 {
+			a.Names = old.Names
+		}
+	}
+	if found && old.Kind != pmcdconf.Pipe && !c.pipe {
 		a.Kind, a.Addr = old.Kind, old.Addr
 	}
-	return a, trialErr
+	return a, kept, err
 }

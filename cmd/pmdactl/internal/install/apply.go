@@ -8,6 +8,8 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 )
 
+var errInterrupted = errors.New("interrupted")
+
 // Install installs or upgrades a, whose Domain is its built-in one; a domain
 // other than 0 overrides that. It succeeds only once pmcd serves the agent's
 // metrics, and otherwise leaves the site as it found it.
@@ -19,7 +21,7 @@ func (s *Site) Install(ctx context.Context, a agentdir.Agent, domain int, o Opti
 		if _, err := s.resume(ctx, o); err != nil {
 			return err
 		}
-		p, err := s.planInstall(a, domain, o.Force)
+		p, err := s.planInstall(ctx, a, domain, o)
 		if err != nil {
 			return err
 		}
@@ -75,15 +77,16 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 	for _, warning := range p.warnings {
 		o.printf("Warning: %s", warning)
 	}
+	r := &run{Site: s, plan: p, Options: o}
 	if o.DryRun {
 		for _, c := range p.Changes {
 			fmt.Fprint(o.Out, c)
 		}
+		err := r.previewLoggers(ctx)
 		o.printf("Dry run: nothing was changed.")
-		return nil
+		return err
 	}
-	r := &run{Site: s, plan: p, Options: o}
-	defer r.disconnect()
+	defer r.close()
 	if err := r.connect(ctx); errors.Is(err, ErrNoPMCD) && !p.Removal {
 		return fmt.Errorf("%w; or change only the files, with --offline", err)
 	} else if err != nil && !errors.Is(err, ErrNoPMCD) {
@@ -99,7 +102,7 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 		return nil
 	}
 	if ctx.Err() != nil {
-		err = errors.New("interrupted")
+		err = errInterrupted
 	}
 	failure := fmt.Errorf("%s: %w%s", p.Name, err, logs.since())
 	if err := r.rollBack(context.WithoutCancel(ctx)); err != nil {

@@ -23,14 +23,14 @@ func siteOf(t *testing.T, files map[string]string) *Site {
 	dir := t.TempDir()
 	for name, text := range files {
 		path := filepath.Join(dir, name)
-		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
-		check(t, os.WriteFile(path, []byte(strings.ReplaceAll(text, "$DIR", dir)), 0o644))
+		must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		must(t, os.WriteFile(path, []byte(strings.ReplaceAll(text, "$DIR", dir)), 0o644))
 	}
 	settings := map[string]string{"PCP_PMCDCONF_PATH": dir + "/pmcd.conf", "PCP_VAR_DIR": dir, "PCP_PMDAS_DIR": dir + "/pmdas"}
 	return NewSite(func(name string) string { return settings[name] })
 }
 
-func check(t *testing.T, err error) {
+func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -40,7 +40,7 @@ func check(t *testing.T, err error) {
 func read(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	check(t, err)
+	must(t, err)
 	return string(data)
 }
 
@@ -61,7 +61,7 @@ func TestRecordOfVersion1(t *testing.T) {
 	if a, ok, err := s.Installed("acme"); !ok || !slices.Equal(a.Args, []string{"-byhand", "two words"}) {
 		t.Errorf("got %+v, %v", a, err)
 	}
-	check(t, s.Remove(t.Context(), "acme", offline))
+	must(t, s.Remove(t.Context(), "acme", offline))
 	if got := read(t, s.confPath); got != "acme 400 pipe binary python3 /opt/acme.py\n" {
 		t.Errorf("pmcd.conf is %q", got)
 	}
@@ -114,9 +114,9 @@ func TestEveryReplacementAdvancesTheTime(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "pmcd.conf")
 	var last time.Time
 	for i := range 20 {
-		check(t, replaceFile(path, textFile(strings.Repeat("#", i))))
+		must(t, replaceFile(path, textFile(strings.Repeat("#", i))))
 		info, err := os.Stat(path)
-		check(t, err)
+		must(t, err)
 		if !info.ModTime().After(last) {
 			t.Fatalf("the time went from %v to %v", last, info.ModTime())
 		}

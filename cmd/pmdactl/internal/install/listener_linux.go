@@ -1,9 +1,7 @@
 package install
 
 import (
-	"fmt"
-	"os"
-	"strconv"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -34,31 +32,12 @@ func socketOwner(path string) process {
 	return process(cred.Pid)
 }
 
-// portOwner finds the pmcd that holds the listening IPv4 socket of a port.
+// portOwner finds the pmcd that listens on a TCP port.
 func portOwner(port string) process {
-	const local, state, inode, listening = 1, 3, 9, "0A" // in /proc/net/tcp
-	number, _ := strconv.Atoi(port)
-	table, _ := os.ReadFile("/proc/net/tcp")
-	for line := range strings.Lines(string(table)) {
-		f := strings.Fields(line)
-		if len(f) <= inode || f[state] != listening || !strings.HasSuffix(f[local], fmt.Sprintf(":%04X", number)) {
-			continue
-		}
-		for _, p := range processes() {
-			if p.isPMCD() && p.holds("socket:["+f[inode]+"]") {
-				return p
-			}
+	for _, p := range processes() {
+		if p.isPMCD() && slices.Contains(p.boundAddresses(), boundAddress{"tcp", port}) {
+			return p
 		}
 	}
 	return 0
-}
-
-func (p process) holds(file string) bool {
-	descriptors, _ := os.ReadDir(p.path("fd"))
-	for _, fd := range descriptors {
-		if target, _ := os.Readlink(p.path("fd/" + fd.Name())); target == file {
-			return true
-		}
-	}
-	return false
 }

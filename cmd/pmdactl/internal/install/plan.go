@@ -2,6 +2,7 @@ package install
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,6 +20,9 @@ type plan struct {
 	From    *configured `json:"from,omitempty"`
 	To      *configured `json:"to,omitempty"`
 	Changes changes     `json:"changes"`
+
+	Metrics *metricsPlan `json:"metrics,omitempty"` // nil if there is nothing to compare with
+	MoveIDs bool         `json:"moveIDs,omitempty"` // the saved ids follow the agent to its new domain
 
 	warnings []string
 }
@@ -90,13 +94,13 @@ func (p *planner) warnf(format string, args ...any) {
 }
 
 // planInstall plans for a, whose Domain is the built-in one. A domain other than 0 overrides that.
-func (s *Site) planInstall(a agentdir.Agent, domain int, replace bool) (*plan, error) {
+func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o Options) (*plan, error) {
 	p, err := s.newPlanner(a.Name)
 	if err != nil {
 		return nil, err
 	}
 	rec := &record{Version: recordVersion, BuiltInDomain: a.Domain, Roots: a.Roots}
-	if domain == 0 && p.old != nil && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0) {
+	if domain == 0 && p.old != nil && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0 || a.Domain == 0) {
 		domain = max(0, p.oldDomain()) // An upgrade keeps the domain that archives know.
 	}
 	a.Domain = cmp.Or(domain, a.Domain)
@@ -104,7 +108,7 @@ func (s *Site) planInstall(a agentdir.Agent, domain int, replace bool) (*plan, e
 	if err := a.Validate(); err != nil {
 		return nil, err
 	}
-	if err := p.checkClashes(a, replace); err != nil {
+	if err := p.checkClashes(a, o.Force); err != nil {
 		return nil, err
 	}
 	if rec.Replaced, err = p.replaced(); err != nil {
@@ -116,6 +120,10 @@ func (s *Site) planInstall(a agentdir.Agent, domain int, replace bool) (*plan, e
 	}
 	p.To = &configured{entry, rec.command(p.dir, entry), a.Leaves()}
 	if err := errors.Join(p.setNames(p.To.Leaves), p.setLine(rec.Line)); err != nil {
+		return nil, err
+	}
+	p.planIDs()
+	if err := p.compareMetrics(ctx, a, o); err != nil {
 		return nil, err
 	}
 	p.addWarnings(a)

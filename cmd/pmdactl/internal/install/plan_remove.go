@@ -50,7 +50,7 @@ func (p *planner) restoreReplaced(r *replaced) error {
 		return err
 	}
 	for _, word := range e.Command {
-		if strings.HasPrefix(word, p.dir+"/") && !exists(word) {
+		if rel, inDir := strings.CutPrefix(word, p.dir+"/"); inDir && (!exists(word) || slices.Contains(p.old.files(), rel)) {
 			return fmt.Errorf("%s is gone", word)
 		}
 	}

@@ -34,9 +34,11 @@ func (p process) args() []string { return p.list("cmdline") }
 
 func (p process) runs(command []string) bool { return index(p.args(), command) >= 0 }
 
-func (p process) isPMCD() bool {
+func (p process) isPMCD() bool { return p.isNamed("pmcd") }
+
+func (p process) isNamed(program string) bool {
 	args := p.args()
-	return len(args) > 0 && filepath.Base(args[0]) == "pmcd"
+	return len(args) > 0 && filepath.Base(args[0]) == program
 }
 
 func (p process) getenv(name string) string {

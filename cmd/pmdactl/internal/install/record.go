@@ -109,8 +109,8 @@ func (r *replaced) leaves() ([]pmns.Leaf, error) {
 	return ns.Leaves(), nil
 }
 
-// Installed returns the channel, arguments and chosen roots of an agent that pmdactl has
-// installed, with any edits made to its line of pmcd.conf since.
+// Installed returns a program that pmdactl has installed, with any edits made to
+// its line of pmcd.conf since.
 func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
 	conf, err := s.readConf()
 	if err != nil {
@@ -128,11 +128,16 @@ func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
 		return a, false, nil
 	}
 	a = agentdir.Agent{Name: name, Domain: e.Domain, Kind: e.Kind, Addr: e.Addr, NotReady: e.NotReady, Roots: r.Roots}
+	a.Program = filepath.Join(s.agentDir(name), r.Program)
+	if ns, err := s.readNamespace(); err == nil {
+		a.Names = leavesOf(ns, e.Domain)
+	}
 	a.Args = slices.Concat(e.Command[1:], r.LauncherArgs)
-	long := a
+	short, long := a, a
 	long.LongFlags, long.OwnsFlagD = true, true
-	a.Args = deleteFirst(a.Args, long.DomainArgs(), a.DomainArgs())
-	a.Args = deleteFirst(a.Args, long.ChannelArgs(), a.ChannelArgs())
+	a.OwnsFlagD = index(a.Args, long.DomainArgs()) == 0
+	a.Args = deleteFirst(a.Args, a.DomainArgs())
+	a.Args = deleteFirst(a.Args, long.ChannelArgs(), short.ChannelArgs())
 	return a, true, nil
 }
 

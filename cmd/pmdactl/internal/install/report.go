@@ -19,6 +19,9 @@ func (r *run) report() {
 	default:
 		r.printf("Installed %s: domain %d, %s.", r.Name, r.To.Domain, r.To.Channel())
 	}
+	if r.Removal && exists(r.rulesPath(r.Name)) {
+		r.printf("%s stays, as archives need it.", r.rulesPath(r.Name))
+	}
 	switch {
 	case r.pmcd == nil:
 		r.printf("Only the files were changed. They take effect when pmcd next starts.")

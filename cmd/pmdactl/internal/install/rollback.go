@@ -15,7 +15,7 @@ import (
 // rollBack puts the site back as it was before the run. It restores the files even if pmcd has gone.
 func (r *run) rollBack(ctx context.Context) error {
 	if !r.begun {
-		return r.deleteJournal(ctx)
+		return errors.Join(r.releaseLoggers(ctx), r.deleteJournal(ctx))
 	}
 	if err := r.markUnwritten(); err != nil {
 		return err
@@ -30,18 +30,18 @@ func (r *run) rollBack(ctx context.Context) error {
 			{"stop both agents", func(ctx context.Context) error { return r.stopAgents(ctx, r.To, r.From) }},
 		})
 	}
-	if err := r.Changes.reversed().apply(); err != nil {
+	if err := errors.Join(r.Changes.reversed().apply(), r.renameIDs(r.To, r.From)); err != nil {
 		return errors.Join(stopErr, err) // The journal stays, for the next run to try again.
 	}
 	err := r.do(ctx, []step{{"start the old agent", r.restartOld}})
-	return errors.Join(stopErr, err, r.deleteJournal(ctx))
+	return errors.Join(stopErr, err, r.releaseLoggers(ctx), r.deleteJournal(ctx))
 }
 
 func (r *run) restartOld(ctx context.Context) error {
 	if err := r.start(ctx, r.From); err != nil || r.pmcd == nil || r.From == nil {
 		return err
 	}
-	if state, _ := r.pmcd.state(ctx, r.From.Domain); state == Down {
+	if r.awaitStart(ctx, r.From) == Down {
 		return fmt.Errorf("the files are as they were, but the earlier %s is not running", r.Name)
 	}
 	return nil
@@ -64,22 +64,22 @@ func (s *Site) resume(ctx context.Context, o Options) (finished *plan, err error
 	for _, c := range p.Changes {
 		removeTemporary(c.Path)
 	}
-	r := &run{Site: s, plan: p, Options: o, begun: true}
-	defer r.disconnect()
+	r := &run{Site: s, plan: p, Options: o, begun: true, resumed: true}
+	defer r.close()
 	if err := r.connect(ctx); err != nil && !errors.Is(err, ErrNoPMCD) {
 		return nil, err
 	}
 	o.printf("An earlier run for %s was cut off.", p.Name)
+	if err := r.holdLoggers(ctx); err != nil {
+		return nil, err
+	}
 	if written {
-		// That agent has had time to start, and one that hangs must not hold up its fix.
-		r.Timeout = min(o.Timeout, exitTimeout)
 		if err := r.do(ctx, r.finishSteps()); err == nil {
 			r.report()
 			return p, nil
 		} else if ctx.Err() != nil {
-			return nil, errors.New("interrupted")
+			return nil, errInterrupted
 		}
-		r.Timeout = o.Timeout
 	}
 	if err := r.keepOthersEdits(); err != nil {
 		return nil, err

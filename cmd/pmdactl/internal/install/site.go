@@ -46,11 +46,13 @@ func NewSite(get func(setting string) string) *Site {
 
 // Options adjust an install or a removal.
 type Options struct {
-	DryRun  bool          // only show the changes
-	Offline bool          // only change files, and leave pmcd alone
-	Force   bool          // replace or remove an agent that something else installed
-	Timeout time.Duration // for each wait: on the lock, on pmcd, on first values
-	Out     io.Writer     // progress and warnings
+	DryRun       bool          // only show the changes
+	Offline      bool          // only change files, and leave pmcd alone
+	Force        bool          // replace or remove an agent that something else installed
+	AllowChanges bool          // go ahead with changes of metrics that archives cannot follow
+	ShippedRules []byte        // the pmlogrewrite rules that came with the agent, if any
+	Timeout      time.Duration // for each wait: on the lock, on pmcd, on first values
+	Out          io.Writer     // progress and warnings
 }
 
 func (o Options) printf(format string, args ...any) { fmt.Fprintf(o.Out, format+"\n", args...) }

@@ -15,6 +15,8 @@ type run struct {
 
 	pmcd    *daemon // nil if only files are to change
 	begun   bool    // pmcd.conf or another file may have changed
+	resumed bool    // it goes on from the journal of a run that was killed
+	held    []*logger
 	fetched fetchResult
 }
 
@@ -31,9 +33,11 @@ type step struct {
 func (r *run) changeSteps() []step {
 	return []step{
 		{"save the journal", r.saveJournal},
+		{"hold the pmloggers", r.holdLoggers},
 		{"take out the old line", func(ctx context.Context) error { return r.takeOut(ctx, r.From) }},
 		{"stop the old agent", func(ctx context.Context) error { return r.stopAgents(ctx, r.From) }},
 		{"write the files", r.writeFiles},
+		{"move the saved ids", r.moveIDs},
 		{"note that the files are written", r.markWritten},
 	}
 }
@@ -44,6 +48,8 @@ func (r *run) finishSteps() []step {
 	return []step{
 		{"start the new agent", func(ctx context.Context) error { return r.start(ctx, r.To) }},
 		{"verify the new agent", r.verify},
+		{"compare the running agent", r.compareRunning},
+		{"release the pmloggers", r.releaseLoggers},
 		{"delete the journal", r.deleteJournal},
 	}
 }
@@ -74,6 +80,14 @@ func (r *run) connect(ctx context.Context) (err error) {
 		r.disconnect()
 	}
 	return err
+}
+
+// close ends the run, and leaves no logger stopped however the run went.
+func (r *run) close() {
+	for _, l := range r.held {
+		r.warnOfLogger(l.hold.Release())
+	}
+	r.disconnect()
 }
 
 func (r *run) disconnect() {
@@ -146,8 +160,25 @@ func (r *run) start(ctx context.Context, agent *configured) error {
 }
 
 func (r *run) verify(ctx context.Context) (err error) {
+	if r.pmcd != nil && r.Removal && r.To != nil {
+		r.awaitStart(ctx, r.To)
+	}
 	if r.pmcd != nil && !r.Removal {
-		r.fetched, err = r.pmcd.verify(ctx, r.To, r.Timeout)
+		limit := r.Timeout
+		if r.resumed { // That agent has had time to start, and one that hangs must not hold up its fix.
+			limit = min(limit, exitTimeout)
+		}
+		r.fetched, err = r.pmcd.verify(ctx, r.To, limit)
 	}
 	return err
+}
+
+// awaitStart waits for an agent to finish starting if pmloggers are held, as
+// until then it describes the metrics of its last run. It returns the agent's state.
+func (r *run) awaitStart(ctx context.Context, agent *configured) (state State) {
+	poll(ctx, r.Timeout, func() bool {
+		state, _ = r.pmcd.state(ctx, agent.Domain)
+		return state != Starting || len(r.held) == 0
+	})
+	return state
 }

@@ -56,6 +56,16 @@ func (a *Agent) AnnouncesReady(ctx context.Context) (bool, error) {
 	return conn.Stats().UnaskedReady, err
 }
 
+// OwnsFlagD reports whether a Go agent gives -d a meaning of its own, in which
+// case its usage lists --domain alone.
+func (a *Agent) OwnsFlagD(ctx context.Context) (bool, error) {
+	if !a.Program.TakesLongFlags() {
+		return false, nil
+	}
+	usage, err := a.Usage(ctx)
+	return strings.Contains(usage, "\n  --domain "), err
+}
+
 // Identify asks the running agent who it is, through a client of it.
 func (a *Agent) Identify(ctx context.Context, c *pmcd.Client) (Identity, error) {
 	metrics, err := c.Metrics(ctx, "")

@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -43,8 +44,11 @@ type Options struct {
 
 	// StartAs is the user who starts the program, if that is not this process's.
 	StartAs *syscall.Credential
-	// CopyIDs gives the program a copy of the ids that the host has saved for Domain.
-	CopyIDs bool
+	// Names are the agent's names in pmcd's namespace, if they are known already.
+	// A program that takes no -d flag is then trusted to have Domain built in.
+	Names []pmns.Leaf
+	// IDsOf is a domain whose saved ids the program gets a copy of, as those of Domain.
+	IDsOf int
 	// Occupied are addresses of a running agent, which the program must leave alone.
 	Occupied Addresses
 }
@@ -108,7 +112,7 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if a.Program, err = Build(ctx, agent, a.sandbox.binDir()); err != nil {
 		return err
 	}
-	if a.domain != 0 && !a.Program.takesFlags {
+	if a.domain != 0 && !a.Program.takesFlags && a.o.Names == nil {
 		return fmt.Errorf("%s takes no -d flag: change the domain in its source instead", agent)
 	}
 	if a.Program.onlyListens && a.socket == nil {
@@ -124,8 +128,8 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 			return err
 		}
 	}
-	if a.o.CopyIDs {
-		return a.sandbox.copyIDs(a.o.Domain)
+	if a.o.IDsOf != 0 {
+		return a.sandbox.copyIDs(a.o.IDsOf, a.o.Domain)
 	}
 	return nil
 }
@@ -173,7 +177,7 @@ func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error)
 func (a *Agent) Start(ctx context.Context) (*pmcd.Agent, error) {
 	conn, err := a.connect(ctx)
 	// A program that uses reflection links Agent.Parse whether or not it calls it.
-	if err != nil && a.Program.Language == Go && a.Program.takesFlags && a.domain == 0 && refusedFlag.MatchString(a.Log()) {
+	if err != nil && a.Program.Language == Go && a.Program.takesFlags && (a.domain == 0 || a.o.Names != nil) && refusedFlag.MatchString(a.Log()) {
 		a.Stop()
 		a.Program.takesFlags = false
 		_ = os.Remove(a.sandbox.stderr()) // The log holds only the complaint about our flags.
@@ -183,7 +187,7 @@ func (a *Agent) Start(ctx context.Context) (*pmcd.Agent, error) {
 }
 
 // refusedFlag matches the complaints of package flag and of pflag.
-var refusedFlag = regexp.MustCompile(`(?m)(not defined|unknown flag): --?(pipe|log)$`)
+var refusedFlag = regexp.MustCompile(`(?m)(not defined|unknown flag): --?(domain|pipe|log)$`)
 
 func (a *Agent) connect(ctx context.Context) (*pmcd.Agent, error) {
 	stream, err := a.openStream(ctx)

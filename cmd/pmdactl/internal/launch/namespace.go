@@ -64,6 +64,8 @@ func (p Program) headerDomain() int {
 // zero Namespace for an agent that must be asked.
 func (a *Agent) findNamespace(ctx context.Context) (pmcd.Namespace, error) {
 	switch {
+	case a.o.Names != nil:
+		return ownNames(a.o.Names, 0), nil
 	case a.o.PMNS != "":
 		return a.loadNamespace(a.o.PMNS)
 	case a.Attached(), a.Program.Language == Go:

@@ -108,13 +108,13 @@ func (s *sandbox) share(program string) (string, error) {
 	return path, errors.Join(err, os.Chmod(path, 0o755), os.Chmod(s.binDir(), 0o711))
 }
 
-// copyIDs copies the host's saved state of a domain into the sandbox.
-func (s *sandbox) copyIDs(domain int) error {
+// copyIDs copies the host's saved state of a domain into the sandbox, as that of another.
+func (s *sandbox) copyIDs(from, to int) error {
 	dir := filepath.Join(s.conf.Get("PCP_VAR_DIR"), "config", "pmda")
 	entries, _ := os.ReadDir(dir) // A host that has none has no ids.
 	for _, e := range entries {
-		if e.Type().IsRegular() && strings.HasPrefix(e.Name(), strconv.Itoa(domain)+".") {
-			err := copyWithOwner(filepath.Join(dir, e.Name()), filepath.Join(s.stateDir(), e.Name()))
+		if rest, ok := strings.CutPrefix(e.Name(), strconv.Itoa(from)+"."); ok && e.Type().IsRegular() {
+			err := copyWithOwner(filepath.Join(dir, e.Name()), filepath.Join(s.stateDir(), strconv.Itoa(to)+"."+rest))
 			if err != nil && !errors.Is(err, os.ErrNotExist) {
 				return fmt.Errorf("copying the agent's ids: %w", err)
 			}

@@ -57,10 +57,20 @@ type hold struct {
 //
 // The error names the loggers that could not be stopped. The others are held even so.
 func Hold(ctx context.Context, loggers ...*Logger) (*Held, error) {
+	return holdAll(ctx, loggers, true)
+}
+
+// Pause is like [Hold], but each logger keeps its archive. It is for a change
+// after which every metric is as it was. The caller must call Release.
+func Pause(ctx context.Context, loggers ...*Logger) (*Held, error) {
+	return holdAll(ctx, loggers, false)
+}
+
+func holdAll(ctx context.Context, loggers []*Logger, endArchives bool) (*Held, error) {
 	held := new(Held)
 	var errs []error
 	for _, l := range loggers {
-		h, err := l.hold(ctx)
+		h, err := l.hold(ctx, endArchives)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("cannot hold %v: %w", l, err))
 			continue
@@ -70,7 +80,7 @@ func Hold(ctx context.Context, loggers ...*Logger) (*Held, error) {
 	return held, errors.Join(errs...)
 }
 
-func (l *Logger) hold(ctx context.Context) (*hold, error) {
+func (l *Logger) hold(ctx context.Context, endArchive bool) (*hold, error) {
 	if err := l.checkOurs(); err != nil {
 		return nil, err
 	}
@@ -86,7 +96,7 @@ func (l *Logger) hold(ctx context.Context) (*hold, error) {
 	if err := h.script.Start(); err != nil {
 		return nil, err
 	}
-	if l.CheckMovable() == nil {
+	if endArchive && l.CheckMovable() == nil {
 		for range 3 {
 			if err = h.stopBetweenArchives(ctx); !errors.Is(err, errTooSoon) {
 				break

@@ -18,9 +18,13 @@ func main() {
 	agent := pmda.Agent{Name: "acme", Domain: 400}
 	flag.BoolVar(&agent.StartsNotReady, "notready", false, "announce readiness")
 	flag.BoolVar(&agent.Credentials, "credentials", false, "ask for the credentials of clients")
+	if os.Getenv("OWN_FLAGS") != "" {
+		flag.Bool("d", false, "a flag of the agent's own")
+		flag.Bool("i", false, "another")
+	}
 	agent.Main(func(ctx context.Context, reg *pmda.Registry) error {
-		if os.Getenv("UNDER_PMCD") == "" {
-			*fault = "" // pass the trial run
+		if !underPMCD {
+			*fault = "" // The trial run must pass.
 		}
 		switch *fault {
 		case "setup":
@@ -28,7 +32,7 @@ func main() {
 		case "hang":
 			<-ctx.Done()
 		}
-		var err error
+		err := errors.Join(useHost(), registerVersion(reg))
 		for root := range strings.SplitSeq(*root, ",") {
 			err = errors.Join(err, reg.Register(metrics(root, *fault)))
 		}

@@ -1,0 +1,191 @@
+package install
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
+	"github.com/pmdago/pmda/internal/check"
+	"github.com/pmdago/pmda/internal/ident"
+)
+
+// A metricsPlan is what an install knows of how the agent's metrics change.
+//
+// Trial runs show most of that before anything is touched. The rest shows once
+// the new agent runs under pmcd, so the comparison is then made again.
+type metricsPlan struct {
+	Old          *check.Schema `json:"old,omitempty"`     // nil if none is installed, or its metrics are unknown
+	Rules        []byte        `json:"rules,omitempty"`   // the rewrite rules before this install
+	ShippedRules []byte        `json:"shipped,omitempty"` // those that came with the new agent
+	AllowChanges bool          `json:"allowChanges,omitempty"`
+
+	// Compared means that both versions' metrics were known beforehand. The lists are empty otherwise.
+	Compared bool     `json:"compared,omitempty"`
+	Removed  []string `json:"removed,omitempty"`
+	Changed  []string `json:"changed,omitempty"` // with or without loss
+	Unseen   []string `json:"unseen,omitempty"`  // served by the old agent, but in no trial run
+}
+
+func (s *Site) rulesPath(name string) string { return upgrade.RulesPath(s.get("PCP_VAR_DIR"), name) }
+
+// compareMetrics prints how the metrics of a differ from the installed ones, and
+// plans the rewrite rules. It refuses changes that archives cannot follow.
+func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Options) error {
+	rules, err := readContent(p.rulesPath(p.Name))
+	if err != nil {
+		return err
+	}
+	installed, ours, err := p.Installed(p.Name)
+	if err != nil || p.From == nil && !ours && !rules.exists() && o.ShippedRules == nil {
+		return err
+	}
+	m := &metricsPlan{Rules: rules.Data, ShippedRules: o.ShippedRules, AllowChanges: o.AllowChanges}
+	p.Metrics, m.Old = m, p.runningSchema(ctx, o)
+	next, trialErr := p.nextSchema(ctx, a, o)
+
+	// Only what a trial of the old agent shows can be missed in a trial of the new one.
+	var oldTrial *check.Schema
+	if ours && (m.Old == nil || next != nil && len(lacking(next, m.Old)) > 0) {
+		oldTrial, _ = p.trialSchema(ctx, installed, installed.Domain, o) // A broken agent must not stop its upgrade.
+	}
+	if m.Old == nil {
+		m.Old = oldTrial
+	}
+	switch {
+	case ctx.Err() != nil:
+		return errInterrupted
+	case m.Old == nil && (p.From != nil || ours):
+		p.warnf("the metrics of the installed %s cannot be listed, so changes to them go unnoticed", p.Name)
+	case trialErr != nil && o.Offline:
+		p.warnf("changes to the metrics go unnoticed, as the trial run failed: %v", trialErr)
+	case trialErr != nil:
+		p.warnf("the metrics can be compared only once the new agent runs, as its trial run failed: %v", trialErr)
+	}
+	if next == nil {
+		return nil
+	}
+	m.Compared = m.Old != nil
+	for _, atRunTime := range lacking(oldTrial, &check.Schema{Metrics: lacking(next, m.Old)}) {
+		if p.mayServe(atRunTime.Name) {
+			next.Metrics, m.Unseen = append(next.Metrics, atRunTime), append(m.Unseen, atRunTime.Name)
+		}
+	}
+	c, err := m.compare(next)
+	if err != nil {
+		return fmt.Errorf("comparing the metrics, with %s: %w", p.rulesPath(p.Name), err)
+	}
+	c.Print(o.Out)
+	if err := p.acceptChanges(ctx, &p.plan, c, o); err != nil {
+		return err
+	}
+	m.Removed, m.Changed = c.Names(upgrade.Removed), c.Names(upgrade.Lossless, upgrade.Refused)
+	return nil
+}
+
+// runningSchema returns the metrics that pmcd now has of the departing agent, or nil.
+func (p *planner) runningSchema(ctx context.Context, o Options) *check.Schema {
+	if p.From == nil {
+		return nil
+	}
+	r := &run{Site: p.Site, Options: o}
+	defer r.disconnect()
+	if r.connect(ctx) != nil || r.pmcd == nil {
+		return nil // If that matters, the run itself will say so.
+	}
+	schema, _ := r.pmcd.schema(ctx, p.From) // An agent that is down has none.
+	return schema
+}
+
+// nextSchema returns the metrics of the arriving agent, or nil for a service, which only pmcd may dial.
+func (p *planner) nextSchema(ctx context.Context, a agentdir.Agent, o Options) (*check.Schema, error) {
+	if a.Program == "" {
+		return nil, nil
+	}
+	if p.MoveIDs {
+		return p.trialSchema(ctx, a, p.From.Domain, o)
+	}
+	return p.trialSchema(ctx, a, a.Domain, o)
+}
+
+// mayServe reports whether the arriving agent could add a metric of that name at run time.
+func (p *plan) mayServe(name string) bool {
+	return slices.ContainsFunc(p.To.Leaves, func(l pmns.Leaf) bool { return l.Dynamic && ident.Within(name, l.Name) })
+}
+
+func (m *metricsPlan) compare(next *check.Schema) (*upgrade.Comparison, error) {
+	return upgrade.Compare(upgrade.Input{Old: m.Old, New: next, Rules: m.Rules, Shipped: m.ShippedRules})
+}
+
+// acceptChanges adds the comparison's rules to the plan, unless a change is refused or the rules are not valid.
+func (s *Site) acceptChanges(ctx context.Context, p *plan, c *upgrade.Comparison, o Options) error {
+	if err := c.Err(); err != nil && !p.Metrics.AllowChanges {
+		return fmt.Errorf("%w; or go ahead with --allow-changes", err)
+	} else if err != nil {
+		o.printf("Warning: %s", c.Cost())
+	}
+	path := s.rulesPath(p.Name)
+	now, err := readContent(path)
+	switch {
+	case err != nil || bytes.Equal(now.Data, c.Rules):
+		return err
+	case c.Rules == nil:
+		return p.Changes.set(path, content{})
+	}
+	if err := upgrade.Validate(ctx, s.tool("pmlogrewrite"), nil, path, c); err != nil {
+		return err
+	}
+	return p.Changes.set(path, textFile(string(c.Rules)))
+}
+
+// tool returns the path of one of PCP's programs. Which folder has it depends on the version.
+func (s *Site) tool(name string) string {
+	if path := filepath.Join(s.get("PCP_BIN_DIR"), name); exists(path) {
+		return path
+	}
+	return filepath.Join(s.get("PCP_BINADM_DIR"), name)
+}
+
+// compareRunning deals with the changes that no trial run showed.
+func (r *run) compareRunning(ctx context.Context) error {
+	m := r.Metrics
+	if r.pmcd == nil || m == nil {
+		return nil
+	}
+	next, err := r.pmcd.schema(ctx, r.To)
+	if next == nil {
+		return err
+	}
+	for _, gone := range lacking(next, m.Old) {
+		if _, foreseen := slices.BinarySearch(m.Removed, gone.Name); !foreseen && r.mayServe(gone.Name) {
+			next.Metrics = append(next.Metrics, gone)
+		}
+	}
+	c, err := m.compare(next)
+	if err != nil {
+		return err
+	}
+	o := r.Options
+	if slices.Equal(c.Names(upgrade.Lossless, upgrade.Refused), m.Changed) && (m.Compared || len(c.Changes) == 0) {
+		o.Out = io.Discard // The user has been told.
+	} else {
+		o.printf("Under pmcd, the new agent shows these changes:")
+		c.Print(o.Out)
+	}
+	planned := len(r.Changes)
+	if err := r.acceptChanges(ctx, r.plan, c, o); err != nil {
+		return err
+	}
+	if len(r.Changes) == planned {
+		return nil
+	}
+	if err := r.saveJournal(ctx); err != nil {
+		return err
+	}
+	return r.Changes[planned:].apply()
+}

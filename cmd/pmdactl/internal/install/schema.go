@@ -1,0 +1,67 @@
+package install
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pmdago/pmda/internal/check"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// schema returns the metrics that pmcd lists for an agent, or nil if there are none.
+func (d *daemon) schema(ctx context.Context, agent *configured) (*check.Schema, error) {
+	names, err := d.names(ctx, agent.Leaves)
+	if err != nil {
+		return nil, err
+	}
+	return d.describe(ctx, names, agent.Domain)
+}
+
+// describe returns those of the names that pmcd can describe in the domain, or nil if there are none.
+func (d *daemon) describe(ctx context.Context, names []string, domain int) (*check.Schema, error) {
+	metrics := make([]pmcd.Metric, len(names))
+	for i, name := range names {
+		m := &metrics[i]
+		m.Name = name
+		var id pcp.PMID
+		if id, m.Err = d.Lookup(ctx, name); m.Err == nil {
+			m.Desc, m.Err = d.Desc(ctx, id)
+		}
+		if m.Err != nil && !pmcd.IsRefusal(m.Err) {
+			return nil, m.Err
+		}
+	}
+	return schemaOf(metrics, domain), nil
+}
+
+// schemaOf returns the described metrics of one domain, or nil if there are none.
+func schemaOf(metrics []pmcd.Metric, domain int) *check.Schema {
+	metrics = slices.DeleteFunc(metrics, func(m pmcd.Metric) bool { return m.Err != nil || m.Desc.PMID.Domain() != domain })
+	if len(metrics) == 0 {
+		return nil
+	}
+	return check.NewSchema(metrics)
+}
+
+func metricsOf(s *check.Schema) []check.SchemaMetric {
+	if s == nil {
+		return nil
+	}
+	return s.Metrics
+}
+
+// byName indexes a schema, which may be nil.
+func byName(s *check.Schema) map[string]check.SchemaMetric {
+	metrics := map[string]check.SchemaMetric{}
+	for _, m := range metricsOf(s) {
+		metrics[m.Name] = m
+	}
+	return metrics
+}
+
+// lacking returns the metrics of old whose names next lacks.
+func lacking(next, old *check.Schema) []check.SchemaMetric {
+	has := byName(next)
+	return slices.DeleteFunc(slices.Clone(metricsOf(old)), func(m check.SchemaMetric) bool { return has[m.Name].Name != "" })
+}
