@@ -28,6 +28,8 @@ func testLab(t *testing.T, python bool) *lab {
 	return l
 }
 
+func mentions(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
+
 // tiny returns r at a size that takes no time.
 func tiny(r row) row {
 	r.spec.Metrics = min(r.spec.Metrics, 1030) // more than a cluster holds
@@ -75,8 +77,8 @@ func TestEveryWrongByteOfAResultIsCaught(t *testing.T) {
 			_, err = s.turn((*session).fetch, 2)
 			pcplab.Check(t, err)
 
-			if s.checkResult(s.reply) == nil {
-				t.Error("a repeated reply passed")
+			if err := s.checkResult(s.reply); !mentions(err, "fetch 3: metric 0") {
+				t.Errorf("a repeated reply gave %v", err)
 			}
 			s.fetches--
 			for i := 4 * setCountAt; i < len(s.reply); i++ {
@@ -106,9 +108,9 @@ func TestWrongListsAndLabelsAreCaught(t *testing.T) {
 	for _, kind := range []workload.Kind{workload.Table, workload.Churn} {
 		c := newChecker(row{spec: size(kind, 1, 2)})
 		pcplab.Check(t, c.checkList(list(i0, i1)))
-		for _, wrong := range []pcp.Instance{i0, {ID: 1, Name: "i2"}, {ID: 1, Name: "1"}} {
-			if c.checkList(list(i0, wrong)) == nil {
-				t.Errorf("%s: %v passed", kind, wrong)
+		for wrong, want := range map[pcp.Instance]string{i0: "with 1 ids", {ID: 1, Name: "i2"}: "wrong name", {ID: 1, Name: "1"}: "wrong name"} {
+			if err := c.checkList(list(i0, wrong)); !mentions(err, want) {
+				t.Errorf("%s: %v gave %v", kind, wrong, err)
 			}
 		}
 	}
@@ -118,7 +120,7 @@ func TestWrongListsAndLabelsAreCaught(t *testing.T) {
 		set, err := pdu.NewLabelSet(pcp.LevelInstances, pcp.LabelSet{Labels: pcp.Labels{pcp.NewLabel("number", number)}})
 		pcplab.Check(t, err)
 		err = c.checkLabels(pdu.Append(nil, 0, &pdu.Labels{Level: pcp.LevelInstances, Sets: []pdu.LabelSet{set}}))
-		if (err == nil) != right {
+		if right && err != nil || !right && !mentions(err, "label set 0") {
 			t.Errorf("instance 0 labelled %d: %v", number, err)
 		}
 	}
@@ -131,7 +133,7 @@ func TestClientCatchesAWrongValue(t *testing.T) {
 	pcplab.Check(t, err)
 	fetch, err := l.startClient(pmcd, plain(2, 5), 1)
 	pcplab.Check(t, err)
-	if _, err := fetch(); err == nil || !strings.Contains(err.Error(), "wrong value") {
+	if _, err := fetch(); !mentions(err, "wrong value") {
 		t.Errorf("got %v", err)
 	}
 }

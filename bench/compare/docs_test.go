@@ -86,7 +86,7 @@ func TestReport(t *testing.T) {
 
 func TestFiguresOfTwoMachinesAreNotMixed(t *testing.T) {
 	t.Parallel()
-	if _, err := readRecordOf(moduleRoot, "an abacus"); err == nil || !strings.Contains(err.Error(), "leave out -rows") {
+	if _, err := readRecordOf(moduleRoot, "an abacus"); !mentions(err, "leave out -rows") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -115,8 +115,10 @@ var (
 		"Set Help in the declaration. For a C agent, add an entry to its help file and compile that with newhelp.")
 	ruleUnits = rule("units", Warning,
 		"Set Units, such as pcp.Count, pcp.Bytes or pcp.Seconds, so that clients can scale and convert the values.")
+)
 
-	// The rules of a comparison with a saved schema are exported, as pmdactl makes its own.
+// The rules of a comparison with a saved schema are exported, as pmdactl makes its own.
+var (
 	RuleSchema = rule("schema", Error,
 		"Undo the change, or give the changed metric a new name and id. If archives need not carry over, save a new schema.")
 	RuleSchemaRewrite = rule("schema-rewrite", Warning,
