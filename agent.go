@@ -14,6 +14,7 @@ import (
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 	"github.com/pmdago/pmda/internal/host/pmdaroot"
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/override"
 	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -143,7 +144,7 @@ type settings struct {
 	pmdaroot *pmdaroot.Client // connected only on demand
 
 	ownsProcess bool // there is no host program to disturb
-	overlap     bool // always run sources side by side, for the race detector
+	override    override.Settings
 }
 
 func (a *Agent) settings() (*settings, error) {
@@ -183,6 +184,6 @@ func (a *Agent) pcpConf() *pcpconf.Config {
 // variable of that name, or else its value in pcp.conf, or else what a usual
 // installation has, or else "". It reads the file each time.
 func Config(name string) string {
-	conf, _ := pcpconf.Load() // an agent has logged any fault in the file
+	conf, _ := pcpconf.Load() // An agent has logged any fault in the file.
 	return conf.Get(name)
 }

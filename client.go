@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/host/pmdaroot"
+	"github.com/pmdago/pmda/internal/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -18,34 +17,13 @@ import (
 // pmcd says who a client is only if [Agent.Credentials] or [Agent.Containers]
 // is set, and only as far as it knows: one that comes over plain TCP is
 // anonymous. A nil Client is anonymous too.
-type Client struct {
-	number   int
-	pmdaroot *pmdaroot.Client
+type Client client.Client
 
-	ctx context.Context // carries the client, and ends with it
-	end context.CancelFunc
-
-	lease guard.Lease // the contexts of its fetches; only the session touches it
-
-	mu         sync.Mutex
-	attributes map[int32]string
-	state      sync.Map // from each *PerClient[T] to its *T
-}
-
-type clientKey struct{}
-
-func newClient(ctx context.Context, number int, root *pmdaroot.Client) *Client {
-	c := &Client{number: number, pmdaroot: root}
-	c.ctx, c.end = context.WithCancel(context.WithValue(ctx, clientKey{}, c))
-	return c
-}
+func (c *Client) inner() *client.Client { return (*client.Client)(c) }
 
 // ClientFrom returns the client on whose behalf a callback was given ctx, or nil
 // for any other context.
-func ClientFrom(ctx context.Context) *Client {
-	c, _ := ctx.Value(clientKey{}).(*Client)
-	return c
-}
+func ClientFrom(ctx context.Context) *Client { return (*Client)(client.From(ctx)) }
 
 // ID returns pmcd's number for the client, for logs, or -1 for nil. Numbers are
 // soon reused, so keep state in a [PerClient] rather than under them.
@@ -53,7 +31,7 @@ func (c *Client) ID() int {
 	if c == nil {
 		return -1
 	}
-	return c.number
+	return c.inner().Number()
 }
 
 // Done returns a channel that is closed when the client has left.
@@ -61,7 +39,7 @@ func (c *Client) Done() <-chan struct{} {
 	if c == nil {
 		return nil
 	}
-	return c.ctx.Done()
+	return c.inner().Context().Done()
 }
 
 // UserID returns the client's user id, if it is known.
@@ -74,45 +52,17 @@ func (c *Client) GroupID() (id int, known bool) { return c.numericAttribute(pdu.
 func (c *Client) ProcessID() (id int, known bool) { return c.numericAttribute(pdu.AttrProcessID) }
 
 // UserName returns the name under which the client authenticated to pmcd, or "".
-func (c *Client) UserName() string { return c.attribute(pdu.AttrUser) }
+func (c *Client) UserName() string { return c.inner().Attribute(pdu.AttrUser) }
 
 // Container returns the name of the container that the client asks about, or "".
-func (c *Client) Container() string { return c.attribute(pdu.AttrContainer) }
-
-func (c *Client) attribute(key int32) string {
-	if c == nil {
-		return ""
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.attributes[key]
-}
+func (c *Client) Container() string { return c.inner().Attribute(pdu.AttrContainer) }
 
 func (c *Client) numericAttribute(key int32) (int, bool) {
-	n, err := strconv.Atoi(c.attribute(key))
+	n, err := strconv.Atoi(c.inner().Attribute(key))
 	if err != nil {
-		return -1, false // not 0, which a careless caller would take for root
+		return -1, false // A careless caller would take 0 for root.
 	}
 	return n, true
-}
-
-func (c *Client) setAttribute(key int32, value string) {
-	const maxKept = 256 // longer than any real name
-	switch key {
-	case pdu.AttrUser, pdu.AttrUserID, pdu.AttrGroupID, pdu.AttrProcessID:
-		if len(value) > maxKept {
-			return
-		}
-	case pdu.AttrContainer:
-	default:
-		return // among the rest is the password
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.attributes == nil {
-		c.attributes = map[int32]string{}
-	}
-	c.attributes[key] = value
 }
 
 // A Container is what PCP's root agent, pmdaroot, knows of a container.
@@ -133,7 +83,7 @@ func (c *Client) LookupContainer(ctx context.Context) (Container, error) {
 	if name == "" {
 		return Container{}, fmt.Errorf("pmda: the client names no container: %w", pcp.ErrNoContainer)
 	}
-	found, err := c.pmdaroot.Lookup(ctx, name)
+	found, err := c.inner().Pmdaroot().Lookup(ctx, name)
 	if err != nil {
 		return Container{}, fmt.Errorf("pmda: %w", err)
 	}
@@ -149,15 +99,4 @@ type PerClient[T any] struct {
 }
 
 // Get returns the T of the client in ctx. With no client it returns a new one.
-func (p *PerClient[T]) Get(ctx context.Context) *T {
-	c := ClientFrom(ctx)
-	if c == nil {
-		return new(T)
-	}
-	held, ok := c.state.Load(p)
-	if !ok {
-		held, _ = c.state.LoadOrStore(p, new(T))
-	}
-	state, _ := held.(*T)
-	return state
-}
+func (p *PerClient[T]) Get(ctx context.Context) *T { return client.Local[T](client.From(ctx), p) }

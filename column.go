@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/native"
+	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -15,11 +17,9 @@ type Column[R any] interface {
 
 // column is a Column with its value type erased.
 type column[R any] struct {
-	number func(R) uint64 // a number's bits; nil for other types
-	bytes  func(R) string // a view of a string or an aggregate
+	collect.Column[R]
 	value  func(R) pcp.Value
-	when   func(R) bool
-	metric metric
+	metric registry.Metric
 }
 
 // A TypedColumn is the [Column] that [Col] returns. Its methods add to the
@@ -34,25 +34,25 @@ type TypedColumn[R any, T pcp.Native] struct {
 // PCP's strings end at a NUL, so one within a value is sent as U+FFFD. A value
 // of 16 MiB or more fails the metric.
 func Col[R any, T pcp.Native](m Metric, get func(R) T) *TypedColumn[R, T] {
-	c := column[R]{metric: newMetric[T](m)}
+	c := column[R]{metric: declareMetric[T](m)}
 	if get == nil {
-		return &TypedColumn[R, T]{c} // refused when it is registered
+		return &TypedColumn[R, T]{c} // Register will refuse it.
 	}
 	c.value = func(row R) pcp.Value { return pcp.ValueOf(get(row)) }
 	switch direct, isUint64 := any(get).(func(R) uint64); {
 	case isUint64:
-		c.number = direct
-	case c.metric.typ == pcp.TypeString || c.metric.typ == pcp.TypeAggregate:
-		c.bytes = func(row R) string { return native.View(get(row)) }
+		c.Number = direct
+	case c.metric.Type == pcp.TypeString || c.metric.Type == pcp.TypeAggregate:
+		c.Bytes = func(row R) string { return native.View(get(row)) }
 	default:
-		c.number = func(row R) uint64 { return native.Bits(get(row)) }
+		c.Number = func(row R) uint64 { return native.Bits(get(row)) }
 	}
 	return &TypedColumn[R, T]{c}
 }
 
 // When limits the metric to the rows for which has returns true.
 func (c *TypedColumn[R, T]) When(has func(R) bool) *TypedColumn[R, T] {
-	c.column.when = has
+	c.column.When = has
 	return c
 }
 
@@ -64,8 +64,8 @@ func (c *TypedColumn[R, T]) When(has func(R) bool) *TypedColumn[R, T] {
 // [Metric.Allow], and [TypedColumn.CheckStore]. If set itself fails, the values
 // before it stay set. An error with no code of its own is [pcp.ErrBadStore].
 func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance pcp.Instance, value T) error) *TypedColumn[R, T] {
-	if c.column.metric.store.apply = nil; set != nil {
-		c.column.metric.store.apply = typedStore(set)
+	if c.column.metric.Store.Apply = nil; set != nil {
+		c.column.metric.Store.Apply = typedStore(set)
 	}
 	return c
 }
@@ -73,7 +73,7 @@ func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance pcp.I
 // CheckStore has check approve each value before [TypedColumn.OnStore] sees any.
 // An error refuses the whole request.
 func (c *TypedColumn[R, T]) CheckStore(check func(ctx context.Context, instance pcp.Instance, value T) error) *TypedColumn[R, T] {
-	c.column.metric.store.check, c.column.metric.store.authorChecks = typedStore(check), check != nil
+	c.column.metric.Store.Check, c.column.metric.Store.AuthorChecks = typedStore(check), check != nil
 	return c
 }
 
@@ -82,13 +82,13 @@ func (c *TypedColumn[R, T]) snapshot() (column[R], error) { //nolint:unused // i
 		return column[R]{}, errors.New("a column is nil")
 	}
 	if c.column.value == nil {
-		return column[R]{}, c.column.metric.blame(errors.New("it has no function to read its value"))
+		return column[R]{}, c.column.metric.Wrap(errors.New("it has no function to read its value"))
 	}
 	return c.column, nil
 }
 
-func snapshotColumns[R any](declared []Column[R]) ([]column[R], []metric, error) {
-	columns, metrics := make([]column[R], len(declared)), make([]metric, len(declared))
+func snapshotColumns[R any](declared []Column[R]) ([]column[R], []registry.Metric, error) {
+	columns, metrics := make([]column[R], len(declared)), make([]registry.Metric, len(declared))
 	for i, c := range declared {
 		if c == nil {
 			return nil, nil, errors.New("a column is nil")
@@ -100,4 +100,13 @@ func snapshotColumns[R any](declared []Column[R]) ([]column[R], []metric, error)
 		metrics[i] = columns[i].metric
 	}
 	return columns, metrics, nil
+}
+
+// readers returns the part of each column that a fetch uses.
+func readers[R any](columns []column[R]) []collect.Column[R] {
+	out := make([]collect.Column[R], len(columns))
+	for i := range columns {
+		out[i] = columns[i].Column
+	}
+	return out
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/host/pmdaroot"
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/override"
 )
 
 // A Conn is one connection to pmcd, with the handshake done. Its methods may be
@@ -51,7 +52,7 @@ func (a *Agent) connect(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.prepare(ctx)
+	s.openOptional(ctx)
 	channel, err := end.accept(ctx)
 	if err != nil {
 		end.close()
@@ -69,7 +70,7 @@ func (c *Conn) Serve(ctx context.Context, h Handler) error {
 		return errors.New("pmda: Serve was called already")
 	}
 	defer c.Close()
-	return c.end.attached(h, func() error { return c.end.converse(ctx, c.channel, h) })
+	return c.end.serveChannel(ctx, c.channel, h)
 }
 
 // Close hangs up on pmcd. Further calls do nothing.
@@ -101,7 +102,7 @@ func (a *Agent) ListenAndServe(ctx context.Context, h Handler) error {
 		return err
 	}
 	defer end.close()
-	s.prepare(ctx)
+	s.openOptional(ctx)
 	return end.serve(ctx, h)
 }
 
@@ -116,9 +117,8 @@ func (a *Agent) Serve(ctx context.Context, l net.Listener, h Handler) error {
 	if err != nil {
 		return err
 	}
-	// Package pmdatest's listener keeps an agent away from the system's pmdaroot.
-	if test, ok := l.(interface{ Pmdaroot() *pmdaroot.Client }); ok {
-		s.pmdaroot, s.overlap = test.Pmdaroot(), true
+	if s.override = override.From(ctx); s.override.PmdarootSocket != "" {
+		s.pmdaroot = pmdaroot.New(s.override.PmdarootSocket)
 	}
 	listener, err := transport.Adopt(l, s.transportOptions())
 	if err != nil {
@@ -126,6 +126,6 @@ func (a *Agent) Serve(ctx context.Context, l net.Listener, h Handler) error {
 	}
 	end := &endpoint{settings: s, listener: listener}
 	defer end.close()
-	s.prepare(ctx)
+	s.openOptional(ctx)
 	return end.serve(ctx, h)
 }

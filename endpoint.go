@@ -4,13 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
-	"os"
-	"sync"
 
 	"github.com/pmdago/pmda/internal/host/helpfile"
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/session"
 )
 
 // An endpoint is where pmcd reaches an agent: a pipe or a listening socket.
@@ -41,8 +39,9 @@ func (s *settings) transportOptions() transport.Options {
 	}
 }
 
-// prepare opens what may need root. The agent can do without either.
-func (s *settings) prepare(ctx context.Context) {
+// openOptional opens the help file and the connection to pmdaroot, which may need
+// root. The agent can do without either.
+func (s *settings) openOptional(ctx context.Context) {
 	if s.HelpFile != "" {
 		var err error
 		if s.help, err = helpfile.Open(s.HelpFile); err != nil {
@@ -72,7 +71,6 @@ func (e *endpoint) close() {
 	e.pmdaroot.Close()
 }
 
-// handshake speaks first, as an agent must, and reads exactly pmcd's answer.
 func (s *settings) handshake(peer io.ReadWriter) error {
 	ours := pdu.Creds{Version: pdu.Version}
 	if s.Credentials {
@@ -81,23 +79,14 @@ func (s *settings) handshake(peer io.ReadWriter) error {
 	if s.Containers {
 		ours.Flags |= pdu.FlagContainer
 	}
-	hello := pdu.Append(nil, int32(os.Getpid()), &ours)
-	s.trace("sent", hello)
-	if _, err := peer.Write(hello); err != nil {
-		return fmt.Errorf("handshake: %w", err)
-	}
-	answer, err := pdu.ReadCreds(peer)
-	if err != nil {
-		return fmt.Errorf("the peer is not pmcd: handshake: %w", err)
-	}
-	s.trace("received", answer)
-	return nil
+	return session.Handshake(peer, ours, s.tracer())
 }
 
-func (s *settings) trace(direction string, p pdu.PDU) {
-	if s.debug.PDU {
-		s.Logger.Info("pdu", direction, pdu.Describe(p))
+func (s *settings) tracer() session.Tracer {
+	if !s.debug.PDU {
+		return session.Tracer{}
 	}
+	return session.Tracer{Logger: s.Logger}
 }
 
 // accept returns the next channel whose handshake is done.
@@ -105,7 +94,7 @@ func (e *endpoint) accept(ctx context.Context) (channel *transport.Channel, err 
 	channel = e.pipe
 	if e.listener != nil {
 		channel, err = e.listener.Accept(ctx)
-	} else if err = e.greetPipe(ctx); err != nil {
+	} else if err = e.handshakeOnPipe(ctx); err != nil {
 		err = fmt.Errorf("pipe on standard input and output: %w", err)
 	}
 	if err != nil {
@@ -117,7 +106,7 @@ func (e *endpoint) accept(ctx context.Context) (channel *transport.Channel, err 
 	return channel, nil
 }
 
-func (e *endpoint) greetPipe(ctx context.Context) error {
+func (e *endpoint) handshakeOnPipe(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -129,54 +118,5 @@ func (e *endpoint) greetPipe(ctx context.Context) error {
 		return err
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-// attached calls serve with h bound to this agent, and saves h's state after.
-func (e *endpoint) attached(h Handler, serve func() error) error {
-	if err := checkHandler(h); err != nil {
-		return err
-	}
-	if err := h.attach(e.settings); err != nil {
-		return err
-	}
-	defer h.flush()
-	return serve()
-}
-
-// serve answers on a pipe until it closes, or on a socket until ctx ends.
-func (e *endpoint) serve(ctx context.Context, h Handler) error {
-	if e.listener != nil {
-		return e.attached(h, func() error { return e.serveEach(ctx, h) })
-	}
-	// The handshake comes first, since attaching reads files.
-	channel, err := e.accept(ctx)
-	if err != nil {
-		return err
-	}
-	return e.attached(h, func() error { return e.converse(ctx, channel, h) })
-}
-
-// serveEach serves connections side by side, because pmcd may dial again while
-// its old connection is still open.
-func (e *endpoint) serveEach(ctx context.Context, h Handler) error {
-	if e.ownsProcess || e.debug.LibPMDA {
-		e.Logger.Info("listening", "address", e.listener.String())
-	}
-	var sessions sync.WaitGroup
-	defer sessions.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	for {
-		channel, err := e.accept(ctx)
-		if err != nil {
-			return err
-		}
-		sessions.Go(func() {
-			if err := e.converse(ctx, channel, h); err != nil && ctx.Err() == nil {
-				e.faults.Warn("connection closed", slog.String("address", e.listener.String()), err)
-			}
-			h.flush()
-		})
 	}
 }

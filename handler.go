@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
-	"sync/atomic"
 
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/session"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -57,21 +56,18 @@ type Handler interface {
 	Names(context.Context, pcp.PMID) ([]string, error)
 
 	base() *BaseHandler
-	attach(*settings) error // before the first request
-	flush()                 // after the last
+	attach(*settings, *guard.Policy) error // before the first request
+	flush()                                // after each connection
+	detach()                               // after the last request
 }
 
 // BaseHandler is the [Handler] of an agent with no metrics, for embedding. The
 // zero value is ready to use and must not be copied afterwards. Its methods may
 // be called from any goroutine.
 type BaseHandler struct {
-	policy                    atomic.Pointer[guard.Policy]
-	guard                     guard.Guard
-	totals                    guard.Totals
-	requests                  atomic.Uint64
-	nameChanges, labelChanges atomic.Uint64
-	naming                    sync.Once
-	notReady                  spell
+	status session.Status
+	lock   guard.Lock // keeps the calls of the methods from overlapping
+	totals guard.Totals
 }
 
 // Desc returns [pcp.ErrPMID].
@@ -104,31 +100,31 @@ func (*BaseHandler) Names(context.Context, pcp.PMID) ([]string, error) { return 
 
 // NamesChanged tells clients, with their next fetch, that metrics were added or
 // removed. A [Registry] calls it by itself.
-func (b *BaseHandler) NamesChanged() { b.nameChanges.Add(1) }
+func (b *BaseHandler) NamesChanged() { b.status.NameChanges.Add(1) }
 
 // LabelsChanged tells clients, with their next fetch, to read labels again.
 // Call it when [Table.Labels] starts to describe an existing instance
 // differently; a [Registry]'s setters call it by themselves.
-func (b *BaseHandler) LabelsChanged() { b.labelChanges.Add(1) }
+func (b *BaseHandler) LabelsChanged() { b.status.LabelChanges.Add(1) }
 
 // NotReady makes pmcd stop asking, and answer [pcp.ErrAgain] on the agent's
-// behalf, until ready is called. Spells may overlap; the last to end counts.
+// behalf, until ready is called. Calls may overlap, and the agent is ready
+// when all have ended.
 //
 // This is PCP's not-ready protocol, and it has costs that returning ErrAgain
 // from a collector does not: a running pmlogger may exit, and since pmcd stops
 // saying when clients leave, every [Client] ends and returns anonymous, having
 // lost its place in any [Queue].
-func (b *BaseHandler) NotReady() (ready func()) { return b.notReady.begin() }
+//
+// With [Agent.Credentials] or [Agent.Containers], pmcd would also refuse new
+// clients of every other agent. Such an agent gives ErrAgain by itself instead.
+func (b *BaseHandler) NotReady() (ready func()) { return b.status.NotReady.Enter() }
 
 func (b *BaseHandler) base() *BaseHandler { return b }
 
-func (b *BaseHandler) attach(s *settings) error {
-	b.naming.Do(func() { b.guard.Name = s.Name + " handler" })
-	b.policy.Store(&guard.Policy{Timeout: s.Timeout, Log: s.faults, Totals: &b.totals})
-	return nil
-}
-
-func (*BaseHandler) flush() {}
+func (*BaseHandler) attach(*settings, *guard.Policy) error { return nil }
+func (*BaseHandler) flush()                                {}
+func (*BaseHandler) detach()                               {}
 
 // checkHandler catches the nil values that would panic at the first request.
 func checkHandler(h Handler) (err error) {
@@ -140,6 +136,6 @@ func checkHandler(h Handler) (err error) {
 			err = fmt.Errorf("pmda: the Handler of type %v is nil or embeds nil", reflect.TypeOf(h))
 		}
 	}()
-	h.base().requests.Load()
+	h.base().status.Requests.Load()
 	return nil
 }

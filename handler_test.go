@@ -110,7 +110,7 @@ func TestLabelsAtEachLevel(t *testing.T) {
 
 func TestNotReadyKeepsTheStreamInStep(t *testing.T) {
 	reg := registry(t, constant("t.x", 1))
-	r := serve(t, reg)
+	r := serve(t, reg, func(a *pmda.Agent) { a.Credentials = false })
 	w, ask := r.wire(), &pdu.DescRequest{PMID: r.desc("t.x").PMID}
 	answer := func(m pdu.Message) string {
 		if m != nil {
@@ -122,7 +122,7 @@ func TestNotReadyKeepsTheStreamInStep(t *testing.T) {
 		}
 		return reply.Type().String()
 	}
-	reg.NotReady()() // a spell that pmcd never hears of must not end in "ready"
+	reg.NotReady()() // pmcd never hears of this, so it must not end in "ready".
 	equal(t, answer(ask), "DESC")
 
 	ready := reg.NotReady()

@@ -185,6 +185,14 @@ func (r *rig) expect(want string, names ...string) {
 	equal(r, r.fetch(names...), want)
 }
 
+// expectNames checks what a walk from prefix lists.
+func (r *rig) expectNames(prefix string, want ...string) {
+	r.Helper()
+	names, err := r.Traverse(r.Context(), prefix)
+	must(r, err)
+	equal(r, fmt.Sprint(names), fmt.Sprint(want))
+}
+
 func (r *rig) await(want string, names ...string) {
 	r.Helper()
 	eventually(r, fmt.Sprint(names, " to be ", want), func() bool { return r.fetch(names...) == want })

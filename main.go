@@ -71,7 +71,7 @@ func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) 
 	if err := a.OpenLog(); err != nil {
 		s.Logger.Warn("logging to standard error", "error", err)
 	}
-	s.prepare(ctx)
+	s.openOptional(ctx)
 	if err := a.SetUser(); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 type Map[R any] struct {
 	byName sync.Map // of *mapRow[R]
 
-	mu      sync.Mutex
+	mu      sync.Mutex   // guards the fields below, and changes to byName
 	rows    []*mapRow[R] // oldest first; only appended to or replaced, so a copy of the slice is a snapshot
 	deleted int          // among rows
 }

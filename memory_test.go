@@ -66,6 +66,9 @@ func TestBuffersShrinkAfterAHugeReply(t *testing.T) {
 
 func BenchmarkFetch(b *testing.B) {
 	fetch := serve(b, registry(b, numbers(func() int { return 10000 }))).roundTrip("t.wide", "t.narrow", "t.text")
+	for range 10 { // The first fetches give out ids and size the buffers.
+		fetch()
+	}
 	b.ReportAllocs()
 	for b.Loop() {
 		fetch()

@@ -2,12 +2,12 @@ package pmda
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
+	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -103,30 +103,31 @@ type Serial struct {
 // Automatic ones lie in the upper half of that range.
 func FixedSerial(number int) Serial { return Serial{number, true} }
 
-// A metric is a declaration as the registry holds it.
-type metric struct {
-	Metric
-	typ   pcp.Type
-	store storer
-
-	source *source
-	column int      // its place among the source's metrics
-	order  uint64   // of registration, which is how names are listed
-	pmid   pcp.PMID // without the domain; set at once if pinned, else when the registry is attached
-
-	catalogued bool
+// declare returns the registry's form of m, with values of the given type.
+func (m Metric) declare(t pcp.Type) registry.Metric {
+	declared := registry.Metric{
+		Metric: collect.Metric{Name: m.Name, Type: t},
+		Help:   m.Help, Sem: m.Sem, Units: m.Units, Labels: m.Labels, Aliases: m.Aliases,
+		Pinned: m.ID.fixed, Cluster: m.ID.cluster, Item: m.ID.item,
+	}
+	if allow := m.Allow; allow != nil {
+		declared.Allow = func(c *client.Client) bool { return allow((*Client)(c)) }
+	}
+	return declared
 }
 
-// A storer takes the values that clients store in a metric. With no apply, the
-// metric is read-only.
-type storer struct {
-	check, apply storeFunc
-	authorChecks bool
+func declareMetric[T pcp.Native](m Metric) registry.Metric {
+	if m.Units == 0 && reflect.TypeFor[T]() == reflect.TypeFor[time.Duration]() {
+		m.Units = pcp.Nanoseconds
+	}
+	declared := m.declare(pcp.TypeOf[T]())
+	declared.Store.Check = typedStore[T](nil)
+	return declared
 }
 
-type storeFunc func(ctx context.Context, instance pcp.Instance, value pcp.Value) error
-
-func typedStore[T pcp.Native](f func(context.Context, pcp.Instance, T) error) storeFunc {
+// typedStore returns a function that refuses a value of another type than T, and
+// passes the rest to f, if that is not nil.
+func typedStore[T pcp.Native](f func(context.Context, pcp.Instance, T) error) registry.StoreFunc {
 	return func(ctx context.Context, instance pcp.Instance, value pcp.Value) error {
 		v, ok := pcp.As[T](value)
 		if !ok {
@@ -139,47 +140,9 @@ func typedStore[T pcp.Native](f func(context.Context, pcp.Instance, T) error) st
 	}
 }
 
-func newMetric[T pcp.Native](m Metric) metric {
-	if m.Units == 0 && reflect.TypeFor[T]() == reflect.TypeFor[time.Duration]() {
-		m.Units = pcp.Nanoseconds
+func (d *InDom) declare() *registry.InDom {
+	return &registry.InDom{
+		Origin: &d.Name, Name: d.Name, Help: d.Help, Labels: d.Labels, Pinned: d.Serial.fixed, Serial: d.Serial.number,
+		Expire: d.Expire, Numbered: d.Numbered, Seed: d.Seed,
 	}
-	return metric{Metric: m, typ: pcp.TypeOf[T](), store: storer{check: typedStore[T](nil)}}
-}
-
-func (m *metric) names() []string { return append([]string{m.Name}, m.Aliases...) }
-
-// normalize checks what concerns m alone, fills in defaults, and cuts its ties
-// to the author's slices.
-func (m *metric) normalize() error {
-	m.Aliases, m.Labels = slices.Clone(m.Aliases), slices.Clone(m.Labels)
-	if m.store.authorChecks && m.store.apply == nil {
-		return errors.New("it has CheckStore but no OnStore")
-	}
-	switch m.Sem {
-	case 0:
-		m.Sem = pcp.Instant
-	case pcp.Counter, pcp.Instant, pcp.Discrete:
-	default:
-		return fmt.Errorf("unknown %v", m.Sem)
-	}
-	if m.Sem == pcp.Counter && (m.typ < pcp.TypeInt32 || m.typ > pcp.TypeFloat64) {
-		return fmt.Errorf("a counter must be a number, not of type %v", m.typ)
-	}
-	if id := m.ID; id.cluster < 0 || id.cluster > pcp.MaxCluster || id.item < 0 || id.item > pcp.MaxItem {
-		return fmt.Errorf("id %d.%d is out of range: clusters run to %d and items to %d", id.cluster, id.item, pcp.MaxCluster, pcp.MaxItem)
-	}
-	return m.Labels.Validate()
-}
-
-func (d *InDom) validate() error {
-	if d.Name == "" {
-		return errors.New("its instance domain has no name")
-	}
-	if n := d.Serial.number; n < 0 || n > pcp.MaxSerial {
-		return fmt.Errorf("instance domain %q: serial %d is outside 0 to %d", d.Name, n, pcp.MaxSerial)
-	}
-	if err := d.Labels.Validate(); err != nil {
-		return fmt.Errorf("instance domain %q: %w", d.Name, err)
-	}
-	return nil
 }

@@ -41,11 +41,12 @@ type Queue[E any] struct {
 	// events are counted whether or not they would have passed.
 	Filter func(ctx context.Context, spec string) (func(E) bool, error)
 
+	sourceLock
 	prepare sync.Once
 	columns []column[E]
 	readers PerClient[queueReader[E]]
 
-	mu     sync.Mutex
+	mu     sync.Mutex   // guards the fields below
 	events []*queued[E] // oldest first
 	stats  QueueStats
 }
@@ -73,7 +74,7 @@ const (
 // on the caller's goroutine, and never waits for a client. With a Filter, event
 // is kept, and must not change afterwards.
 func (q *Queue[E]) Add(t time.Time, event E) {
-	q.prepare.Do(func() { q.columns, _, _ = snapshotColumns(q.Params) }) // Register reports a bad one
+	q.prepare.Do(func() { q.columns, _, _ = snapshotColumns(q.Params) }) // Register reports a bad column.
 	entry := &queued[E]{record: pcp.Event{Time: t, Flags: pcp.EventPoint}}
 	if q.Flags != nil {
 		entry.record.Flags = q.Flags(event)
@@ -82,7 +83,7 @@ func (q *Queue[E]) Add(t time.Time, event E) {
 		entry.event = event
 	}
 	for i := range q.columns {
-		if c := &q.columns[i]; c.when == nil || c.when(event) {
+		if c := &q.columns[i]; c.When == nil || c.When(event) {
 			entry.record.Params = append(entry.record.Params, pcp.EventParam{PMID: pcp.PMID(i), Value: c.value(event)})
 		}
 	}

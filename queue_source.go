@@ -6,6 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -13,7 +16,7 @@ import (
 // are their parameters.
 type queueSource[E any] struct {
 	queue  *Queue[E]
-	params []*metric
+	params []*registry.Metric
 }
 
 type queueReader[E any] struct {
@@ -22,27 +25,27 @@ type queueReader[E any] struct {
 	passes  func(E) bool
 }
 
-func (q *Queue[E]) declare() (*source, error) {
+func (q *Queue[E]) declare(*Registry) (*registry.Source, error) {
 	_, params, err := snapshotColumns(q.Params)
 	if err != nil {
 		return nil, err
 	}
 	s := &queueSource[E]{queue: q}
-	events := metric{Metric: q.Metric, typ: pcp.TypeEvent}
+	events := q.Metric.declare(pcp.TypeEvent)
 	if q.HighRes {
-		events.typ = pcp.TypeHighResEvent
+		events.Type = pcp.TypeHighResEvent
 	}
 	if q.Filter != nil {
-		events.store = storer{check: typedStore(s.checkFilter), apply: typedStore(s.setFilter)}
+		events.Store = registry.Storer{Check: typedStore(s.checkFilter), Apply: typedStore(s.setFilter)}
 	}
-	src, err := newSource(s, append([]metric{events}, params...)...)
+	src, err := registry.NewSource(q.callbackLock(), s, append([]registry.Metric{events}, params...)...)
 	if err != nil {
 		return nil, err
 	}
 	if q.MaxBytes < 0 {
-		return nil, src.refuse("its Queue has a negative MaxBytes")
+		return nil, src.Invalid("its Queue has a negative MaxBytes")
 	}
-	s.params = src.metrics[1:]
+	s.params = src.Metrics[1:]
 	return src, nil
 }
 
@@ -63,33 +66,33 @@ func (s *queueSource[E]) setFilter(ctx context.Context, _ pcp.Instance, spec str
 	}
 	if !reader.started {
 		reader.started, reader.next = true, s.queue.countClients(+1)
-		context.AfterFunc(ClientFrom(ctx).ctx, func() { s.queue.countClients(-1) })
+		context.AfterFunc(client.From(ctx).Context(), func() { s.queue.countClients(-1) })
 	}
 	return nil
 }
 
-func (s *queueSource[E]) collect(ctx context.Context, j *job) error {
-	i := slices.IndexFunc(j.wants, func(w want) bool { return w.column == 0 && w.vector.Code == 0 })
+func (s *queueSource[E]) Collect(ctx context.Context, j *collect.Job) error {
+	i := slices.IndexFunc(j.Outputs, func(out collect.Output) bool { return out.Column == 0 && out.Vector.Code == 0 })
 	if i < 0 {
 		return nil
 	}
-	want, reader := &j.wants[i], s.queue.readers.Get(ctx)
+	out, reader := &j.Outputs[i], s.queue.readers.Get(ctx)
 	if !reader.started {
 		if err := s.setFilter(ctx, pcp.Instance{}, ""); err != nil {
 			return err
 		}
 	}
 	events, missed := s.queue.since(reader.next)
-	records := s.records(events, missed, reader.passes, want.vector.PMID.Domain())
+	records := s.records(events, missed, reader.passes, out.Vector.PMID.Domain())
 	value := pcp.EventsValue
 	if s.queue.HighRes {
 		value = pcp.HighResEventsValue
 	}
-	j.fail(want, want.vector.AddValue(value(records...)))
-	want.vector.Instances = singleInstance
+	j.Fail(out, out.Vector.AddValue(value(records...)))
+	out.Vector.Instances = collect.SingleInstance
 	// Until the events are in a reply, the client has not seen them.
 	next := reader.next + missed + uint64(len(events))
-	want.receipt, j.eventful = func() { reader.next = next }, true
+	j.OnReply(out, func() { reader.next = next })
 	return nil
 }
 
@@ -109,7 +112,7 @@ func (s *queueSource[E]) records(events []*queued[E], missed uint64, passes func
 		}
 		record.Params = slices.Clone(record.Params)
 		for i, param := range record.Params {
-			record.Params[i].PMID = inDomain(domain, s.params[param.PMID].pmid)
+			record.Params[i].PMID = s.params[param.PMID].PMID(domain)
 		}
 		records = append(records, record)
 	}

@@ -86,8 +86,8 @@ func TestRegisteringTwiceLeavesTheFirst(t *testing.T) {
 	isError(t, reg.Register(rows), pmda.ErrConflict)
 	r.expect("0=a", "t.rows")
 	reg.Unregister(rows, nil)
-	_, err := r.Lookup(t.Context(), "t.rows")
-	isError(t, err, pcp.ErrName)
+	r.expect("", "t.rows")
+	r.expectNames("t")
 }
 
 func TestNameRequests(t *testing.T) {
@@ -218,8 +218,8 @@ func TestStartingServesTheLastCatalogue(t *testing.T) {
 	r.await("0=a", "t.late")
 	equal(t, r.Changes(), pdu.NamesChanged|pdu.LabelsChanged)
 	equal(t, r.desc("t.late"), before)
-	_, err = r.Lookup(ctx, "t.dropped")
-	isError(t, err, pcp.ErrName)
+	r.expect("", "t.dropped")
+	r.expectNames("t", "t.late")
 }
 
 func TestRegistryOutsideAnAgent(t *testing.T) {

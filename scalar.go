@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 
+	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/native"
+	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -13,6 +15,7 @@ import (
 type Scalar[T pcp.Native] struct {
 	column *TypedColumn[struct{}, T]
 	get    getter[T]
+	sourceLock
 }
 
 // Func declares a metric with a single value, which get returns at each fetch.
@@ -20,7 +23,7 @@ type Scalar[T pcp.Native] struct {
 // other goroutines update, pass the Load method of a [sync/atomic] type; for a
 // value that needs a context or can fail, use a [Group].
 func Func[T pcp.Native](m Metric, get func() T) *Scalar[T] {
-	return &Scalar[T]{Col(m, func(struct{}) T { return get() }), get}
+	return &Scalar[T]{column: Col(m, func(struct{}) T { return get() }), get: get}
 }
 
 // OnStore lets clients set the metric, as [TypedColumn.OnStore] does.
@@ -42,72 +45,27 @@ func withoutInstance[T any](f func(context.Context, T) error) func(context.Conte
 	return func(ctx context.Context, _ pcp.Instance, value T) error { return f(ctx, value) }
 }
 
-func (s *Scalar[T]) declare() (*source, error) {
+func (s *Scalar[T]) declare(*Registry) (*registry.Source, error) {
 	if s.column == nil {
 		return nil, errors.New("a Scalar did not come from Func")
 	}
-	src, err := newSource(s.get, s.column.column.metric)
+	src, err := registry.NewSource(s.callbackLock(), s.get, s.column.column.metric)
 	if err == nil && s.get == nil {
-		err = src.refuse("it has no function to read its value")
+		err = src.Invalid("it has no function to read its value")
 	}
 	return src, err
 }
 
-// getter collects without a rowWriter, as an agent may have thousands of them.
+// getter collects without a RowWriter, as an agent may have thousands of them.
 type getter[T pcp.Native] func() T
 
-var singleInstance = []int32{pcp.NoInstance}
-
-func (get getter[T]) collect(_ context.Context, j *job) error {
-	want := &j.wants[0]
-	if want.vector.HoldsNumbers() {
-		want.vector.AddNumber(native.Bits(get()))
+func (get getter[T]) Collect(_ context.Context, j *collect.Job) error {
+	out := &j.Outputs[0]
+	if out.Vector.HoldsNumbers() {
+		out.Vector.AddNumber(native.Bits(get()))
 	} else {
-		j.fail(want, want.vector.AddBytes(native.View(get())))
+		j.Fail(out, out.Vector.AddBytes(native.View(get())))
 	}
-	want.vector.Instances = singleInstance
-	return nil
-}
-
-// A Group is a [Source] of metrics that have a single value each and are read
-// together, such as the fields of one status report.
-type Group[R any] struct {
-	// Collect reads the row, once for each fetch of any of the columns.
-	Collect func(context.Context) (R, error)
-
-	Columns []Column[R]
-
-	_ struct{}
-}
-
-type group[R any] struct {
-	read    func(context.Context) (R, error)
-	columns []column[R]
-	writer  rowWriter[R]
-}
-
-func (g *Group[R]) declare() (*source, error) {
-	if len(g.Columns) == 0 {
-		return nil, errors.New("a Group has no columns")
-	}
-	columns, metrics, err := snapshotColumns(g.Columns)
-	if err != nil {
-		return nil, err
-	}
-	src, err := newSource(&group[R]{read: g.Collect, columns: columns}, metrics...)
-	if err == nil && g.Collect == nil {
-		err = src.refuse("its Group has no Collect function")
-	}
-	return src, err
-}
-
-func (g *group[R]) collect(ctx context.Context, j *job) error {
-	row, err := g.read(ctx)
-	if err != nil {
-		return err
-	}
-	g.writer.begin(g.columns, j)
-	defer g.writer.end(j)
-	g.writer.write(pcp.NoInstance, row)
+	out.Vector.Instances = collect.SingleInstance
 	return nil
 }

@@ -29,7 +29,7 @@ func (r *Registry) RegisterSelf(prefix string) error {
 	)
 	type row = *guard.Guard
 	err := r.Register(
-		Func(counter("requests", "requests from pmcd that needed an answer"), r.requests.Load),
+		Func(counter("requests", "requests from pmcd that needed an answer"), r.status.Requests.Load),
 		Func(counter("timeouts", timeouts), r.totals.Timeouts.Load),
 		Func(counter("panics", panics), r.totals.Panics.Load),
 		Func(counter("errors", failures), r.totals.Errors.Load),
@@ -53,12 +53,7 @@ func (r *Registry) RegisterSelf(prefix string) error {
 }
 
 func (r *Registry) collectGuards(_ context.Context, rows *Rows[*guard.Guard]) error {
-	r.mu.Lock()
-	guards := make([]*guard.Guard, 0, len(r.sources))
-	for _, src := range r.sources {
-		guards = append(guards, src.guard)
-	}
-	r.mu.Unlock()
+	guards := r.inner.Guards()
 	slices.SortFunc(guards, func(a, b *guard.Guard) int { return strings.Compare(a.Name, b.Name) })
 	for _, g := range guards {
 		rows.Add(g.Name, g)

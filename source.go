@@ -1,15 +1,11 @@
 package pmda
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"slices"
+	"reflect"
+	"sync"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/ratelog"
-	"github.com/pmdago/pmda/internal/state/instcache"
-	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/internal/registry"
 )
 
 // A Source is a set of metrics with the callbacks that serve them: a [Scalar]
@@ -26,57 +22,35 @@ import (
 // [Agent.Timeout], its context is cancelled, and the source's metrics give
 // ErrAgain, without further calls, until it returns.
 type Source interface {
-	// declare takes a snapshot of the source.
-	declare() (*source, error)
+	// declare returns a copy of the declaration, for r to keep.
+	declare(r *Registry) (*registry.Source, error)
+	callbackLock() *guard.Lock
 }
 
-// A source is a Source as the registry holds it.
-type source struct {
-	planned uint64 // the last plan that needed it
-	job     int    // its place there
-
-	collector collector
-	guard     *guard.Guard
-	metrics   []*metric
-
-	// For a table:
-	rows     rowSource
-	declared *InDom
-	inDom    *inDom
-
-	tree *tree // for a Tree, which has no metrics
+// A sourceLock is embedded in each kind of Source. Its lock keeps the callbacks
+// from overlapping even if several registries hold the source, and it is also
+// what a registry knows the source by.
+type sourceLock struct {
+	// sourceLocks guards these fields. It is not one of them, so that an author may
+	// copy a declaration.
+	owner *sourceLock // differs from the struct's own address in a copy
+	lock  *guard.Lock
 }
 
-// A collector produces the values that a job wants.
-type collector interface {
-	collect(context.Context, *job) error
-}
+var sourceLocks sync.Mutex
 
-// A rowSource is the part of a table that does not depend on its row type.
-type rowSource interface {
-	open(*instcache.Cache, *ratelog.Log)
-	close()
-	list(ctx context.Context, asFetched bool) error // brings the cache up to date
-	labels(context.Context) ([]pcp.LabelSet, error)
-}
-
-func newSource(c collector, metrics ...metric) (*source, error) {
-	s := &source{collector: c, guard: &guard.Guard{Name: metrics[0].Name}, metrics: make([]*metric, len(metrics))}
-	for i := range metrics {
-		m := &metrics[i]
-		m.source, m.column, s.metrics[i] = s, i, m
-		if err := m.normalize(); err != nil {
-			return nil, m.blame(err)
-		}
+func (s *sourceLock) callbackLock() *guard.Lock {
+	sourceLocks.Lock()
+	defer sourceLocks.Unlock()
+	if s.owner != s {
+		s.owner, s.lock = s, new(guard.Lock)
 	}
-	return s, nil
+	return s.lock
 }
 
-func (m *metric) blame(err error) error { return fmt.Errorf("metric %q: %w", m.Name, err) }
-
-func (s *source) refuse(reason string) error { return s.metrics[0].blame(errors.New(reason)) }
-
-func (s *source) hasLabels() bool {
-	return s.declared != nil && len(s.declared.Labels) > 0 ||
-		slices.ContainsFunc(s.metrics, func(m *metric) bool { return len(m.Labels) > 0 })
+// isPointer reports whether s has an identity, which nil and a struct that
+// embeds a source do not.
+func isPointer(s Source) bool {
+	v := reflect.ValueOf(s)
+	return v.Kind() == reflect.Pointer && !v.IsNil()
 }

@@ -3,10 +3,10 @@ package pmda
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/registry"
+	"github.com/pmdago/pmda/internal/trees"
 )
 
 // A Tree is a [Source] for a part of the namespace whose metrics are found at
@@ -17,64 +17,35 @@ type Tree struct {
 
 	// Refresh reads the latest data, and registers and unregisters sources below
 	// Prefix to match. It is called before each fetch of a metric there, and when
-	// a client walks those names or asks about one that is unknown.
+	// a client walks those names or asks about one that is unknown. A client that
+	// has waited a quarter of a second for the latter kind of call is served from
+	// their results for a while, so that it never waits for many trees in turn.
 	//
 	// Trees are refreshed side by side, each after the one around it, within three
 	// quarters of [Agent.Timeout]. If one fails or is late, so do the metrics for
 	// which it is the nearest tree. Sources within trees are collected when all
 	// have finished, so do the slow work here and let those only read its result.
-	//
-	// A metric that is unregistered here leaves the listings, but is still
-	// described, with no values, to a client that asks for it by name.
 	Refresh func(context.Context, *Registry) error
 
 	// Close, if set, is called by [Registry.Unregister] when it has removed the
 	// tree, to unregister what Refresh registered. Unlike other callbacks, it may
-	// overlap a call of Refresh.
+	// overlap a call of Refresh, whose context has then been cancelled. No later
+	// call of Refresh is made.
 	Close func(*Registry)
 
-	_ struct{}
+	sourceLock
 }
 
-// tree is a Tree as the registry holds it, under the registry's lock.
-type tree struct {
-	prefix  string
-	refresh func(context.Context, *Registry) error
-	close   func(*Registry)
-	guard   *guard.Guard
-
-	refreshed time.Time
-	err       error // of the last refresh
-	succeeded bool  // ever
-}
-
-func (t *Tree) declare() (*source, error) {
-	if t.Refresh == nil {
+func (t *Tree) declare(r *Registry) (*registry.Source, error) {
+	refresh, onClose := t.Refresh, t.Close
+	if refresh == nil {
 		return nil, fmt.Errorf("tree %q has no Refresh function", t.Prefix)
 	}
-	return &source{guard: &guard.Guard{Name: t.Prefix}, tree: &tree{prefix: t.Prefix, refresh: t.Refresh, close: t.Close}}, nil
-}
-
-func (r *Registry) addTree(t *tree) error {
-	if err := checkName(t.prefix, r.treeAbove(t.prefix) != nil); err != nil {
-		return fmt.Errorf("tree %q: %w", t.prefix, err)
+	src := &registry.Source{Key: t.callbackLock()}
+	src.Guard = guard.New(t.Prefix, src.Key)
+	src.Tree = trees.New(t.Prefix, src.Guard, func(ctx context.Context) error { return refresh(ctx, r) })
+	if onClose != nil {
+		src.OnClose = func() { onClose(r) }
 	}
-	if r.trees[t.prefix] != nil {
-		return fmt.Errorf("tree %q: %w: it is registered already", t.prefix, ErrConflict)
-	}
-	r.trees[t.prefix] = t
-	r.treesAdded++
-	return nil
-}
-
-// treeAbove returns the nearest tree that name lies below, or nil.
-func (r *Registry) treeAbove(name string) *tree {
-	if len(r.trees) > 0 {
-		for parent := range ident.Parents(name) {
-			if t := r.trees[parent]; t != nil {
-				return t
-			}
-		}
-	}
-	return nil
+	return src, nil
 }

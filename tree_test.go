@@ -105,8 +105,8 @@ func TestMetricsThatLeaveATreeStayDescribed(t *testing.T) {
 	must(t, reg.Register(source))
 	r.expect("1.5", "t.a.x")
 	reg.Unregister(tree)
-	_, err := r.Lookup(t.Context(), "t.a.x")
-	isError(t, err, pcp.ErrName)
+	r.expect("", "t.a.x")
+	r.expectNames("t")
 }
 
 func TestTreeHoldsUpNothingElse(t *testing.T) {

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path/filepath"
 	"runtime/debug"
 	"time"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/override"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
@@ -39,7 +41,12 @@ func startRun(agent pmda.Agent, h pmda.Handler, setup func(context.Context, *pmd
 	go func() {
 		defer close(r.served)
 		defer theirs.Close()
-		r.end(agent.Serve(r.ctx, newListener(theirs, agent.StateDir), h))
+		ctx := override.With(r.ctx, override.Settings{
+			PmdarootSocket: filepath.Join(agent.StateDir, "root.socket"), // Nothing listens there.
+			SideBySide:     true,
+			HideRemoved:    true,
+		})
+		r.end(agent.Serve(ctx, newListener(theirs), h))
 	}()
 	var err error
 	r.conn, err = pmcd.Connect(context.Background(), ours, pmcd.Options{Handshake: waitLimit, Timeout: waitLimit, NotReady: agent.StartsNotReady})

@@ -12,13 +12,13 @@ import (
 // Fill it with Add, and ready it with Reset. Then either call Run; or call Inline,
 // and if that takes too long call Spread from another goroutine; and lastly call Wait.
 type Batch struct {
-	terms
+	request
 	calls    []call
 	reusable bool
 }
 
-// terms is the part of a batch that each call's goroutine keeps a copy of.
-type terms struct {
+// A request is the part of a batch that each call's goroutine keeps a copy of.
+type request struct {
 	policy          *Policy
 	purpose         Purpose
 	began, deadline time.Time
@@ -28,13 +28,14 @@ type terms struct {
 
 // Reset readies b to make its calls, for the first time or again. They will be
 // given ctx, which the caller should cancel if Wait reports that one was late.
+// Once ctx has ended, no call starts and none is waited for.
 func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, deadline time.Time) {
 	if b.progress == nil {
 		b.progress = make(chan struct{}, 1)
 	}
-	b.terms, b.reusable = terms{p, purpose, began, deadline, ctx, b.progress}, true
+	b.request, b.reusable = request{p, purpose, began, deadline, ctx, b.progress}, true
 	for i := range b.calls {
-		b.calls[i].state = atomic.Int32{} // waiting; nobody else is looking yet
+		b.calls[i].state = atomic.Int32{} // No other goroutine can see the call yet.
 	}
 }
 
@@ -53,12 +54,13 @@ func (b *Batch) Add(g *Guard, task Task) { b.calls = append(b.calls, call{guard:
 
 // Inline makes the calls that nobody has started, in order, on this goroutine.
 func (b *Batch) Inline() {
+	b.skipIfCancelled()
 	for i := range b.calls {
 		switch c := &b.calls[i]; c.claim(b.purpose) {
 		case running:
 			b.run(b.ctx, c, running)
-		case trying:
-			b.start(c, trying)
+		case runningOnProbation:
+			b.start(c, runningOnProbation)
 		}
 	}
 }
@@ -66,105 +68,121 @@ func (b *Batch) Inline() {
 // Spread starts the calls that nobody has started, side by side.
 func (b *Batch) Spread() {
 	b.reusable = false
+	b.skipIfCancelled()
 	for i := range b.calls {
 		c := &b.calls[i]
-		if state := c.claim(b.purpose); state == running || state == trying {
+		if state := c.claim(b.purpose); state == running || state == runningOnProbation {
 			b.start(c, state)
 		}
 	}
 }
 
-// Run makes all the calls without risking this goroutine, and then does as Wait.
+func (b *Batch) skipIfCancelled() {
+	if b.ctx.Err() != nil {
+		for i := range b.calls {
+			b.calls[i].state.CompareAndSwap(waiting, skipped)
+		}
+	}
+}
+
+// Run makes all the calls on other goroutines, and then does as Wait.
 func (b *Batch) Run() (late bool) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		b.Inline()
 	}()
-	patience := time.NewTimer(b.policy.Patience())
-	defer patience.Stop()
+	limit := time.NewTimer(b.policy.SequentialLimit())
+	defer limit.Stop()
 	select {
 	case <-done:
-	case <-patience.C:
+	case <-limit.C:
+	case <-b.ctx.Done():
 	}
 	b.Spread()
 	return b.Wait()
 }
 
 func (b *Batch) start(c *call, state int32) {
-	t := b.terms
+	r := b.request
 	go func() {
-		ctx := t.ctx
-		if state == trying {
-			// A trial outlives its request, to learn whether it would have been on time.
+		ctx := r.ctx
+		if state == runningOnProbation {
+			// The call outlives its request, to show whether it would have been on time.
 			var cancel context.CancelFunc
-			ctx, cancel = t.policy.Context(context.WithoutCancel(ctx), t.deadline)
+			ctx, cancel = r.policy.Context(context.WithoutCancel(ctx), r.deadline)
 			defer cancel()
 		}
-		t.run(ctx, c, state)
+		r.run(ctx, c, state)
 	}()
 }
 
-func (t *terms) run(ctx context.Context, c *call, state int32) {
-	defer t.finish(c, state)
-	c.invoke(ctx, t.policy)
+func (r *request) run(ctx context.Context, c *call, state int32) {
+	defer r.finish(c, state)
+	c.invoke(ctx, r.policy)
 }
 
-func (t *terms) finish(c *call, state int32) {
+func (r *request) finish(c *call, state int32) {
 	g := c.guard
-	if state == trying && time.Now().Before(t.deadline) {
-		g.onTrial.And(^uint32(t.purpose))
-		t.policy.Log.Print(slog.LevelInfo, "collector is on time again", g.subject(), t.elapsed())
+	if state == runningOnProbation && time.Now().Before(r.deadline) {
+		g.onProbation.And(^uint32(r.purpose))
+		r.policy.Log.Print(slog.LevelInfo, "collector is on time again", g.subject(), r.elapsed())
 	}
 	if !c.state.CompareAndSwap(state, finished) {
-		g.overdue.Add(-1)
-		if state == running {
-			t.policy.Log.Print(slog.LevelWarn, "late collector returned", g.subject(), t.elapsed())
+		g.lock.overdue.Add(-1)
+		if state == running && !time.Now().Before(r.deadline) {
+			r.policy.Log.Print(slog.LevelWarn, "late collector returned", g.subject(), r.elapsed())
 		}
 		return
 	}
 	select {
-	case t.progress <- struct{}{}:
+	case r.progress <- struct{}{}:
 	default:
 	}
 }
 
-func (t *terms) elapsed() slog.Attr {
-	return slog.Duration("after", time.Since(t.began).Round(time.Millisecond))
+func (r *request) elapsed() slog.Attr {
+	return slog.Duration("after", time.Since(r.began).Round(time.Millisecond))
 }
 
 // Wait returns when each call has finished or been given up on, and reports
-// whether one missed the deadline. Every call must have been started.
+// whether one was given up on that is not on probation. Every call must have
+// been started.
 func (b *Batch) Wait() (late bool) {
-	var trialEnd time.Time
+	var probationEnd time.Time
 	for i := range b.calls {
 		c := &b.calls[i]
 		state := c.state.Load()
 		if state >= finished {
 			continue
 		}
-		if trialEnd.IsZero() {
-			trialEnd = time.Now().Add(b.policy.trialWait())
+		if probationEnd.IsZero() {
+			probationEnd = time.Now().Add(b.policy.probationWait())
 		}
 		limit := b.deadline
-		if state == trying && trialEnd.Before(limit) {
-			limit = trialEnd
+		if state == runningOnProbation && probationEnd.Before(limit) {
+			limit = probationEnd
 		}
 		if !b.await(c, limit) && b.abandon(c, state) && state == running {
 			late = true
-			b.blame(c.guard)
+			if !time.Now().Before(b.deadline) { // Otherwise the request was cancelled.
+				c.guard.reportLate(b.policy, b.purpose, b.elapsed())
+			}
 		}
 	}
 	return late
 }
 
 func (b *Batch) await(c *call, limit time.Time) (done bool) {
+	defer noteWait(b.ctx, c.guard, time.Now())
 	timer := time.NewTimer(time.Until(limit))
 	defer timer.Stop()
 	for c.state.Load() != finished {
 		select {
 		case <-b.progress:
 		case <-timer.C:
+			return false
+		case <-b.ctx.Done():
 			return false
 		}
 	}
@@ -173,20 +191,14 @@ func (b *Batch) await(c *call, limit time.Time) (done bool) {
 
 // abandon gives up on c, unless it has just finished.
 func (b *Batch) abandon(c *call, state int32) bool {
-	c.guard.overdue.Add(1) // first, so that the count never falls below zero
+	overdue := &c.guard.lock.overdue
+	overdue.Add(1) // This comes first, so that the count never falls below zero.
 	if !c.state.CompareAndSwap(state, abandoned) {
-		c.guard.overdue.Add(-1)
+		overdue.Add(-1)
 		return false
 	}
 	b.reusable = false
 	return true
-}
-
-func (b *Batch) blame(g *Guard) {
-	g.onTrial.Or(uint32(b.purpose))
-	g.Faults.Timeouts.Add(1)
-	b.policy.Totals.Timeouts.Add(1)
-	b.policy.Log.Print(slog.LevelWarn, "collector is late; clients get \"try again\" until it returns", g.subject(), b.elapsed())
 }
 
 // Err returns, after Wait, the outcome of the i'th call. Whatever its task

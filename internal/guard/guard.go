@@ -8,12 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -36,11 +34,11 @@ type Func func(context.Context) error
 func (f Func) Run(ctx context.Context) error { return f(ctx) }
 
 // A Purpose is the kind of request that a call serves. After a late call, the
-// next ones for the same purpose are on trial: they run in the background and
-// are hardly waited for, until one of them ends in time.
+// next ones for the same purpose are on probation: they run in the background
+// and are hardly waited for, until one of them ends in time.
 type Purpose uint32
 
-// The purposes. A Store is never on trial, since it must not be reported as
+// The purposes. A Store is never on probation, since it must not be reported as
 // failed merely to save time.
 const (
 	Store Purpose = 0
@@ -50,126 +48,54 @@ const (
 	Metadata
 )
 
-// A Policy is what all the guards of an agent share.
-type Policy struct {
-	Timeout time.Duration // for a whole request
-	Log     *ratelog.Log
-	Totals  *Totals
+// A Lock keeps the callbacks of one source from overlapping. The guards that a
+// source has in different registries share it. The zero Lock is ready to use.
+type Lock struct {
+	mu      sync.Mutex   // held while a callback runs
+	overdue atomic.Int32 // calls that were given up on and have not returned
 }
 
-// Patience is how long calls run one after another, which is the cheap way,
-// before the rest of them are started side by side.
-func (p *Policy) Patience() time.Duration { return p.Timeout / 8 }
-
-func (p *Policy) trialWait() time.Duration { return p.Timeout / 32 }
-
-// Faults counts the calls that went wrong.
-type Faults struct{ Timeouts, Panics, Errors atomic.Uint64 }
-
-// Totals sums the faults of all guards.
-type Totals struct {
-	Faults
-	Timed atomic.Bool // whether guards count and time calls, which costs two clock reads each
-}
-
-// A Guard stands for callbacks that must never overlap.
+// A Guard makes the calls of one source for one agent, and counts them.
 type Guard struct {
-	turn    sync.Mutex
-	overdue atomic.Int32  // calls that were given up on and have not returned
-	onTrial atomic.Uint32 // a set of Purposes
+	lock        *Lock
+	onProbation atomic.Uint32 // a set of Purposes
 
 	Name         string // for the log
 	Faults       Faults
 	Calls, Nanos atomic.Uint64
 }
 
-// Busy reports whether a call is running.
-func (g *Guard) Busy() bool {
-	if !g.turn.TryLock() {
-		return true
-	}
-	g.turn.Unlock()
-	return false
-}
+// New returns a guard whose calls run under lock.
+func New(name string, lock *Lock) *Guard { return &Guard{Name: name, lock: lock} }
 
 func (g *Guard) subject() slog.Attr { return slog.String("collector", g.Name) }
 
-// The states of a call.
-const (
-	waiting int32 = iota
-	running
-	trying // running, on trial
-	abandoned
-	finished
-	skipped // as its guard has an overdue call
-)
-
-// A call is one run of a task. Whoever moves it on from running has the last
-// word: its goroutine, with the outcome, or the batch, by giving up on it.
-type call struct {
-	state atomic.Int32
-	guard *Guard
-	task  Task
-	err   error
-}
-
-// claim returns the state that it has put c in, or waiting if c was taken.
-func (c *call) claim(purpose Purpose) int32 {
-	state := running
-	if c.guard.overdue.Load() > 0 {
-		state = skipped
-	} else if Purpose(c.guard.onTrial.Load())&purpose != 0 {
-		state = trying
-	}
-	if !c.state.CompareAndSwap(waiting, state) {
-		return waiting
-	}
-	return state
-}
-
-// invoke runs the task in its turn. It leaves the outcome in c.err even if the
-// task never returns normally.
-func (c *call) invoke(ctx context.Context, p *Policy) {
-	g := c.guard
-	g.turn.Lock()
-	defer g.turn.Unlock()
-	if c.state.Load() == abandoned {
-		return // it waited out its time behind another connection's call
-	}
-	if p.Totals.Timed.Load() {
-		defer g.record(time.Now())
-	}
-	returned := false
-	defer func() {
-		if cause := recover(); !returned {
-			if cause == nil {
-				cause = "runtime.Goexit was called"
-			}
-			c.err = ErrPanic
-			g.Faults.Panics.Add(1)
-			p.Totals.Panics.Add(1)
-			p.Log.Print(slog.LevelError, "collector panicked", g.subject(),
-				slog.String("panic", fmt.Sprint(cause)), slog.String("stack", string(debug.Stack())))
-		}
-	}()
-	if c.err = c.task.Run(ctx); c.err != nil {
-		g.report(ctx, p, c.err)
-	}
-	returned = true
-}
-
-func (g *Guard) record(began time.Time) {
+func (g *Guard) countCall(began time.Time) {
 	g.Calls.Add(1)
 	g.Nanos.Add(uint64(time.Since(began)))
 }
 
-// report logs a task's error, unless it is a bare code chosen for the client to
-// see, or merely the echo of a cancellation that has been logged.
-func (g *Guard) report(ctx context.Context, p *Policy, err error) {
+// reportError logs a task's error. A bare code is one that the author chose for
+// the client to see, and an error after a cancellation has been logged as
+// lateness, so neither is logged.
+func (g *Guard) reportError(ctx context.Context, p *Policy, err error) {
 	if _, bare := err.(pcp.Error); bare || errors.Is(err, ErrLate) || ctx.Err() != nil { //nolint:errorlint // a wrapped code has more to say
 		return
 	}
 	g.Faults.Errors.Add(1)
 	p.Totals.Errors.Add(1)
 	p.Log.Warn("collector failed", g.subject(), err)
+}
+
+func (g *Guard) reportPanic(p *Policy, cause, stack string) {
+	g.Faults.Panics.Add(1)
+	p.Totals.Panics.Add(1)
+	p.Log.Print(slog.LevelError, "collector panicked", g.subject(), slog.String("panic", cause), slog.String("stack", stack))
+}
+
+func (g *Guard) reportLate(p *Policy, purpose Purpose, elapsed slog.Attr) {
+	g.onProbation.Or(uint32(purpose))
+	g.Faults.Timeouts.Add(1)
+	p.Totals.Timeouts.Add(1)
+	p.Log.Print(slog.LevelWarn, "collector is late; clients get \"try again\" until it returns", g.subject(), elapsed)
 }

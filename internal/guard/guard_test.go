@@ -30,7 +30,7 @@ func TestSlowCallsCostOneTimeoutBetweenThem(t *testing.T) {
 		b.Reset(t.Context(), newPolicy(), Fetch, began, began.Add(timeout))
 		durations := []time.Duration{time.Hour, time.Hour, timeout / 2, timeout / 2, 0}
 		for _, d := range durations {
-			b.Add(new(Guard), sleeper(d))
+			b.Add(New("", new(Lock)), sleeper(d))
 		}
 		if late := b.Run(); !late || time.Since(began) != timeout || b.Reusable() {
 			t.Errorf("late = %v after %v, reusable = %v", late, time.Since(began), b.Reusable())
@@ -44,16 +44,16 @@ func TestSlowCallsCostOneTimeoutBetweenThem(t *testing.T) {
 	})
 }
 
-func TestLateGuardIsOnTrialUntilACallEndsInTime(t *testing.T) {
+func TestLateGuardIsOnProbationUntilACallEndsInTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		policy, g := newPolicy(), new(Guard)
+		policy, g := newPolicy(), New("", new(Lock))
 		for i, step := range []struct {
 			purpose           Purpose
 			takes, waits, gap time.Duration
 		}{
 			{Fetch, 2 * timeout, timeout, 0},
 			{Fetch, time.Hour, 0, 2 * timeout},               // the first is still running
-			{Fetch, 2 * timeout, timeout / 32, 2 * timeout},  // on trial, and fails it
+			{Fetch, 2 * timeout, timeout / 32, 2 * timeout},  // on probation, and fails it
 			{Store, timeout / 2, timeout / 2, 0},             // other purposes are not
 			{Fetch, timeout / 2, timeout / 32, timeout},      // passes, unseen
 			{Fetch, timeout / 2, timeout / 2, 2 * time.Hour}, // so is waited for again
@@ -71,21 +71,21 @@ func TestLateGuardIsOnTrialUntilACallEndsInTime(t *testing.T) {
 func TestWatchdog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		takeovers := make(chan time.Time, 10)
-		w := NewWatchdog(time.Second, func() { takeovers <- time.Now() })
+		w := NewWatchdog(time.Second, func(int) { takeovers <- time.Now() })
 		for range 10 {
-			stretch := w.Begin(time.Now())
+			ticket := w.Begin(0, time.Now())
 			time.Sleep(700 * time.Millisecond)
-			if !w.End(stretch) {
-				t.Fatal("a short stretch was taken over")
+			if !w.End(ticket) {
+				t.Fatal("short work was taken over")
 			}
 		}
 		time.Sleep(time.Hour)
 		began := time.Now()
-		slow := w.Begin(began)
+		slow := w.Begin(0, began)
 		if after := (<-takeovers).Sub(began); after != time.Second {
 			t.Errorf("taken over after %v", after)
 		}
-		next := w.Begin(time.Now())
+		next := w.Begin(0, time.Now())
 		if w.End(slow) || !w.End(next) || len(takeovers) > 0 {
 			t.Error("the replaced goroutine and its successor were confused")
 		}

@@ -5,73 +5,88 @@ import (
 	"time"
 )
 
-// A Watchdog lets a goroutine run risky code itself, which is microseconds
-// quicker than handing it to another, and replaces that goroutine if the code
-// takes too long.
+// A Watchdog lets a goroutine run risky work itself, which is microseconds
+// quicker than handing it to another, and has another goroutine take the work
+// over if it lasts too long.
 //
-// Its timer is set at most once in each period of patience, however many
-// stretches are watched, and not at all while there are none.
-type Watchdog struct {
-	patience time.Duration
+// Its timer is set at most once in each period of takeOverAfter, however much
+// work is watched, and not at all while there is none.
+type Watchdog[Work any] struct {
+	takeOverAfter time.Duration
+	takeOver      func(Work)
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the fields below
 	timer    *time.Timer
 	armed    bool
 	watching bool
-	stretch  Stretch
+	ticket   Ticket
+	work     Work
 	began    time.Time
 }
 
-// A Stretch identifies one run of risky code.
-type Stretch uint64
+// A Ticket identifies one call of [Watchdog.Begin].
+type Ticket uint64
 
-// NewWatchdog returns a watchdog that calls takeOver, on a new goroutine, for
-// each stretch that lasts longer than patience.
-func NewWatchdog(patience time.Duration, takeOver func()) *Watchdog {
-	w := &Watchdog{patience: patience, armed: true}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(patience, func() {
-		if w.expired() {
-			takeOver()
-		}
-	})
-	return w
+// NewWatchdog returns a watchdog that calls takeOver, on a new goroutine, with
+// any work that lasts longer than takeOverAfter.
+func NewWatchdog[Work any](takeOverAfter time.Duration, takeOver func(Work)) *Watchdog[Work] {
+	return &Watchdog[Work]{takeOverAfter: takeOverAfter, takeOver: takeOver}
 }
 
-// Begin starts a stretch. What was written before it, takeOver may read.
-func (w *Watchdog) Begin(now time.Time) Stretch {
+// Begin starts to watch work. Whatever was written before it, takeOver may read.
+func (w *Watchdog[Work]) Begin(work Work, now time.Time) Ticket {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.stretch++
-	w.watching, w.began = true, now
-	if !w.armed {
-		w.armed = true
-		w.timer.Reset(w.patience)
+	w.ticket++
+	w.watching, w.work, w.began = true, work, now
+	switch {
+	case w.timer == nil:
+		w.timer = time.AfterFunc(w.takeOverAfter, w.check)
+	case !w.armed:
+		w.timer.Reset(w.takeOverAfter)
 	}
-	return w.stretch
+	w.armed = true
+	return w.ticket
 }
 
-// End ends a stretch. If it returns false, takeOver has replaced the caller,
-// which must touch nothing that the two share.
-func (w *Watchdog) End(s Stretch) bool {
+// End stops watching. If it returns false, the work has been taken over, and
+// the caller must touch nothing that it shares with takeOver.
+func (w *Watchdog[Work]) End(t Ticket) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.watching || w.stretch != s {
+	if !w.watching || w.ticket != t {
 		return false
 	}
-	w.watching = false
+	w.release()
 	return true
 }
 
-func (w *Watchdog) expired() bool {
+// Stop stops the timer, and has any work in progress taken over at once.
+func (w *Watchdog[Work]) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if left := w.patience - time.Since(w.began); w.watching && left > 0 {
-		w.timer.Reset(left)
-		return false
+	if w.armed = false; w.timer != nil {
+		w.timer.Stop()
 	}
-	expired := w.watching
-	w.armed, w.watching = false, false
-	return expired
+	if w.watching {
+		go w.takeOver(w.release())
+	}
+}
+
+func (w *Watchdog[Work]) check() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if left := w.takeOverAfter - time.Since(w.began); w.watching && left > 0 {
+		w.timer.Reset(left)
+		return
+	}
+	if w.armed = false; w.watching {
+		go w.takeOver(w.release())
+	}
+}
+
+// release ends the watch, and returns the work so that it is not kept alive.
+func (w *Watchdog[Work]) release() (work Work) {
+	w.watching, work, w.work = false, w.work, work
+	return work
 }

@@ -50,7 +50,7 @@ func TestTwentyThousandMetricsComeAndGo(t *testing.T) {
 	if out := pmcd.Output(t, "pminfo", "demo"); out != "demo.steady\n" {
 		t.Errorf("after removal: %.200s", out)
 	}
-	wantAll(t, attempt(pmcd, "pminfo", "-f", "demo.g19.m0"), "Unknown metric name")
+	wantAll(t, attempt(pmcd, "pminfo", "-f", "demo.g19.m0"), "No value(s) available")
 
 	register(sources[19])
 	if after := pmcd.Output(t, "pminfo", "-mf", "demo.g19"); after != before {

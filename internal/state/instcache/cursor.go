@@ -196,18 +196,19 @@ func (c *Cursor) Peek(name string) (id int32, known bool) {
 
 // End ends a collection. If it is complete, the cursor lets go of the instances
 // that were not added. Either way, every id handed out now survives kill -9.
-func (c *Cursor) End(complete bool) {
+// It reports whether the rows differ from those of the last collection.
+func (c *Cursor) End(complete bool) (changed bool) {
 	now := time.Now()
 	same := !c.diverged && (c.pos == len(c.order) || !complete)
 	if c.steady++; same && c.steady != keepSpare && now.UnixNano() < c.cache.d.upkeepAt.Load() {
-		return
+		return false
 	}
 	d := c.cache.lock()
 	switch {
 	case c.closed:
 		c.order, c.diverged = nil, false
 		d.mu.Unlock()
-		return
+		return true
 	case !same:
 		c.diverge()
 		c.adoptFresh(complete, stampOf(now))
@@ -216,6 +217,7 @@ func (c *Cursor) End(complete bool) {
 	}
 	d.upkeep(now, complete)
 	d.unlockAndLog()
+	return !same
 }
 
 // Close lets go of the cursor's instances.

@@ -1,0 +1,107 @@
+// Package client holds what an agent knows of each of pmcd's clients.
+package client
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/host/pmdaroot"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+)
+
+// A Client is one of pmcd's clients, for as long as it stays connected. It has
+// no exported field, because pmda.Client is defined as this type.
+type Client struct {
+	number   int
+	pmdaroot *pmdaroot.Client
+	ctx      context.Context
+	end      context.CancelFunc
+
+	fetchContext guard.ReusedContext // only the fetch in progress touches it
+	locals       sync.Map            // from the key given to Local to its *T
+
+	mu         sync.Mutex // guards attributes
+	attributes map[int32]string
+}
+
+type contextKey struct{}
+
+// New returns the client with pmcd's number. It ends with ctx at the latest.
+func New(ctx context.Context, number int, root *pmdaroot.Client) *Client {
+	c := &Client{number: number, pmdaroot: root}
+	c.ctx, c.end = context.WithCancel(context.WithValue(ctx, contextKey{}, c))
+	return c
+}
+
+// From returns the client that ctx carries, or nil.
+func From(ctx context.Context) *Client {
+	c, _ := ctx.Value(contextKey{}).(*Client)
+	return c
+}
+
+// Number returns pmcd's number for the client.
+func (c *Client) Number() int { return c.number }
+
+// Pmdaroot returns the connection through which the client's container is looked up.
+func (c *Client) Pmdaroot() *pmdaroot.Client { return c.pmdaroot }
+
+// Context returns a context that carries the client, and ends when it leaves.
+func (c *Client) Context() context.Context { return c.ctx }
+
+// End records that the client has left.
+func (c *Client) End() { c.end() }
+
+// BeginFetch returns the context for the callbacks of one fetch.
+func (c *Client) BeginFetch(p *guard.Policy, deadline time.Time) context.Context {
+	return c.fetchContext.Begin(c.ctx, p, deadline)
+}
+
+// EndFetch ends the context from BeginFetch. Late says that a callback still has it.
+func (c *Client) EndFetch(late bool) { c.fetchContext.End(late) }
+
+// Attribute returns what pmcd has said of the client under key, or "". A nil
+// client has no attributes.
+func (c *Client) Attribute(key int32) string {
+	if c == nil {
+		return ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.attributes[key]
+}
+
+// SetAttribute keeps an attribute, if it is one that authors can ask for.
+func (c *Client) SetAttribute(key int32, value string) {
+	const maxKept = 256 // This is longer than any real name.
+	switch key {
+	case pdu.AttrUser, pdu.AttrUserID, pdu.AttrGroupID, pdu.AttrProcessID:
+		if len(value) > maxKept {
+			return
+		}
+	case pdu.AttrContainer:
+	default:
+		return // The client's password is among the rest.
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.attributes == nil {
+		c.attributes = map[int32]string{}
+	}
+	c.attributes[key] = value
+}
+
+// Local returns the T that c holds under key, which starts as the zero value.
+// For a nil client it returns a new one.
+func Local[T, Key any](c *Client, key *Key) *T {
+	if c == nil {
+		return new(T)
+	}
+	held, ok := c.locals.Load(key)
+	if !ok {
+		held, _ = c.locals.LoadOrStore(key, new(T))
+	}
+	local, _ := held.(*T)
+	return local
+}

@@ -1,0 +1,197 @@
+// Package fetched remembers which instances each client was given by its last
+// fetch. A client asks for their names and labels afterwards, and by then other
+// requests may have collected the table again, and found those rows gone.
+package fetched
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/pcp"
+)
+
+const (
+	// keepFor is how long after its fetch a client can ask about rows that have gone.
+	keepFor = time.Minute
+	// justNow is how long after its fetch a client's listing needs no new collection.
+	justNow = time.Second
+	// maxClients bounds the memory, and the work of each collection.
+	maxClients = 256
+)
+
+// A History covers one instance domain. The zero History is ready to use, and it
+// is safe for concurrent use.
+//
+// While a single client fetches, it copies nothing. The list of instances is
+// copied only when a collection is about to run on behalf of someone else.
+type History struct {
+	mu      sync.Mutex // guards the fields below, and those of each record
+	records []*record
+	changes uint64         // counts the collections that changed the instances
+	copied  []pcp.Instance // the instances since the last change, if they have been copied
+}
+
+// A record is the last fetch of one client.
+type record struct {
+	client    *client.Client
+	at        time.Time
+	changes   uint64         // as of the fetch
+	instances []pcp.Instance // as of the fetch; nil while they are still the current ones
+	listed    bool           // the client has listed the instances since
+	tables    []fetchedTable
+}
+
+type fetchedTable struct {
+	table  *Table
+	at     time.Time // zero once the client has listed the instances
+	labels []pcp.LabelSet
+}
+
+func (r *record) expired(now time.Time) bool {
+	return now.Sub(r.at) > keepFor || r.client.Context().Err() != nil
+}
+
+// Preserve must precede anything that can remove instances. It keeps the current
+// ones, which active returns, for every client but the one that is about to fetch.
+func (h *History) Preserve(fetcher *client.Client, active func() []pcp.Instance) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.records) == 0 || len(h.records) == 1 && h.records[0].client == fetcher {
+		return
+	}
+	h.dropExpired()
+	for _, r := range h.records {
+		if r.client == fetcher || r.instances != nil {
+			continue
+		}
+		if h.copied == nil {
+			h.copied = active()
+		}
+		r.instances = h.copied
+	}
+}
+
+func (h *History) dropExpired() {
+	now := time.Now()
+	if h.records = slices.DeleteFunc(h.records, func(r *record) bool { return r.expired(now) }); len(h.records) == 0 {
+		h.copied = nil
+	}
+}
+
+// Changed records that instances were added or removed.
+func (h *History) Changed() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.changes++
+	h.copied = nil
+}
+
+// Fetched records that c has been given the current rows of t.
+func (h *History) Fetched(c *client.Client, t *Table, now time.Time) {
+	labels := t.endFetch()
+	if c == nil {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.find(c)
+	if r == nil {
+		if len(h.records) == maxClients {
+			oldest := slices.MinFunc(h.records, func(a, b *record) int { return a.at.Compare(b.at) })
+			h.records = slices.DeleteFunc(h.records, func(r *record) bool { return r == oldest })
+		}
+		r = &record{client: c}
+		h.records = append(h.records, r)
+	}
+	r.at, r.changes, r.instances, r.listed = now, h.changes, nil, false
+	r.tables = slices.DeleteFunc(r.tables, func(old fetchedTable) bool { return old.table == t || old.table.closed.Load() })
+	r.tables = append(r.tables, fetchedTable{t, now, labels})
+}
+
+func (h *History) find(c *client.Client) *record {
+	for _, r := range h.records {
+		if r.client == c {
+			return r
+		}
+	}
+	return nil
+}
+
+// Empty reports whether no client can still ask about anything in h.
+func (h *History) Empty() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.dropExpired()
+	return len(h.records) == 0
+}
+
+// JustFetched reports whether c fetched t a moment ago, and has not listed the
+// instances since. Such a client wants the names that go with its values.
+func (h *History) JustFetched(c *client.Client, t *Table) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.find(c)
+	return r != nil && slices.ContainsFunc(r.tables, func(f fetchedTable) bool {
+		return f.table == t && time.Since(f.at) < justNow
+	})
+}
+
+// outdated returns the record of c if the instances have changed since its fetch.
+func (h *History) outdated(c *client.Client) *record {
+	if r := h.find(c); r != nil && r.changes != h.changes && !r.expired(time.Now()) {
+		return r
+	}
+	return nil
+}
+
+// List returns the current instances, which are in the order of their ids. If
+// this is the first listing since c fetched, those that it was given are added.
+func (h *History) List(c *client.Client, current []pcp.Instance) []pcp.Instance {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if r := h.outdated(c); r != nil && !r.listed {
+		current = withGone(current, r.instances)
+	}
+	if r := h.find(c); r != nil {
+		r.listed = true
+		for i := range r.tables {
+			r.tables[i].at = time.Time{}
+		}
+	}
+	return current
+}
+
+// Name returns the name of an instance that c was given, and that may have gone.
+func (h *History) Name(c *client.Client, id int32) (name string, found bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if r := h.outdated(c); r != nil {
+		if i, found := slices.BinarySearchFunc(r.instances, id, compareID); found {
+			return r.instances[i].Name, true
+		}
+	}
+	return "", false
+}
+
+// Labels returns the label sets that went with the last fetch of c, one list for
+// each table, if the instances have changed since. They must not be modified.
+func (h *History) Labels(c *client.Client) (lists [][]pcp.LabelSet) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if r := h.outdated(c); r != nil {
+		for _, t := range r.tables {
+			lists = append(lists, t.labels)
+		}
+	}
+	return lists
+}
+
+// Has reports whether c has lately fetched from the instance domain.
+func (h *History) Has(c *client.Client) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.find(c)
+	return r != nil && !r.expired(time.Now())
+}

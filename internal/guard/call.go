@@ -1,0 +1,71 @@
+package guard
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+)
+
+// The states of a call.
+const (
+	waiting int32 = iota
+	running
+	runningOnProbation
+	abandoned
+	finished
+	skipped // as its guard has an overdue call, or the request was cancelled
+)
+
+// A call is one run of a task. Once it is running, either its goroutine marks
+// it finished or the batch marks it abandoned, and whichever is first counts.
+type call struct {
+	state atomic.Int32
+	guard *Guard
+	task  Task
+	err   error // written before the state becomes finished
+}
+
+// claim returns the state that it has put c in, or waiting if another goroutine
+// claimed c first.
+func (c *call) claim(purpose Purpose) int32 {
+	state := running
+	if c.guard.lock.overdue.Load() > 0 {
+		state = skipped
+	} else if Purpose(c.guard.onProbation.Load())&purpose != 0 {
+		state = runningOnProbation
+	}
+	if !c.state.CompareAndSwap(waiting, state) {
+		return waiting
+	}
+	return state
+}
+
+// invoke runs the task under its guard's lock. It leaves the outcome in c.err
+// even if the task never returns normally.
+func (c *call) invoke(ctx context.Context, p *Policy) {
+	g := c.guard
+	g.lock.mu.Lock()
+	defer g.lock.mu.Unlock()
+	if c.state.Load() == abandoned {
+		return // Its time ran out while another request's call held the lock.
+	}
+	if p.Totals.Timed.Load() {
+		defer g.countCall(time.Now())
+	}
+	returned := false
+	defer func() {
+		if cause := recover(); !returned {
+			if cause == nil {
+				cause = "runtime.Goexit was called"
+			}
+			c.err = ErrPanic
+			g.reportPanic(p, fmt.Sprint(cause), string(debug.Stack()))
+		}
+	}()
+	if c.err = c.task.Run(ctx); c.err != nil {
+		g.reportError(ctx, p, c.err)
+	}
+	returned = true
+}

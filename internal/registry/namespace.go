@@ -1,0 +1,102 @@
+package registry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pmdago/pmda/internal/ident"
+)
+
+// ErrConflict is wrapped by the error for a name or an id that is taken.
+var ErrConflict = errors.New("conflict")
+
+const maxNameLength = 1024
+
+// A namespace maps names to metrics. The zero value is empty.
+type namespace struct {
+	leaves   map[string]*Metric
+	subtrees map[string]int // how many leaves lie below each
+}
+
+// checkName reports what is wrong with name. A dynamic one never goes into a
+// namespace file, and so may be looser.
+func checkName(name string, dynamic bool) error {
+	switch {
+	case name == "":
+		return errors.New("the name is empty")
+	case len(name) > maxNameLength:
+		return fmt.Errorf("a name has %d bytes, the limit is %d", len(name), maxNameLength)
+	case !dynamic && !ident.ValidPath(name), dynamic && !ident.ValidDynamicPath(name):
+		return errors.New("illegal name: each part between dots must be a letter followed by letters, digits and underscores")
+	}
+	return nil
+}
+
+func (n *namespace) conflict(name string) error {
+	if n.leaves[name] != nil {
+		return fmt.Errorf("%w: the name %s is registered already", ErrConflict, name)
+	}
+	if n.subtrees[name] > 0 {
+		return fmt.Errorf("%w: %s cannot be a metric, as other metrics lie below it", ErrConflict, name)
+	}
+	for parent := range ident.Parents(name) {
+		if n.leaves[parent] != nil {
+			return fmt.Errorf("%w: nothing can lie below %s, which is a metric", ErrConflict, parent)
+		}
+	}
+	return nil
+}
+
+func (n *namespace) add(name string, m *Metric) error {
+	if err := n.conflict(name); err != nil {
+		return err
+	}
+	if n.leaves == nil {
+		n.leaves, n.subtrees = map[string]*Metric{}, map[string]int{}
+	}
+	n.leaves[name] = m
+	for parent := range ident.Parents(name) {
+		n.subtrees[parent]++
+	}
+	return nil
+}
+
+// remove removes name if it belongs to m.
+func (n *namespace) remove(name string, m *Metric) {
+	if n.leaves[name] != m {
+		return
+	}
+	delete(n.leaves, name)
+	for parent := range ident.Parents(name) {
+		if n.subtrees[parent]--; n.subtrees[parent] == 0 {
+			delete(n.subtrees, parent)
+		}
+	}
+}
+
+type namedMetric struct {
+	name   string
+	metric *Metric
+}
+
+// below returns the leaves below prefix, in the order of registration.
+func (n *namespace) below(prefix string) []namedMetric {
+	if prefix != "" && n.subtrees[prefix] == 0 {
+		return nil
+	}
+	var found []namedMetric
+	for name, m := range n.leaves {
+		if ident.Within(name, prefix) {
+			found = append(found, namedMetric{name, m})
+		}
+	}
+	slices.SortFunc(found, func(a, b namedMetric) int {
+		if a.metric != b.metric {
+			return cmp.Compare(a.metric.order, b.metric.order)
+		}
+		return slices.Index(a.metric.Aliases, a.name) - slices.Index(b.metric.Aliases, b.name)
+	})
+	return found
+}

@@ -1,0 +1,99 @@
+package registry
+
+import (
+	"maps"
+
+	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/state/catalog"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A running pmlogger exits when it cannot look up a metric that it logs, or list
+// an instance domain whose values it has fetched. So what has been removed leaves
+// the listings, but is still described to a client that asks for it.
+
+// showsRemoved reports whether the removed metric called name is still described.
+func (r *Registry) showsRemoved(name string) bool {
+	return !r.hideRemoved || r.starting.Holds() || r.inTree(name)
+}
+
+// describe returns what is known of the metric with an id, whether or not it is
+// registered. The ids in the result lack the domain.
+func (r *Registry) describe(id pcp.PMID) (m catalog.Metric, known bool) {
+	id = r.localID(id)
+	if live := r.byID[id]; live != nil {
+		return catalog.Metric{Name: live.Name, Aliases: live.Aliases, Desc: live.desc(), Help: live.Help}, true
+	}
+	if awaited := r.awaited[id]; awaited != nil {
+		return *awaited, true
+	}
+	if gone, ok := r.catalog.Retired(id); ok && r.showsRemoved(gone.Name) {
+		return gone, true
+	}
+	return m, false
+}
+
+// descNamed returns the descriptor that name has, or had last. Its ids lack the domain.
+func (r *Registry) descNamed(name string) (pcp.Desc, bool) {
+	if m := r.names.leaves[name]; m != nil {
+		return m.desc(), true
+	}
+	if m := r.awaitedName[name]; m != nil {
+		return m.Desc, true
+	}
+	gone, ok := r.catalog.RetiredNamed(name)
+	return gone.Desc, ok
+}
+
+func (r *Registry) withDomain(desc pcp.Desc) pcp.Desc {
+	if desc.PMID = inDomain(r.domain, desc.PMID); desc.InDom != pcp.NullInDom {
+		desc.InDom = pcp.NewInDomID(r.domain, desc.InDom.Serial())
+	}
+	return desc
+}
+
+// Served returns the descriptor that name has, or had last.
+func (r *Registry) Served(name string) (pcp.Desc, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.attachment == nil {
+		return pcp.Desc{}, false
+	}
+	desc, ok := r.descNamed(name)
+	if !ok {
+		return pcp.Desc{}, false
+	}
+	return r.withDomain(desc), true
+}
+
+// Forget drops what is remembered of a metric that is not registered.
+func (r *Registry) Forget(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.attachment == nil {
+		return
+	}
+	if m := r.awaitedName[name]; m != nil && m.Name == name {
+		r.stopAwaiting(m)
+	}
+	r.catalog.Forget(name)
+}
+
+// keepHistory keeps the history of a removed instance domain, for the clients
+// that have yet to ask for the names of what they fetched.
+func (r *Registry) keepHistory(d *inDom) {
+	if len(r.histories) >= r.pruneHistories {
+		maps.DeleteFunc(r.histories, func(_ int, h *fetched.History) bool { return h.Empty() })
+		r.pruneHistories = 2*len(r.histories) + 1
+	}
+	r.histories[d.serial] = d.history
+}
+
+// takeHistory returns the history for an instance domain that is being registered.
+func (r *Registry) takeHistory(serial int) *fetched.History {
+	h := r.histories[serial]
+	if delete(r.histories, serial); h == nil {
+		h = new(fetched.History)
+	}
+	return h
+}

@@ -1,0 +1,68 @@
+package session
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+)
+
+// fetch answers a fetch. Callbacks run right here, because a hand-off to another
+// goroutine would cost a third of a small fetch. If they are slow, the watchdog
+// calls takeOver, and its goroutine carries on as the loop.
+func (s *session) fetch(c *client.Client, p pdu.PDU) error {
+	f, began := s.spare.take(), s.last.began
+	if err := f.Decode(p, s.profile); err != nil {
+		return s.refuse(err)
+	}
+	if s.Sources != nil {
+		f.Start(c, s.Sources, s.Policy, began)
+	} else {
+		handler := guard.Func(func(ctx context.Context) error { return s.Fetch(ctx, f) })
+		f.StartHandler(c, handler, s.Guard, s.Policy, began)
+	}
+	if s.SideBySide {
+		return s.takeOver(f)
+	}
+	ticket := s.watchdog.Begin(f, began)
+	f.RunInline()
+	if !s.watchdog.End(ticket) {
+		return errReplaced
+	}
+	return s.finish(f)
+}
+
+// takeOver finishes a fetch whose goroutine is held up in a callback.
+func (s *session) takeOver(f *collect.Fetch) error {
+	f.RunSideBySide()
+	return s.finish(f)
+}
+
+func (s *session) finish(f *collect.Fetch) error {
+	if err := f.Finish(); err != nil {
+		return s.sendError(err) // The handler may be late, so f is left to it.
+	}
+	parts, size := f.Encode(s.takeChanges(), s.Policy.Log)
+	if s.Trace.Logger != nil {
+		s.Trace.PDU("sent", bytes.Join(parts, nil))
+	}
+	err := s.channel.WriteBuffers(parts)
+	if f.Reusable() {
+		s.spare.keep(f, size)
+	}
+	return s.last.replied(err)
+}
+
+// takeChanges returns the flags for what has changed since the last result.
+func (s *session) takeChanges() (flags int64) {
+	if n := s.Status.NameChanges.Load(); n != s.nameChanges {
+		s.nameChanges, flags = n, flags|pdu.NamesChanged
+	}
+	if n := s.Status.LabelChanges.Load(); n != s.labelChanges {
+		s.labelChanges, flags = n, flags|pdu.LabelsChanged
+	}
+	return flags
+}

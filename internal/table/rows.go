@@ -1,0 +1,82 @@
+package table
+
+import (
+	"fmt"
+
+	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/state/instcache"
+)
+
+// Rows takes the rows of one collection. pmda.Rows describes its methods.
+type Rows[R any] struct {
+	cursor    *instcache.Cursor // nil between collections
+	fetching  bool
+	selection collect.Selection
+	writer    collect.RowWriter[R]
+	visit     func(id int32, row R) // if not nil, it sees each row that is read
+	skipped   error                 // why the first row that was left out was
+}
+
+// Add adds a row by name.
+func (r *Rows[R]) Add(name string, row R) {
+	if r.cursor == nil {
+		return
+	}
+	if id, ok := r.cursor.Next(name); ok {
+		r.read(id, row)
+		return
+	}
+	id, err := r.cursor.Add(name)
+	r.readOrSkip(id, err, name, row)
+}
+
+// AddID adds a row with an id of the author's choice.
+func (r *Rows[R]) AddID(id int32, name string, row R) {
+	if r.cursor != nil {
+		id, err := r.cursor.AddID(id, name)
+		r.readOrSkip(id, err, name, row)
+	}
+}
+
+// AddKeyed adds a row whose id is a hash of key.
+func (r *Rows[R]) AddKeyed(key, name string, row R) {
+	if r.cursor != nil {
+		id, err := r.cursor.AddKeyed(key, name)
+		r.readOrSkip(id, err, name, row)
+	}
+}
+
+// Fetching reports whether the collection is for a fetch.
+func (r *Rows[R]) Fetching() bool { return r.fetching }
+
+// Wants reports whether the row called name would be read.
+func (r *Rows[R]) Wants(name string) bool {
+	if !r.fetching {
+		return r.visit != nil
+	}
+	if uniform, selected := r.selection.Uniform(); uniform {
+		return selected
+	}
+	id, known := r.cursor.Peek(name)
+	return !known || r.selection.Includes(id)
+}
+
+func (r *Rows[R]) readOrSkip(id int32, err error, name string, row R) {
+	if err == nil {
+		r.read(id, row)
+	} else if r.skipped == nil {
+		r.skipped = fmt.Errorf("instance %.200q: %w", name, err)
+	}
+}
+
+func (r *Rows[R]) read(id int32, row R) {
+	if r.fetching {
+		if !r.selection.Includes(id) {
+			return
+		}
+		r.writer.Write(id, row)
+	}
+	if r.visit != nil {
+		r.visit(id, row)
+	}
+}

@@ -1,0 +1,146 @@
+// Package table is the inside of pmda.Table. It runs the author's Collect function,
+// gives each row its instance id, and reads from the row what the request needs.
+package table
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/state/instcache"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Table implements collect.Collector and registry.Rows. Apart from Open and
+// Close, its methods are called only under the table's guard.
+type Table[R any] struct {
+	name    string
+	columns []collect.Column[R]
+	labels  func(R) pcp.Labels // may be nil
+	rows    *Rows[R]
+	addRows func(context.Context) error
+
+	domain     atomic.Pointer[domain] // nil unless the table is open
+	fetched    fetched.Table
+	keepLabels func(id int32, row R) // nil if labels is
+}
+
+// A domain is what an open table has of its instance domain.
+type domain struct {
+	cursor  *instcache.Cursor
+	active  func() []pcp.Instance
+	history *fetched.History
+	log     *ratelog.Log
+}
+
+// New returns a table whose addRows function adds to rows.
+func New[R any](name string, columns []collect.Column[R], labels func(R) pcp.Labels, rows *Rows[R], addRows func(context.Context) error) *Table[R] {
+	t := &Table[R]{name: name, columns: columns, labels: labels, rows: rows, addRows: addRows}
+	if labels != nil {
+		t.keepLabels = func(id int32, row R) {
+			if !t.fetched.Reuse(id) {
+				t.fetched.Add(id, t.tryLabels(row))
+			}
+		}
+	}
+	return t
+}
+
+// tryLabels keeps a panic from failing a fetch. A request for labels will report it.
+func (t *Table[R]) tryLabels(row R) pcp.Labels {
+	defer func() { _ = recover() }()
+	return t.labels(row)
+}
+
+// Open implements registry.Rows.
+func (t *Table[R]) Open(cache *instcache.Cache, history *fetched.History, log *ratelog.Log) {
+	t.domain.Store(&domain{cache.Cursor(), cache.Active, history, log})
+}
+
+// Close implements registry.Rows.
+func (t *Table[R]) Close() {
+	if d := t.domain.Swap(nil); d != nil {
+		d.history.Preserve(nil, d.active)
+		d.cursor.Close()
+		d.history.Changed()
+		t.fetched.Close()
+	}
+}
+
+// Fetched implements registry.Rows.
+func (t *Table[R]) Fetched() *fetched.Table { return &t.fetched }
+
+// Collect implements collect.Collector.
+func (t *Table[R]) Collect(ctx context.Context, j *collect.Job) error {
+	d, c := t.domain.Load(), client.From(ctx)
+	if d == nil {
+		return nil // It was unregistered after the fetch was planned, and has no values.
+	}
+	t.rows.fetching, t.rows.selection, t.rows.visit = true, j.Selection, t.keepLabels
+	t.fetched.BeginFetch()
+	t.rows.writer.Begin(t.columns, j)
+	defer t.rows.writer.End(j)
+	d.history.Preserve(c, d.active)
+	err := t.run(ctx, d)
+	if err == nil {
+		d.history.Fetched(c, &t.fetched, time.Now())
+	}
+	return err
+}
+
+// List implements registry.Rows.
+func (t *Table[R]) List(ctx context.Context) error { return t.visit(ctx, nil) }
+
+// Labels implements registry.Rows.
+func (t *Table[R]) Labels(ctx context.Context) ([]pcp.LabelSet, error) {
+	var sets []pcp.LabelSet
+	var copies pcp.Labels // The author may reuse a slice, and one array is cheaper than many.
+	t.fetched.ForgetLabels()
+	err := t.visit(ctx, func(id int32, row R) {
+		start := len(copies)
+		if t.labels != nil {
+			copies = append(copies, t.labels(row)...)
+		}
+		sets = append(sets, pcp.LabelSet{Instance: id, Labels: copies[start:len(copies):len(copies)]})
+		if len(copies) > 1024 {
+			copies = make(pcp.Labels, 0, 1024+256)
+		}
+	})
+	return sets, err
+}
+
+// visit collects the rows for a request other than a fetch, and passes each to f
+// unless that is nil.
+func (t *Table[R]) visit(ctx context.Context, f func(id int32, row R)) error {
+	d := t.domain.Load()
+	if d == nil {
+		return nil // It was unregistered during the request, and has no rows.
+	}
+	t.rows.visit = f
+	d.history.Preserve(nil, d.active)
+	return t.run(ctx, d)
+}
+
+// run calls the author's function, for whatever t.rows has been set up to do.
+func (t *Table[R]) run(ctx context.Context, d *domain) error {
+	rows, complete := t.rows, false
+	defer func() {
+		rows.cursor, rows.fetching, rows.selection, rows.visit, rows.skipped = nil, false, collect.Selection{}, nil, nil
+		if changed := d.cursor.End(complete); changed {
+			d.history.Changed()
+		}
+	}()
+	d.cursor.Begin()
+	rows.cursor = d.cursor
+	err := t.addRows(ctx)
+	if rows.skipped != nil {
+		d.log.Warn("row left out", slog.String("collector", t.name), rows.skipped)
+	}
+	complete = err == nil
+	return err
+}

@@ -1,0 +1,121 @@
+package trees
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pmdago/pmda/internal/guard"
+)
+
+// A Request is the request from pmcd for which trees are refreshed.
+type Request struct {
+	Policy *guard.Policy
+	Began  time.Time
+}
+
+// deadline leaves a quarter of the request's time to the sources within the trees.
+func (r Request) deadline() time.Time { return r.Began.Add(r.Policy.Timeout * 3 / 4) }
+
+// Refresh refreshes the trees of the scopes that are too old, side by side, and
+// each after the one around it. It reports whether one of them has succeeded for
+// the first time.
+func (s *Set) Refresh(ctx context.Context, request Request, scopes ...Scope) (firstSuccess bool) {
+	r := round{set: s, request: request, scopes: scopes}
+	for r.startDue(ctx); r.pending > 0; r.pending-- {
+		outcome := <-r.ended
+		first, setChanged := r.record(outcome)
+		firstSuccess = firstSuccess || first
+		if setChanged || r.awaited[outcome.tree] {
+			r.startDue(ctx)
+		}
+	}
+	return firstSuccess
+}
+
+// A round is one call of Refresh. Only the goroutine that made it uses its fields.
+type round struct {
+	set     *Set
+	request Request
+	scopes  []Scope
+
+	running map[*Tree]bool // false once it has ended, and absent until it starts
+	awaited map[*Tree]bool // trees within it wait for it to end
+	added   uint64         // the set's count when startDue last looked
+	ended   chan outcome
+	pending int
+}
+
+type outcome struct {
+	tree *Tree
+	err  error
+}
+
+// startDue starts each tree that is due and need not wait for the one around it.
+func (r *round) startDue(ctx context.Context) {
+	r.set.mu.Lock()
+	defer r.set.mu.Unlock()
+	r.added = r.set.added
+	for i := range r.scopes {
+		for t := range r.scopes[i].trees(r.set) {
+			if !r.due(t) {
+				continue
+			}
+			if r.ended == nil {
+				r.running, r.awaited, r.ended = map[*Tree]bool{}, map[*Tree]bool{}, make(chan outcome)
+			}
+			if outer := r.set.above(t.Prefix); outer != nil && (r.running[outer] || r.due(outer)) {
+				r.awaited[outer] = true
+				continue
+			}
+			r.running[t] = true
+			r.pending++
+			go func(set *Set, request Request, ended chan<- outcome) {
+				ended <- outcome{t, set.call(ctx, request, t)}
+			}(r.set, r.request, r.ended)
+		}
+	}
+}
+
+func (r *round) due(t *Tree) bool {
+	if _, started := r.running[t]; started {
+		return false
+	}
+	return slices.ContainsFunc(r.scopes, func(s Scope) bool { return s.tooOld(t) && s.has(t) })
+}
+
+func (r *round) record(o outcome) (firstSuccess, setChanged bool) {
+	r.set.mu.Lock()
+	defer r.set.mu.Unlock()
+	t := o.tree
+	firstSuccess = o.err == nil && !t.status.Succeeded
+	t.refreshed, t.status = time.Now(), Status{Err: o.err, Succeeded: t.status.Succeeded || firstSuccess}
+	r.running[t] = false
+	return firstSuccess, r.added != r.set.added
+}
+
+func (s *Set) call(ctx context.Context, request Request, t *Tree) error {
+	if time.Now().After(request.deadline()) {
+		return guard.ErrLate // An outer tree took the time, so this one is not put on probation.
+	}
+	return request.Policy.Do(ctx, t.guard, guard.Fetch, request.deadline(), func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		if !s.admit(t, cancel) {
+			return nil
+		}
+		err := t.refresh(ctx)
+		if !s.admit(t, nil) {
+			return nil // The error is likely to be the cancellation.
+		}
+		return err
+	})
+}
+
+// admit reports whether t is still in the set, and sets what Remove cancels.
+func (s *Set) admit(t *Tree, cancel context.CancelFunc) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.cancel = cancel
+	return s.byPrefix[t.Prefix] == t
+}
