@@ -30,12 +30,21 @@ type PCP struct {
 	settings map[string]string
 }
 
-// Find returns the PCP that PCP_CONF or PCP_DIR names, or the installed one,
-// or else the one that scripts/unpack-pcp left in the cache folder.
+// Find returns the PCP that PMDA_PCP_CONF, PCP_CONF or PCP_DIR names, or the
+// installed one, or else the one that scripts/unpack-pcp left in the cache folder.
 func Find() (*PCP, error) {
+	// This tells scripts/test --both that the package is worth running on another PCP.
+	if used := os.Getenv("PMDA_PCP_USED"); used != "" {
+		if err := os.WriteFile(used, []byte("yes\n"), 0o600); err != nil {
+			return nil, err
+		}
+	}
 	candidates := []string{
-		cmp.Or(os.Getenv("PCP_CONF"), os.Getenv("PCP_DIR")+"/etc/pcp.conf"),
+		cmp.Or(os.Getenv("PMDA_PCP_CONF"), os.Getenv("PCP_CONF"), os.Getenv("PCP_DIR")+"/etc/pcp.conf"),
 		filepath.Join(cmp.Or(os.Getenv("PMDA_PCP_CACHE"), filepath.Join(cacheDir(), "pcp")), "etc/pcp.conf"),
+	}
+	if os.Getenv("PMDA_PCP_CONF") != "" {
+		candidates = candidates[:1] // Another version must not stand in for it.
 	}
 	for _, conf := range candidates {
 		text, err := os.ReadFile(conf)
@@ -147,7 +156,7 @@ func multiarchDirs(prefix string) []string {
 func (p *PCP) environ() []string {
 	var env []string
 	for _, entry := range os.Environ() {
-		if !hasAnyPrefix(entry, "PCP_", "PMCD_", "PMLOGGER_", "PMPROXY_", "PMNS_") {
+		if !hasAnyPrefix(entry, "PCP_", "PMCD_", "PMLOGGER_", "PMPROXY_", "PMNS_", "PMDA_PCP_USED") {
 			env = append(env, entry)
 		}
 	}
