@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 )
 
 // Validate has the program pmlogrewrite check c.Rules, before they are put at
@@ -19,11 +21,11 @@ func Validate(ctx context.Context, pmlogrewrite string, env []string, rulesPath 
 	if c.Rules == nil {
 		return nil
 	}
-	dir, err := os.MkdirTemp("", "pmdactl")
+	dir, removeDir, err := launch.TempDir()
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { _ = removeDir() }() // The next run removes what is left.
 	ours := filepath.Join(dir, filepath.Base(rulesPath))
 	if err := os.WriteFile(ours, c.Rules, 0o600); err != nil {
 		return err
