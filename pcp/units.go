@@ -104,21 +104,27 @@ func (u Units) Per(d Units) Units {
 }
 
 var (
-	spaceNames    = []string{"byte", "Kbyte", "Mbyte", "Gbyte", "Tbyte", "Pbyte", "Ebyte", "Zbyte", "Ybyte"}
-	timeNames     = []string{"nanosec", "microsec", "millisec", "sec", "min", "hour"}
-	physicalNames = map[Units]string{
-		Celsius: "°C", Fahrenheit: "°F", Kelvin: "K",
-		Volts: "V", Millivolts: "mV", Microvolts: "µV",
-		Amps: "A", Milliamps: "mA", Microamps: "µA",
-		Kilowatts: "kW", Watts: "W", Milliwatts: "mW", Microwatts: "µW",
-	}
+	spaceNames = []string{"byte", "Kbyte", "Mbyte", "Gbyte", "Tbyte", "Pbyte", "Ebyte", "Zbyte", "Ybyte"}
+	timeNames  = []string{"nanosec", "microsec", "millisec", "sec", "min", "hour"}
 )
 
-// String spells u as PCP's tools do, such as "Mbyte / sec", or "none".
+// physicalUnits has each unit with its name in PCP, and its usual symbol.
+var physicalUnits = [...]struct {
+	units        Units
+	name, symbol string
+}{
+	{Celsius, "temperature (C)", "°C"}, {Fahrenheit, "temperature (F)", "°F"}, {Kelvin, "temperature (K)", "K"},
+	{Volts, "voltage (V)", "V"}, {Millivolts, "voltage (mV)", "mV"}, {Microvolts, "voltage (uV)", "µV"},
+	{Amps, "current (A)", "A"}, {Milliamps, "current (mA)", "mA"}, {Microamps, "current (uA)", "µA"},
+	{Kilowatts, "power (kW)", "kW"}, {Watts, "power (W)", "W"}, {Milliwatts, "power (mW)", "mW"}, {Microwatts, "power (uW)", "µW"},
+}
+
+// String spells u as PCP's tools do, such as "Mbyte / sec" or "power (W)", or "none".
 func (u Units) String() string {
 	var above, below []string
-	for dim, f := range u.factors() {
-		switch {
+	factors := u.factors()
+	for _, dim := range [...]int{dimPhysical, dimSpace, dimTime, dimCount} {
+		switch f := factors[dim]; {
 		case f.power > 0:
 			above = append(above, f.spell(dim))
 		case f.power < 0:
@@ -135,29 +141,34 @@ func (u Units) String() string {
 }
 
 func (f factor) spell(dim int) string {
-	name := "?"
+	power := ""
+	if f.power > 1 {
+		power = fmt.Sprint("^", f.power)
+	}
 	switch {
 	case dim == dimPhysical:
-		if known, ok := physicalNames[Units(f.power<<3|f.scale)]; ok {
-			return known
+		for _, p := range physicalUnits {
+			if p.units == Units(f.power<<3|f.scale) {
+				return p.name
+			}
 		}
-		return name
-	case dim == dimSpace && f.scale < len(spaceNames):
-		name = spaceNames[f.scale]
-	case dim == dimTime && f.scale < len(timeNames):
-		name = timeNames[f.scale]
-	case dim == dimCount:
-		name = "count"
-	}
-	if f.power > 1 {
-		name += fmt.Sprintf("^%d", f.power)
-	}
-	switch {
-	case dim != dimCount || f.scale == 0:
-		return name
+		return "?"
+	case dim == dimSpace:
+		return scaleName(spaceNames, "space", f.scale) + power
+	case dim == dimTime:
+		return scaleName(timeNames, "time", f.scale) + power
+	case f.scale == 0:
+		return "count" + power
 	case f.scale == 1:
-		return name + " x 10"
-	default:
-		return fmt.Sprintf("%s x 10^%d", name, f.scale)
+		// PCP puts the power last, and so spells the square as it does a hundred counts.
+		return "count" + power + " x 10"
 	}
+	return fmt.Sprint("count x 10^", f.scale, power)
+}
+
+func scaleName(names []string, dimension string, scale int) string {
+	if scale < len(names) {
+		return names[scale]
+	}
+	return fmt.Sprint(dimension, "-", scale)
 }

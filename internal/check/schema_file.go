@@ -108,6 +108,9 @@ func (s *Schema) normalize() error {
 			}
 		}
 		m.fillSemantics()
+		if units, err := pcp.ParseUnits(m.Units); err == nil {
+			m.Units = units.String() // Earlier releases wrote "°C" for "temperature (C)".
+		}
 		if names[m.Name] {
 			return fmt.Errorf("it has %q twice", m.Name)
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda/internal/check"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // fixture is a file of the first version, which must stay readable.
@@ -64,6 +65,14 @@ func TestSchemaAsPeopleSaveIt(t *testing.T) {
 	text := "\ufeff\r\n" + strings.NewReplacer("\n", " \r\n\r\n", `"count"`, `" count "`).Replace(read(t, fixture))
 	if got, err := check.LoadSchema(write(t, text)); !reflect.DeepEqual(got, loadFixture(t)) {
 		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestSchemaWithEarlierSpellingOfUnits(t *testing.T) {
+	s, err := parseSchema([]byte(`{"version": 1, "domain": 480, "metrics": [
+		{"name": "a.heat", "id": "0.0", "type": "float64", "indom": "none", "semantics": "instant", "units": "°C"}]}`))
+	if err != nil || s.Metrics[0].Units != pcp.Celsius.String() {
+		t.Errorf("got %+v, %v", s, err)
 	}
 }
 
