@@ -183,8 +183,8 @@ func TestPanickingCallbacks(t *testing.T) {
 				}
 			}))
 			desc := c.desc(t, "faulty.subject")
-			if err := callback.request(t.Context(), c, desc); err == nil {
-				t.Error("the request succeeded")
+			if err := callback.request(t.Context(), c, desc); !errors.Is(err, pcp.ErrGeneric) {
+				t.Errorf("got %v; want a generic error", err)
 			}
 			awaitText(t, log.String, "out of cheese", "callbacks_test.go")
 			healed.Store(true)

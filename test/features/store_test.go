@@ -31,9 +31,7 @@ func TestStoreOfEveryType(t *testing.T) {
 		wantAll(t, strings.ReplaceAll(pmcd.Output(t, "pminfo", "-f", metric), `"`, ""), "value "+value+"\n")
 	}
 	wantAll(t, attempt(pmcd, "pmstore", "demo.fixed", "2"), "No permission")
-	if out, err := pmcd.Run("pmstore", "demo.bool", "2"); err == nil {
-		t.Errorf("a bool took 2: %s", out)
-	}
+	wantAll(t, attempt(pmcd, "pmstore", "demo.bool", "2"), "Bad input to pmstore")
 }
 
 func TestStoreIsCheckedBeforeAnyValueIsApplied(t *testing.T) {

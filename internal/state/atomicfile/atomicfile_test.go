@@ -64,8 +64,8 @@ func TestFailureLeavesTheOldFile(t *testing.T) {
 func TestRefusesSpecialFiles(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "fifo")
 	check(t, syscall.Mkfifo(path, 0o600))
-	if err := Write(path, 0o600, text("x")); err == nil {
-		t.Error("a FIFO was replaced")
+	if err := Write(path, 0o600, text("x")); err == nil || !strings.Contains(err.Error(), "not a regular file") {
+		t.Errorf("a FIFO: %v", err)
 	}
 }
 

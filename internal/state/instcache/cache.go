@@ -24,6 +24,8 @@ const DefaultExpire = 24 * time.Hour
 // Options describes an instance domain.
 type Options struct {
 	Domain, Serial int
+	// Name is what the log calls the domain.
+	Name string
 	// Expire is how long an inactive instance keeps its id. Zero means
 	// DefaultExpire, and a negative time means forever.
 	Expire time.Duration
@@ -53,7 +55,8 @@ type Cache struct {
 // Caches with the same directory, domain and serial share their ids.
 func New(dir *statedir.Dir, o Options) *Cache {
 	file := fmt.Sprintf("%d.%d", o.Domain, o.Serial)
-	shared := dir.Share(file, func() statedir.Saver { return newDomain(dir, file) })
+	limiter := limiterOf(dir)
+	shared := dir.Share(file, func() statedir.Saver { return newDomain(dir, file, limiter) })
 	return &Cache{d: shared.(*domain), options: o}
 }
 
@@ -65,7 +68,7 @@ func (c *Cache) lock() *domain {
 }
 
 func (c *Cache) open() {
-	c.d.loaded.Do(func() { c.d.load(c.options.Numbered) })
+	c.d.loaded.Do(func() { c.d.load(c.options) })
 	c.d.mu.Lock()
 	defer c.d.mu.Unlock()
 	if !c.closed {
@@ -110,7 +113,8 @@ func (c *Cache) Active() []pcp.Instance {
 		}
 	}
 	ascending := d.ascending()
-	d.unlockAndLog()
+	d.mu.Unlock()
+	d.logNewIDs()
 	if !ascending {
 		slices.SortFunc(list, func(a, b pcp.Instance) int { return cmp.Compare(a.ID, b.ID) })
 	}
@@ -120,7 +124,8 @@ func (c *Cache) Active() []pcp.Instance {
 // ByID returns the instance with an id, active or not.
 func (c *Cache) ByID(id int32) (Entry, bool) {
 	d := c.lock()
-	defer d.unlockAndLog()
+	defer d.logNewIDs()
+	defer d.mu.Unlock()
 	return d.describe(d.findID(id))
 }
 
@@ -128,7 +133,8 @@ func (c *Cache) ByID(id int32) (Entry, bool) {
 // query as its first word. Failing that, it looks for the author's exact name.
 func (c *Cache) ByName(query string) (Entry, bool) {
 	d := c.lock()
-	defer d.unlockAndLog()
+	defer d.logNewIDs()
+	defer d.mu.Unlock()
 	word := firstWord(query)
 	s := d.findWord(word)
 	if s == none || word != query && d.shown(s) != query {

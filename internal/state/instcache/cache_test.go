@@ -73,8 +73,8 @@ func TestAddID(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
-	if _, err := c.AddID(-1, "x"); err == nil {
-		t.Error("a negative id was taken")
+	if _, err := c.AddID(-1, "x"); err == nil || !strings.Contains(err.Error(), "is negative") {
+		t.Errorf("a negative id: %v", err)
 	}
 	r.collect()
 	r.dir.Flush()
@@ -115,8 +115,8 @@ func TestSeed(t *testing.T) {
 func TestIDsAreReusedOnlyAfterMaxID(t *testing.T) {
 	r := start(t, dirWith(t, "480.0", "2 0 3\n0 1 a\n2 1 b\n"), Options{})
 	wantIDs(t, r.collect("c", "d"), 3, 1)
-	if _, err := r.cursor.Add("e"); err == nil {
-		t.Error("a fifth id was given")
+	if _, err := r.cursor.Add("e"); err == nil || !strings.Contains(err.Error(), "all ids from 0 to 3") {
+		t.Errorf("a fifth id: %v", err)
 	}
 	if r.dir.Flush(); !strings.HasPrefix(read(t, r.path, "480.0"), "2 1 3\n") {
 		t.Errorf("the file is %q", read(t, r.path, "480.0"))
@@ -151,7 +151,7 @@ func TestExpiry(t *testing.T) {
 		r.collect(append([]string{"lasting"}, numberedNames(0, 1000)...)...)
 		r.collect("lasting")
 		known("ancient", true) // the grace
-		time.Sleep(2 * maxGrace)
+		time.Sleep(2 * loadGrace)
 		r.cursor.Begin()
 		r.cursor.End(false)
 		known("ancient", true) // no complete collection since
@@ -164,13 +164,13 @@ func TestExpiry(t *testing.T) {
 			time.Sleep(time.Hour)
 		}
 		known("i0", false)
-		if n := cap(r.d.entries) + len(r.d.byName.cells) + cap(r.cursor.order) + cap(r.cursor.fresh) + cap(r.cursor.places); n > 20 {
+		if n := cap(r.d.entries) + len(r.d.byName.cells) + cap(r.cursor.order) + cap(r.cursor.newOrder) + cap(r.cursor.places); n > 20 {
 			t.Errorf("room for %d items is still held", n)
 		}
 
 		r = r.restart()
 		r.collect()
-		time.Sleep(2 * maxGrace)
+		time.Sleep(2 * loadGrace)
 		r.collect()
 		wantIDs(t, r.collect("lasting", "i0"), 1, 1002) // its stamp was renewed, and no id returns
 	})

@@ -26,7 +26,7 @@ type Cursor struct {
 	// Only the cursor's user changes these. Others read order under the lock.
 	order    []row // the last collection
 	pos      int   // the row expected next
-	runStart int   // order[runStart:pos] came as expected, and is not yet in fresh
+	runStart int   // order[runStart:pos] came as expected, and is not yet in newOrder
 	previous int   // the position in order of the last row that was found there
 	diverged bool  // this collection differs from order
 	steady   int   // collections since one diverged
@@ -35,18 +35,18 @@ type Cursor struct {
 	outdated atomic.Bool // order may hold entries that were removed
 
 	// The domain's lock guards these, and the slots in order.
-	fresh  []row   // this collection so far, once it has diverged
-	places []int32 // by slot: the position in order plus one, absent or taken
-	closed bool
+	newOrder []row   // this collection so far, once it has diverged
+	places   []int32 // by slot: the position in order plus one, absent or taken
+	closed   bool
 }
 
 type row struct {
 	name string
-	id   int32 // spent once Next must not match the row
+	id   int32 // unmatchable once Next must not match the row
 	slot slot
 }
 
-const spent = -1
+const unmatchable = -1
 
 // Cursor returns a new cursor, which holds no instances.
 func (c *Cache) Cursor() *Cursor {
@@ -66,7 +66,7 @@ func (c *Cursor) Begin() {
 	}
 	c.pos, c.runStart, c.previous = 0, 0, -1
 	if c.outdated.Load() {
-		c.spendRemoved()
+		c.dropRemoved()
 	}
 }
 
@@ -74,7 +74,7 @@ func (c *Cursor) Begin() {
 // nothing and the caller must call Add. It is small enough to be inlined.
 func (c *Cursor) Next(name string) (id int32, ok bool) {
 	if uint(c.pos) < uint(len(c.order)) {
-		if r := &c.order[c.pos]; r.name == name && r.id != spent {
+		if r := &c.order[c.pos]; r.name == name && r.id != unmatchable {
 			c.pos++
 			return r.id, true
 		}
@@ -130,16 +130,16 @@ func (c *Cursor) AddID(id int32, name string) (int32, error) {
 	if sameID != none && d.entries[sameID].name == name {
 		return c.take(sameID)
 	}
-	rivals := [...]slot{sameID, none}
+	clashing := [...]slot{sameID, none}
 	if !d.numbered {
-		rivals[1] = d.findName(name)
+		clashing[1] = d.findName(name)
 	}
-	for _, s := range rivals {
-		if err := c.checkRival(s); err != nil {
+	for _, s := range clashing {
+		if err := c.checkClash(s); err != nil {
 			return 0, fmt.Errorf("instance %q with id %d clashes with %w", name, id, err)
 		}
 	}
-	for _, s := range rivals {
+	for _, s := range clashing {
 		c.evict(s)
 	}
 	insert := d.insert
@@ -147,12 +147,12 @@ func (c *Cursor) AddID(id int32, name string) (int32, error) {
 		insert = d.insertUnnamed
 	}
 	s := insert(record{id: id, name: strings.Clone(name)})
-	d.entries[s].given = true
+	d.entries[s].explicit = true
 	return c.take(s)
 }
 
-// checkRival returns an error if the entry may not lose its id or name to AddID.
-func (c *Cursor) checkRival(s slot) error {
+// checkClash returns an error if the entry may not lose its id or name to AddID.
+func (c *Cursor) checkClash(s slot) error {
 	if s == none {
 		return nil
 	}
@@ -160,7 +160,7 @@ func (c *Cursor) checkRival(s slot) error {
 	if place == taken {
 		return fmt.Errorf("%q, id %d: %w", e.name, e.id, ErrDuplicate)
 	}
-	if others := e.holders - min(place, 1); others > 0 && !e.given {
+	if others := e.holders - min(place, 1); others > 0 && !e.explicit {
 		return fmt.Errorf("%q, which has the automatic id %d in another table", e.name, e.id)
 	}
 	return nil
@@ -172,9 +172,9 @@ func (c *Cursor) evict(s slot) {
 	}
 	d := c.cache.d
 	if place := c.place(s); place > 0 {
-		c.order[place-1].id = spent
+		c.order[place-1].id = unmatchable
 	}
-	if d.remove(s); !d.entries[s].given {
+	if d.remove(s); !d.entries[s].explicit {
 		d.changed()
 	}
 }
@@ -182,7 +182,7 @@ func (c *Cursor) evict(s slot) {
 // Peek returns the id of a name, if it has one. It adds nothing.
 func (c *Cursor) Peek(name string) (id int32, known bool) {
 	if c.pos < len(c.order) {
-		if r := &c.order[c.pos]; r.name == name && r.id != spent {
+		if r := &c.order[c.pos]; r.name == name && r.id != unmatchable {
 			return r.id, true
 		}
 	}
@@ -211,12 +211,14 @@ func (c *Cursor) End(complete bool) (changed bool) {
 		return true
 	case !same:
 		c.diverge()
-		c.adoptFresh(complete, stampOf(now))
+		c.adoptNewOrder(complete, stampOf(now))
 	case c.steady >= keepSpare:
-		c.fresh = nil
+		c.newOrder = nil
 	}
 	d.upkeep(now, complete)
-	d.unlockAndLog()
+	d.mu.Unlock()
+	d.logNewIDs()
+	d.limiter.enforce()
 	return !same
 }
 
@@ -237,7 +239,7 @@ func (c *Cursor) close() {
 			d.release(slot(s), now)
 		}
 	}
-	c.closed, c.places, c.fresh = true, nil, nil
+	c.closed, c.places, c.newOrder = true, nil, nil
 	delete(d.cursors, c)
 	d.planUpkeep()
 }

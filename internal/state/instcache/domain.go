@@ -22,10 +22,11 @@ type domain struct {
 	loaded   sync.Once
 	readOnly bool // the files must be left alone; set by load
 	journal  journal
+	limiter  *limiter
 
 	upkeepAt atomic.Int64 // Unix nanoseconds; until then a steady End takes no lock
 
-	mu sync.Mutex // never held during I/O, except by load
+	mu sync.Mutex // guards the fields below; never held during I/O, except by load
 	table
 	header
 	cursors  map[*Cursor]struct{}
@@ -36,22 +37,30 @@ type domain struct {
 	unlogged slot   // the first entry that the journal lacks, or none
 	dirty    bool   // a save has been asked for and has not begun
 
+	name        string // for the log
+	inactive    int    // the sum of inactiveUnits
+	published   int    // what the limiter knows of that
+	forgotten   int    // the instances that the limit has cost
+	warnedAt    time.Time
+	hasReserved bool  // the limiter may be keeping some of its ids
+	expectUntil int64 // when entries stop being expected
+
 	clock     uint32        // the stamp for new entries, read once a collection
 	expire    time.Duration // negative for never
 	sweepAt   int64         // when an inactive entry may next have expired
 	restampAt int64         // when the saved stamp of an active entry gets too old
 }
 
-func newDomain(dir *statedir.Dir, file string) *domain {
+func newDomain(dir *statedir.Dir, file string, l *limiter) *domain {
 	return &domain{
-		dir: dir, file: file, header: header{maxID: math.MaxInt32},
-		cursors: map[*Cursor]struct{}{}, unlogged: none, restampAt: never,
+		dir: dir, file: file, limiter: l, header: header{maxID: math.MaxInt32},
+		cursors: map[*Cursor]struct{}{}, unlogged: none, restampAt: never, expectUntil: never,
 	}
 }
 
 // configure applies the options of a cache that is being used for the first time.
 func (d *domain) configure(o Options) {
-	d.clock = stampOf(time.Now())
+	d.name, d.clock = o.Name, stampOf(time.Now())
 	d.setExpire(cmp.Or(o.Expire, DefaultExpire))
 	if o.Numbered != d.numbered {
 		d.setNumbered(o.Numbered)
@@ -83,6 +92,7 @@ func (d *domain) create(id int32, name, key string) slot {
 		r.key = strings.Clone(key)
 	}
 	s := d.insert(r)
+	d.inactive += d.inactiveUnits(s)
 	if d.unlogged == none {
 		d.unlogged = s
 	}
@@ -95,7 +105,7 @@ func (d *domain) assign(name, key string) (slot, error) {
 	if s := d.findName(name); s != none {
 		return s, nil
 	}
-	id, ok := d.keyedID(key)
+	id, ok := d.keyedID(name, key)
 	if !ok {
 		id, ok = d.nextID()
 	}
@@ -105,7 +115,7 @@ func (d *domain) assign(name, key string) (slot, error) {
 	return d.create(id, name, key), nil
 }
 
-func (d *domain) keyedID(key string) (int32, bool) {
+func (d *domain) keyedID(name, key string) (int32, bool) {
 	if key == "" {
 		return 0, false
 	}
@@ -113,7 +123,8 @@ func (d *domain) keyedID(key string) (int32, bool) {
 	var hash uint32
 	for range keyedTries {
 		hash = keyHash(key, hash)
-		if id := int32(hash % (uint32(d.maxID) + 1)); d.findID(id) == none {
+		id := int32(hash % (uint32(d.maxID) + 1))
+		if d.findID(id) == none && (!d.hasReserved || !d.limiter.isReserved(d, id, name)) {
 			return id, true
 		}
 	}
@@ -136,10 +147,12 @@ func (d *domain) nextID() (int32, bool) {
 // hold counts one more cursor as holding an entry.
 func (d *domain) hold(s slot) {
 	e := &d.entries[s]
+	d.inactive -= d.inactiveUnits(s)
+	e.expected = false
 	if e.holders++; e.holders > 1 {
 		return
 	}
-	if d.active++; !e.given {
+	if d.active++; !e.explicit {
 		d.restampAt = min(d.restampAt, d.staleAt(e.stamp))
 	}
 }
@@ -154,16 +167,18 @@ func (d *domain) release(s slot, now uint32) {
 	switch {
 	case e.removed:
 		d.garbage++
-	case e.given:
+	case e.explicit:
 		d.remove(s)
 	default:
 		e.stamp = now
+		d.inactive += d.inactiveUnits(s)
 		d.sweepAt = min(d.sweepAt, d.expiresAt(now))
 	}
 }
 
 // remove forgets an entry. Cursors that hold it let go when they next collect.
 func (d *domain) remove(s slot) {
+	d.inactive -= d.inactiveUnits(s)
 	d.unindex(s)
 	if d.entries[s].holders == 0 {
 		d.garbage++

@@ -9,7 +9,7 @@ const (
 	never = math.MaxInt64 // as a time in Unix nanoseconds
 
 	// Nothing expires this soon after loading, when a source may not yet be complete.
-	maxGrace = time.Minute
+	loadGrace = time.Minute
 	// The saved stamps of active entries are renewed at an interval in this range.
 	minRestamp, maxRestamp = time.Minute, time.Hour
 	// Sweeps and renewals come at most this often in each period of expiry.
@@ -25,7 +25,7 @@ func (d *domain) setExpire(expire time.Duration) {
 		d.expire = -1
 	}
 	if d.expire > 0 {
-		d.sweepAt = time.Now().Add(min(expire, maxGrace)).UnixNano()
+		d.sweepAt = time.Now().Add(min(expire, loadGrace)).UnixNano()
 	}
 	d.planUpkeep()
 }
@@ -57,6 +57,23 @@ func (d *domain) upkeep(now time.Time, complete bool) {
 		d.restampAt = never
 		d.changed()
 	}
+	if complete && now.UnixNano() >= d.expectUntil {
+		d.stopExpecting()
+	}
+	d.compactIfWanted()
+	d.planUpkeep()
+}
+
+// stopExpecting counts the last run's instances that have not returned as inactive.
+func (d *domain) stopExpecting() {
+	for i := range d.entries {
+		d.entries[i].expected = false
+	}
+	d.expectUntil = never
+	d.recount()
+}
+
+func (d *domain) compactIfWanted() {
 	if d.wantsCompaction() {
 		moved := d.compact(d.garbage)
 		if d.garbage = 0; d.unlogged != none {
@@ -66,13 +83,17 @@ func (d *domain) upkeep(now time.Time, complete bool) {
 			c.remap(moved)
 		}
 	}
-	d.planUpkeep()
 }
 
 func (d *domain) wantsCompaction() bool { return d.readers == 0 && d.garbage > len(d.entries)/4 }
 
+// planUpkeep sets when End must next take the lock, and brings the limiter up to date.
 func (d *domain) planUpkeep() {
-	at := min(d.sweepAt, d.restampAt)
+	if d.inactive != d.published {
+		d.published = d.inactive
+		d.limiter.publish(d, d.inactive)
+	}
+	at := min(d.sweepAt, d.restampAt, d.expectUntil)
 	if d.wantsCompaction() {
 		at = 0
 	}

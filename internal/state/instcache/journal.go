@@ -19,7 +19,7 @@ const (
 // A journal is the file that holds what DOMAIN.SERIAL lacks: the instances made
 // since the last save, the names that C cannot read, and the next id.
 type journal struct {
-	mu     sync.Mutex // held while the file is written; taken before the domain's
+	mu     sync.Mutex // guards the fields below and the file; taken before the domain's
 	torn   bool       // a write was cut short,
 	intact int64      // and this is the length to go back to
 }
@@ -36,15 +36,18 @@ func appendRecord(b []byte, r *record) []byte {
 	return append(b, '\n')
 }
 
-// unlockAndLog unlocks the domain, and returns once all its ids are in the
-// files. It does not wait for the disk: the kernel outlives a kill.
-func (d *domain) unlockAndLog() {
-	if d.unlogged == none {
-		d.mu.Unlock()
+// logNewIDs returns once all the domain's ids are in the files. It does not wait
+// for the disk, because the kernel keeps what a killed process has written.
+func (d *domain) logNewIDs() {
+	d.mu.Lock()
+	pending := d.unlogged != none
+	if pending {
+		d.changed()
+	}
+	d.mu.Unlock()
+	if !pending {
 		return
 	}
-	d.changed()
-	d.mu.Unlock()
 	if err := d.appendToJournal(); err != nil {
 		d.dir.Warn(err)
 	}
@@ -106,7 +109,7 @@ type journalContents struct {
 	reuse   bool
 }
 
-func (j *journal) parse(lines *statedir.Lines) (c journalContents) {
+func (j *journal) parse(lines *statedir.Lines, skip func(line []byte, appended bool) bool) (c journalContents) {
 	for first := true; lines.Next(); first = false {
 		if lines.Cut() {
 			// A kill came during an append, before anyone saw these ids.
@@ -117,6 +120,8 @@ func (j *journal) parse(lines *statedir.Lines) (c journalContents) {
 			if !lines.Header(journalKind, journalVersion) {
 				break
 			}
+		} else if skip(lines.Text(), c.hasNext) {
+			continue
 		} else if err := c.parseLine(lines.Text()); err != nil {
 			lines.Bad(err)
 		}

@@ -24,20 +24,32 @@ type loader struct {
 	aliased map[int32]*record // the journal's records that the cache file cannot hold
 	now     uint32
 
+	oldestInJournal, oldestInCache uint32 // lines with lower stamps are skipped
+
 	afterAll, afterUnkeyed uint32 // one more than the highest id
 	lostEnd                bool
 }
 
-func (d *domain) load(numbered bool) {
+func (d *domain) load(o Options) {
 	d.mu.Lock()
-	d.numbered, d.expire = numbered, DefaultExpire
+	d.name, d.numbered, d.expire = o.Name, o.Numbered, DefaultExpire
 	l := loader{domain: d, now: stampOf(time.Now())}
+	l.oldestInJournal, l.oldestInCache = d.oldestWorthLoading()
 	// A save writes the journal last, so reading it first misses nothing.
 	journal := d.dir.Read(d.file+journalSuffix, l.readJournal)
 	cache := d.dir.Read(d.file, l.readCacheFile)
+	l.expectActive(0)
 	l.replay()
-	d.readOnly = journal == statedir.Untouchable || cache == statedir.Untouchable
+	d.recount()
+	skipped := d.forgotten > 0
+	if skipped {
+		d.changed()
+	}
+	d.readOnly = journal == statedir.Protected || cache == statedir.Protected
 	d.mu.Unlock()
+	if skipped {
+		d.warnOfForgetting(0)
+	}
 
 	// A damaged journal is also the copy set aside, so nothing may be appended to it.
 	if journal == statedir.Damaged || cache == statedir.Damaged {
@@ -49,7 +61,12 @@ func (d *domain) load(numbered bool) {
 }
 
 func (l *loader) readJournal(lines *statedir.Lines) {
-	l.log = l.journal.parse(lines)
+	l.log = l.journal.parse(lines, func(line []byte, appended bool) bool {
+		if appended {
+			return l.skips(line, l.oldestInJournal)
+		}
+		return l.skips(line, l.oldestInCache) // A save wrote it, to complete a line of the cache file.
+	})
 	l.aliased = map[int32]*record{}
 	for i := range l.log.records {
 		r := &l.log.records[i]
@@ -82,7 +99,10 @@ func (l *loader) readCacheFile(lines *statedir.Lines) {
 		l.header = h
 	}
 	for lines.Next() {
-		err := statedir.ErrCutShort // and the name may be, so it cannot be trusted
+		if !lines.Cut() && l.skips(lines.Text(), l.oldestInCache) {
+			continue
+		}
+		err := statedir.ErrCutShort // The name may be incomplete, so it cannot be trusted.
 		if !lines.Cut() {
 			err = l.readLine(lines.Text())
 		}
@@ -90,9 +110,9 @@ func (l *loader) readCacheFile(lines *statedir.Lines) {
 			lines.Bad(err)
 			f := statedir.Fields{Rest: lines.Text()}
 			if r := parseIDAndStamp(&f); f.Err == nil {
-				l.noteID(&r)
+				l.noteID(r.id, r.key != "")
 			}
-		} else if len(l.entries) == sampleLines {
+		} else if len(l.entries) == sampleLines && l.oldestInCache == 0 {
 			l.reserve(int(min(sampleLines*lines.Size()/lines.Offset(), 1<<24)))
 		}
 	}
@@ -124,7 +144,7 @@ func (l *loader) readLine(line []byte) error {
 		l.add(r)
 	case l.numbered:
 		l.insertUnnamed(r) // a C agent may repeat a name after different numbers
-		l.noteID(&r)
+		l.noteID(r.id, r.key != "")
 	default:
 		return fmt.Errorf("the name %.40q is there twice", r.name)
 	}
@@ -139,25 +159,43 @@ func (r *record) filedAs(name string) bool {
 
 func (l *loader) add(r record) {
 	l.insert(r)
-	l.noteID(&r)
+	l.noteID(r.id, r.key != "")
 }
 
-func (l *loader) noteID(r *record) {
-	l.afterAll = max(l.afterAll, uint32(r.id)+1)
-	if r.key == "" {
-		l.afterUnkeyed = max(l.afterUnkeyed, uint32(r.id)+1)
+func (l *loader) noteID(id int32, keyed bool) {
+	l.afterAll = max(l.afterAll, uint32(id)+1)
+	if !keyed {
+		l.afterUnkeyed = max(l.afterUnkeyed, uint32(id)+1)
+	}
+}
+
+// expectActive keeps the entries of one file that were active in the last run
+// out of the limit, until they have had time to return. from is the file's first slot.
+func (l *loader) expectActive(from int) {
+	entries := l.entries[from:]
+	var newest uint32
+	for i := range entries {
+		newest = max(newest, entries[i].stamp)
+	}
+	for i := range entries {
+		entries[i].expected = wasActive(entries[i].stamp, newest)
+	}
+	if len(entries) > 0 {
+		l.expectUntil = time.Now().Add(loadGrace).UnixNano()
 	}
 }
 
 // replay adds what only the journal has, and settles the next id.
 func (l *loader) replay() {
+	first := len(l.entries)
 	for _, r := range l.log.records {
-		if l.makeWay(r) {
+		if l.resolveClashes(r) {
 			l.add(r)
 			l.reuse = l.reuse || r.key != ""
 			l.changed()
 		}
 	}
+	l.expectActive(first)
 	for i := range l.entries {
 		e := &l.entries[i]
 		e.stamp = min(e.stamp, l.now) // a stamp from a wrong clock must still expire
@@ -176,10 +214,10 @@ func (l *loader) replay() {
 	}
 }
 
-// makeWay reports whether a record of the journal is to be added, and removes
-// the entries in its way. They disagree if an id or name came back after it
+// resolveClashes reports whether a record of the journal is to be added, and removes
+// the entries that clash with it. The two disagree if an id or name came back after it
 // expired, or if a C agent ran since. Either way the later stamp is right.
-func (l *loader) makeWay(r record) bool {
+func (l *loader) resolveClashes(r record) bool {
 	sameID, sameName := l.findID(r.id), l.findName(r.name)
 	if sameID != none && sameID == sameName {
 		return false

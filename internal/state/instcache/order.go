@@ -34,19 +34,19 @@ func (c *Cursor) diverge() {
 	if !c.diverged {
 		c.diverged = true
 		c.cache.d.clock = stampOf(time.Now())
-		c.fresh = slices.Grow(c.fresh, len(c.order)+len(c.order)/16)
+		c.newOrder = slices.Grow(c.newOrder, len(c.order)+len(c.order)/16)
 	}
 	for i := c.runStart; i < c.pos; i++ {
 		c.push(c.order[i])
-		c.order[i].id, c.previous = spent, i
+		c.order[i].id, c.previous = unmatchable, i
 	}
 	c.runStart = c.pos
 }
 
 func (c *Cursor) push(r row) {
-	n := len(c.fresh)
-	c.fresh = extend(c.fresh, n+1)
-	c.fresh[n] = r
+	n := len(c.newOrder)
+	c.newOrder = extend(c.newOrder, n+1)
+	c.newOrder[n] = r
 	c.places[r.slot] = taken
 }
 
@@ -65,19 +65,19 @@ func (c *Cursor) take(s slot) (int32, error) {
 		if c.previous < i && i <= c.previous+maxSkip {
 			c.pos, c.runStart = i+1, i+1
 		}
-		c.order[i].id, c.previous = spent, i
+		c.order[i].id, c.previous = unmatchable, i
 	}
 	c.push(row{e.name, e.id, s})
 	return e.id, nil
 }
 
-// adoptFresh makes the new order the last one. After an incomplete collection it
+// adoptNewOrder makes the new order the last one. After an incomplete collection it
 // also has the rows that did not come.
-func (c *Cursor) adoptFresh(complete bool, now uint32) {
+func (c *Cursor) adoptNewOrder(complete bool, now uint32) {
 	d := c.cache.d
 	for _, r := range c.order {
 		switch {
-		case r.id == spent && c.places[r.slot] == taken:
+		case r.id == unmatchable && c.places[r.slot] == taken:
 		case complete || d.entries[r.slot].removed:
 			c.places[r.slot] = absent
 			d.release(r.slot, now)
@@ -85,19 +85,19 @@ func (c *Cursor) adoptFresh(complete bool, now uint32) {
 			c.push(r)
 		}
 	}
-	for i, r := range c.fresh {
+	for i, r := range c.newOrder {
 		c.places[r.slot] = int32(i) + 1
 	}
 	clear(c.order) // it must not keep names alive
-	c.order, c.fresh = c.fresh, c.order[:0]
+	c.order, c.newOrder = c.newOrder, c.order[:0]
 	if cap(c.order) > 2*len(c.order)+maxSkip {
-		c.order, c.fresh = slices.Clone(c.order), nil
+		c.order, c.newOrder = slices.Clone(c.order), nil
 	}
 	c.pos, c.runStart, c.diverged, c.steady = 0, 0, false, 0
 }
 
-// spendRemoved stops Next from matching rows that lost their id to another cursor.
-func (c *Cursor) spendRemoved() {
+// dropRemoved stops Next from matching rows that lost their id to another cursor.
+func (c *Cursor) dropRemoved() {
 	d := c.cache.lock()
 	defer d.mu.Unlock()
 	if c.outdated.Store(false); c.closed {
@@ -105,7 +105,7 @@ func (c *Cursor) spendRemoved() {
 	}
 	for i := range c.order {
 		if r := &c.order[i]; d.entries[r.slot].removed {
-			r.id = spent
+			r.id = unmatchable
 		}
 	}
 }
@@ -121,7 +121,7 @@ func (c *Cursor) remap(moved []slot) {
 			c.places[moved[s]] = place
 		}
 	}
-	for _, rows := range [][]row{c.order, c.fresh} {
+	for _, rows := range [][]row{c.order, c.newOrder} {
 		for i := range rows {
 			rows[i].slot = moved[rows[i].slot]
 		}

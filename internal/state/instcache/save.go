@@ -61,11 +61,13 @@ func (v *view) write(w io.Writer, buf []byte, n int, slotAt func(int) slot, form
 		v.d.mu.Lock()
 		for i := start; i < min(start+batchSize, n); i++ {
 			s := slotAt(i)
-			if e := &v.d.entries[s]; !e.removed && !e.given {
+			if e := &v.d.entries[s]; !e.removed && !e.explicit {
 				if e.holders > 0 {
 					e.stamp = v.now
 				}
-				batch = append(batch, v.d.record(s))
+				r := v.d.record(s)
+				r.stamp = min(r.stamp, v.now) // The next load takes the newest stamp for the active ones.
+				batch = append(batch, r)
 			}
 		}
 		v.d.mu.Unlock()

@@ -7,12 +7,13 @@ import (
 
 // An entry is 32 bytes. What few instances have is in the table's sparse columns.
 type entry struct {
-	name    string
-	id      int32
-	stamp   uint32 // Unix time at which it was last known to be active
-	holders int32  // the cursors that hold it
-	given   bool   // the author chose the id, so it is not saved
-	removed bool   // in no index; the slot goes at the next compaction
+	name     string
+	id       int32
+	stamp    uint32 // Unix time at which it was last known to be active
+	holders  int32  // the cursors that hold it
+	explicit bool   // the author chose the id, so it is not saved
+	removed  bool   // in no index; the slot goes at the next compaction
+	expected bool   // it was active in the last run, and has had no time to return
 }
 
 // A record is all that is saved of an instance.

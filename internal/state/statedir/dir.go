@@ -53,6 +53,9 @@ func New(path string, log *slog.Logger) *Dir {
 	return &Dir{path: path, log: log, jobs: map[Saver]*job{}, shared: map[string]Saver{}}
 }
 
+// Logger returns the logger that New was given.
+func (d *Dir) Logger() *slog.Logger { return d.log }
+
 // Warn reports a failure to write. Only the first is logged.
 func (d *Dir) Warn(err error) {
 	if errors.Is(err, ErrReadOnly) {
@@ -89,9 +92,9 @@ const (
 	Sound Condition = iota
 	// Damaged means that the file was set aside, and what was salvaged should be saved.
 	Damaged
-	// Untouchable means that the file must not be replaced: it is of a newer
+	// Protected means that the file must not be replaced: it is of a newer
 	// version, unreadable, or damaged and impossible to set aside.
-	Untouchable
+	Protected
 )
 
 // Read calls parse with the lines of the named file, if it exists, and logs
@@ -107,11 +110,11 @@ func (d *Dir) Read(name string, parse func(*Lines)) Condition {
 		return Sound
 	case err != nil:
 		d.Warn(err)
-		return Untouchable
+		return Protected
 	case lines.newer != nil:
 		d.log.Warn("state file is from a newer release and is left alone; new ids will not be kept",
 			"file", path, "err", lines.newer)
-		return Untouchable
+		return Protected
 	case lines.damage == nil:
 		return Sound
 	}
@@ -120,7 +123,7 @@ func (d *Dir) Read(name string, parse func(*Lines)) Condition {
 		d.log.Error("state file is damaged and cannot be set aside; using what is readable",
 			"file", path, "err", lines.damage)
 		d.Warn(err)
-		return Untouchable
+		return Protected
 	}
 	d.log.Error("state file is damaged and was set aside; using what is readable",
 		"file", path, "err", lines.damage, "bad_lines", lines.badLines, "copy", aside)

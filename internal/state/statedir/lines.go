@@ -128,17 +128,20 @@ func (f *Fields) Word() []byte {
 
 // Uint returns the next field as a decimal number.
 func (f *Fields) Uint() uint32 {
-	word := f.Word()
 	var n uint64
-	for _, c := range word {
-		if n = n*10 + uint64(c-'0'); c-'0' > 9 || n >= 1<<32 {
-			f.Fail(fmt.Errorf("%.20q is not a 32-bit number", word))
-			return 0
-		}
+	rest, end := f.Rest, 0
+	for ; end < len(rest) && rest[end]-'0' <= 9 && n < 1<<32; end++ {
+		n = n*10 + uint64(rest[end]-'0')
 	}
-	if len(word) == 0 {
+	switch {
+	case n >= 1<<32 || end < len(rest) && !IsSpace(rest[end]):
+		f.Fail(fmt.Errorf("%.20q is not a 32-bit number", f.Word()))
+		return 0
+	case end == 0:
 		f.Fail(errors.New("a number is missing"))
+		return 0
 	}
+	f.Rest = TrimSpace(rest[end:])
 	return uint32(n)
 }
 

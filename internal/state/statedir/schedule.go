@@ -22,6 +22,12 @@ type Saver interface {
 	Save(durable bool) error
 }
 
+// A Dropper is a shared Saver that wants to know when it is no longer in use.
+type Dropper interface {
+	// Dropped must not call the directory.
+	Dropped()
+}
+
 type job struct {
 	saver     Saver
 	name      string // under which it is shared, if it is
@@ -77,6 +83,9 @@ func (d *Dir) forgetIfUnused(j *job) {
 	if j.name != "" && j.users == 0 && !j.unsaved {
 		delete(d.shared, j.name)
 		delete(d.jobs, j.saver)
+		if dropper, ok := j.saver.(Dropper); ok {
+			dropper.Dropped()
+		}
 	}
 }
 
