@@ -47,7 +47,7 @@ func Open(dir *statedir.Dir, domain int) *Catalog {
 		metrics: newNumbering(metricRange), indoms: newNumbering(serialRange),
 	}
 	switch dir.Read(c.file, c.parse) {
-	case statedir.Protected:
+	case statedir.Untouchable:
 		c.readOnly = true
 	case statedir.Damaged:
 		c.changed()

@@ -45,7 +45,7 @@ func (d *domain) load(o Options) {
 	if skipped {
 		d.changed()
 	}
-	d.readOnly = journal == statedir.Protected || cache == statedir.Protected
+	d.readOnly = journal == statedir.Untouchable || cache == statedir.Untouchable
 	d.mu.Unlock()
 	if skipped {
 		d.warnOfForgetting(0)

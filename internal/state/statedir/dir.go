@@ -92,9 +92,9 @@ const (
 	Sound Condition = iota
 	// Damaged means that the file was set aside, and what was salvaged should be saved.
 	Damaged
-	// Protected means that the file must not be replaced: it is of a newer
+	// Untouchable means that the file must not be replaced: it is of a newer
 	// version, unreadable, or damaged and impossible to set aside.
-	Protected
+	Untouchable
 )
 
 // Read calls parse with the lines of the named file, if it exists, and logs
@@ -110,11 +110,11 @@ func (d *Dir) Read(name string, parse func(*Lines)) Condition {
 		return Sound
 	case err != nil:
 		d.Warn(err)
-		return Protected
+		return Untouchable
 	case lines.newer != nil:
 		d.log.Warn("state file is from a newer release and is left alone; new ids will not be kept",
 			"file", path, "err", lines.newer)
-		return Protected
+		return Untouchable
 	case lines.damage == nil:
 		return Sound
 	}
@@ -123,7 +123,7 @@ func (d *Dir) Read(name string, parse func(*Lines)) Condition {
 		d.log.Error("state file is damaged and cannot be set aside; using what is readable",
 			"file", path, "err", lines.damage)
 		d.Warn(err)
-		return Protected
+		return Untouchable
 	}
 	d.log.Error("state file is damaged and was set aside; using what is readable",
 		"file", path, "err", lines.damage, "bad_lines", lines.badLines, "copy", aside)

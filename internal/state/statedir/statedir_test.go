@@ -151,7 +151,7 @@ func TestEveryDamagedFileIsKept(t *testing.T) {
 			}
 		}
 	}
-	if got := d.Read(".", func(*Lines) {}); got != Protected {
+	if got := d.Read(".", func(*Lines) {}); got != Untouchable {
 		t.Errorf("a directory: got %v", got)
 	}
 }

@@ -100,7 +100,7 @@ func (s *service) addInDom(key string, serial int, numbered bool) *inDom {
 	domain := s.table.opts.Domain
 	d := &inDom{
 		service: s, key: key, id: pcp.NewInDomID(domain, serial), numbered: numbered,
-		cache: instcache.New(s.dir, instcache.Options{Domain: domain, Serial: serial, Numbered: numbered}),
+		cache: instcache.New(s.dir, instcache.Options{Domain: domain, Serial: serial, Name: s.name + " " + key, Numbered: numbered}),
 	}
 	s.inDoms[key], s.table.inDoms[d.id] = d, d
 	return d
