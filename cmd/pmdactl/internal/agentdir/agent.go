@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/ident"
@@ -29,8 +30,10 @@ type Agent struct {
 	Program     string   // the file to copy; none for a service that is listening already
 	Interpreter []string // what runs Program, if it is a script
 	Args        []string
-	LongFlags   bool // Program takes --unix and the like, so -u, -i and -6 may be its own
-	OwnsFlagD   bool // Program gives -d a meaning of its own
+	// Manifest, if any, names its own files, and has the arguments that come before Args.
+	Manifest  *manifest.Manifest
+	LongFlags bool // Program takes --unix and the like, so -u, -i and -6 may be its own
+	OwnsFlagD bool // Program gives -d a meaning of its own
 
 	Kind     pmcdconf.Kind
 	Addr     string

@@ -23,6 +23,7 @@ import (
 // package. What the flags leave open, a trial run of the agent tells.
 type describer struct {
 	name, pmnsFile string
+	manifestPath   string
 	domain         int
 	roots          []string
 	notReady       bool
@@ -31,6 +32,7 @@ type describer struct {
 
 	target   string // a program's path, or a service's address
 	program  launch.Program
+	config   launch.Config
 	occupied launch.Addresses // by the running version of the agent
 }
 
@@ -81,7 +83,7 @@ func (d *describer) prepare(cmd *cobra.Command, agent, dir string) (err error) {
 func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Agent, topics []agentdir.Topic, err error) {
 	a = agentdir.Agent{
 		Name: d.name, Roots: d.roots,
-		Program: d.program.Path, Args: args, Kind: pmcdconf.Pipe, NotReady: d.notReady,
+		Program: d.program.Path, Args: args, Manifest: d.config.Manifest, Kind: pmcdconf.Pipe, NotReady: d.notReady,
 		LongFlags: d.program.TakesLongFlags(),
 	}
 	if d.program.Interpreter != "" {
@@ -117,7 +119,7 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 
 // trial runs the agent, or attaches to it, and fills in what a lacks.
 func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agentdir.Topic, err error) {
-	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, StartAs: agentStarter(), Occupied: d.occupied}
+	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, StartAs: agentStarter(), Occupied: d.occupied, Config: d.config}
 	if d.program.Language == launch.Other {
 		o.Domain = d.domain // Its namespace file may need a number for its symbol.
 	}

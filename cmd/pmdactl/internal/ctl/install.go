@@ -17,9 +17,10 @@ import (
 
 type installCommand struct {
 	describer
-	options install.Options
-	socket  string
-	pipe    bool
+	options   install.Options
+	socket    string
+	pipe      bool
+	rulesPath string
 }
 
 func newInstallCommand() *cobra.Command {
@@ -57,6 +58,8 @@ PMCD_PORT choose another.`,
 	f.BoolVar(&c.pipe, "pipe", false, "move an installed socket agent back to a pipe")
 	f.BoolVar(&c.options.Force, "replace", false, "take the place of another agent of the same name, until yours is removed")
 	f.BoolVar(&c.options.AllowChanges, "allow-changes", false, "upgrade even if old and new archives can then not be merged")
+	f.StringVar(&c.rulesPath, "rules", "", "also take over the rewrite rules in `FILE`, from check --rules")
+	c.addManifestFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("socket", "pipe")
 	return cmd
 }
@@ -101,6 +104,9 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if err := c.prepare(cmd, args[0], dir); err != nil {
 		return err
 	}
+	if err := c.readManifest(); err != nil {
+		return err
+	}
 	if err := site.Recover(cmd.Context(), c.options); err != nil {
 		return err
 	}
@@ -108,10 +114,10 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if err == nil && c.socket != "" {
 		a.Kind, a.Addr, err = parseChannel(c.socket)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = site.Install(cmd.Context(), a, c.domain, c.options)
 	}
-	return site.Install(cmd.Context(), a, c.domain, c.options)
+	return withEmptySecrets(err, c.config.Manifest, site.ConfigDir(cmp.Or(a.Name, c.config.Name)))
 }
 
 // describeUpgrade describes the agent, with what the command line leaves unsaid taken from its last install.
@@ -128,7 +134,7 @@ func (c *installCommand) describeUpgrade(cmd *cobra.Command, site *install.Site,
 		if len(kept) > 0 { // Those belong to another agent, and may have changed the name.
 			a, kept, err = c.describeAs(cmd, site, "", args)
 		}
-		if _, found, readErr := site.Installed(a.Name); found || readErr != nil {
+		if _, found, readErr := site.Installed(a.Name); found || readErr != nil || c.config.Manifest != nil {
 			a, kept, err = c.describeAs(cmd, site, a.Name, args)
 		}
 	}
@@ -145,6 +151,7 @@ func (c *installCommand) describeAs(cmd *cobra.Command, site *install.Site, name
 		return a, nil, err
 	}
 	d := c.describer
+	d.config.Name, d.config.Manifest = cmp.Or(name, d.config.Name), cmp.Or(d.config.Manifest, old.Manifest)
 	d.occupied = site.Occupied(name, d.program.Path)
 	if cmd.ArgsLenAtDash() < 0 && len(old.Args) > 0 {
 		args, kept = old.Args, append(kept, "the arguments: "+agentdir.Join(old.Args))

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
@@ -25,6 +26,7 @@ type plan struct {
 	MoveIDs bool         `json:"moveIDs,omitempty"` // the saved ids follow the agent to its new domain
 
 	warnings []string
+	manifest *manifest.Manifest // of the arriving agent, if it has one
 }
 
 // A configured agent is one that has, or will have, a line in pmcd.conf.
@@ -114,7 +116,11 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if rec.Replaced, err = p.replaced(); err != nil {
 		return nil, err
 	}
-	entry, err := p.placeFiles(a, rec)
+	withArgs, err := p.planManifest(a, rec)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := p.placeFiles(withArgs, rec)
 	if err != nil {
 		return nil, err
 	}

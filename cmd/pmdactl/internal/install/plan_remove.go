@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
 
@@ -33,7 +34,7 @@ func (s *Site) planRemove(name string, force bool) (*plan, error) {
 	}
 	err = errors.Join(p.setLine(line), p.setNames(leaves))
 	if p.old != nil {
-		err = errors.Join(err, p.setRebuildFile(false, nil))
+		err = errors.Join(err, p.setRebuildFile(false, nil), p.planConfig(new(manifest.Manifest)))
 		dirs := slices.Clone(p.old.Dirs)
 		slices.Reverse(dirs)
 		for _, rel := range slices.Concat(p.old.files(), []string{recordName}, dirs) {

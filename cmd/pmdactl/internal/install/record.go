@@ -34,7 +34,8 @@ type record struct {
 
 	Line         string    `json:"line,omitempty"` // of pmcd.conf, in case another program takes it out
 	LauncherArgs []string  `json:"launcherArgs,omitempty"`
-	Roots        []string  `json:"roots,omitempty"` // if the user chose them
+	ManifestArgs []string  `json:"manifestArgs,omitempty"` // those of the agent's arguments that its manifest gave
+	Roots        []string  `json:"roots,omitempty"`        // if the user chose them
 	RebuildFile  bool      `json:"rebuildFile,omitempty"`
 	Replaced     *replaced `json:"replaced,omitempty"`
 }
@@ -138,6 +139,7 @@ func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
 	a.OwnsFlagD = index(a.Args, long.DomainArgs()) == 0
 	a.Args = deleteFirst(a.Args, a.DomainArgs())
 	a.Args = deleteFirst(a.Args, long.ChannelArgs(), short.ChannelArgs())
+	r.splitManifestArgs(&a)
 	return a, true, nil
 }
 

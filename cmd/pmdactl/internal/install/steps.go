@@ -37,6 +37,7 @@ func (r *run) changeSteps() []step {
 		{"take out the old line", func(ctx context.Context) error { return r.takeOut(ctx, r.From) }},
 		{"stop the old agent", func(ctx context.Context) error { return r.stopAgents(ctx, r.From) }},
 		{"write the files", r.writeFiles},
+		{"secure the secrets", r.secureSecrets},
 		{"move the saved ids", r.moveIDs},
 		{"note that the files are written", r.markWritten},
 	}

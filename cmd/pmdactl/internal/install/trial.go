@@ -93,7 +93,8 @@ func goPackage(program string) string {
 func (s *Site) trialSchema(ctx context.Context, a agentdir.Agent, idsOf int, o Options) (schema *check.Schema, err error) {
 	agent, err := launch.Open(ctx, a.Program, launch.Options{
 		Args: a.Args, Domain: a.Domain, Names: a.Leaves(), NotReady: a.NotReady, Wait: o.Timeout,
-		IDsOf: idsOf, StartAs: s.AgentStarter(), Occupied: s.Occupied(a.Name, a.Program),
+		Config: launch.Config{Manifest: a.Manifest, Name: a.Name},
+		IDsOf:  idsOf, StartAs: s.AgentStarter(), Occupied: s.Occupied(a.Name, a.Program),
 	})
 	if err != nil {
 		return nil, err

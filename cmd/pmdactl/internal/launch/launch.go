@@ -51,6 +51,8 @@ type Options struct {
 	IDsOf int
 	// Occupied are addresses of a running agent, which the program must leave alone.
 	Occupied Addresses
+	// Config gives the program its own files.
+	Config Config
 }
 
 // An Agent can be started and stopped many times, and keeps its state until it
@@ -122,7 +124,11 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
 	}
 	a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
-	a.o.Args = a.sandbox.linkArgs(a.o.Args)
+	first, err := a.sandbox.stage(a.o.Config)
+	if err != nil {
+		return fmt.Errorf("preparing the agent's own files: %w", err)
+	}
+	a.o.Args = append(first, a.sandbox.linkArgs(a.o.Args)...)
 	if a.o.StartAs != nil {
 		if a.Program.Path, err = a.sandbox.share(a.Program.Path); err != nil {
 			return err
@@ -166,7 +172,7 @@ func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error)
 	}
 	argv := slices.Concat(a.Program.Argv(), flags, a.o.Args)
 	cmd = exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.sandbox.workDir(), a.sandbox.env(), log, log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.sandbox.workDir(), append(a.sandbox.env(), a.sandbox.configEnv()...), log, log
 	// Its own group also spares it the terminal's interrupt, so that it stops in good order.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: a.o.StartAs}
 	return cmd, log, nil

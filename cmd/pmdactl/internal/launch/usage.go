@@ -27,6 +27,7 @@ func (a *Agent) Usage(ctx context.Context) (string, error) {
 	p.wait(a.o.Wait) // Its exit status says nothing: programs differ on whether help is a failure.
 	p.kill()
 	// A default may lie in the sandbox, whose path is different in every run.
-	settings := strings.NewReplacer(a.sandbox.varDir(), "$PCP_VAR_DIR", a.sandbox.workDir(), "$PCP_LOG_DIR", a.sandbox.tmpDir(), "$PCP_TMP_DIR")
+	settings := strings.NewReplacer(a.sandbox.varDir(), "$PCP_VAR_DIR", a.sandbox.workDir(), "$PCP_LOG_DIR",
+		a.sandbox.tmpDir(), "$PCP_TMP_DIR", a.sandbox.sysconfDir(), "$PCP_SYSCONF_DIR")
 	return settings.Replace(printed.String()), context.Cause(ctx)
 }

@@ -82,7 +82,7 @@ func (m *Manifest) PlanConfig(dir string) (edits []Edit, notes []string, err err
 		case present.equal(was) && !isLink(path) && !slices.Contains(m.Secrets, name):
 			put(path, is)
 		case is.exists && !present.equal(is):
-			notes = append(notes, fmt.Sprintf("Kept %s as you left it. This version's is %s.", path, copyPath))
+			notes = append(notes, fmt.Sprintf("%s was edited, and stays as it is; this version's is %s", path, copyPath))
 		}
 		put(copyPath, is)
 	}

@@ -3,6 +3,7 @@
 package manifest
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -86,6 +87,22 @@ func (m *Manifest) ArgsFor(configDir string) []string {
 		args = append(args, strings.ReplaceAll(arg, configDirVariable, configDir))
 	}
 	return args
+}
+
+// HasFiles reports whether the agent has files of its own.
+func (m *Manifest) HasFiles() bool { return len(m.Config)+len(m.Secrets) > 0 }
+
+// ForInstall returns a manifest file with just what install reads.
+func (m *Manifest) ForInstall() []byte {
+	// JSON is also YAML, and its quoting keeps every argument as it is.
+	text, _ := json.MarshalIndent(struct { // These fields always encode.
+		Format  int      `json:"format"`
+		Config  []string `json:"config,omitempty"`
+		Secrets []string `json:"secrets,omitempty"`
+		Args    []string `json:"args,omitempty"`
+		Replace bool     `json:"replace,omitempty"`
+	}{format, m.Config, m.Secrets, m.Args, m.Replace}, "", "  ")
+	return append(text, '\n')
 }
 
 // Starter returns the manifest of a new agent, whose name must be valid.

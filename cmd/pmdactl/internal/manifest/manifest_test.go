@@ -78,6 +78,15 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
+func TestForInstallKeepsEveryArgument(t *testing.T) {
+	t.Parallel()
+	m := manifest.Manifest{Secrets: []string{"key"}, Args: []string{"", " a ", "x\ny", "<é😀>", "null", `"\`}, Replace: true}
+	got := find(t, source(t, string(m.ForInstall())))
+	if m.Path = got.Path; !reflect.DeepEqual(*got, m) {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestStarterHoldsWithItsExamplesTurnedOn(t *testing.T) {
 	t.Parallel()
 	text := regexp.MustCompile(`(?m)^# (\w+: )`).ReplaceAllString(string(manifest.Starter("acme")), "$1")

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -54,7 +55,7 @@ func (m *Manifest) parse(data []byte) error {
 		"homepage":    text(&m.Homepage, checkHomepage),
 		"config":      list(&m.Config, m.checkConfig),
 		"secrets":     list(&m.Secrets, m.checkSecret),
-		"args":        list(&m.Args, checkArg),
+		"args":        m.setArgs,
 		"replace":     boolean(func(on bool) { m.Replace = on }),
 		"record":      m.Record.set,
 	})(doc.Content[0])
@@ -133,6 +134,23 @@ func list(to *[]string, check func(string) error) setter {
 	}
 }
 
+// setArgs keeps each argument exactly, with any spaces and line breaks.
+func (m *Manifest) setArgs(n *yaml.Node) error {
+	if n.Kind != yaml.SequenceNode {
+		return errorAt(n, "expected a list, such as [-port, 7000]")
+	}
+	for _, arg := range n.Content {
+		if arg.Kind != yaml.ScalarNode {
+			return errorAt(arg, "expected an argument; put it in quotes if it has any of [ ] { } : #")
+		}
+		if err := CheckArg(arg.Value); err != nil {
+			return errorAt(arg, "%v", err)
+		}
+		m.Args = append(m.Args, arg.Value)
+	}
+	return nil
+}
+
 func boolean(set func(bool)) setter {
 	return func(n *yaml.Node) error {
 		var on bool
@@ -156,7 +174,7 @@ func (r *Recording) set(n *yaml.Node) error {
 			return nil
 		}),
 		"metrics": list(&r.Metrics, func(name string) error {
-			if slices.ContainsFunc(strings.Split(name, "."), func(part string) bool { return !ident.Valid(part) }) {
+			if slices.ContainsFunc(strings.Split(strings.TrimSuffix(name, ".*"), "."), func(part string) bool { return !ident.Valid(part) }) {
 				return fmt.Errorf("%q is not the name of a metric or a subtree", name)
 			}
 			return nil
@@ -207,7 +225,11 @@ func checkHomepage(value string) error {
 	return nil
 }
 
-func checkArg(arg string) error {
+// CheckArg reports why a manifest cannot give arg to an agent, if it cannot.
+func CheckArg(arg string) error {
+	if strings.Contains(arg, "\x00") || !utf8.ValidString(arg) {
+		return fmt.Errorf("the argument %q is not text", arg)
+	}
 	if rest := strings.ReplaceAll(arg, configDirVariable, ""); strings.Contains(rest, "${") || strings.Contains(rest, "$CONFIG_DIR") {
 		return fmt.Errorf("%q: the only variable is %s", arg, configDirVariable)
 	}

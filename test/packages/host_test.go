@@ -1,0 +1,139 @@
+package packages
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pmdago/pmda/internal/testing/pcplab"
+)
+
+// A host is a private PCP, with a private root for packages.
+type host struct {
+	*pcplab.PMCD
+	t    *testing.T
+	root string
+	work string // the folder in which scripts run
+}
+
+// newHost puts pmdactl on the PATH, and a dpkg and an rpm that keep to the private root.
+func newHost(t *testing.T) *host {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("packages are for Linux")
+	}
+	h := &host{PMCD: pcplab.Start(t, pcplab.Config{Self: true}), t: t, work: t.TempDir()}
+	h.root = h.Path("root")
+	rpm := pcplab.NeedPrograms(t, "rpm")
+	// dpkg is told that PCP is installed, and rpm not to ask.
+	h.WriteFile(t, "root/var/lib/dpkg/status", "Package: pcp\nStatus: install ok installed\nVersion: 6\nArchitecture: all\nMaintainer: test\nDescription: test\n")
+	h.WriteFile(t, "root/var/lib/dpkg/info/pcp.list", "/.\n")
+	for name, command := range map[string]string{
+		"pmdactl": pcplab.Build(t, "./cmd/pmdactl"),
+		"sudo":    "", // The tree is ours already.
+		"dpkg":    pcplab.NeedTool(t, "dpkg") + " --root " + h.root + " --log " + h.Path("log/dpkg") + " --force-script-chrootless,not-root,bad-path,unsafe-io",
+		"rpm": fmt.Sprintf("env RPM_CONFIGDIR=%s/usr/lib/rpm %s --dbpath %s/rpmdb --define '_tmppath %s' --noplugins",
+			rpm.Dir, rpm.Path("rpm"), h.root, h.Path("tmp")),
+	} {
+		pcplab.Check(t, os.Chmod(h.WriteFile(t, "bin/"+name, "#!/bin/sh\nexec "+command+` "$@"`+"\n"), 0o755))
+	}
+	for _, setting := range rpm.Env(h.Env()) {
+		if name, value, _ := strings.Cut(setting, "="); name == "PATH" {
+			h.Setenv(name, h.Path("bin")+":"+value)
+		} else if name == "LD_LIBRARY_PATH" {
+			h.Setenv(name, value)
+		}
+	}
+	h.Setenv("ROOT", h.root)
+	h.Setenv("GOPROXY", "off")
+	// These two let builds share the cache of the other tests.
+	h.Setenv("CGO_ENABLED", "0")
+	h.Setenv("GOFLAGS", "-trimpath=false")
+	return h
+}
+
+// startLogger starts the host's own pmlogger, on a configuration that pmlogconf maintains.
+func (h *host) startLogger() *pcplab.Logger {
+	h.t.Helper()
+	h.WriteFile(h.t, "var/config/pmlogconf/pmcd", "#pmlogconf-setup 2.0\nident\tpmcd\nforce\tinclude\ndelta\t1 sec\n\tpmcd.pid\n")
+	config := h.Path("var/config/pmlogger/config.default")
+	pcplab.Check(h.t, os.MkdirAll(filepath.Dir(config), 0o755))
+	h.Output(h.t, "pmlogconf", "-c", "-q", "-h", h.Host(), config)
+	return h.StartLogger(h.t, pcplab.LoggerConfig{File: config, Options: []string{"-P"}})
+}
+
+func (h *host) try(script string) (string, error) {
+	ctx, cancel := context.WithTimeout(h.t.Context(), 8*pcplab.Timeout) // It may compile.
+	defer cancel()
+	cmd := h.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
+	cmd.Dir = h.work
+	out, err := cmd.CombinedOutput()
+	return string(out), err
+}
+
+// run runs a script, which must succeed and print each of wants.
+func (h *host) run(script string, wants ...string) string {
+	h.t.Helper()
+	out, err := h.try(script)
+	if err != nil {
+		h.t.Fatalf("%s\n%v\n%s", script, err, out)
+	}
+	h.has(out, wants...)
+	return out
+}
+
+func (h *host) has(text string, wants ...string) {
+	h.t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			h.t.Errorf("want %q in:\n%s", want, text)
+		}
+	}
+}
+
+// pmcdFiles returns pmcd.conf and the namespace.
+func (h *host) pmcdFiles() string {
+	h.t.Helper()
+	return h.run("cat " + h.Get("PCP_PMCDCONF_PATH") + " " + h.Namespace())
+}
+
+// A manager is a package manager, as the commands that take a package's file or name.
+type manager struct{ format, install, remove string }
+
+var (
+	dpkg     = manager{"deb", "dpkg -i ", "dpkg -r "}
+	rpm      = manager{"rpm", `rpm -U --nodeps --prefix "$ROOT/usr" `, "rpm -e "}
+	managers = []manager{dpkg, rpm}
+)
+
+const (
+	depotPackage = "./test/packages/testdata/depot"
+	secretText   = "correct horse battery staple"
+)
+
+// writeSource writes a version's manifest and files in a folder of that name.
+func (h *host) writeSource(version string, args ...string) {
+	h.t.Helper()
+	dir := filepath.Join(h.work, version)
+	pcplab.Check(h.t, os.MkdirAll(dir, 0o755))
+	for name, text := range map[string]string{
+		"depot.conf": "motto " + version, "spare.conf": "spare " + version, "key": secretText,
+		"pmda.yaml": fmt.Sprintf(`version: %s
+description: crates in the depot
+license: Apache-2.0
+maintainer: Depot Team <depot@example.org>
+config: [depot.conf, spare.conf]
+secrets: [key]
+args: [%s]
+record: {interval: 100ms}
+`, version, strings.Join(slices.Concat([]string{`-config, "${CONFIG_DIR}/depot.conf"`}, args), ", ")),
+	} {
+		pcplab.Check(h.t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+	}
+	h.run("cp " + pcplab.Build(h.t, depotPackage) + " " + version + "/pmdadepot")
+}
