@@ -27,12 +27,12 @@ type Options struct {
 // Attributes say who a client is. The keys are [pdu.AttrUserID] and its kin.
 type Attributes map[int32]string
 
-// Stats is what has been seen of an agent's manners.
+// Stats is what has been seen of how an agent behaves.
 type Stats struct {
 	Handshake      time.Duration
 	Slowest        time.Duration // of all answers
 	SlowestRequest pdu.Type
-	UnaskedReady   bool // it announced readiness while thought ready, which a real pmcd does not survive
+	UnaskedReady   bool // it said "ready" while thought ready, which a real pmcd takes for the next answer
 }
 
 // An Agent is pmcd's end of the connection to one agent. It and its clients
@@ -43,6 +43,7 @@ type Agent struct {
 	wantsAttrs bool
 	namespace  Namespace
 
+	// mu guards the link and the fields below, and is held for the whole of a request.
 	mu       sync.Mutex
 	clients  []*Client // by number; nil where free
 	profiled *Client   // whose profile the agent holds
@@ -104,16 +105,16 @@ func (a *Agent) Stats() Stats {
 	return a.stats
 }
 
-// Idle asks nothing, as a pmcd without clients does, for well over the time that
-// the agent is known to need for starting. Only then does an agent that expects
-// the notready keyword show it for sure: see [Stats.UnaskedReady].
+// Idle sends nothing, like a pmcd without clients, for well over the time that the
+// agent needs to start. An agent that expects the notready keyword says "ready"
+// in that time, which sets [Stats.UnaskedReady].
 func (a *Agent) Idle(ctx context.Context, startup time.Duration) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	end := time.Now().Add(startup + startup/2 + 200*time.Millisecond)
 	for a.link.err == nil && ctx.Err() == nil && !a.stats.UnaskedReady && time.Now().Before(end) {
 		time.Sleep(10 * time.Millisecond)
-		if err := a.catchUp(); err != nil {
+		if err := a.readUnasked(); err != nil {
 			return a.link.drop("idling", err)
 		}
 	}
@@ -146,7 +147,7 @@ func (a *Agent) leave(c *Client) {
 	a.clients[c.number] = nil
 	// A failure stays with the link, for the next request to report.
 	_ = a.link.within(context.Background(), a.timeout, "end of context", func() error {
-		if err := a.catchUp(); err != nil || a.notReady {
+		if err := a.readUnasked(); err != nil || a.notReady {
 			return err
 		}
 		return a.link.send(c.number, &pdu.Error{Code: pcp.ErrNotConnected})
@@ -162,10 +163,10 @@ func (a *Agent) ask(ctx context.Context, c *Client, request pdu.Message, want pd
 	var answer pdu.PDU
 	start := time.Now()
 	err := a.link.within(ctx, a.timeout, request.Type().String(), func() (err error) {
-		if err := a.catchUp(); err != nil || a.notReady {
+		if err := a.readUnasked(); err != nil || a.notReady {
 			return err
 		}
-		if err := a.introduce(c, request.Type()); err != nil {
+		if err := a.sendClientState(c, request.Type()); err != nil {
 			return err
 		}
 		if err := a.link.send(c.number, request); err != nil {
@@ -183,11 +184,11 @@ func (a *Agent) ask(ctx context.Context, c *Client, request pdu.Message, want pd
 	if a.notReady {
 		return nil, pcp.ErrAgain
 	}
-	return a.judge(request, answer, want)
+	return a.decodeAnswer(request, answer, want)
 }
 
-// catchUp takes up what the agent has sent since its last answer.
-func (a *Agent) catchUp() error {
+// readUnasked reads what the agent has sent since its last answer.
+func (a *Agent) readUnasked() error {
 	for {
 		p, err := a.link.pending()
 		if p == nil {
@@ -205,8 +206,8 @@ func (a *Agent) becomeReady() {
 	a.notReady = false
 }
 
-// introduce sends what must precede a request of c's.
-func (a *Agent) introduce(c *Client, request pdu.Type) error {
+// sendClientState sends the attributes and profile that must precede a request of c's.
+func (a *Agent) sendClientState(c *Client, request pdu.Type) error {
 	for _, key := range slices.Sorted(maps.Keys(c.attrs)) {
 		if err := a.link.send(c.number, &pdu.Attr{Key: key, Value: c.attrs[key], Terminated: true}); err != nil {
 			return err
@@ -239,15 +240,15 @@ func (a *Agent) awaitAnswer() (pdu.PDU, error) {
 	}
 }
 
-// judge decodes an answer, and drops the agent where either pmcd 6 or 7 would.
-func (a *Agent) judge(request pdu.Message, answer pdu.PDU, want pdu.Type) (pdu.Message, error) {
+// decodeAnswer decodes an answer, and drops the agent where either pmcd 6 or 7 would.
+func (a *Agent) decodeAnswer(request pdu.Message, answer pdu.PDU, want pdu.Type) (pdu.Message, error) {
 	asked := request.Type()
-	touchy := asked == pdu.TypeFetch || asked == pdu.TypeResult || asked == pdu.TypeTextRequest
+	strict := asked == pdu.TypeFetch || asked == pdu.TypeResult || asked == pdu.TypeTextRequest
 	m, err := expect(answer, want)
 	switch {
-	case errors.Is(err, ErrOutOfStep), touchy && errors.Is(err, pdu.ErrMalformed):
+	case errors.Is(err, ErrOutOfStep), strict && errors.Is(err, pdu.ErrMalformed):
 		return nil, a.link.drop(asked.String(), err)
-	case touchy && (errors.Is(err, pcp.ErrIPC) || errors.Is(err, pcp.ErrTimeout)):
+	case strict && (errors.Is(err, pcp.ErrIPC) || errors.Is(err, pcp.ErrTimeout)):
 		return nil, a.link.drop(asked.String(), fmt.Errorf("%w: %s", ErrFatalCode, err.Error()))
 	case err != nil:
 		return nil, err

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -21,10 +22,7 @@ import (
 
 func connect(t *testing.T, fake *fakeagent.Agent, o pmcd.Options) *pmcd.Agent {
 	t.Helper()
-	o.Handshake = time.Minute
-	if o.Timeout == 0 {
-		o.Timeout = time.Minute
-	}
+	o.Handshake, o.Timeout = time.Minute, time.Minute
 	a, err := pmcd.Connect(t.Context(), fake.Pipe(), o)
 	if err != nil {
 		t.Fatal(err)
@@ -82,60 +80,58 @@ func TestDrops(t *testing.T) {
 		"fatal code": {func(w io.WriteCloser) { fakeagent.Send(w, &pdu.Error{Code: pcp.ErrTimeout}) }, pmcd.ErrFatalCode},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			fake := fakeagent.New()
-			fake.Tamper = func(w io.WriteCloser, _ int32, _, answer pdu.Message) pdu.Message {
-				if answer != nil {
-					tc.answer(w)
+			synctest.Test(t, func(t *testing.T) {
+				fake := fakeagent.New()
+				fake.Tamper = func(w io.WriteCloser, _ int32, _, answer pdu.Message) pdu.Message {
+					if answer != nil {
+						tc.answer(w)
+					}
+					return nil
 				}
-				return nil
-			}
-			var o pmcd.Options
-			if name == "silence" {
-				o.Timeout = 50 * time.Millisecond
-			}
-			c := connect(t, fake, o).NewClient(nil)
-			_, err := c.Fetch(t.Context(), fakeagent.Count)
-			if !pmcd.IsDrop(err) || pmcd.IsRefusal(err) || !errors.Is(err, tc.want) {
-				t.Fatalf("got %v, want a drop for %v", err, tc.want)
-			}
-			if _, later := c.Desc(t.Context(), fakeagent.Count); !errors.Is(later, err) {
-				t.Errorf("the next request got %v", later)
-			}
+				c := connect(t, fake, pmcd.Options{}).NewClient(nil)
+				_, err := c.Fetch(t.Context(), fakeagent.Count)
+				if !pmcd.IsDrop(err) || pmcd.IsRefusal(err) || !errors.Is(err, tc.want) {
+					t.Fatalf("got %v, want a drop for %v", err, tc.want)
+				}
+				if _, later := c.Desc(t.Context(), fakeagent.Count); !errors.Is(later, err) {
+					t.Errorf("the next request got %v", later)
+				}
+			})
 		})
 	}
 }
 
 func TestNotReady(t *testing.T) {
-	t.Parallel()
-	fake := fakeagent.New()
-	spell, asked := make(chan io.Writer, 1), 0
-	fake.Tamper = func(w io.WriteCloser, _ int32, request, answer pdu.Message) pdu.Message {
-		if _, ok := request.(*pdu.DescRequest); ok {
-			if asked++; asked == 1 {
-				spell <- w
-				return &pdu.Error{Code: pcp.ErrNotReady}
+	synctest.Test(t, func(t *testing.T) {
+		fake := fakeagent.New()
+		stream, asked := make(chan io.Writer, 1), 0
+		fake.Tamper = func(w io.WriteCloser, _ int32, request, answer pdu.Message) pdu.Message {
+			if _, ok := request.(*pdu.DescRequest); ok {
+				if asked++; asked == 1 {
+					stream <- w
+					return &pdu.Error{Code: pcp.ErrNotReady}
+				}
+			}
+			return answer
+		}
+		a := connect(t, fake, pmcd.Options{})
+		c := a.NewClient(nil)
+		for range 2 {
+			if _, err := c.Desc(t.Context(), fakeagent.Count); !errors.Is(err, pcp.ErrAgain) {
+				t.Fatalf("got %v while not ready", err)
 			}
 		}
-		return answer
-	}
-	a := connect(t, fake, pmcd.Options{})
-	c := a.NewClient(nil)
-	for range 2 {
-		if _, err := c.Desc(t.Context(), fakeagent.Count); !errors.Is(err, pcp.ErrAgain) {
-			t.Fatalf("got %v while not ready", err)
+		if err := c.AwaitStart(t.Context(), time.Millisecond); !errors.Is(err, pmcd.ErrStarting) {
+			t.Fatalf("AwaitStart = %v", err)
 		}
-	}
-	if err := c.AwaitStart(t.Context(), time.Millisecond); !errors.Is(err, pmcd.ErrStarting) {
-		t.Fatalf("AwaitStart = %v", err)
-	}
-	fakeagent.Send(<-spell, &pdu.Error{Code: pcp.ErrReady})
-	if err := c.AwaitStart(t.Context(), time.Minute); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := c.Desc(t.Context(), fakeagent.Count); err != nil || asked != 2 || a.Stats().UnaskedReady {
-		t.Errorf("got %v after %d requests, with %+v", err, asked, a.Stats())
-	}
+		fakeagent.Send(<-stream, &pdu.Error{Code: pcp.ErrReady})
+		if err := c.AwaitStart(t.Context(), time.Minute); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := c.Desc(t.Context(), fakeagent.Count); err != nil || asked != 2 || a.Stats().UnaskedReady {
+			t.Errorf("got %v after %d requests, with %+v", err, asked, a.Stats())
+		}
+	})
 }
 
 func TestChangesReachEveryClientOnce(t *testing.T) {
@@ -196,14 +192,15 @@ func TestStaticAndDynamicNames(t *testing.T) {
 }
 
 func TestCancellingEndsAWait(t *testing.T) {
-	t.Parallel()
-	ours, theirs := net.Pipe()
-	defer theirs.Close()
-	ctx, cancel := context.WithCancel(t.Context())
-	time.AfterFunc(time.Millisecond, cancel)
-	if _, err := pmcd.Connect(ctx, ours, pmcd.Options{Handshake: time.Hour}); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		ours, theirs := net.Pipe()
+		defer theirs.Close()
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Millisecond, cancel)
+		if _, err := pmcd.Connect(ctx, ours, pmcd.Options{Handshake: time.Hour}); !errors.Is(err, context.Canceled) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 type recording struct{ io.Reader }

@@ -25,10 +25,10 @@ type Client struct {
 	peer      peer
 	number    int32
 	namespace Namespace
-	attrs     Attributes // those not yet sent; guarded by the peer
+	attrs     Attributes // those not yet sent; guarded by the peer's lock
 	changes   atomic.Uint32
 
-	mu             sync.Mutex
+	mu             sync.Mutex // guards the fields below
 	profile        []pdu.InDomProfile
 	profileChanged bool
 }
@@ -135,20 +135,10 @@ func (c *Client) Samples(ctx context.Context, desc pcp.Desc) ([]pcp.Sample, erro
 
 // Store sends samples in one request.
 func (c *Client) Store(ctx context.Context, samples ...pcp.Sample) error {
-	var request pdu.Result
-	var v *pdu.Vector
-	for _, s := range samples {
-		if v == nil || v.PMID != s.PMID {
-			v = new(pdu.Vector)
-			v.Reset(s.PMID, s.Value.Type())
-			request.Vectors = append(request.Vectors, v)
-		}
-		if err := v.AddValue(s.Value); err != nil {
-			return err
-		}
-		v.Instances = append(v.Instances, s.Instance)
+	request, err := pdu.NewStore(samples)
+	if err == nil {
+		_, err = c.peer.ask(ctx, c, request, pdu.TypeError)
 	}
-	_, err := c.peer.ask(ctx, c, &request, pdu.TypeError)
 	return err
 }
 

@@ -21,7 +21,7 @@ type daemon struct {
 	link    *link
 	timeout time.Duration
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the link and profiled, and is held for the whole of a request
 	profiled bool
 }
 

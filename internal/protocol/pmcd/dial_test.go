@@ -2,6 +2,7 @@ package pmcd_test
 
 import (
 	"errors"
+	"io/fs"
 	"net"
 	"path/filepath"
 	"slices"
@@ -85,7 +86,7 @@ func TestDialRefusals(t *testing.T) {
 			t.Errorf("after %+v: got %v, want %v", greeting, err, want)
 		}
 	}
-	if _, err := pmcd.Dial(t.Context(), "unix", filepath.Join(t.TempDir(), "none"), pmcd.Options{}); err == nil {
-		t.Error("dialled a socket that does not exist")
+	if _, err := pmcd.Dial(t.Context(), "unix", filepath.Join(t.TempDir(), "none"), pmcd.Options{}); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a socket that does not exist gives %v", err)
 	}
 }

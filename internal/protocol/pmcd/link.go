@@ -45,10 +45,11 @@ func (e *DropError) Error() string { return e.During + ": " + e.Cause.Error() }
 // Unwrap returns the cause.
 func (e *DropError) Unwrap() error { return e.Cause }
 
-// A Trace sees each PDU as it is sent or taken up. Calls do not overlap.
+// A Trace sees each PDU as it is sent or received. Calls do not overlap.
 type Trace func(sent bool, p pdu.PDU)
 
-// A link carries PDUs within time limits. Its user does the locking.
+// A link carries PDUs within time limits. Its owner's lock guards err and all sending
+// and receiving.
 type link struct {
 	stream   io.ReadWriteCloser
 	trace    Trace
@@ -60,12 +61,12 @@ type link struct {
 }
 
 func newLink(stream io.ReadWriteCloser, trace Trace) *link {
-	// The slack lets an unbuffered peer speak out of turn, and so be caught at it.
-	const slack = 16
+	// Reading ahead lets a peer on an unbuffered stream send what nobody asked for, so that it is noticed.
+	const readAhead = 16
 	if trace == nil {
 		trace = func(bool, pdu.PDU) {}
 	}
-	l := &link{stream: stream, trace: trace, incoming: make(chan pdu.PDU, slack), closed: make(chan struct{})}
+	l := &link{stream: stream, trace: trace, incoming: make(chan pdu.PDU, readAhead), closed: make(chan struct{})}
 	go l.read()
 	return l
 }
@@ -87,7 +88,7 @@ func (l *link) read() {
 	}
 }
 
-// readPDU judges the header before it waits for the body, unlike [pdu.Reader],
+// readPDU checks the header before it waits for the body, unlike [pdu.Reader],
 // so that a stray print is quoted at once instead of timing out.
 func readPDU(src *bufio.Reader) (pdu.PDU, error) {
 	header, err := src.Peek(pdu.HeaderSize)
@@ -128,16 +129,16 @@ func (l *link) drop(during string, cause error) error {
 	return l.err
 }
 
-// within runs talk, and drops the link if that fails, outlasts limit or
+// within runs exchange, and drops the link if that fails, outlasts limit or
 // outlasts ctx: with no request ids, a late answer would pass for the next one.
-func (l *link) within(ctx context.Context, limit time.Duration, during string, talk func() error) error {
+func (l *link) within(ctx context.Context, limit time.Duration, during string, exchange func() error) error {
 	if l.err != nil {
 		return l.err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w in %v", ErrLate, limit))
 	defer cancel()
 	stop := context.AfterFunc(ctx, l.close)
-	err := talk()
+	err := exchange()
 	if !stop() {
 		err = context.Cause(ctx)
 	}

@@ -97,13 +97,13 @@ func (c *Client) Metrics(ctx context.Context, prefix string) ([]Metric, error) {
 // UnknownName is a legal name that no agent is expected to have.
 const UnknownName = "no_such_metric_0"
 
-// ErrStarting is AwaitStart's error for an agent that outlasts its patience.
+// ErrStarting is AwaitStart's error for an agent that is still starting at the time limit.
 var ErrStarting = errors.New("the agent is still starting")
 
-// AwaitStart returns once the agent is ready and has finished starting, which
-// shows in its calling something unknown instead of asking for time.
-func (c *Client) AwaitStart(ctx context.Context, patience time.Duration) error {
-	deadline := time.Now().Add(patience)
+// AwaitStart returns once the agent is ready and has finished starting. It asks about
+// something unknown, to which an agent that is starting answers "try again".
+func (c *Client) AwaitStart(ctx context.Context, limit time.Duration) error {
+	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		err := c.probe(ctx)
 		switch {
@@ -112,7 +112,7 @@ func (c *Client) AwaitStart(ctx context.Context, patience time.Duration) error {
 		case !errors.Is(err, pcp.ErrAgain):
 			return nil
 		case time.Now().After(deadline):
-			return fmt.Errorf("%w after %v", ErrStarting, patience)
+			return fmt.Errorf("%w after %v", ErrStarting, limit)
 		}
 		select {
 		case <-ctx.Done():
@@ -122,7 +122,7 @@ func (c *Client) AwaitStart(ctx context.Context, patience time.Duration) error {
 	}
 }
 
-// probe asks only what a real pmcd might, as some agents survive nothing else.
+// probe makes only requests that a real pmcd might, as others crash some agents.
 func (c *Client) probe(ctx context.Context) (err error) {
 	switch ns := c.namespace; {
 	case ns.IsZero():
