@@ -23,7 +23,7 @@ type offer struct {
 
 func (o offer) isCalled(name string) bool { return name == o.Name || slices.Contains(o.Aliases, name) }
 
-// The labels that the hub sets. A service cannot override them.
+// The labels that the hub adds. A service may have its own value for the first.
 const (
 	serviceLabel = "service"
 	replicaLabel = "replica"
@@ -41,7 +41,7 @@ func newDeclaration(p *Process, description *Description) *declaration {
 		common, d.view.labels = nil, common
 	}
 	hubs := pcp.Labels{pcp.NewLabel(serviceLabel, p.service.name)}
-	usual := pmcd.MergeLabels(common, hubs)
+	usual := pmcd.MergeLabels(hubs, common)
 
 	inDoms, none := map[pcp.InDomID]*InDom{}, new(InDom)
 	for _, in := range description.InDoms[:min(len(description.InDoms), 2*p.service.limit)] {
@@ -70,7 +70,7 @@ func newDeclaration(p *Process, description *Description) *declaration {
 		o.shape.Instances = o.shape.Instances || p.who.Replica != ""
 		if o.Help, o.Labels = cleanHelp(m.Help), usual; len(m.Labels)+len(o.inDom.Labels) > 0 {
 			own := pmcd.MergeLabels(pmcd.MergeLabels(common, o.inDom.Labels), m.Labels)
-			o.Labels = pmcd.MergeLabels(d.checkLabels(m.Name, own), hubs)
+			o.Labels = pmcd.MergeLabels(hubs, d.checkLabels(m.Name, own))
 		}
 		d.offers = append(d.offers, o)
 	}

@@ -1,0 +1,106 @@
+// Package hub is the program pmdahub: its flags, its doors, and the handler that
+// serves the table of services beside the hub's own metrics.
+package hub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/socket"
+	"github.com/pmdago/pmda/internal/host/pcpconf"
+	"github.com/pmdago/pmda/internal/protocol/publish"
+)
+
+// Domain is the hub's number in pmcd.conf, unless it is given another.
+const Domain = 470
+
+// A Command is the hub with its settings.
+type Command struct {
+	Agent pmda.Agent
+
+	listen  string
+	options services.Options
+	access  accessFlags
+
+	table       *services.Table
+	socketFault atomic.Pointer[string] // why services cannot dial, or ""
+}
+
+// NewCommand defines the hub's flags in fs.
+func NewCommand(fs *flag.FlagSet) *Command {
+	c := &Command{options: services.Options{Root: "hub", Forget: services.DefaultForget}}
+	// pmcd tells an agent that asks for credentials about containers too.
+	c.Agent = pmda.Agent{Name: "hub", Domain: Domain, Credentials: true, Timeout: 2 * time.Second, Wrap: c.wrap}
+	c.Agent.Cleanup = func() {
+		if c.table != nil {
+			c.table.Close()
+		}
+	}
+	c.defineFlags(fs)
+	return c
+}
+
+// wrap loads the saved services, so that they are described from pmcd's first request on.
+func (c *Command) wrap(reg *pmda.Registry) pmda.Handler {
+	o := c.options
+	o.Domain, o.Timeout, o.Logger = c.Agent.Domain, c.Agent.Timeout, cmp.Or(c.Agent.Logger, slog.Default())
+	o.StateDir = cmp.Or(c.Agent.StateDir, filepath.Join(pmda.Config("PCP_VAR_DIR"), "config", "pmda"))
+	o.NamesChanged, o.LabelsChanged, o.Access = reg.NamesChanged, reg.LabelsChanged, c.access.resolve(o.Logger)
+	c.options, c.table = o, services.New(o)
+	return &handler{Registry: reg, table: c.table, root: o.Root}
+}
+
+// Setup registers the hub's own metrics, and opens its doors.
+func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
+	if c.Agent.IO != 0 && c.Agent.IO != pmda.Pipe {
+		// The table passes values on from its own memory, which allows one pmcd at a time.
+		return errors.New("the hub must be installed on a pipe; its own socket is named by --listen")
+	}
+	if c.listen == "" {
+		conf, _ := pcpconf.Load() // The agent has logged any fault in the file.
+		c.listen = publish.Socket(conf)
+	}
+	// The first attempt is made here, so that the socket is there once the hub has values.
+	l := c.tryListening()
+	go c.serveSocket(ctx, l)
+	return reg.Register(c.controlMetrics()...)
+}
+
+// tryListening returns nil if it fails. The hub then serves on, because a pmlogger
+// needs its descriptors, and an earlier hub may yet let go of the socket.
+func (c *Command) tryListening() net.Listener {
+	l, err := socket.Listen(c.listen, c.options.Logger)
+	fault := ""
+	if err != nil {
+		fault = err.Error()
+	}
+	switch before := c.socketFault.Swap(&fault); {
+	case err == nil:
+		c.options.Logger.Info("listening for services", "socket", c.listen)
+	case before == nil || *before != fault:
+		c.options.Logger.Error("services cannot publish until this is put right", "error", err)
+	}
+	return l
+}
+
+func (c *Command) serveSocket(ctx context.Context, l net.Listener) {
+	for ; l == nil; l = c.tryListening() {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(250 * time.Millisecond):
+		}
+	}
+	if err := socket.Serve(ctx, l, c.table, c.options.Logger); ctx.Err() == nil {
+		c.options.Logger.Error("services cannot publish", "error", err)
+	}
+}

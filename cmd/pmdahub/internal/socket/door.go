@@ -1,0 +1,223 @@
+// Package socket is the hub's door for services that call pmda.Agent.Publish. They
+// dial a unix socket, and on each connection the door plays pmcd.
+package socket
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/pcp"
+)
+
+const (
+	greetingTimeout = 5 * time.Second
+	describeTimeout = time.Minute // for the first description, which no client waits for
+
+	// A service that is starting is asked again at growing intervals.
+	firstPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
+
+	// A user's replies may take the memory of this many of the largest at once.
+	repliesPerUser = 8
+)
+
+// A door is what the connections of one listener share.
+type door struct {
+	table   *services.Table
+	log     *ratelog.Log
+	hangUps *hangUpWatcher
+
+	mu      sync.Mutex // guards the fields below
+	users   map[int]*user
+	sources map[*source]bool
+	clients map[*pmda.Client]bool // whose leaving is awaited
+}
+
+// A user is what one account's connections hold, from before they say who they are.
+type user struct {
+	connections int // guarded by the door's lock
+	replyBytes  atomic.Int64
+}
+
+// Serve admits the services that dial l, a unix socket, until ctx ends. Then it
+// closes l and hangs up on them.
+func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog.Logger) error {
+	stopListening := sync.OnceFunc(func() { _ = l.Close() })
+	defer stopListening()
+	hangUps, err := newHangUpWatcher()
+	if err != nil {
+		return err
+	}
+	defer hangUps.close()
+	d := &door{
+		table: table, log: ratelog.New(log), hangUps: hangUps,
+		users: map[int]*user{}, sources: map[*source]bool{}, clients: map[*pmda.Client]bool{},
+	}
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	defer context.AfterFunc(ctx, stopListening)()
+	for {
+		conn, err := l.Accept()
+		switch {
+		case err == nil:
+			connections.Go(func() { d.serve(ctx, conn.(*net.UnixConn)) })
+		case ctx.Err() != nil:
+			return ctx.Err()
+		default: // such as no descriptors left, which passes
+			d.log.Warn("cannot accept a service", slog.String("socket", l.Addr().String()), err)
+			time.Sleep(longestPause)
+		}
+	}
+}
+
+// serve lasts as long as the connection.
+func (d *door) serve(ctx context.Context, conn *net.UnixConn) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
+	peer, err := transport.PeerOf(conn)
+	var u *user
+	if err == nil {
+		u, err = d.enter(peer.UID)
+	}
+	if err != nil {
+		publish.Refuse(conn, err)
+		d.log.Warn("connection refused", slog.Int("uid", peer.UID), err)
+		return
+	}
+	defer d.exit(peer.UID)
+
+	hello, err := publish.ReadHello(conn)
+	if err != nil {
+		d.log.Warn("the peer is not a service", slog.Int("uid", peer.UID), err)
+		return
+	}
+	s := newSource(d, conn, u, hello.Name)
+	defer s.link.close(nil)
+	process, err := d.table.Join(services.Publisher{
+		Name: hello.Name, Replica: hello.Replica, Started: hello.Started,
+		User: services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups},
+	}, s)
+	if err != nil {
+		publish.Refuse(conn, err)
+		return
+	}
+	defer process.Leave()
+	if err := s.shakeHands(process.Name()); err != nil {
+		process.Fault(err)
+		return
+	}
+	defer d.track(s)()
+	s.awaitReady(ctx, process)
+	select {
+	case <-s.link.closed:
+		if s.link.fault != nil {
+			process.Fault(s.link.fault)
+		}
+	case <-ctx.Done():
+	}
+}
+
+func (d *door) enter(uid int) (*user, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.users[uid] == nil {
+		d.users[uid] = new(user)
+	}
+	u := d.users[uid]
+	if u.connections >= d.table.Limits().Connections {
+		return nil, fmt.Errorf("user id %d has %d connections already: %w", uid, u.connections, services.ErrLimit)
+	}
+	u.connections++
+	return u, nil
+}
+
+func (d *door) exit(uid int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.users[uid].connections--; d.users[uid].connections == 0 {
+		delete(d.users, uid)
+	}
+}
+
+// track has s hear when its peer hangs up, and when clients leave.
+func (d *door) track(s *source) (untrack func()) {
+	d.hangUps.add(s.link)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sources[s] = true
+	return func() {
+		d.hangUps.remove(s.link)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		delete(d.sources, s)
+	}
+}
+
+// awaitLeaving arranges to tell the services that have met a client when it leaves.
+func (d *door) awaitLeaving(client *pmda.Client) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.clients[client] {
+		return
+	}
+	d.clients[client] = true
+	go func() {
+		<-client.Done()
+		d.mu.Lock()
+		delete(d.clients, client)
+		sources := slices.Collect(maps.Keys(d.sources))
+		d.mu.Unlock()
+		for _, s := range sources {
+			s.clientLeft(client)
+		}
+	}()
+}
+
+func (s *source) shakeHands(prefix string) error {
+	conn := s.link.conn
+	if err := publish.Welcome(conn, prefix, s.door.table.ServiceTimeout()); err != nil {
+		return fmt.Errorf("greeting: %w", err)
+	}
+	p, err := pdu.ReadCreds(conn)
+	if err != nil {
+		return fmt.Errorf("handshake: %w", err)
+	}
+	m, _ := pdu.Decode(p) // ReadCreds has checked it
+	flags := m.(*pdu.Creds).Flags
+	s.wantsIdentity = flags&(pdu.FlagAuth|pdu.FlagContainer) != 0
+	s.link.post(0, &pdu.Creds{Version: pdu.Version, Flags: flags & pdu.FlagAuth})
+	return conn.SetDeadline(time.Time{})
+}
+
+// awaitReady returns when the process serves, or its connection has ended.
+func (s *source) awaitReady(ctx context.Context, process *services.Process) {
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		switch err := process.Refresh(time.Now().Add(describeTimeout)); {
+		case err == nil || errors.Is(err, services.ErrGone):
+			return
+		case errors.Is(err, services.ErrLate) || !errors.Is(err, pcp.ErrAgain):
+			s.link.close(fmt.Errorf("it cannot be described: %w", err))
+		}
+		select {
+		case <-time.After(pause):
+		case <-s.link.closed:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}

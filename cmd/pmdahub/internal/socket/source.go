@@ -1,0 +1,221 @@
+package socket
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A source is one connection, as a [services.Source]. The table makes one request
+// at a time, which guards all fields but clients.
+type source struct {
+	door          *door
+	link          *link
+	name          string // as the service spells it
+	wantsIdentity bool
+
+	// Values go on to pmcd from where they were read, so other replies are read elsewhere.
+	values, others buffer
+	relay          pdu.Relay
+	request        pdu.Fetch
+
+	revision uint64
+	probe    pcp.PMID
+	profile  []pdu.InDomProfile // that the service holds
+	changes  int64              // that a reply which was lost may have announced
+
+	mu      sync.Mutex // guards clients
+	clients map[int32]*pmda.Client
+}
+
+func newSource(d *door, conn *net.UnixConn, u *user, name string) *source {
+	return &source{
+		door: d, link: newLink(conn, d.table.Limits().ReplyBytes, &u.replyBytes), name: name, clients: map[int32]*pmda.Client{},
+	}
+}
+
+func (s *source) Tell(text string)   { s.link.post(0, &pdu.Notice{Text: text}) }
+func (s *source) Close(reason error) { s.link.close(reason) }
+
+// exchange returns a reply of type want, or the error that the service sent.
+func (s *source) exchange(call services.Call, b *buffer, request pdu.Message, want pdu.Type) (pdu.PDU, error) {
+	lost, err := s.link.catchUp(call.Deadline)
+	if err != nil {
+		return nil, err
+	}
+	if lost {
+		s.changes = pdu.NamesChanged | pdu.LabelsChanged
+	}
+	s.introduce(call.Client)
+	s.link.queue(int32(call.Client.ID()), request)
+	p, err := s.link.exchange(b, call.Deadline)
+	if err != nil {
+		return nil, err
+	}
+	if p.Type() == pdu.TypeError {
+		if m, _ := pdu.Decode(p); m != nil && m.(*pdu.Error).Code < 0 {
+			return nil, m.(*pdu.Error).Code
+		}
+	}
+	if p.Type() != want {
+		return nil, s.link.drop(fmt.Errorf("%w: a %v answers a %v", pdu.ErrMalformed, p.Type(), request.Type()))
+	}
+	return p, nil
+}
+
+// ask is exchange for anything but a fetch.
+func ask[Answer pdu.Message](s *source, call services.Call, request pdu.Message) (answer Answer, err error) {
+	p, err := s.exchange(call, &s.others, request, answer.Type())
+	if err != nil {
+		return answer, err
+	}
+	if len(p) > smallBuffer {
+		defer s.link.release(&s.others)
+	}
+	m, err := pdu.Decode(p)
+	if err != nil {
+		return answer, s.link.drop(err)
+	}
+	return m.(Answer), nil
+}
+
+// introduce tells the service who a client is, if they have not met.
+func (s *source) introduce(client *pmda.Client) {
+	number := int32(client.ID())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if earlier := s.clients[number]; earlier == client {
+		return
+	} else if earlier != nil {
+		s.link.queue(number, &pdu.Error{Code: pcp.ErrNotConnected})
+	}
+	s.clients[number] = client
+	s.door.awaitLeaving(client)
+	if !s.wantsIdentity {
+		return
+	}
+	attributes := map[int32]string{pdu.AttrUser: client.UserName(), pdu.AttrContainer: client.Container()}
+	for key, get := range map[int32]func() (int, bool){
+		pdu.AttrUserID: client.UserID, pdu.AttrGroupID: client.GroupID, pdu.AttrProcessID: client.ProcessID,
+	} {
+		if id, known := get(); known {
+			attributes[key] = strconv.Itoa(id)
+		}
+	}
+	for key, value := range attributes {
+		if value != "" {
+			s.link.queue(number, &pdu.Attr{Key: key, Value: value, Terminated: true})
+		}
+	}
+}
+
+func (s *source) clientLeft(client *pmda.Client) {
+	number := int32(client.ID())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.clients[number] == client {
+		delete(s.clients, number)
+		s.link.post(number, &pdu.Error{Code: pcp.ErrNotConnected})
+	}
+}
+
+func (s *source) Describe(call services.Call) (*services.Description, error) {
+	m, err := ask[*pdu.Description](s, call, &pdu.DescribeRequest{Known: s.revision})
+	if err != nil || m.Revision == s.revision {
+		return nil, err
+	}
+	s.revision, s.probe = m.Revision, m.Probe
+	d := &services.Description{Labels: m.Labels, Metrics: make([]services.Metric, len(m.Metrics))}
+	for i, metric := range m.Metrics {
+		metric.Name = publish.Below(s.name, metric.Name)
+		for j, alias := range metric.Aliases {
+			metric.Aliases[j] = publish.Below(s.name, alias)
+		}
+		d.Metrics[i] = services.Metric(metric)
+	}
+	for _, inDom := range m.InDoms {
+		d.InDoms = append(d.InDoms, services.InDom(inDom))
+	}
+	return d, nil
+}
+
+func (s *source) Fetch(call services.Call, r services.Request) (services.Reply, error) {
+	s.setProfile(r.Skip)
+	if s.request.PMIDs = r.PMIDs; r.Missing && s.probe != pcp.NullPMID {
+		s.request.PMIDs = append(slices.Clip(r.PMIDs), s.probe)
+	}
+	p, err := s.exchange(call, &s.values, &s.request, pdu.TypeResult)
+	if err != nil {
+		return services.Reply{}, err
+	}
+	result, err := s.relay.Decode(p, len(s.request.PMIDs))
+	if err != nil {
+		return services.Reply{}, s.link.drop(err)
+	}
+	changes := result.Seconds | s.changes
+	s.changes = 0
+	return services.Reply{
+		Vectors: result.Vectors[:len(r.PMIDs)], Changed: changes != 0, LabelsChanged: changes&pdu.LabelsChanged != 0,
+	}, nil
+}
+
+// maxSkipped keeps a profile within what a service takes as a request.
+const maxSkipped = 900_000
+
+func (s *source) setProfile(skips []services.Skip) {
+	var profile []pdu.InDomProfile
+	room := maxSkipped
+	for _, skip := range skips {
+		if room -= len(skip.Instances); room >= 0 {
+			profile = append(profile, pdu.InDomProfile{InDom: skip.InDom, Except: skip.Instances})
+		}
+	}
+	same := func(a, b pdu.InDomProfile) bool { return a.InDom == b.InDom && slices.Equal(a.Except, b.Except) }
+	if !slices.EqualFunc(profile, s.profile, same) {
+		s.profile = profile
+		s.link.queue(0, &pdu.Profile{InDoms: profile})
+	}
+}
+
+func (s *source) Instances(call services.Call, inDom pcp.InDomID) ([]services.Instance, error) {
+	m, err := ask[*pdu.Rows](s, call, &pdu.RowsRequest{InDom: inDom})
+	if errors.Is(err, pcp.ErrInDom) {
+		return nil, nil // Its table has gone since the last description.
+	} else if err != nil {
+		return nil, err
+	}
+	instances := make([]services.Instance, len(m.Rows))
+	for i, row := range m.Rows {
+		instances[i] = services.Instance(row)
+	}
+	return instances, nil
+}
+
+func (s *source) Labels(call services.Call, inDom pcp.InDomID) ([]pcp.LabelSet, error) {
+	m, err := ask[*pdu.Labels](s, call, &pdu.LabelRequest{Ident: uint32(inDom), Level: pcp.LevelInstances})
+	if err != nil {
+		return nil, err
+	}
+	sets := make([]pcp.LabelSet, len(m.Sets))
+	for i, set := range m.Sets {
+		sets[i] = pcp.LabelSet{Instance: set.Instance, Labels: set.Labels()}
+	}
+	return sets, nil
+}
+
+func (s *source) Store(call services.Call, samples []pcp.Sample) error {
+	request, err := pdu.NewStore(samples)
+	if err == nil {
+		_, err = ask[*pdu.Error](s, call, request)
+	}
+	return err
+}
