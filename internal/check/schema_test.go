@@ -69,7 +69,7 @@ func TestSchemaAsPeopleSaveIt(t *testing.T) {
 }
 
 func TestSchemaWithEarlierSpellingOfUnits(t *testing.T) {
-	s, err := parseSchema([]byte(`{"version": 1, "domain": 480, "metrics": [
+	s, err := check.LoadSchema(write(t, `{"version": 1, "domain": 480, "metrics": [
 		{"name": "a.heat", "id": "0.0", "type": "float64", "indom": "none", "semantics": "instant", "units": "°C"}]}`))
 	if err != nil || s.Metrics[0].Units != pcp.Celsius.String() {
 		t.Errorf("got %+v, %v", s, err)
