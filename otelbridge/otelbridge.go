@@ -16,12 +16,9 @@
 package otelbridge
 
 import (
-	"context"
-	"errors"
 	"slices"
 
 	"go.opentelemetry.io/otel/sdk/metric"
-	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/bridge"
@@ -37,13 +34,7 @@ import (
 // the error is logged. Before the reader has a provider, and after it is shut
 // down, the metrics fail.
 func New(prefix string, options ...metric.ManualReaderOption) (metric.Reader, pmda.Source) {
-	cumulative := metric.WithTemporalitySelector(metric.DefaultTemporalitySelector)
-	reader := metric.NewManualReader(append(slices.Clip(options), cumulative)...)
-	var c converter
-	return reader, bridge.NewTree(prefix, func(ctx context.Context) ([]bridge.Metric, error) {
-		var data metricdata.ResourceMetrics // never reused, as a fetch may still hold the last
-		err := reader.Collect(ctx, &data)
-		metrics, skipped := c.convert(&data)
-		return metrics, errors.Join(err, skipped)
-	})
+	options = append(slices.Clip(options), metric.WithTemporalitySelector(metric.DefaultTemporalitySelector))
+	c := newCollector(options)
+	return c.reader, bridge.NewTree(prefix, c.read)
 }

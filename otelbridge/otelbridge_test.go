@@ -24,6 +24,8 @@ import (
 	"github.com/pmdago/pmda/pmdatest"
 )
 
+var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
+
 // A rig is a MeterProvider whose metrics are served below "app".
 type rig struct {
 	*pmdatest.Client
@@ -39,7 +41,7 @@ func serve(t *testing.T, options ...sdk.ManualReaderOption) rig {
 	reader, source := otelbridge.New("app", options...)
 	provider := sdk.NewMeterProvider(sdk.WithReader(reader),
 		sdk.WithResource(resource.NewSchemaless(attribute.String("service.name", "shop"), attribute.Int("process.pid", 7))))
-	srv := pmdatest.Start(t, pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}, func(_ context.Context, reg *pmda.Registry) error {
+	srv := pmdatest.Start(t, agent, func(_ context.Context, reg *pmda.Registry) error {
 		return reg.Register(source)
 	})
 	return rig{srv.Client(), provider.Meter("lib"), t, srv, provider}
@@ -111,7 +113,8 @@ func TestUnits(t *testing.T) {
 		"s": pcp.Seconds, "ms": pcp.Milliseconds, "KiBy": pcp.KiB, "kBy": 0, "Cel": pcp.Celsius, "1": 0, "%": 0, "furlong": 0,
 		"{request}": pcp.Count, "{in/out}": pcp.Count, "By{sent}": pcp.Bytes, "seconds": pcp.Seconds,
 		"By/s": pcp.Bytes.Per(pcp.Seconds), "{op}/s": pcp.Count.Per(pcp.Seconds), "1/min": pcp.Count.Per(pcp.Minutes),
-		"By/{op}": pcp.Bytes.Per(pcp.Count), "bit/s": 0, "ms/s": 0, "By/": 0,
+		"By/{op}": pcp.Bytes.Per(pcp.Count), "bit/s": 0, "ms/s": 0, "By/": 0, "By/s/s": 0,
+		"By{rx/tx}": pcp.Bytes, "{in/out}/s": pcp.Count.Per(pcp.Seconds), "By{a/b}/s{c/d}": pcp.Bytes.Per(pcp.Seconds),
 	} {
 		name := "g" + hex.EncodeToString([]byte(unit))
 		must(r.Int64Gauge(name, metric.WithUnit(unit))).Record(t.Context(), 1)
@@ -269,8 +272,8 @@ func TestCallbacks(t *testing.T) {
 	if err := r.provider.Shutdown(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if r.FetchError("app.collections") == nil {
-		t.Error("values outlive the provider")
+	if err := r.FetchError("app.collections"); !errors.Is(err, pcp.ErrGeneric) {
+		t.Errorf("after the shutdown, a fetch gives %v", err)
 	}
 	r.wantLog(sdk.ErrReaderShutdown.Error())
 }

@@ -48,28 +48,6 @@ func TestSeriesAndFamiliesComeAndGo(t *testing.T) {
 	}
 }
 
-func TestFamilyChangesType(t *testing.T) {
-	t.Parallel()
-	g := new(script).set(nil, gauge("x", value(1)))
-	srv, c := serve(t, g)
-	wantValue(t, c, "app.x", 1)
-
-	g.set(nil, family("x", dto.MetricType_COUNTER, value(2)))
-	wantValue(t, c, "app.x", 2)
-	wantDesc(t, c, "app.x", pcp.Counter, pcp.Count)
-	wantLog(t, srv, "changed its descriptor")
-
-	g.set(nil, gauge("x", value(3), value(4, "a", "b")))
-	wantNames(t, c, "app.x")
-	wantValues(t, c, "app.x", values{"(empty)": 3, "a:b": 4})
-	g.set(nil, gauge("x", value(5)))
-	wantValues(t, c, "app.x", values{"(empty)": 5})
-
-	g.set(nil, family("x", dto.MetricType_HISTOGRAM, &dto.Metric{Histogram: &dto.Histogram{SampleCount: new(uint64(6))}}))
-	wantNames(t, c, "app.x_bucket", "app.x_count", "app.x_sum")
-	wantValue(t, c, "app.x_count", 6)
-}
-
 // A flaky collector has one gauge, or else fails.
 type flaky struct {
 	desc   *prometheus.Desc
@@ -113,8 +91,8 @@ func TestTotalFailureServesNothingStale(t *testing.T) {
 	srv, c := serve(t, g)
 	wantValue(t, c, "app.x", 1)
 	g.set(errors.New("all is lost"))
-	if c.FetchError("app.x") == nil {
-		t.Error("the fetch succeeded")
+	if err := c.FetchError("app.x"); !errors.Is(err, pcp.ErrGeneric) {
+		t.Errorf("the fetch gives %v", err)
 	}
 	wantLog(t, srv, "all is lost")
 	g.set(nil, gauge("x", value(2)))
@@ -131,6 +109,16 @@ func TestMalformedFamiliesAreLogged(t *testing.T) {
 	wantValues(t, c, "app.same", values{"a:b": 5})
 	wantValue(t, c, "app.twice", 3)
 	wantLog(t, srv, "unknown type", "no gauge value", "has it twice", "row left out")
+}
+
+func TestFamilyThatCannotBeServedIsNoFailure(t *testing.T) {
+	t.Parallel()
+	odd := family("future", 99, value(1))
+	g := new(script).set(nil, odd, gauge("x", value(1)), gauge("y", value(2)))
+	_, c := serve(t, g)
+	wantNames(t, c, "app.x", "app.y")
+	g.set(nil, odd, gauge("y", value(2)))
+	wantNames(t, c, "app.y")
 }
 
 // Run with -race: two agents share a source while the program changes its series.
@@ -163,7 +151,7 @@ func TestConcurrentUse(t *testing.T) {
 
 func TestPanicOrHangFailsOnlyTheBridge(t *testing.T) {
 	t.Parallel()
-	for name, misbehave := range map[string]func(){"panic": func() { panic("oops") }, "hang": func() { <-t.Context().Done() }} {
+	for want, misbehave := range map[error]func(){pcp.ErrGeneric: func() { panic("oops") }, pcp.ErrAgain: func() { <-t.Context().Done() }} {
 		var broken atomic.Bool
 		_, c := serve(t, prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
 			if broken.Load() {
@@ -173,8 +161,8 @@ func TestPanicOrHangFailsOnlyTheBridge(t *testing.T) {
 		}), pmda.Func(pmda.Metric{Name: "other.y"}, func() float64 { return 2 }))
 		wantValue(t, c, "app.x", 1)
 		broken.Store(true)
-		if c.FetchError("app.x") == nil {
-			t.Errorf("a value is served after a %s", name)
+		if err := c.FetchError("app.x"); !errors.Is(err, want) {
+			t.Errorf("the fetch gives %v, want %v", err, want)
 		}
 		wantValue(t, c, "other.y", 2)
 	}

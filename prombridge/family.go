@@ -34,17 +34,18 @@ func appendFamily(metrics []bridge.Metric, f *dto.MetricFamily) (_ []bridge.Metr
 	if !known {
 		return metrics, fmt.Errorf("family %q has the unknown type %v", f.GetName(), f.GetType())
 	}
-	series := bridge.Series[*dto.Metric]{Points: f.GetMetric(), Labels: labels}
-	if lacks := func(m *dto.Metric) bool { return !k.holds(m) }; slices.ContainsFunc(series.Points, lacks) {
-		series.Points = slices.DeleteFunc(slices.Clone(series.Points), lacks)
+	points := f.GetMetric()
+	if lacks := func(m *dto.Metric) bool { return !k.holds(m) }; slices.ContainsFunc(points, lacks) {
+		points = slices.DeleteFunc(slices.Clone(points), lacks)
 		err = fmt.Errorf("family %q has series with no %s value", f.GetName(), k.name)
 	}
-	if len(series.Points) == 0 {
+	if len(points) == 0 {
 		return metrics, err
 	}
+	series := bridge.Series[*dto.Metric]{Points: slices.Values(points), Labels: labels}
 	part := func(suffix string) bridge.Metric {
 		m := describe(f, k, suffix)
-		m.Singular = len(series.Points) == 1 && len(series.Points[0].GetLabel()) == 0
+		m.Singular = len(points) == 1 && len(points[0].GetLabel()) == 0
 		return m
 	}
 	values := func(suffix string, value func(*dto.Metric) float64) {
@@ -58,7 +59,7 @@ func appendFamily(metrics []bridge.Metric, f *dto.MetricFamily) (_ []bridge.Metr
 	case dto.MetricType_UNTYPED:
 		values("", func(m *dto.Metric) float64 { return m.GetUntyped().GetValue() })
 	case dto.MetricType_SUMMARY:
-		if slices.ContainsFunc(series.Points, func(m *dto.Metric) bool { return len(m.GetSummary().GetQuantile()) > 0 }) {
+		if slices.ContainsFunc(points, func(m *dto.Metric) bool { return len(m.GetSummary().GetQuantile()) > 0 }) {
 			metrics = append(metrics, bridge.Steps(part(""), series, bridge.Quantile, quantiles))
 		}
 		values("_count", func(m *dto.Metric) float64 { return float64(m.GetSummary().GetSampleCount()) })
@@ -85,9 +86,13 @@ func describe(f *dto.MetricFamily, k kind, suffix string) bridge.Metric {
 }
 
 func labels(out []bridge.Label, m *dto.Metric) []bridge.Label {
-	for _, pair := range m.GetLabel() {
+	sorted := true // as client_golang gives them
+	for i, pair := range m.GetLabel() {
 		out = append(out, bridge.Label{Name: pair.GetName(), Value: pair.GetValue()})
+		sorted = sorted && (i == 0 || out[i-1].Name <= out[i].Name)
 	}
-	slices.SortStableFunc(out, func(a, b bridge.Label) int { return strings.Compare(a.Name, b.Name) })
+	if !sorted {
+		slices.SortStableFunc(out, func(a, b bridge.Label) int { return strings.Compare(a.Name, b.Name) })
+	}
 	return out
 }

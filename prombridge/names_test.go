@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -122,11 +123,35 @@ func TestLabelSetsNeverShareAnInstance(t *testing.T) {
 	srv.Check()
 }
 
-func TestOversizedLabelsCostOnlyThemselves(t *testing.T) {
+func TestLongTextIsCut(t *testing.T) {
 	t.Parallel()
-	huge := strings.Repeat("v", 70_000)
-	srv, c := serve(t, new(script).set(nil, gauge("g", value(1, "a", huge), value(2, "a", "b"))))
-	if got := pmdatest.FetchInstances[float64](c, "app.g"); len(got) != 2 || got["a:"+huge] != 1 {
+	huge := strings.Repeat("é", 1<<20)
+	f := gauge("g", value(1, "a", huge+"1"), value(2, "a", huge+"2"))
+	f.Help = new("one line\n" + huge)
+	_, c := serve(t, new(script).set(nil, f))
+	got := pmdatest.FetchInstances[float64](c, "app.g")
+	if len(got) != 2 {
+		t.Errorf("%d values, want both", len(got))
+	}
+	for instance := range got {
+		text, _ := strings.CutPrefix(instance, "a:")
+		if len(text) > 4096 || !strings.Contains(text, "é...") || !strings.Contains(c.Labels("app.g", instance).String(), `"a":"`+text+`"`) {
+			t.Errorf("an instance's name has %d bytes, and ends with %q", len(instance), instance[len(instance)-30:])
+		}
+	}
+	if _, long := c.Help("app.g"); len(long) < 16_000 || len(long) > 16<<10 || !strings.HasSuffix(long, "é") {
+		t.Errorf("the help has %d bytes", len(long))
+	}
+}
+
+func TestTooManyLabelsCostOnlyThemselves(t *testing.T) {
+	t.Parallel()
+	var many []string
+	for i := range 300 {
+		many = append(many, "l"+strconv.Itoa(i), "v")
+	}
+	srv, c := serve(t, new(script).set(nil, gauge("g", value(1, many...), value(2, "a", "b"))))
+	if got := pmdatest.FetchInstances[float64](c, "app.g"); len(got) != 2 {
 		t.Errorf("%d values, want both", len(got))
 	}
 	if labels := c.Labels("app.g", "a:b").String(); !strings.Contains(labels, `"a":"b"`) {

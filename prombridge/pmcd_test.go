@@ -109,18 +109,16 @@ func TestLoggerOutlivesAFamily(t *testing.T) {
 	t.Parallel()
 	g := new(script).set(nil, gauge("up", value(1)), gauge("depth", value(111, "q", "a")))
 	d := behindPMCD(t, g)
-	archive := d.Path("archive")
-	config := d.WriteFile(t, "logger.conf", "log mandatory on 50 msec { app }\n")
-	logger := d.Background(t, "pmlogger", "-c", config, "-l", d.Path("logger.log"), archive)
-	d.Await(t, "value 111", "pmdumplog", archive)
+	logger := d.Record(t, "app")
+	logger.Await(t, "value 111")
 
 	g.set(nil, gauge("up", value(222)))
-	d.Await(t, "value 222", "pmdumplog", archive)
+	logger.Await(t, "value 222")
 	g.set(nil, gauge("up", value(1)), gauge("depth", value(333, "q", "b")), gauge("late", value(444)))
-	d.Await(t, `"q:b"] value 333`, "pmdumplog", archive)
-	d.Await(t, "value 444", "pmdumplog", archive)
-	if !logger.Running() || d.Drops("app") > 0 {
-		t.Errorf("pmlogger or the agent is gone:\n%s", d.Log())
+	logger.Await(t, `"q:b"] value 333`)
+	logger.Await(t, "value 444")
+	if logger.Finish(t); d.Drops("app") > 0 {
+		t.Errorf("pmcd dropped the agent:\n%s", d.Log())
 	}
 }
 

@@ -30,15 +30,15 @@ import (
 // returns, so g must not change it later. If Gather returns an error with some
 // families, those are served and the error is logged.
 func New(prefix string, g prometheus.Gatherer) pmda.Source {
-	return bridge.NewTree(prefix, func(context.Context) ([]bridge.Metric, error) {
+	return bridge.NewTree(prefix, func(context.Context) (bridge.Reading, error) {
 		families, err := g.Gather()
-		metrics := make([]bridge.Metric, 0, len(families))
+		reading := bridge.Reading{Metrics: make([]bridge.Metric, 0, len(families))}
 		for _, f := range families {
 			var skipped error
-			if metrics, skipped = appendFamily(metrics, f); skipped != nil {
-				err = errors.Join(err, skipped)
+			if reading.Metrics, skipped = appendFamily(reading.Metrics, f); skipped != nil {
+				reading.Skipped = errors.Join(reading.Skipped, skipped)
 			}
 		}
-		return metrics, err
+		return reading, err
 	})
 }

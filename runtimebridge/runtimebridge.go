@@ -8,7 +8,9 @@ package runtimebridge
 
 import (
 	"context"
+	"math"
 	"runtime/metrics"
+	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda"
@@ -26,7 +28,7 @@ func New(prefix string) pmda.Source {
 	for i, d := range all {
 		declared[i] = describe(d)
 	}
-	return bridge.NewTree(prefix, func(context.Context) ([]bridge.Metric, error) {
+	return bridge.NewTree(prefix, func(context.Context) (bridge.Reading, error) {
 		// Read would reuse the histograms of old samples, which a fetch may still hold.
 		samples := make([]metrics.Sample, len(all))
 		for i, d := range all {
@@ -37,7 +39,7 @@ func New(prefix string) pmda.Source {
 		for i := range samples {
 			out = appendSample(out, declared[i], samples[i:i+1])
 		}
-		return out, nil
+		return bridge.Reading{Metrics: out}, nil
 	})
 }
 
@@ -71,7 +73,7 @@ func units(name string) pcp.Units {
 
 // appendSample appends the metrics of the one sample in one.
 func appendSample(out []bridge.Metric, m bridge.Metric, one []metrics.Sample) []bridge.Metric {
-	series := bridge.Series[metrics.Sample]{Points: one, Labels: func([]bridge.Label, metrics.Sample) []bridge.Label { return nil }}
+	series := bridge.Series[metrics.Sample]{Points: slices.Values(one), Labels: func([]bridge.Label, metrics.Sample) []bridge.Label { return nil }}
 	switch one[0].Value.Kind() {
 	case metrics.KindUint64:
 		return append(out, bridge.Values(m, series, func(s metrics.Sample) uint64 { return s.Value.Uint64() }))
@@ -89,13 +91,25 @@ func appendSample(out []bridge.Metric, m bridge.Metric, one []metrics.Sample) []
 
 func buckets(s metrics.Sample) []bridge.Step[uint64] {
 	h := s.Value.Float64Histogram()
-	steps := bridge.Accumulate(h.Buckets[1:], h.Counts)
-	if units(s.Name) == pcp.Bytes {
-		for i := range steps {
-			steps[i].At-- // the runtime's upper bounds are exclusive
-		}
+	steps := bridge.Accumulate(h.Buckets[1:], h.Counts, 0)
+	unit := units(s.Name)
+	for i := range steps[:len(steps)-1] {
+		steps[i].At = largestBelow(steps[i].At, unit)
 	}
 	return steps
+}
+
+// largestBelow returns the largest observation that is less than bound. The
+// runtime's upper bounds are exclusive, and it counts whole bytes and nanoseconds.
+func largestBelow(bound float64, unit pcp.Units) float64 {
+	switch unit {
+	case pcp.Bytes:
+		return bound - 1
+	case pcp.Seconds:
+		return (math.Round(bound*1e9) - 1) / 1e9
+	default:
+		return math.Nextafter(bound, math.Inf(-1))
+	}
 }
 
 func total(s metrics.Sample) (n uint64) {

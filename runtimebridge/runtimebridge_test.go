@@ -72,6 +72,10 @@ func TestValuesAreLive(t *testing.T) {
 	if high := pmdatest.Fetch[uint64](c, pauses+"_count"); low == 0 || all < low || all > high {
 		t.Errorf("the last bucket has %d pauses, want %d to %d", all, low, high)
 	}
+	// The runtime counts a pause of exactly 1,024 ns in the bucket that begins there.
+	if _, ok := pmdatest.FetchInstances[uint64](c, pauses+"_bucket")["le:1.023e-06"]; !ok {
+		t.Error("the bounds of times are not inclusive")
+	}
 	if sizes := pmdatest.FetchInstances[uint64](c, "app.go.gc.heap.allocs_by_size_bytes_bucket"); sizes["le:8"] == 0 || sizes["le:16"] <= sizes["le:8"] {
 		t.Errorf("buckets of sizes are not cumulative, or not inclusive: %v", sizes)
 	}

@@ -2,102 +2,141 @@ package bridge
 
 import (
 	"context"
-	"slices"
+	"errors"
+	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/shape"
 	"github.com/pmdago/pmda/pcp"
 )
 
-// An entry is one metric from reading to reading. The mirror's lock guards all
-// but current, which is the only field that the registry's callbacks read.
+var (
+	errMissing = fmt.Errorf("missing from a reading that partly failed: %w", pcp.ErrAgain)
+	errTwice   = errors.New("the reading has it twice")
+)
+
+// An entry is one metric from reading to reading. The mirror's lock guards it.
 type entry struct {
 	id       identity
 	declared Metric // without samples
-	shape    shape
-	moved    bool        // to its spare name, where it stays for as long as it exists
-	source   pmda.Source // nil while it is not registered
+	moved    bool   // to its spare name, where it stays for as long as it exists
+	reading  uint64 // the last that had it
 
-	reading uint64 // the last that had it
-	seen    time.Time
-	current atomic.Pointer[Metric] // nil if the last reading lacked it
+	// served is empty while the entry is not registered. It has two members when
+	// a series without labels stays under a name that the others do not fit.
+	served  []*registration
+	renamed bool // because its shape has changed
+
+	current *Metric // nil if the last reading lacked it
 }
 
-func (e *entry) declare(m *Metric) {
-	e.declared, e.shape = *m, m.shape()
-	e.declared.samples = nil
-}
+// name returns the entry's name below the prefix, before the rule for shapes.
+func (e *entry) name() string { return e.id.nameIf(e.moved) }
 
-// describes reports whether m is as it was declared.
-func (e *entry) describes(m *Metric) bool {
-	d := &e.declared
-	return d.typ == m.typ && d.Sem == m.Sem && d.Units == m.Units && d.Singular == m.Singular &&
-		d.Family == m.Family && d.step == m.step && d.Help == m.Help && slices.Equal(d.Labels, m.Labels)
-}
-
-func (e *entry) name() string {
-	if e.moved {
-		return e.id.spareName()
+func (e *entry) setCurrent(m *Metric) {
+	e.current = m
+	for _, r := range e.served {
+		r.current.Store(m)
 	}
-	return e.id.usualName()
 }
 
-func (e *entry) metric(prefix string) pmda.Metric {
-	d, name := &e.declared, e.name()
-	m := pmda.Metric{Name: prefix + "." + name, Help: d.Help, Sem: d.Sem, Units: d.Units, Labels: d.Labels}
-	if name != e.id.name {
-		m.Labels = append(slices.Clip(m.Labels), pcp.NewLabel("original_name", e.id.name).Optional())
+// A placement is a name, and the samples of an entry that are served under it.
+type placement struct {
+	shape.Target
+	labelledOnly bool
+}
+
+// placements applies a plan to the entry's current samples.
+func (e *entry) placements(plan shape.Plan) []placement {
+	list := []placement{{plan.Target, plan.Plain != nil}}
+	if plan.Plain != nil && e.current != nil {
+		for s := range e.current.samples {
+			if unlabelled(s) {
+				return append(list, placement{Target: *plan.Plain})
+			}
+		}
 	}
-	return m
+	return list
 }
 
-func (e *entry) group(m pmda.Metric) pmda.Source {
-	return &pmda.Group[sample]{
-		Columns: columns(m, e.shape.typ),
-		Collect: func(context.Context) (sample, error) {
-			if current := e.current.Load(); current != nil {
+func unlabelled(s Sample) bool {
+	for _, l := range s.Labels {
+		if !l.Unnamed {
+			return false
+		}
+	}
+	return true
+}
+
+// A registration is a placement in the registry. The registry's callbacks read
+// current without a lock, and the other fields never change.
+type registration struct {
+	placement
+	source pmda.Source
+	inDom  *sharedInDom // nil without instances
+
+	// current stops following the entry when the registration is withdrawn, so
+	// that a fetch in progress never reads values of another shape.
+	current atomic.Pointer[Metric]
+}
+
+// group returns the source of a metric without instances. It calls repeated if
+// several samples want its one value.
+func (r *registration) group(m pmda.Metric, repeated func()) pmda.Source {
+	return &pmda.Group[Sample]{
+		Columns: columns(m, r.Shape.Type),
+		Collect: func(context.Context) (first Sample, err error) {
+			err = errMissing
+			if current := r.current.Load(); current != nil {
 				for s := range current.samples {
-					return s, nil
+					switch {
+					case !unlabelled(s):
+					case err == nil:
+						repeated()
+					default:
+						first, err = s, nil
+					}
 				}
 			}
-			return sample{}, errMissing
+			return first, err
 		},
 	}
 }
 
-func (e *entry) table(m pmda.Metric, inDom *pmda.InDom) pmda.Source {
-	return &pmda.Table[sample]{
-		InDom:   inDom,
-		Columns: columns(m, e.shape.typ),
-		Labels:  func(s sample) pcp.Labels { return Labels(s.labels) },
-		Collect: func(_ context.Context, rows *pmda.Rows[sample]) error {
-			current := e.current.Load()
+func (r *registration) table(m pmda.Metric) pmda.Source {
+	return &pmda.Table[Sample]{
+		InDom:   &r.inDom.InDom,
+		Columns: columns(m, r.Shape.Type),
+		Labels:  func(s Sample) pcp.Labels { return Labels(s.Labels) },
+		Collect: func(_ context.Context, rows *pmda.Rows[Sample]) error {
+			current := r.current.Load()
 			if current == nil {
 				return errMissing
 			}
 			var name []byte
 			for s := range current.samples {
-				name = appendInstance(name[:0], s.labels)
-				rows.AddKeyed("", string(name), s) // a hashed id needs no saved state
+				if name = AppendInstance(name[:0], s.Labels); len(name) > 0 || !r.labelledOnly {
+					rows.AddKeyed("", string(name), s) // a hashed id needs no saved state
+				}
 			}
 			return nil
 		},
 	}
 }
 
-func columns(m pmda.Metric, typ pcp.Type) []pmda.Column[sample] {
+func columns(m pmda.Metric, typ pcp.Type) []pmda.Column[Sample] {
 	switch typ {
 	case pcp.TypeInt64:
-		return []pmda.Column[sample]{pmda.Col(m, valueAs[int64])}
+		return []pmda.Column[Sample]{pmda.Col(m, valueAs[int64])}
 	case pcp.TypeUint64:
-		return []pmda.Column[sample]{pmda.Col(m, valueAs[uint64])}
+		return []pmda.Column[Sample]{pmda.Col(m, valueAs[uint64])}
 	default:
-		return []pmda.Column[sample]{pmda.Col(m, valueAs[float64])}
+		return []pmda.Column[Sample]{pmda.Col(m, valueAs[float64])}
 	}
 }
 
-func valueAs[N Number](s sample) N {
-	v, _ := pcp.As[N](s.value)
+func valueAs[N Number](s Sample) N {
+	v, _ := pcp.As[N](s.Value)
 	return v
 }

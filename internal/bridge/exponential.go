@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -38,14 +39,16 @@ type Bucket[N Number] struct {
 }
 
 // Steps returns the cumulative count at both bounds of each bucket in use, and
-// at infinity. The bounds of a scale are among those of every finer one, so the
-// count at a bound keeps growing when the scale changes.
+// at infinity. Each is exactly the count of observations up to its bound, so it
+// keeps growing when the scale or the zero threshold changes.
 func (e Exponential[N]) Steps() []Step[N] {
 	var steps []Step[N]
 	var total N
 	mark := func(bound float64) {
 		switch last := len(steps) - 1; {
 		case math.IsInf(bound, 0):
+		case -e.ZeroThreshold <= bound && bound < e.ZeroThreshold:
+			// The zero bucket does not say on which side of the bound its observations lie.
 		case last >= 0 && bound <= steps[last].At:
 			steps[last].Value = total
 		default:
@@ -64,7 +67,8 @@ func (e Exponential[N]) Steps() []Step[N] {
 	}
 	for _, b := range slices.Backward(e.Negative) {
 		lower, upper := e.bounds(b.Index)
-		add(-upper, 0-lower, b.Count)
+		// A negative bucket holds its lower bound, and not its upper one.
+		add(math.Nextafter(-upper, math.Inf(-1)), math.Nextafter(-lower, math.Inf(-1)), b.Count)
 	}
 	add(e.ZeroThreshold, e.ZeroThreshold, e.ZeroCount)
 	for _, b := range e.Positive {
@@ -72,6 +76,44 @@ func (e Exponential[N]) Steps() []Step[N] {
 		add(lower, upper, b.Count)
 	}
 	return append(steps, Step[N]{math.Inf(1), max(total, e.Count)})
+}
+
+// Plus returns the sum of two histograms that have the same zero threshold. It is
+// as fine as both allow, with at most maxBuckets buckets, which must be 4 or more.
+func (e Exponential[N]) Plus(other Exponential[N], maxBuckets int) Exponential[N] {
+	sum := Exponential[N]{ZeroThreshold: e.ZeroThreshold, ZeroCount: e.ZeroCount + other.ZeroCount, Count: e.Count + other.Count}
+	for sum.Scale = min(e.Scale, other.Scale, finestScale); ; sum.Scale-- {
+		mine, theirs := e.Scale-sum.Scale, other.Scale-sum.Scale
+		sum.Positive = combine(appendCoarser(appendCoarser(nil, e.Positive, mine), other.Positive, theirs))
+		sum.Negative = combine(appendCoarser(appendCoarser(nil, e.Negative, mine), other.Negative, theirs))
+		if len(sum.Positive)+len(sum.Negative) <= maxBuckets {
+			return sum
+		}
+	}
+}
+
+// appendCoarser appends the buckets in use, as they are numbered at a scale that is lower by steps.
+func appendCoarser[N Number](dst, buckets []Bucket[N], steps int32) []Bucket[N] {
+	for _, b := range buckets {
+		if b.Count != 0 {
+			dst = append(dst, Bucket[N]{(b.Index-1)>>steps + 1, b.Count})
+		}
+	}
+	return dst
+}
+
+// combine sorts buckets, and adds up those that have the same index.
+func combine[N Number](buckets []Bucket[N]) []Bucket[N] {
+	slices.SortFunc(buckets, func(a, b Bucket[N]) int { return cmp.Compare(a.Index, b.Index) })
+	combined := buckets[:0]
+	for _, b := range buckets {
+		if last := len(combined) - 1; last >= 0 && combined[last].Index == b.Index {
+			combined[last].Count += b.Count
+		} else {
+			combined = append(combined, b)
+		}
+	}
+	return combined
 }
 
 // bounds returns the bounds of the served bucket that holds the one at index.

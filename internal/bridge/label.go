@@ -27,10 +27,10 @@ type Label struct {
 	Optional bool
 }
 
-// appendInstance appends the name of the instance with labels, such as
+// AppendInstance appends the name of the instance with labels, such as
 // "code:200,method:GET". Different labels give different names, and none has a
 // space, at which PCP would stop comparing.
-func appendInstance(dst []byte, labels []Label) []byte {
+func AppendInstance(dst []byte, labels []Label) []byte {
 	start := len(dst)
 	for i := range labels {
 		l := &labels[i]
@@ -40,11 +40,11 @@ func appendInstance(dst []byte, labels []Label) []byte {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		dst = append(appendEscaped(dst, l.Name, true), ':')
+		dst = append(appendEscaped(dst, Shorten(l.Name), true), ':')
 		if l.Shown != "" {
-			dst = append(dst, l.Shown...)
+			dst = append(dst, Shorten(l.Shown)...)
 		} else {
-			dst = appendEscaped(dst, l.Value, false)
+			dst = appendEscaped(dst, Shorten(l.Value), false)
 		}
 	}
 	return dst
@@ -52,13 +52,36 @@ func appendInstance(dst []byte, labels []Label) []byte {
 
 // Escape returns a value as an instance's name has it. The result has no
 // spaces, commas, quotes, backslashes or square brackets.
-func Escape(value string) string { return string(appendEscaped(nil, value, false)) }
+func Escape(value string) string {
+	if plainPrefix(value) == len(value) {
+		return value
+	}
+	return string(appendEscaped(nil, value, false))
+}
+
+// plainBytes marks the bytes that need no escaping in a name or a value.
+var plainBytes = func() (plain [256]bool) {
+	for r := range rune(utf8.RuneSelf) {
+		plain[r] = !reserved(r) && r != ':'
+	}
+	return plain
+}()
+
+// plainPrefix returns how many bytes at the start of s are in plainBytes.
+func plainPrefix(s string) int {
+	for i := range len(s) {
+		if !plainBytes[s[i]] {
+			return i
+		}
+	}
+	return len(s)
+}
 
 func appendEscaped(dst []byte, s string, isName bool) []byte {
 	const hex = "0123456789ABCDEF"
 	for len(s) > 0 {
-		if c := s[0]; 'a' <= c && c <= 'z' || '0' <= c && c <= '9' { // nearly all
-			dst, s = append(dst, c), s[1:]
+		if n := plainPrefix(s); n > 0 {
+			dst, s = append(dst, s[:n]...), s[n:]
 			continue
 		}
 		r, size := utf8.DecodeRuneInString(s)
@@ -93,7 +116,7 @@ func Labels(labels []Label) pcp.Labels {
 		for slices.ContainsFunc(distinct[i+1:], func(later promname.Label) bool { return later.Name == name }) {
 			name = "exported_" + name
 		}
-		distinct[i] = promname.Label{Name: name, Value: l.Value}
+		distinct[i] = promname.Label{Name: name, Value: Shorten(l.Value)}
 	}
 	out := promname.Labels(distinct, nil)
 	for i, l := range labels {

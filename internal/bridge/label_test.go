@@ -16,8 +16,11 @@ func FuzzInstanceName(f *testing.F) {
 	f.Add("le", "%20 \x00", "le", "\xff\u2028")
 	f.Add("a.b", "'", "a_b", `"\`)
 	f.Fuzz(func(t *testing.T, name1, value1, name2, value2 string) {
+		if max(len(name1), len(value1), len(name2), len(value2)) > maxValue {
+			t.Skip("it would be shortened")
+		}
 		labels := []Label{{Name: name1, Value: value1}, {Name: name2, Value: value2}}
-		instance := string(appendInstance(nil, labels))
+		instance := string(AppendInstance(nil, labels))
 		var read []Label
 		for pair := range strings.SplitSeq(instance, ",") {
 			name, value, _ := strings.Cut(pair, ":")

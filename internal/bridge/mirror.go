@@ -1,23 +1,21 @@
 package bridge
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
-	"time"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/ratelog"
-	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/internal/shape"
 )
 
-// patience is how long a metric stays that only faulty readings have lacked.
-const patience = time.Hour
-
-var errMissing = fmt.Errorf("missing from a reading that partly failed: %w", pcp.ErrAgain)
+// maxMissing is how many metrics stay listed that only failed readings have lacked.
+const maxMissing = 10_000
 
 // A mirror is the metrics that one tree has in one registry.
 type mirror struct {
@@ -25,49 +23,43 @@ type mirror struct {
 	reg    *pmda.Registry
 	log    *ratelog.Log
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the fields below
 	closed   bool
 	readings uint64
 	entries  map[identity]*entry
-	inDoms   map[string]*sharedInDom
+	inDoms   inDoms
 }
 
 func newMirror(prefix string, reg *pmda.Registry) *mirror {
-	return &mirror{
-		prefix: prefix, reg: reg, log: ratelog.New(reg.Logger()),
-		entries: map[identity]*entry{}, inDoms: map[string]*sharedInDom{},
-	}
+	return &mirror{prefix: prefix, reg: reg, log: ratelog.New(reg.Logger()), entries: map[identity]*entry{}}
 }
 
-// update follows a reading. Its fault does not say which metrics it cost, so
+// update follows a reading. A failure does not say which metrics it cost, so
 // all that are missing stay, and fail.
-func (mr *mirror) update(metrics []Metric, fault error, now time.Time) {
+func (mr *mirror) update(reading Reading, failure error) {
 	mr.mu.Lock()
 	defer mr.mu.Unlock()
 	if mr.closed {
 		return
 	}
-	if fault != nil {
-		mr.log.Warn("some metrics could not be read", slog.String("prefix", mr.prefix), fault)
+	if failure != nil {
+		mr.log.Warn("some metrics could not be read", slog.String("prefix", mr.prefix), failure)
+	}
+	if reading.Skipped != nil {
+		mr.log.Warn("some metrics cannot be served", slog.String("prefix", mr.prefix), reading.Skipped)
 	}
 	mr.readings++
-	formerly := map[string]shape{} // of the names given up in this update
-	unsettled := false
-	for i := range metrics {
-		unsettled = mr.take(&metrics[i], now, formerly) || unsettled
+	unregistered := false
+	for i := range reading.Metrics {
+		unregistered = mr.take(&reading.Metrics[i]) || unregistered
 	}
-	for id, e := range mr.entries {
-		switch {
-		case e.reading == mr.readings:
-		case fault != nil && now.Sub(e.seen) < patience:
-			e.current.Store(nil)
-		default:
-			mr.withdraw(e, formerly)
-			delete(mr.entries, id)
-		}
+	if failure != nil {
+		mr.dropMissing(maxMissing)
+	} else {
+		mr.dropMissing(0)
 	}
-	if unsettled {
-		mr.settle(formerly)
+	if unregistered {
+		mr.registerAll()
 	}
 }
 
@@ -77,46 +69,79 @@ func (mr *mirror) close() {
 	defer mr.mu.Unlock()
 	mr.closed = true
 	for _, e := range mr.entries {
-		mr.reg.Unregister(e.source)
+		mr.withdraw(e)
 	}
 }
 
 // take gives m to its entry, and reports whether that has yet to be registered.
-func (mr *mirror) take(m *Metric, now time.Time, formerly map[string]shape) bool {
+func (mr *mirror) take(m *Metric) bool {
 	id := m.identity()
 	e := mr.entries[id]
 	switch {
 	case e == nil:
-		e = &entry{id: id}
+		e = &entry{id: id, moved: m.Spare}
 		mr.entries[id] = e
 	case e.reading == mr.readings:
-		mr.log.Warn("metric left out", mr.subject(id), errors.New("the reading has it twice"))
+		mr.log.Warn("metric left out", subject(id), errTwice)
 		return false
-	case !e.declared.Singular:
-		m.Singular = false // or the descriptor would flap as labelled series come and go
+	case !e.declared.Singular && !e.renamed:
+		m.Singular = false // It fits as it is registered.
 	}
-	if !e.describes(m) {
-		mr.withdraw(e, formerly)
-		e.declare(m)
+	e.reading, e.current = mr.readings, m
+	if !e.declared.SameDeclaration(m) || e.renamed && mr.misplaced(e) {
+		mr.withdraw(e)
+		e.declared = *m
+		e.declared.samples = nil
 	}
-	e.reading, e.seen = mr.readings, now
-	e.current.Store(m)
-	return e.source == nil
+	e.setCurrent(m)
+	return len(e.served) == 0
 }
 
-// settle names and registers the entries that are not registered, and moves any
-// that are in their way.
-func (mr *mirror) settle(formerly map[string]shape) {
+// misplaced reports whether an entry that has a second name should move. It
+// should when the first name has been forgotten, and when its series without
+// labels has come or gone.
+func (mr *mirror) misplaced(e *entry) bool {
+	return !slices.EqualFunc(e.placements(mr.plan(e)), e.served, func(p placement, r *registration) bool {
+		return p.Name == r.Name && p.labelledOnly == r.labelledOnly
+	})
+}
+
+func (mr *mirror) plan(e *entry) shape.Plan {
+	return shape.Place(mr.reg.Served, mr.prefix+"."+e.name(), e.declared.Shape())
+}
+
+// dropMissing removes the entries that this reading lacked, but for the keep
+// that were seen last.
+func (mr *mirror) dropMissing(keep int) {
+	var missing []*entry
+	for _, e := range mr.entries {
+		if e.reading != mr.readings {
+			missing = append(missing, e)
+		}
+	}
+	slices.SortFunc(missing, func(a, b *entry) int { return cmp.Compare(b.reading, a.reading) })
+	for i, e := range missing {
+		if i < keep {
+			e.setCurrent(nil)
+		} else {
+			mr.withdraw(e)
+			delete(mr.entries, e.id)
+		}
+	}
+}
+
+// registerAll names and registers the entries that are not registered, and moves
+// any that are in their way.
+func (mr *mirror) registerAll() {
 	ids := slices.SortedFunc(maps.Keys(mr.entries), identity.compare)
 	for _, id := range clashing(ids) {
 		if e := mr.entries[id]; !e.moved {
-			mr.withdraw(e, formerly)
 			mr.move(e)
 		}
 	}
 	for _, id := range ids {
 		e := mr.entries[id]
-		if e.source != nil {
+		if len(e.served) > 0 {
 			continue
 		}
 		err := mr.register(e)
@@ -125,65 +150,66 @@ func (mr *mirror) settle(formerly map[string]shape) {
 			err = mr.register(e)
 		}
 		if err != nil {
-			mr.log.Warn("metric left out", mr.subject(id), err)
-		} else if old, ok := formerly[e.name()]; ok && old != e.shape {
-			mr.log.Print(slog.LevelWarn, "metric changed its descriptor; running clients should be restarted", mr.subject(id))
+			mr.withdraw(e)
+			mr.log.Warn("metric left out", subject(id), err)
 		}
 	}
 }
 
 func (mr *mirror) move(e *entry) {
+	mr.withdraw(e)
 	e.moved = true
-	mr.log.Print(slog.LevelWarn, "metric renamed, as its name clashes with another", mr.subject(e.id),
+	mr.log.Print(slog.LevelWarn, "metric renamed, as its name clashes with another", subject(e.id),
 		slog.String("name", mr.prefix+"."+e.name()))
 }
 
-func (mr *mirror) subject(id identity) slog.Attr { return slog.String("metric", id.name) }
-
-// A sharedInDom lasts as long as a registered metric uses it.
-type sharedInDom struct {
-	pmda.InDom
-	users int
-}
+func subject(id identity) slog.Attr { return slog.String("metric", Shorten(id.name)) }
 
 func (mr *mirror) register(e *entry) error {
-	m := e.metric(mr.prefix)
-	if err := m.Labels.Validate(); err != nil {
-		mr.log.Warn("labels left out", mr.subject(e.id), err)
-		m.Labels = nil
+	plan := mr.plan(e)
+	for _, p := range e.placements(plan) {
+		if err := mr.registerAt(e, p); err != nil {
+			return err
+		}
 	}
-	if e.declared.Singular {
-		return mr.admit(e, e.group(m))
+	if e.renamed = plan.Change != nil; e.renamed {
+		attrs := plan.Change.Attrs()
+		mr.log.Print(slog.LevelWarn, shape.Message, attrs[0], attrs[1:]...)
 	}
-	d := mr.inDoms[e.shape.inDom]
-	if d == nil {
-		d = &sharedInDom{InDom: pmda.InDom{Name: mr.prefix + "/" + e.shape.inDom, Help: "series of " + e.declared.Family}}
-	}
-	if err := mr.admit(e, e.table(m, &d.InDom)); err != nil {
-		return err
-	}
-	d.users++
-	mr.inDoms[e.shape.inDom] = d
 	return nil
 }
 
-func (mr *mirror) admit(e *entry, source pmda.Source) error {
-	err := mr.reg.Register(source)
-	if err == nil {
-		e.source = source
+func (mr *mirror) registerAt(e *entry, p placement) error {
+	m, err := e.declared.Declaration(strings.TrimPrefix(p.Name, mr.prefix+"."))
+	if err != nil {
+		mr.log.Warn("labels left out", subject(e.id), err)
 	}
-	return err
+	m.Name = p.Name
+	r := &registration{placement: p}
+	r.current.Store(e.current)
+	if p.Shape.Instances {
+		r.inDom = mr.inDoms.find(mr.prefix+"/"+e.declared.InDom(), e.declared.InDomHelp(), p.InDom)
+		r.source = r.table(m)
+	} else {
+		r.source = r.group(m, func() { mr.log.Warn("series left out", subject(e.id), errTwice) })
+	}
+	if err := mr.reg.Register(r.source); err != nil {
+		return err
+	}
+	if r.inDom != nil {
+		desc, _ := mr.reg.Served(p.Name)
+		mr.inDoms.use(r.inDom, desc.InDom.Serial())
+	}
+	e.served = append(e.served, r)
+	return nil
 }
 
-func (mr *mirror) withdraw(e *entry, formerly map[string]shape) {
-	if e.source == nil {
-		return
-	}
-	mr.reg.Unregister(e.source)
-	e.source, formerly[e.name()] = nil, e.shape
-	if d := mr.inDoms[e.shape.inDom]; d != nil {
-		if d.users--; d.users == 0 {
-			delete(mr.inDoms, e.shape.inDom)
+func (mr *mirror) withdraw(e *entry) {
+	for _, r := range e.served {
+		mr.reg.Unregister(r.source)
+		if r.inDom != nil {
+			mr.inDoms.release(r.inDom)
 		}
 	}
+	e.served = nil
 }

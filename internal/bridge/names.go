@@ -12,6 +12,14 @@ import (
 // maxName leaves room for a prefix within the longest name that a Registry takes.
 const maxName = 255
 
+// nameIf returns a metric's spare name if it has moved, and else its usual one.
+func (id identity) nameIf(moved bool) string {
+	if moved {
+		return id.spareName()
+	}
+	return id.usualName()
+}
+
 // usualName returns a metric's name below the prefix, if nothing is in its way.
 func (id identity) usualName() string {
 	// Cutting or respelling would leave too little to tell such names apart.
@@ -66,4 +74,29 @@ func clashing(ids []identity) []identity {
 
 func (id identity) compare(other identity) int {
 	return cmp.Or(strings.Compare(id.name, other.name), strings.Compare(id.variant, other.variant))
+}
+
+// A Namer names metrics for a caller that has no [NewTree], by the same rules.
+// The zero Namer is ready to use. It is not safe for concurrent use.
+type Namer struct {
+	moved map[identity]bool // to their spare names, where they stay for as long as they exist
+}
+
+// Names returns the name of each of metrics, which are all that there are now.
+func (n *Namer) Names(metrics []Metric) []string {
+	ids, moved := make([]identity, len(metrics)), map[identity]bool{}
+	for i := range metrics {
+		if ids[i] = metrics[i].identity(); metrics[i].Spare || n.moved[ids[i]] {
+			moved[ids[i]] = true
+		}
+	}
+	for _, id := range clashing(ids) {
+		moved[id] = true
+	}
+	n.moved = moved
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = id.nameIf(moved[id])
+	}
+	return names
 }
