@@ -22,13 +22,22 @@ func (s *site) killAt(checkpoint string, args ...string) bool {
 	return killed
 }
 
-// siteForKills has a temporary folder of its own, which files lists too.
+// siteForKills has a temporary folder of its own, which files lists too. Its
+// agent is a small script that becomes the real one, as it is copied many times.
 func siteForKills(t *testing.T) *site {
 	t.Helper()
 	t.Parallel()
 	s := startSite(t, pcplab.NewTree(t), pcplab.Config{Self: true})
 	s.Setenv("TMPDIR", s.Path("tmp"))
+	s.acme = s.script("v1/acme", `exec -a "$0" `+s.acme+` "$@"`)
 	return s
+}
+
+func (s *site) script(name, text string) string {
+	s.t.Helper()
+	path := s.WriteFile(s.t, name, "#!/bin/bash\n"+text+"\n")
+	pcplab.Check(s.t, os.Chmod(path, 0o755))
+	return path
 }
 
 func TestInstallAndRemoveAfterAKillAtEachStep(t *testing.T) {
@@ -65,8 +74,7 @@ func TestUpgradeAfterAKillAtEachStep(t *testing.T) {
 	s.ok("install", s.acme, "--domain=401", "--", "kept")
 	s.ok("install", s.acme, "--name=later", "--", "-root=later") // This gives the line a place to lose.
 	// The two executables differ, so that each upgrade replaces one.
-	versions := []string{s.WriteFile(t, "v2/acme", s.read(s.acme)+"\n"), s.acme}
-	pcplab.Check(t, os.Chmod(versions[0], 0o755))
+	versions := []string{s.script("v2/acme", s.read(s.acme)), s.acme}
 	var want [2]string
 	for i, version := range versions {
 		s.ok("install", version)

@@ -70,8 +70,8 @@ func TestLock(t *testing.T) {
 	run.Await(t, "Waiting for the lock")
 	pcplab.Check(t, os.Remove(lock))
 	s.Await(t, "starting", s.pmdactl, "status", "acme")
-	if _, err := s.Run("pmlock", lock); err == nil {
-		t.Fatal("PCP's scripts can take the lock during an install")
+	if out, err := s.Run("pmlock", "-v", lock); err == nil || !strings.Contains(out, "File exists") {
+		t.Fatalf("during an install, PCP's pmlock gives %v, %q", err, out)
 	}
 	s.fails("is still locked", "remove", "acme", "--wait=50ms")
 
@@ -104,17 +104,17 @@ func TestNamesSurviveRebuild(t *testing.T) {
 	s.linkFromPCP("Rebuild", "root_pmcd", "root_xfs")
 	s.ok("install", s.acme)
 	// An upgrade of PCP culls every top-level name that a root_* file has.
-	s.ok("install", s.acme, "--name=guest", "--domain=401", "--root=xfs.guest", "--", "-root", "xfs.guest")
-	s.has(s.ok("install", s.acme, "--name=guest"), "Keeping --root xfs.guest")
+	s.ok("install", s.acme, "--name=inner", "--domain=401", "--root=xfs.inner", "--", "-root", "xfs.inner")
+	s.has(s.ok("install", s.acme, "--name=inner"), "Keeping --root xfs.inner")
 	for _, command := range []string{"./Rebuild", "./Rebuild -u"} {
 		s.shell(s.Path("var/pmns"), command)
 		pcplab.Check(t, s.Reload())
 		s.value("acme.pid")
-		s.value("xfs.guest.pid")
+		s.value("xfs.inner.pid")
 	}
-	s.ok("remove", "guest")
-	if strings.Contains(s.files()+s.read(s.Namespace()), "guest") {
-		t.Errorf("guest has left traces:\n%s", s.files())
+	s.ok("remove", "inner")
+	if strings.Contains(s.files()+s.read(s.Namespace()), "inner") {
+		t.Errorf("inner has left traces:\n%s", s.files())
 	}
 }
 

@@ -142,7 +142,7 @@ func (s *site) ended(pid int) {
 // shell runs a script in dir, which must succeed.
 func (s *site) shell(dir, script string) string {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), 5*pcplab.Patience) // it may compile
+	ctx, cancel := context.WithTimeout(s.t.Context(), 5*pcplab.Timeout) // It may compile.
 	defer cancel()
 	cmd := s.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir = dir

@@ -261,7 +261,7 @@ func (a *Agent) Stop() (killed bool) {
 		return false
 	}
 	if a.socket != nil {
-		a.process.signal(syscall.SIGTERM) // it may be meant to outlive pmcd
+		a.process.signal(syscall.SIGTERM) // A socket agent may be meant to outlive pmcd.
 	}
 	killed = !a.process.wait(exitTimeout)
 	a.process.kill()

@@ -127,7 +127,7 @@ func TestStopEndsChildrenToo(t *testing.T) {
 	select {
 	case err := <-released:
 		pcplab.Check(t, err)
-	case <-time.After(pcplab.Patience):
+	case <-time.After(pcplab.Timeout):
 		t.Error("the agent's child lives on")
 	}
 }

@@ -132,7 +132,7 @@ func inspect(path string) (Program, error) {
 	_, notExecutable := exec.LookPath(path)
 	// PCP's scripts ask for pmpython, which only runs the configured interpreter.
 	needsInterpreter := notExecutable != nil || shebang == "" || strings.Contains(shebang, "pmpython")
-	conf, _ := pcpconf.Load() // usable whatever the error
+	conf, _ := pcpconf.Load() // It is usable whatever the error.
 	var interpreter string
 	switch {
 	case ext == ".python" || ext == ".py" || strings.Contains(shebang, "python"):

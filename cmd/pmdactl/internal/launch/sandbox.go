@@ -3,14 +3,10 @@ package launch
 import (
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/user"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/pmdago/pmda/internal/host/account"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
@@ -108,44 +104,6 @@ func (s *sandbox) share(program string) (string, error) {
 	return path, errors.Join(err, os.Chmod(path, 0o755), os.Chmod(s.binDir(), 0o711))
 }
 
-// copyIDs copies the host's saved state of a domain into the sandbox, as that of another.
-func (s *sandbox) copyIDs(from, to int) error {
-	dir := filepath.Join(s.conf.Get("PCP_VAR_DIR"), "config", "pmda")
-	entries, _ := os.ReadDir(dir) // A host that has none has no ids.
-	for _, e := range entries {
-		if rest, ok := strings.CutPrefix(e.Name(), strconv.Itoa(from)+"."); ok && e.Type().IsRegular() {
-			err := copyWithOwner(filepath.Join(dir, e.Name()), filepath.Join(s.stateDir(), strconv.Itoa(to)+"."+rest))
-			if err != nil && !errors.Is(err, os.ErrNotExist) {
-				return fmt.Errorf("copying the agent's ids: %w", err)
-			}
-		}
-	}
-	return nil
-}
-
-// copyWithOwner follows no link and keeps the owner and mode, so that PCP's
-// user, who can write in the folder, gets to read nothing new through root.
-func copyWithOwner(from, to string) error {
-	src, err := os.OpenFile(from, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer src.Close()
-	info, err := src.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return err
-	}
-	dst, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(dst, src)
-	if owner, ok := info.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 {
-		err = errors.Join(err, dst.Chown(int(owner.Uid), int(owner.Gid)))
-	}
-	return errors.Join(err, dst.Chmod(info.Mode().Perm()), dst.Close())
-}
-
 // linkArgs keeps relative paths in args working from the sandbox. An argument may
 // just happen to match a file, so the file is linked in and the text is left
 // alone, unless it is a path that no link can serve.
@@ -165,7 +123,7 @@ func (s *sandbox) linkArgs(args []string) []string {
 		if first == "." || first == ".." {
 			linked[i] = flag + filepath.Join(cwd, path)
 		} else {
-			_ = os.Symlink(filepath.Join(cwd, first), filepath.Join(s.workDir(), first)) // it may be there already
+			_ = os.Symlink(filepath.Join(cwd, first), filepath.Join(s.workDir(), first)) // The link may be there already.
 		}
 	}
 	return linked
@@ -181,31 +139,4 @@ func splitFlag(arg string) (flag, value string) {
 		at = i + 1
 	}
 	return arg[:at], arg[at:]
-}
-
-// log returns the ends of what the agent printed and of its log files.
-func (s *sandbox) log() string {
-	logs := []string{tail(s.stderr())}
-	entries, _ := os.ReadDir(s.workDir())
-	for _, e := range entries {
-		if e.Type().IsRegular() && filepath.Ext(e.Name()) == ".log" {
-			logs = append(logs, tail(filepath.Join(s.workDir(), e.Name())))
-		}
-	}
-	return strings.TrimSpace(strings.Join(logs, "\n"))
-}
-
-func tail(path string) string {
-	const most = 16 << 10
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	_, seekErr := f.Seek(-most, io.SeekEnd) // fails for a shorter file
-	data, _ := io.ReadAll(io.LimitReader(f, most))
-	if _, wholeLines, found := strings.Cut(string(data), "\n"); found && seekErr == nil {
-		return "...\n" + strings.TrimSpace(wholeLines)
-	}
-	return strings.TrimSpace(string(data))
 }

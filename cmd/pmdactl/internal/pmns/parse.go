@@ -40,7 +40,7 @@ func Parse(path string, data []byte, o Options) (*Namespace, error) {
 	if err := p.readBlocks(); err != nil {
 		return nil, err
 	}
-	// Root goes first, as it decides the order. Blocks that it does not reach hang from implied parents.
+	// The root block goes first, as it decides the order. For a block that it does not lead to, the subtrees above are made.
 	for _, b := range append([]*block{p.blocks[""]}, p.order...) {
 		if b != nil && !b.attached {
 			if err := p.attach(b); err != nil {
