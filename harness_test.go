@@ -22,7 +22,7 @@ import (
 
 const domain = 400
 
-// A rig serves a handler on a real socket, where, unlike in package pmdatest,
+// A rig serves a handler as a real agent does: unlike in package pmdatest,
 // collectors run inline under the watchdog.
 type rig struct {
 	testing.TB
@@ -31,6 +31,7 @@ type rig struct {
 	peer  *pmcd.Agent
 	log   *lockedBuffer
 	stop  func()
+	open  func() (net.Conn, error)
 }
 
 type lockedBuffer struct {
@@ -50,21 +51,68 @@ func (b *lockedBuffer) String() string {
 	return b.buf.String()
 }
 
+// serve serves h on a unix socket.
 func serve(t testing.TB, h pmda.Handler, options ...func(*pmda.Agent)) *rig {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "rig") // t.TempDir can be too long for a socket
+	dir, err := os.MkdirTemp("", "rig") // The path from t.TempDir can be too long for a socket.
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	r := &rig{TB: t, log: new(lockedBuffer)}
+	path := filepath.Join(dir, "socket")
+	listener, err := net.Listen("unix", path)
+	must(t, err)
+	return serveOn(t, listener, func() (net.Conn, error) { return net.Dial("unix", path) }, h, options)
+}
+
+// serveInMemory is serve for a test that runs on the clock of package synctest.
+func serveInMemory(t testing.TB, h pmda.Handler, options ...func(*pmda.Agent)) *rig {
+	t.Helper()
+	l := &memoryListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	return serveOn(t, l, l.dial, h, options)
+}
+
+type memoryListener struct {
+	conns   chan net.Conn
+	closed  chan struct{}
+	closing sync.Once
+}
+
+func (l *memoryListener) dial() (net.Conn, error) {
+	ours, theirs := net.Pipe()
+	l.conns <- theirs
+	return ours, nil
+}
+
+func (l *memoryListener) Accept() (net.Conn, error) {
+	select {
+	case conn := <-l.conns:
+		return conn, nil
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *memoryListener) Close() error {
+	l.closing.Do(func() { close(l.closed) })
+	return nil
+}
+
+func (*memoryListener) Addr() net.Addr { return memoryAddr{} }
+
+type memoryAddr struct{}
+
+func (memoryAddr) Network() string { return "pipe" }
+func (memoryAddr) String() string  { return "pipe" }
+
+func serveOn(t testing.TB, listener net.Listener, open func() (net.Conn, error), h pmda.Handler, options []func(*pmda.Agent)) *rig {
+	t.Helper()
+	r := &rig{TB: t, log: new(lockedBuffer), open: open}
 	r.agent = pmda.Agent{
-		Name: "t", Domain: domain, Addr: filepath.Join(dir, "socket"), StateDir: dir,
+		Name: "t", Domain: domain, StateDir: t.TempDir(),
 		Timeout: time.Minute, Credentials: true, Logger: slog.New(slog.NewTextHandler(r.log, nil)),
 	}
 	for _, option := range options {
 		option(&r.agent)
 	}
-	listener, err := net.Listen("unix", r.agent.Addr)
-	must(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() { served <- r.agent.Serve(ctx, listener, h) }()
@@ -95,7 +143,7 @@ func registry(t testing.TB, sources ...pmda.Source) *pmda.Registry {
 
 func (r *rig) dial() net.Conn {
 	r.Helper()
-	conn, err := net.Dial("unix", r.agent.Addr)
+	conn, err := r.open()
 	must(r, err)
 	r.Cleanup(func() { conn.Close() })
 	return conn

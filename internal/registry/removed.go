@@ -41,7 +41,10 @@ func (r *Registry) descNamed(name string) (pcp.Desc, bool) {
 	if m := r.awaitedName[name]; m != nil {
 		return m.Desc, true
 	}
-	gone, ok := r.catalog.RetiredNamed(name)
+	gone, ok := r.catalog.FormerAlias(name)
+	if !ok {
+		gone, ok = r.catalog.RetiredNamed(name)
+	}
 	return gone.Desc, ok
 }
 

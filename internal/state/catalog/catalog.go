@@ -79,7 +79,7 @@ func (c *Catalog) Add(m Metric) (pcp.PMID, error) {
 	}
 	if changed || returning || !h.metric.equal(&m) {
 		m.Aliases = slices.Clone(m.Aliases)
-		h.metric = &m
+		c.metrics.describe(h, &m)
 		c.changed()
 	}
 	return m.Desc.PMID, nil
@@ -100,7 +100,7 @@ func (c *Catalog) retire(n *numbering, name string, from state) {
 			c.changed()
 		}
 		if h.metric != nil {
-			h.metric = &Metric{Name: name, Desc: h.metric.Desc}
+			n.describe(h, &Metric{Name: name, Desc: h.metric.Desc})
 		}
 	}
 }

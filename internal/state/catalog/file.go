@@ -15,15 +15,16 @@ import (
 
 const (
 	fileKind    = "pmdago-catalog"
-	fileVersion = 1
+	fileVersion = 2
 )
 
 // A line is a copy of a holder, which can be written without the lock.
 type line struct {
-	name    string
-	number  uint32
-	metric  *Metric
-	retired bool
+	name          string
+	number        uint32
+	metric        *Metric
+	retired       bool
+	formerAliases []string
 }
 
 // lines returns the retired names, oldest first, and the others in no order.
@@ -31,12 +32,12 @@ func (n *numbering) lines() (old, current []line) {
 	old = make([]line, 0, n.retired.Len())
 	for e := n.retired.Front(); e != nil; e = e.Next() {
 		h := e.Value.(*holder)
-		old = append(old, line{h.name, h.number, h.metric, true})
+		old = append(old, line{h.name, h.number, h.metric, true, h.formerAliases})
 	}
 	current = make([]line, 0, len(n.byName)-len(old))
 	for _, h := range n.byName {
 		if h.state != retired {
-			current = append(current, line{h.name, h.number, h.metric, false})
+			current = append(current, line{h.name, h.number, h.metric, false, h.formerAliases})
 		}
 	}
 	return old, current
@@ -76,13 +77,22 @@ func byName(lines []line) []line {
 
 func write(to io.Writer, indoms, metrics []line) error {
 	w := bufio.NewWriterSize(to, 64<<10) // it keeps the first error for Flush
-	_, _ = fmt.Fprintf(w, "%s %d\n", fileKind, fileVersion)
+	// Version 2 only adds former aliases. Without any, an earlier release can read the file.
+	version := 1
+	if slices.ContainsFunc(metrics, func(l line) bool { return len(l.formerAliases) > 0 }) {
+		version = fileVersion
+	}
+	_, _ = fmt.Fprintf(w, "%s %d\n", fileKind, version)
 	for _, l := range indoms {
 		b := appendNumbers(append(w.AvailableBuffer(), "indom"...), l.number)
 		_, _ = w.Write(append(statedir.AppendQuoted(b, l.name), '\n'))
 	}
 	for _, l := range metrics {
 		_, _ = w.Write(append(appendMetric(w.AvailableBuffer(), l), '\n'))
+		for _, alias := range l.formerAliases {
+			b := statedir.AppendQuoted(append(w.AvailableBuffer(), "former"...), alias)
+			_, _ = w.Write(append(statedir.AppendQuoted(b, l.name), '\n'))
+		}
 	}
 	_, _ = w.WriteString("end\n")
 	return w.Flush()
@@ -134,6 +144,8 @@ func (c *Catalog) parse(lines *statedir.Lines) {
 			}
 		case kind == "metric" || kind == "pinned" || kind == "retired":
 			c.parseMetric(&f, kind)
+		case kind == "former":
+			c.parseFormerAlias(&f)
 		default:
 			f.Fail(fmt.Errorf("unknown kind of line %.20q", kind))
 		}
@@ -171,6 +183,17 @@ func (c *Catalog) parseMetric(f *statedir.Fields, kind string) {
 	}
 }
 
+func (c *Catalog) parseFormerAlias(f *statedir.Fields) {
+	alias, name := f.Quoted(), f.Quoted()
+	switch h := c.metrics.byName[name]; {
+	case f.End() != nil:
+	case h == nil:
+		f.Fail(fmt.Errorf("no line before it has the metric %.80q", name))
+	default:
+		c.metrics.addFormerAlias(h, alias)
+	}
+}
+
 // restore adds the name and number of a line that has been read to its end. If
 // anything is wrong it returns nil, and f has the error.
 func (n *numbering) restore(f *statedir.Fields, number uint32, name string) *holder {
@@ -181,7 +204,7 @@ func (n *numbering) restore(f *statedir.Fields, number uint32, name string) *hol
 	case n.byName[name] != nil:
 		f.Fail(fmt.Errorf("the name %.80q is there twice", name))
 	case n.byNumber[number] != nil:
-		f.Fail(fmt.Errorf("%s is there twice", n.spell(number)))
+		f.Fail(fmt.Errorf("%s is there twice", n.format(number)))
 	default:
 		return n.add(name, number)
 	}

@@ -19,7 +19,7 @@ const maxNumber = 1<<22 - 1
 // ranges and on the hash, so neither can ever change.
 type numberRange struct {
 	first, size uint32
-	spell       func(uint32) string
+	format      func(uint32) string
 }
 
 var (
@@ -51,19 +51,25 @@ type holder struct {
 	state  state
 	queued *list.Element // in retired, while it is
 	metric *Metric       // nil for an instance domain; never changed in place
+
+	formerAliases []string // oldest first; never changed in place
 }
 
 // A numbering is a one-to-one map between names and numbers.
 type numbering struct {
 	numberRange
-	byName   map[string]*holder
-	byNumber map[uint32]*holder
-	retired  *list.List // of *holder, oldest first
-	awaited  int
+	byName        map[string]*holder
+	byNumber      map[uint32]*holder
+	byFormerAlias map[string]*holder
+	retired       *list.List // of *holder, oldest first
+	awaited       int
 }
 
 func newNumbering(r numberRange) numbering {
-	return numbering{numberRange: r, byName: map[string]*holder{}, byNumber: map[uint32]*holder{}, retired: list.New()}
+	return numbering{
+		numberRange: r, byName: map[string]*holder{}, byNumber: map[uint32]*holder{},
+		byFormerAlias: map[string]*holder{}, retired: list.New(),
+	}
 }
 
 // claim makes a name live, and reports whether its number is new. The number
@@ -80,7 +86,7 @@ func (n *numbering) claim(name string, number uint32, pinned bool) (h *holder, c
 		}
 	} else if rival := n.byNumber[number]; rival != nil {
 		if rival.state == live {
-			return nil, false, fmt.Errorf("%s already belongs to %s", n.spell(number), rival.name)
+			return nil, false, fmt.Errorf("%s already belongs to %s", n.format(number), rival.name)
 		}
 		n.forget(rival)
 	}
@@ -111,6 +117,9 @@ func (n *numbering) forget(h *holder) {
 	n.setState(h, live)
 	delete(n.byName, h.name)
 	delete(n.byNumber, h.number)
+	for _, alias := range h.formerAliases {
+		delete(n.byFormerAlias, alias)
+	}
 }
 
 // retire reports whether an older name had to be forgotten.
