@@ -149,6 +149,7 @@ func TestUnusableStateDirectory(t *testing.T) {
 			tree := pcplab.NewTree(t)
 			a := newAddress(t, tree, pmda.Unix)
 			cmd := tree.Command(t.Context(), pcplab.Build(t, faultyPackage), a.flag(), "-l-")
+			cmd.Env = append(cmd.Env, "TMPDIR="+tree.Path("absent")) // No directory can stand in either.
 			switch fault {
 			case "missing":
 				cmd.Args = append(cmd.Args, "-state", tree.Path("absent"))
