@@ -11,27 +11,28 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/pcp"
 )
 
-// bothWays runs test on a Registry served directly, and behind a wrapper.
+// bothWays runs test on a Registry served directly, and behind a wrapper, on the
+// clock of package synctest.
 func bothWays(t *testing.T, test func(*testing.T, func(*pmda.Registry) pmda.Handler)) {
 	t.Helper()
 	t.Run("direct", func(t *testing.T) {
-		t.Parallel()
-		test(t, func(r *pmda.Registry) pmda.Handler { return r })
+		synctest.Test(t, func(t *testing.T) { test(t, func(r *pmda.Registry) pmda.Handler { return r }) })
 	})
 	t.Run("wrapped", func(t *testing.T) {
-		t.Parallel()
-		test(t, func(r *pmda.Registry) pmda.Handler { return struct{ *pmda.Registry }{r} })
+		synctest.Test(t, func(t *testing.T) {
+			test(t, func(r *pmda.Registry) pmda.Handler { return struct{ *pmda.Registry }{r} })
+		})
 	})
 }
 
 func TestStuckCollectorsFailAlone(t *testing.T) {
-	t.Parallel()
 	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) { //nolint:thelper // the body of a test, not a helper
 		release := make(chan struct{})
 		var calls, cancelled atomic.Int32
@@ -47,7 +48,7 @@ func TestStuckCollectorsFailAlone(t *testing.T) {
 		}
 		reg := registry(t, constant("t.before", 1), group("t.a", stuck), group("t.b", stuck), constant("t.after", 2))
 		must(t, reg.RegisterSelf("t.self"))
-		r, names := serve(t, handler(reg), timeout(2*time.Second)), []string{"t.before", "t.a", "t.b", "t.after"}
+		r, names := serveInMemory(t, handler(reg), timeout(2*time.Second)), []string{"t.before", "t.a", "t.b", "t.after"}
 		for range 10 {
 			r.expect("1 | PM_ERR_AGAIN | PM_ERR_AGAIN | 2", names...)
 		}
@@ -64,22 +65,22 @@ func TestStuckCollectorsFailAlone(t *testing.T) {
 }
 
 func TestSlowCollectorWithinTheDeadline(t *testing.T) {
-	t.Parallel()
-	// The first finishes only once the second has run, which takes a takeover.
-	second := make(chan int, 1)
-	r := serve(t, registry(t,
-		funcOf("t.first", func() int { return <-second }),
-		funcOf("t.second", func() int { second <- 1; return 2 })), timeout(4*time.Second))
-	r.expect("1 | 2", "t.first", "t.second")
-	r.expect("2 | 1", "t.second", "t.first")
+	synctest.Test(t, func(t *testing.T) {
+		// The first finishes only once the second has run, which takes a takeover.
+		second := make(chan int, 1)
+		r := serveInMemory(t, registry(t,
+			funcOf("t.first", func() int { return <-second }),
+			funcOf("t.second", func() int { second <- 1; return 2 })), timeout(4*time.Second))
+		r.expect("1 | 2", "t.first", "t.second")
+		r.expect("2 | 1", "t.second", "t.first")
+	})
 }
 
 func TestPanicsFailAlone(t *testing.T) {
-	t.Parallel()
 	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) { //nolint:thelper // the body of a test, not a helper
 		rows := table("t.rows", fixed("a", "b"))
 		rows.Columns = append(rows.Columns, pmda.Col(pmda.Metric{Name: "t.half"}, func(s string) int { return 1 / int('b'-s[0]) }))
-		r := serve(t, handler(registry(t, rows, constant("t.fine", 1),
+		r := serveInMemory(t, handler(registry(t, rows, constant("t.fine", 1),
 			funcOf("t.exit", func() int { runtime.Goexit(); return 0 }),
 			group("t.nil", func(context.Context) (int, error) { return 0, (*fs.PathError)(nil) }))), timeout(4*time.Second))
 		r.expect("PM_ERR_GENERIC | PM_ERR_GENERIC | PM_ERR_GENERIC | 1", "t.half", "t.exit", "t.nil", "t.fine")
@@ -133,10 +134,9 @@ func TestOneSourceNeverOverlaps(t *testing.T) {
 }
 
 func TestContextHasADeadlineAndEndsWithTheFetch(t *testing.T) {
-	t.Parallel()
 	bothWays(t, func(t *testing.T, handler func(*pmda.Registry) pmda.Handler) { //nolint:thelper // the body of a test, not a helper
 		ended := make(chan struct{})
-		r := serve(t, handler(registry(t, group("t.minutes", func(ctx context.Context) (int, error) {
+		r := serveInMemory(t, handler(registry(t, group("t.minutes", func(ctx context.Context) (int, error) {
 			context.AfterFunc(ctx, func() { ended <- struct{}{} })
 			deadline, _ := ctx.Deadline()
 			return int(time.Until(deadline).Round(time.Minute).Minutes()), ctx.Err()
@@ -149,20 +149,21 @@ func TestContextHasADeadlineAndEndsWithTheFetch(t *testing.T) {
 }
 
 func TestRegisteringAgainDoesNotFreeAStuckSource(t *testing.T) {
-	t.Parallel()
-	release := make(chan int)
-	var calls atomic.Int32
-	stuck := funcOf("t.x", func() int { calls.Add(1); return <-release })
-	reg := registry(t, stuck)
-	r := serve(t, reg, timeout(time.Second))
-	for range 3 {
-		r.expect("PM_ERR_AGAIN", "t.x")
-		reg.Unregister(stuck)
-		must(t, reg.Register(stuck))
-	}
-	equal(t, calls.Load(), 1)
-	close(release)
-	r.await("0", "t.x")
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan int)
+		var calls atomic.Int32
+		stuck := funcOf("t.x", func() int { calls.Add(1); return <-release })
+		reg := registry(t, stuck)
+		r := serveInMemory(t, reg, timeout(time.Second))
+		for range 3 {
+			r.expect("PM_ERR_AGAIN", "t.x")
+			reg.Unregister(stuck)
+			must(t, reg.Register(stuck))
+		}
+		equal(t, calls.Load(), 1)
+		close(release)
+		r.await("0", "t.x")
+	})
 }
 
 func TestCollectThatRecoversAColumnsPanic(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -44,19 +45,20 @@ func TestWrapperChangesValues(t *testing.T) {
 }
 
 func TestLateHandlerIsNotReentered(t *testing.T) {
-	t.Parallel()
-	release := make(chan struct{})
-	var calls atomic.Int32
-	r := serve(t, meddler{registry(t, constant("t.x", 1)), func(*pmda.Values) { calls.Add(1); <-release }}, timeout(time.Second))
-	desc := r.desc("t.x")
-	for range 3 {
-		_, err := r.Samples(t.Context(), desc)
-		isError(t, err, pcp.ErrAgain)
-	}
-	names, err := r.Traverse(t.Context(), "t")
-	equal(t, fmt.Sprint(names, err, calls.Load()), "[] <nil> 1")
-	close(release)
-	eventually(t, "values", func() bool { _, err := r.Samples(t.Context(), desc); return err == nil })
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		var calls atomic.Int32
+		r := serveInMemory(t, meddler{registry(t, constant("t.x", 1)), func(*pmda.Values) { calls.Add(1); <-release }}, timeout(time.Second))
+		desc := r.desc("t.x")
+		for range 3 {
+			_, err := r.Samples(t.Context(), desc)
+			isError(t, err, pcp.ErrAgain)
+		}
+		names, err := r.Traverse(t.Context(), "t")
+		equal(t, fmt.Sprint(names, err, calls.Load()), "[] <nil> 1")
+		close(release)
+		eventually(t, "values", func() bool { _, err := r.Samples(t.Context(), desc); return err == nil })
+	})
 }
 
 func TestNilHandlers(t *testing.T) {
@@ -134,4 +136,18 @@ func TestNotReadyKeepsTheStreamInStep(t *testing.T) {
 	ready()
 	equal(t, answer(nil), pcp.ErrReady.Error())
 	equal(t, answer(ask), "DESC")
+}
+
+func TestAgentWithCredentialsNeverSaysNotReady(t *testing.T) {
+	reg := registry(t, constant("t.x", 1))
+	r := serve(t, reg)
+	w, ask := r.wire(), &pdu.DescRequest{PMID: r.desc("t.x").PMID}
+	ready := reg.NotReady()
+	w.send(0, ask)
+	if reply, _ := w.receive().(*pdu.Error); reply == nil || reply.Code != pcp.ErrAgain {
+		t.Errorf("the reply is %v", reply)
+	}
+	ready()
+	w.send(0, ask)
+	equal(t, w.receive().Type(), pdu.TypeDesc)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -197,29 +198,31 @@ func TestChangesFromManyGoroutines(t *testing.T) {
 }
 
 func TestStartingServesTheLastCatalogue(t *testing.T) {
-	dir, ctx := t.TempDir(), t.Context()
-	first := serve(t, registry(t, table("t.late", fixed("a")), constant("t.dropped", 1)), stateIn(dir))
-	before := first.desc("t.late")
-	first.stop()
+	synctest.Test(t, func(t *testing.T) {
+		dir, ctx := t.TempDir(), t.Context()
+		first := serveInMemory(t, registry(t, table("t.late", fixed("a")), constant("t.dropped", 1)), stateIn(dir))
+		before := first.desc("t.late")
+		first.stop()
 
-	reg := new(pmda.Registry)
-	done := reg.Starting()
-	r := serve(t, reg, stateIn(dir), timeout(time.Second))
-	equal(t, r.desc("t.late"), before)
-	r.expect("PM_ERR_AGAIN | PM_ERR_AGAIN", "t.late", "t.dropped")
-	names, err := r.Traverse(ctx, "t")
-	equal(t, fmt.Sprint(names, err), "[t.dropped t.late] <nil>")
-	_, err = r.Lookup(ctx, "t.unheard")
-	isError(t, err, pcp.ErrAgain)
+		reg := new(pmda.Registry)
+		done := reg.Starting()
+		r := serveInMemory(t, reg, stateIn(dir), timeout(time.Second))
+		equal(t, r.desc("t.late"), before)
+		r.expect("PM_ERR_AGAIN | PM_ERR_AGAIN", "t.late", "t.dropped")
+		names, err := r.Traverse(ctx, "t")
+		equal(t, fmt.Sprint(names, err), "[t.dropped t.late] <nil>")
+		_, err = r.Lookup(ctx, "t.unheard")
+		isError(t, err, pcp.ErrAgain)
 
-	must(t, reg.Register(table("t.late", fixed("a"))))
-	r.expect("PM_ERR_AGAIN", "t.late")
-	done()
-	r.await("0=a", "t.late")
-	equal(t, r.Changes(), pdu.NamesChanged|pdu.LabelsChanged)
-	equal(t, r.desc("t.late"), before)
-	r.expect("", "t.dropped")
-	r.expectNames("t", "t.late")
+		must(t, reg.Register(table("t.late", fixed("a"))))
+		r.expect("PM_ERR_AGAIN", "t.late")
+		done()
+		r.await("0=a", "t.late")
+		equal(t, r.Changes(), pdu.NamesChanged|pdu.LabelsChanged)
+		equal(t, r.desc("t.late"), before)
+		r.expect("", "t.dropped")
+		r.expectNames("t", "t.late")
+	})
 }
 
 func TestRegistryOutsideAnAgent(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -205,17 +206,19 @@ func TestListingNamesWhatWasFetched(t *testing.T) {
 }
 
 func TestRepeatedFetchSeesChanges(t *testing.T) {
-	old := constant("t.x", 1)
-	reg := registry(t, old, table("t.rows", fixed("a", "b")))
-	r := serve(t, reg, timeout(4*time.Second))
-	r.expect("1 | 0=a 1=b", "t.x", "t.rows")
-	reg.Unregister(old)
-	must(t, reg.Register(constant("t.x", "new")))
-	r.expect("new | 0=a 1=b", "t.x", "t.rows")
-	r.SetProfile(pmcd.Only(r.desc("t.rows").InDom, 1))
-	r.expect("new | 1=b", "t.x", "t.rows")
-	done := reg.Starting()
-	r.expect("PM_ERR_AGAIN | PM_ERR_AGAIN", "t.x", "t.rows")
-	done()
-	r.expect("new | 1=b", "t.x", "t.rows")
+	synctest.Test(t, func(t *testing.T) {
+		old := constant("t.x", 1)
+		reg := registry(t, old, table("t.rows", fixed("a", "b")))
+		r := serveInMemory(t, reg, timeout(4*time.Second))
+		r.expect("1 | 0=a 1=b", "t.x", "t.rows")
+		reg.Unregister(old)
+		must(t, reg.Register(constant("t.x", "new")))
+		r.expect("new | 0=a 1=b", "t.x", "t.rows")
+		r.SetProfile(pmcd.Only(r.desc("t.rows").InDom, 1))
+		r.expect("new | 1=b", "t.x", "t.rows")
+		done := reg.Starting()
+		r.expect("PM_ERR_AGAIN | PM_ERR_AGAIN", "t.x", "t.rows")
+		done()
+		r.expect("new | 1=b", "t.x", "t.rows")
+	})
 }

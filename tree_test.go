@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -49,16 +50,18 @@ func TestTreesRefreshOncePerFetch(t *testing.T) {
 }
 
 func TestTreesRunSideBySide(t *testing.T) {
-	var arrived sync.WaitGroup
-	reg := new(pmda.Registry)
-	for i := range 50 {
-		arrived.Add(1)
-		arrive := sync.OnceFunc(arrived.Done)
-		must(t, reg.Register(counting(fmt.Sprint("t.s", i), func() error { arrive(); arrived.Wait(); return nil })))
-	}
-	names, err := serve(t, reg, timeout(10*time.Second)).Traverse(t.Context(), "t")
-	must(t, err)
-	equal(t, len(names), 50)
+	synctest.Test(t, func(t *testing.T) {
+		var arrived sync.WaitGroup
+		reg := new(pmda.Registry)
+		for i := range 50 {
+			arrived.Add(1)
+			arrive := sync.OnceFunc(arrived.Done)
+			must(t, reg.Register(counting(fmt.Sprint("t.s", i), func() error { arrive(); arrived.Wait(); return nil })))
+		}
+		names, err := serveInMemory(t, reg, timeout(10*time.Second)).Traverse(t.Context(), "t")
+		must(t, err)
+		equal(t, len(names), 50)
+	})
 }
 
 func TestFailingTreeKeepsItsLastMetricsDescribed(t *testing.T) {
@@ -110,16 +113,61 @@ func TestMetricsThatLeaveATreeStayDescribed(t *testing.T) {
 }
 
 func TestTreeHoldsUpNothingElse(t *testing.T) {
-	// The slow tree ends only after the others' work has been done.
-	others := make(chan bool, 2)
-	r := serve(t, registry(t,
-		&pmda.Tree{Prefix: "t.slow", Refresh: func(context.Context, *pmda.Registry) error { <-others; <-others; return nil }},
-		constant("t.slow.x", 1),
-		&pmda.Tree{Prefix: "t.outer", Refresh: func(context.Context, *pmda.Registry) error { return nil }},
-		&pmda.Tree{Prefix: "t.outer.inner", Refresh: func(context.Context, *pmda.Registry) error { others <- true; return nil }},
-		constant("t.outer.inner.x", 2),
-		funcOf("t.plain", func() int { others <- true; return 3 })), timeout(10*time.Second))
-	for range 2 {
-		r.expect("1 | 2 | 3", "t.slow.x", "t.outer.inner.x", "t.plain")
+	synctest.Test(t, func(t *testing.T) {
+		// The slow tree ends only after the others' work has been done.
+		others := make(chan bool, 2)
+		r := serveInMemory(t, registry(t,
+			&pmda.Tree{Prefix: "t.slow", Refresh: func(context.Context, *pmda.Registry) error { <-others; <-others; return nil }},
+			constant("t.slow.x", 1),
+			&pmda.Tree{Prefix: "t.outer", Refresh: func(context.Context, *pmda.Registry) error { return nil }},
+			&pmda.Tree{Prefix: "t.outer.inner", Refresh: func(context.Context, *pmda.Registry) error { others <- true; return nil }},
+			constant("t.outer.inner.x", 2),
+			funcOf("t.plain", func() int { others <- true; return 3 })), timeout(10*time.Second))
+		for range 2 {
+			r.expect("1 | 2 | 3", "t.slow.x", "t.outer.inner.x", "t.plain")
+		}
+	})
+}
+
+func TestClientNeverWaitsForTreesInTurn(t *testing.T) {
+	const sources, scrape = 24, 700 * time.Millisecond
+	for name, work := range map[string]func(r *rig, prefix string){
+		"walks": func(r *rig, prefix string) { r.expectNames(prefix, prefix+".x") },
+		"listings": func(r *rig, prefix string) {
+			instances, err := r.Instances(r.Context(), r.desc(prefix+".x").InDom)
+			equal(r, fmt.Sprint(instances, err), "[{0 a}] <nil>")
+		},
+		"absent names": func(r *rig, prefix string) {
+			_, err := r.Lookup(r.Context(), prefix+".absent")
+			isError(r, err, pcp.ErrName)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				reg := new(pmda.Registry)
+				for i := range sources {
+					slow := func(context.Context, *pmda.Registry) error { time.Sleep(scrape); return nil }
+					must(t, reg.Register(&pmda.Tree{Prefix: fmt.Sprint("t.s", i), Refresh: slow}, table(fmt.Sprint("t.s", i, ".x"), fixed("a"))))
+				}
+				r := serveInMemory(t, reg, timeout(2*time.Second))
+				for range 2 {
+					began := time.Now()
+					for i := range sources {
+						work(r, fmt.Sprint("t.s", i))
+					}
+					equal(t, time.Since(began), 2*scrape)
+					time.Sleep(time.Minute)
+				}
+			})
+		})
 	}
+}
+
+func TestNameBelowAFailingTreeIsNotCalledAbsent(t *testing.T) {
+	r := serve(t, registry(t, counting("t.up", never), counting("t.down", func() error { return pcp.ErrValue })))
+	_, err := r.Lookup(t.Context(), "t.down.x")
+	isError(t, err, pcp.ErrAgain)
+	_, err = r.Lookup(t.Context(), "t.up.x")
+	isError(t, err, pcp.ErrName)
+	r.expectNames("t", "t.up.5m")
 }

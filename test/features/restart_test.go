@@ -51,7 +51,11 @@ func revive(t *testing.T, pmcd *pcplab.PMCD, drops int) {
 		}
 		return nil
 	})
-	must(t, pmcd.Reload()) // by itself it restarts an agent only once a minute
+	// By itself pmcd restarts an agent only once a minute. A needless reload is not
+	// harmless: pmcd 6 drops an agent whose reply it is waiting for at that moment.
+	if drops > 1 {
+		must(t, pmcd.Reload())
+	}
 }
 
 func TestIDsTravelFromCAndBack(t *testing.T) {

@@ -1,0 +1,61 @@
+package faults
+
+import (
+	"testing"
+	"time"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
+)
+
+func TestDroppedAgentSaysWhy(t *testing.T) {
+	t.Parallel()
+	program := pcplab.Build(t, "./examples/slow")
+	for _, io := range []pmda.IO{pmda.Pipe, pmda.Unix, pmda.Inet} {
+		t.Run(io.String(), func(t *testing.T) {
+			t.Parallel()
+			tree := pcplab.NewTree(t)
+			args := []string{"--fetch-delay", "1900ms", "-l", tree.LogDir() + "/slow.log"}
+			config := pcplab.Config{Agents: []string{pcplab.Pipe("slow", domain, program, args...)}}
+			if io != pmda.Pipe {
+				a := newAddress(t, tree, io)
+				tree.Background(t, program, append(args, "-d", "493", a.flag())...)
+				a.dial(t)
+				config = a.config()
+			}
+			config.Roots, config.Options = []string{pcplab.Dynamic("slow", domain)}, []string{"-t", "1"}
+			config.Env = []string{"PMCD_RESTART_AGENTS=0"}
+			daemon := tree.Start(t, config)
+			daemon.Await(t, "value", "pminfo", "-f", "slow.quick")
+			pcplab.Eventually(t, func() error {
+				// A busy machine may hold pmcd up until the reply has come.
+				_, _ = daemon.Run("pmprobe", "slow.stuck")
+				return lacks(daemon.Log(), "Cleanup")
+			})
+			awaitText(t, agentLog(tree, "slow"), "pmcd hung up", "request=FETCH", "collector=slow.stuck", "after=", "Agent.Timeout", "pmcd -t")
+		})
+	}
+}
+
+func TestNotReadyAgentWithCredentialsCostsOtherAgentsNothing(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	a, reg := newAddress(t, tree, pmda.Unix), newRegistry(t)
+	agent := pmda.Agent{
+		Name: "faulty", Domain: domain, IO: a.io, Addr: a.addr, StateDir: tree.StateDir(), Credentials: true, Timeout: time.Minute,
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- agent.ListenAndServe(t.Context(), reg) }()
+	t.Cleanup(func() { <-ended })
+	a.dial(t)
+	config := a.config()
+	config.Self = true
+	daemon := tree.Start(t, config)
+
+	ready := reg.NotReady()
+	daemon.Await(t, tryAgain, "pmprobe", "faulty.pid")
+	wantText(t, daemon.Output(t, "pminfo", "-f", "pmcd.numagents"), "value 2")
+	ready()
+	wantText(t, daemon.Output(t, "pminfo", "-f", "faulty.pid"), "value ")
+	wantDrops(t, daemon, 0)
+}
