@@ -2,6 +2,7 @@ package pmda
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -101,9 +102,17 @@ type Agent struct {
 	// process started as root becomes PCP's user; say "root" to stay.
 	User string
 
+	// Privileged, if set, is called by [Agent.Main] before it gives up root, to read
+	// a secret or open a socket that User may not. Flags have been parsed by then,
+	// and the set-up function comes after. As with that, pmcd is answered meanwhile,
+	// the context ends when the agent does, and an error ends the agent.
+	//
+	// It is called even if the agent was not started as root.
+	Privileged func(context.Context) error
+
 	// Wrap, if set, gives the Handler that [Agent.Main] serves in place of its
-	// Registry. It is called before the set-up function, and the Handler is
-	// asked while that runs.
+	// Registry. It is called before Privileged and the set-up function, and the
+	// Handler is asked while those run.
 	Wrap func(*Registry) Handler
 
 	// Cleanup, if set, is called by [Agent.Main] just before it exits, whether or
@@ -143,7 +152,8 @@ type settings struct {
 	help     *helpfile.File   // nil without Agent.HelpFile
 	pmdaroot *pmdaroot.Client // connected only on demand
 
-	ownsProcess bool // there is no host program to disturb
+	asRoot      context.Context // if not nil, Agent.Privileged runs until it ends
+	ownsProcess bool            // there is no host program to disturb
 	override    override.Settings
 }
 

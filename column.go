@@ -10,7 +10,8 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A Column is a metric whose values are read from rows of type R. [Col] makes one.
+// A Column is a metric whose values are read from rows of type R. [Col] and
+// [OptionalCol] make one.
 type Column[R any] interface {
 	snapshot() (column[R], error)
 }
@@ -18,14 +19,15 @@ type Column[R any] interface {
 // column is a Column with its value type erased.
 type column[R any] struct {
 	collect.Column[R]
-	value  func(R) pcp.Value
+	value  func(R) (pcp.Value, bool) // unlike the readers above, safe for concurrent use
 	metric registry.Metric
 }
 
 // A TypedColumn is the [Column] that [Col] returns. Its methods add to the
 // declaration and return the same column; call them before registering it.
 type TypedColumn[R any, T pcp.Native] struct {
-	column column[R]
+	column   column[R]
+	optional func(R) (T, bool) // set by OptionalCol
 }
 
 // Col declares a metric whose value get reads from a row. The result of get is
@@ -36,18 +38,32 @@ type TypedColumn[R any, T pcp.Native] struct {
 func Col[R any, T pcp.Native](m Metric, get func(R) T) *TypedColumn[R, T] {
 	c := column[R]{metric: declareMetric[T](m)}
 	if get == nil {
-		return &TypedColumn[R, T]{c} // Register will refuse it.
+		return &TypedColumn[R, T]{column: c} // Register will refuse it.
 	}
-	c.value = func(row R) pcp.Value { return pcp.ValueOf(get(row)) }
+	c.value = func(row R) (pcp.Value, bool) { return pcp.ValueOf(get(row)), true }
 	switch direct, isUint64 := any(get).(func(R) uint64); {
 	case isUint64:
 		c.Number = direct
-	case c.metric.Type == pcp.TypeString || c.metric.Type == pcp.TypeAggregate:
+	case c.holdsBytes():
 		c.Bytes = func(row R) string { return native.View(get(row)) }
 	default:
 		c.Number = func(row R) uint64 { return native.Bits(get(row)) }
 	}
-	return &TypedColumn[R, T]{c}
+	return &TypedColumn[R, T]{column: c}
+}
+
+// OptionalCol is like [Col] for a value that some rows lack, as when it must be
+// parsed or looked up. A row for which get returns false has no value. It calls
+// get once for each row.
+func OptionalCol[R any, T pcp.Native](m Metric, get func(R) (T, bool)) *TypedColumn[R, T] {
+	c := &TypedColumn[R, T]{column: column[R]{metric: declareMetric[T](m)}, optional: get}
+	if get != nil {
+		c.column.value = func(row R) (pcp.Value, bool) {
+			v, ok := get(row)
+			return pcp.ValueOf(v), ok
+		}
+	}
+	return c
 }
 
 // When limits the metric to the rows for which has returns true.
@@ -84,7 +100,36 @@ func (c *TypedColumn[R, T]) snapshot() (column[R], error) { //nolint:unused // i
 	if c.column.value == nil {
 		return column[R]{}, c.column.metric.Wrap(errors.New("it has no function to read its value"))
 	}
-	return c.column, nil
+	col, has, value, get := c.column, c.column.When, c.column.value, c.optional
+	if has != nil {
+		col.value = func(row R) (pcp.Value, bool) {
+			if !has(row) {
+				return pcp.Value{}, false
+			}
+			return value(row)
+		}
+	}
+	if get != nil {
+		// A fetch reads a row's value straight after When has accepted the row. Each
+		// source takes its own snapshot and runs one callback at a time, so no lock is needed.
+		var latest T
+		col.When = func(row R) (ok bool) {
+			if has == nil || has(row) {
+				latest, ok = get(row)
+			}
+			return ok
+		}
+		if col.holdsBytes() {
+			col.Bytes = func(R) string { return native.View(latest) }
+		} else {
+			col.Number = func(R) uint64 { return native.Bits(latest) }
+		}
+	}
+	return col, nil
+}
+
+func (c *column[R]) holdsBytes() bool {
+	return c.metric.Type == pcp.TypeString || c.metric.Type == pcp.TypeAggregate
 }
 
 func snapshotColumns[R any](declared []Column[R]) ([]column[R], []registry.Metric, error) {

@@ -27,6 +27,8 @@
 //   - [Group] is several values that are read together.
 //   - [Table] has a row for each instance, such as each disk; a [Map] holds rows
 //     that the program updates as it works.
+//   - [Poller] reads servers in the background, and has a row for each.
+//   - [Histogram] counts observations in buckets.
 //   - [Queue] is a stream of event records.
 //   - [Tree] finds its metrics at run time.
 //

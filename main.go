@@ -8,18 +8,18 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/startup"
 )
 
 // Main runs the program as an agent, and never returns.
 //
 // It parses the command line, including flags that the program has defined in
-// package flag; opens the channel to pmcd and the log; gives up root; and then
-// calls setup, if it is not nil, to register the metrics.
+// package flag; opens the channel to pmcd and the log; calls [Agent.Privileged];
+// gives up root; and then calls setup, if it is not nil, to register the metrics.
 //
 // Setup may take as long as it needs, because pmcd is answered meanwhile:
 // metrics are described, from the last run's catalogue if need be, and their
@@ -72,7 +72,8 @@ func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) 
 		s.Logger.Warn("logging to standard error", "error", err)
 	}
 	s.openOptional(ctx)
-	if err := a.SetUser(); err != nil {
+	steps, err := a.startUpSteps(s, setup)
+	if err != nil {
 		return err
 	}
 
@@ -90,19 +91,44 @@ func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) 
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go func() {
-		if err := callSetup(ctx, setup, reg); err != nil {
+	go startup.Run(func() error { return steps(ctx, reg) }, func(err error) {
+		if err != nil {
 			stop(fmt.Errorf("start-up: %w", err))
 			return
 		}
 		started()
 		ready()
-	}()
+	})
 	err = end.serve(ctx, handler)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+type setupFunc = func(context.Context, *Registry) error
+
+// startUpSteps returns what is to run while pmcd is being answered. Unless there
+// is a privileged step, it gives up root at once, before any request is read.
+func (a *Agent) startUpSteps(s *settings, setup setupFunc) (setupFunc, error) {
+	if setup == nil {
+		setup = func(context.Context, *Registry) error { return nil }
+	}
+	if a.Privileged == nil {
+		return setup, a.SetUser()
+	}
+	asRoot, gaveUpRoot := context.WithCancel(context.Background())
+	s.asRoot = asRoot
+	return func(ctx context.Context, reg *Registry) error {
+		if err := a.Privileged(ctx); err != nil {
+			return err
+		}
+		if err := a.SetUser(); err != nil {
+			return err
+		}
+		gaveUpRoot()
+		return setup(ctx, reg)
+	}, nil
 }
 
 func (a *Agent) cleanUp() {
@@ -118,18 +144,6 @@ func (a *Agent) cleanUp() {
 	case <-done:
 	case <-time.After(time.Second):
 	}
-}
-
-func callSetup(ctx context.Context, setup func(context.Context, *Registry) error, reg *Registry) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	if setup == nil {
-		return nil
-	}
-	return setup(ctx, reg)
 }
 
 func (a *Agent) howToRun() string {

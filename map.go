@@ -14,6 +14,10 @@ import (
 // The zero Map is ready to use and must not be copied afterwards. It is safe for
 // concurrent use, and a fetch never blocks it.
 type Map[R any] struct {
+	// Init, if set, prepares each new row before anyone else sees it, as by setting
+	// a [Histogram]'s bounds. It must not use the Map. Set it before the first Get.
+	Init func(*R)
+
 	byName sync.Map // of *mapRow[R]
 
 	mu      sync.Mutex   // guards the fields below, and changes to byName
@@ -38,6 +42,9 @@ func (m *Map[R]) Get(name string) *R {
 	r := m.find(name)
 	if r == nil {
 		r = &mapRow[R]{name: strings.Clone(name)}
+		if m.Init != nil {
+			m.Init(&r.row)
+		}
 		m.byName.Store(r.name, r)
 		m.rows = append(m.rows, r)
 	}
@@ -72,13 +79,17 @@ func (m *Map[R]) Table(inDom *InDom, columns ...Column[*R]) *Table[*R] {
 }
 
 func (m *Map[R]) collect(_ context.Context, rows *Rows[*R]) error {
-	m.mu.Lock()
-	snapshot := m.rows
-	m.mu.Unlock()
-	for _, r := range snapshot {
+	for _, r := range m.snapshot() {
 		if !r.deleted.Load() {
 			rows.Add(r.name, &r.row)
 		}
 	}
 	return nil
+}
+
+// snapshot returns the rows, among which some may be deleted.
+func (m *Map[R]) snapshot() []*mapRow[R] {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.rows
 }

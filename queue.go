@@ -83,8 +83,8 @@ func (q *Queue[E]) Add(t time.Time, event E) {
 		entry.event = event
 	}
 	for i := range q.columns {
-		if c := &q.columns[i]; c.When == nil || c.When(event) {
-			entry.record.Params = append(entry.record.Params, pcp.EventParam{PMID: pcp.PMID(i), Value: c.value(event)})
+		if value, ok := q.columns[i].value(event); ok {
+			entry.record.Params = append(entry.record.Params, pcp.EventParam{PMID: pcp.PMID(i), Value: value})
 		}
 	}
 	limit, size := cmp.Or(q.MaxBytes, defaultQueueBytes), pdu.EventSize(entry.record)

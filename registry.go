@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/poll"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -29,14 +30,17 @@ var ErrConflict = registry.ErrConflict
 // Register adds sources, all or none, and tells running clients. An error names the
 // metric at fault. Leave a source's fields alone once it is registered.
 func (r *Registry) Register(sources ...Source) error {
-	declared := make([]*registry.Source, len(sources))
-	for i, s := range sources {
+	declared := make([]*registry.Source, 0, len(sources))
+	for _, s := range sources {
 		if !isPointer(s) {
 			return errors.New("pmda: a source is nil, or not a pointer")
 		}
-		var err error
-		if declared[i], err = s.declare(r); err != nil {
+		src, err := s.declare(r)
+		if err != nil {
 			return fmt.Errorf("pmda: %w", err)
+		}
+		if declared = append(declared, src); src.Companion != nil {
+			declared = append(declared, src.Companion)
 		}
 	}
 	if err := r.inner.Register(declared...); err != nil {
@@ -50,8 +54,9 @@ func (r *Registry) Register(sources ...Source) error {
 }
 
 // Unregister removes sources and tells running clients. It ignores those that
-// are not registered, and does not wait for callbacks that are running. A name
-// that is registered again gets its old ids back.
+// are not registered, and does not wait for callbacks that are running, except
+// briefly for the polls that it ends. A name that is registered again gets its old
+// ids back.
 //
 // A removed metric leaves the listings. A client that asks for it by name or id
 // is still given its descriptor, and no values, so a running pmlogger carries on.
@@ -98,8 +103,14 @@ func (r *Registry) Starting() (done func()) {
 func (r *Registry) Logger() *slog.Logger { return r.inner.Logger() }
 
 func (r *Registry) attach(s *settings, policy *guard.Policy) error {
+	polling := poll.Agent{Log: policy.Log, LabelsChanged: r.LabelsChanged, Wait: policy.Timeout / 4}
+	if s.override.ManualPolls != nil {
+		polling.Manual, polling.Wait = true, policy.Timeout/2
+		s.override.ManualPolls(r.inner.PollNow)
+	}
 	return r.inner.Attach(registry.Agent{
 		Domain: s.Domain, StateDir: s.StateDir, Logger: s.Logger, Policy: policy, HideRemoved: s.override.HideRemoved,
+		Polling: polling, AsRoot: s.asRoot,
 	})
 }
 

@@ -9,8 +9,8 @@ import (
 )
 
 // A Source is a set of metrics with the callbacks that serve them: a [Scalar]
-// from [Func], a [Group], a [Table], a [Queue] or a [Tree]. It is the unit of
-// registration, and of failure.
+// from [Func], a [Group], a [Table], a [Poller], a [Queue], a [Tree], or what a
+// [Histogram] returns. It is the unit of registration, and of failure.
 //
 // The callbacks of one source never overlap, but those of different sources
 // may, so guard whatever they share. A callback's context carries the [Client]

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/internal/table"
 	"github.com/pmdago/pmda/pcp"
@@ -32,6 +33,10 @@ type Table[R any] struct {
 }
 
 func (t *Table[R]) declare(*Registry) (*registry.Source, error) {
+	return t.declareUnder(t.callbackLock())
+}
+
+func (t *Table[R]) declareUnder(lock *guard.Lock) (*registry.Source, error) {
 	if len(t.Columns) == 0 {
 		return nil, fmt.Errorf("the Table of instance domain %q has no columns", cmp.Or(t.InDom, &InDom{}).Name)
 	}
@@ -42,7 +47,7 @@ func (t *Table[R]) declare(*Registry) (*registry.Source, error) {
 	rows, collectRows := new(Rows[R]), t.Collect
 	held := table.New(metrics[0].Name, readers(columns), t.Labels, &rows.rows,
 		func(ctx context.Context) error { return collectRows(ctx, rows) })
-	src, err := registry.NewSource(t.callbackLock(), held, metrics...)
+	src, err := registry.NewSource(lock, held, metrics...)
 	switch {
 	case err != nil:
 		return nil, err
@@ -75,6 +80,17 @@ func (r *Rows[R]) AddID(id int32, name string, row R) { r.rows.AddID(id, name, r
 // is empty, and so is likely to be the same on every host. The ids are those of
 // the C library's pmdaCacheStoreKey.
 func (r *Rows[R]) AddKeyed(key, name string, row R) { r.rows.AddKeyed(key, name, row) }
+
+// WithLabels gives labels to the next row that is added, and returns r:
+//
+//	rows.WithLabels(pcp.NewLabel("server", server)).Add(name, row)
+//
+// It suits labels that cannot be read from the row. They join those from
+// [Table.Labels], and replace any of the same name.
+func (r *Rows[R]) WithLabels(labels ...pcp.Label) *Rows[R] {
+	r.rows.WithLabels(labels)
+	return r
+}
 
 // Fetching reports whether the rows are for a fetch, rather than for a list of
 // instances or labels, for a collector that counts fetches or resets on them.

@@ -86,12 +86,8 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closed && c.session != nil {
-		// The agent does not answer the notice that a client has left. It takes
-		// requests in order, though, so an answer to a later one shows that it knows.
-		other := c.run.conn.NewClient(nil)
-		defer other.Close()
 		c.session.Close()
-		_, _ = other.Labels(context.Background(), pcp.Subject{Level: pcp.LevelContext})
+		c.run.catchUp()
 	}
 	c.closed = true
 }

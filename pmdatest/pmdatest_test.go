@@ -284,3 +284,56 @@ func TestSchema(t *testing.T) {
 		t.Errorf("got:\n%s", &r.log)
 	}
 }
+
+func TestPoll(t *testing.T) {
+	t.Parallel()
+	for onDemand, want := range map[bool]string{false: "[1 1 2 0 4 5]", true: "[1 2 4 0 8 9]"} {
+		polls, down := 0, false
+		srv := pmdatest.Start(t, agent, func(_ context.Context, reg *pmda.Registry) error {
+			p := &pmda.Poller[int]{
+				InDom: &pmda.InDom{Name: "demo.server"}, Health: "demo.poll", OnDemand: onDemand,
+				Interval: time.Nanosecond, MaxAge: time.Nanosecond, Timeout: time.Minute,
+				Read: func(context.Context, pmda.Target) (int, error) {
+					if polls++; down {
+						return 0, errors.New("down")
+					}
+					return polls, nil
+				},
+				Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "demo.polls"}, func(n int) int { return n })},
+			}
+			return errors.Join(p.SetTargets(pmda.Target{Name: "a"}), reg.Register(p))
+		})
+		c := srv.Client()
+		var got []int
+		fetch := func() { got = append(got, pmdatest.FetchInstances[int](c, "demo.polls")["a"]) }
+		fetch()
+		fetch()
+		for _, down = range []bool{false, true, false} {
+			srv.Poll()
+			fetch()
+		}
+		srv.Restart()
+		fetch()
+		if fmt.Sprint(got) != want {
+			t.Errorf("with OnDemand %v, got %v, want %s", onDemand, got, want)
+		}
+	}
+	pmdatest.StartHandler(t, agent, new(pmda.BaseHandler)).Poll() // There is nothing to poll.
+}
+
+func TestPrivilegedComesBeforeSetup(t *testing.T) {
+	t.Parallel()
+	password, secretive := "", agent
+	secretive.Privileged = func(context.Context) error {
+		password = "sesame"
+		return nil
+	}
+	c := pmdatest.Start(t, secretive, serve(func() []pmda.Source { return []pmda.Source{constant("demo.word", password)} })).Client()
+	if got := pmdatest.Fetch[string](c, "demo.word"); got != "sesame" {
+		t.Errorf("setup saw %q", got)
+	}
+	secretive.Privileged = func(context.Context) error { return errors.New("no file") }
+	if r := record(func(r *recorder) { pmdatest.Start(r, secretive, demo) }); !strings.Contains(r.log.String(), "Privileged function: no file") {
+		t.Errorf("got:\n%s", &r.log)
+	}
+}

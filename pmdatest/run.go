@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
-	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/override"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/startup"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // waitLimit bounds each wait for the agent. It is far longer than pmcd's own
@@ -25,6 +27,8 @@ type run struct {
 	end    context.CancelCauseFunc
 	setUp  chan struct{} // closed when setup has ended
 	served chan struct{} // closed when Agent.Serve has returned
+
+	pollNow atomic.Pointer[func()] // nil until the agent serves a Registry
 }
 
 var errStopped = errors.New("the agent was stopped")
@@ -45,6 +49,7 @@ func startRun(agent pmda.Agent, h pmda.Handler, setup func(context.Context, *pmd
 			PmdarootSocket: filepath.Join(agent.StateDir, "root.socket"), // Nothing listens there.
 			SideBySide:     true,
 			HideRemoved:    true,
+			ManualPolls:    func(pollNow func()) { r.pollNow.Store(&pollNow) },
 		})
 		r.end(agent.Serve(ctx, newListener(theirs), h))
 	}()
@@ -72,21 +77,23 @@ func (r *run) newRegistry(agent pmda.Agent, setup func(context.Context, *pmda.Re
 	if base, ok := h.(interface{ NotReady() func() }); ok && agent.StartsNotReady {
 		ready = base.NotReady()
 	}
-	return h, func() {
-		// The outcome is reported from a deferred call, as setup may not return.
-		err := errors.New("it ended its goroutine, as t.Fatal does")
-		defer func() {
-			if cause := recover(); cause != nil {
-				err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+	steps := func() error {
+		if agent.Privileged != nil {
+			if err := agent.Privileged(r.ctx); err != nil {
+				return fmt.Errorf("the Privileged function: %w", err)
 			}
+		}
+		return setup(r.ctx, reg)
+	}
+	return h, func() {
+		startup.Run(steps, func(err error) {
 			if err != nil {
 				r.end(fmt.Errorf("setup: %w", err))
 				return
 			}
 			started()
 			ready()
-		}()
-		err = setup(r.ctx, reg)
+		})
 	}
 }
 
@@ -103,6 +110,14 @@ func (r *run) await(notReady bool) error {
 	c := r.conn.NewClient(nil)
 	defer c.Close()
 	return c.AwaitStart(r.ctx, waitLimit)
+}
+
+// catchUp returns when the agent has dealt with all that it was sent. It takes
+// requests in order, so an answer to one more shows that.
+func (r *run) catchUp() {
+	c := r.conn.NewClient(nil)
+	defer c.Close()
+	_, _ = c.Labels(context.Background(), pcp.Subject{Level: pcp.LevelContext}) // Any answer will do.
 }
 
 // stop returns once the agent has saved its state.

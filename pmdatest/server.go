@@ -27,7 +27,8 @@ type Server struct {
 //
 // It parses no flags and changes no user. Whatever agent says, state is kept in
 // a temporary folder, and no socket or log file is opened. The agent's log is
-// shown if the test fails. agent.Cleanup is called whenever the agent stops.
+// shown if the test fails. agent.Privileged is called before each call of setup,
+// and agent.Cleanup whenever the agent stops.
 func Start(t TB, agent pmda.Agent, setup func(context.Context, *pmda.Registry) error) *Server {
 	t.Helper()
 	if setup == nil {
@@ -92,6 +93,19 @@ func (s *Server) stop() {
 		if s.setup != nil && s.agent.Cleanup != nil {
 			s.agent.Cleanup()
 		}
+	}
+}
+
+// Poll has each [pmda.Poller] read all its targets, and returns when each target
+// has answered, failed or timed out.
+//
+// Under test, time does not drive a Poller. A target is read by Poll, and by a
+// request that finds it never read, or by every request if OnDemand is set.
+// Readings do not expire, and failures cause no back-off.
+func (s *Server) Poll() {
+	s.run.catchUp()
+	if pollNow := s.run.pollNow.Load(); pollNow != nil {
+		(*pollNow)()
 	}
 }
 

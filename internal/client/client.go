@@ -4,6 +4,7 @@ package client
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
@@ -19,8 +20,9 @@ type Client struct {
 	ctx      context.Context
 	end      context.CancelFunc
 
-	fetchContext guard.ReusedContext // only the fetch in progress touches it
-	locals       sync.Map            // from the key given to Local to its *T
+	fetchContext  guard.ReusedContext      // only the fetch in progress touches it
+	locals        sync.Map                 // from the key given to Local to its *T
+	requestLocals atomic.Pointer[sync.Map] // likewise for RequestLocal; nil until that is called
 
 	mu         sync.Mutex // guards attributes
 	attributes map[int32]string
@@ -59,7 +61,18 @@ func (c *Client) BeginFetch(p *guard.Policy, deadline time.Time) context.Context
 }
 
 // EndFetch ends the context from BeginFetch. Late says that a callback still has it.
-func (c *Client) EndFetch(late bool) { c.fetchContext.End(late) }
+func (c *Client) EndFetch(late bool) {
+	c.fetchContext.End(late)
+	c.ClearRequest()
+}
+
+// ClearRequest drops what RequestLocal holds. It is called after each request, to
+// free the memory, and also before, as a late callback may have added to it.
+func (c *Client) ClearRequest() {
+	if c.requestLocals.Load() != nil {
+		c.requestLocals.Store(nil)
+	}
+}
 
 // Attribute returns what pmcd has said of the client under key, or "". A nil
 // client has no attributes.
@@ -98,9 +111,24 @@ func Local[T, Key any](c *Client, key *Key) *T {
 	if c == nil {
 		return new(T)
 	}
-	held, ok := c.locals.Load(key)
+	return localIn[T](&c.locals, key)
+}
+
+// RequestLocal is like Local, but the T lasts only for c's current request.
+func RequestLocal[T, Key any](c *Client, key *Key) *T {
+	for c != nil {
+		if locals := c.requestLocals.Load(); locals != nil {
+			return localIn[T](locals, key)
+		}
+		c.requestLocals.CompareAndSwap(nil, new(sync.Map))
+	}
+	return new(T)
+}
+
+func localIn[T, Key any](locals *sync.Map, key *Key) *T {
+	held, ok := locals.Load(key)
 	if !ok {
-		held, _ = c.locals.LoadOrStore(key, new(T))
+		held, _ = locals.LoadOrStore(key, new(T))
 	}
 	local, _ := held.(*T)
 	return local

@@ -16,6 +16,10 @@ type Settings struct {
 	// HideRemoved makes a removed metric unknown unless it lies below a tree, so
 	// that a test which asks for it fails as its author expects.
 	HideRemoved bool
+
+	// ManualPolls, if set, keeps pollers from polling on a schedule. Before the first
+	// request, it is given the function that polls all their targets.
+	ManualPolls func(pollNow func())
 }
 
 type key struct{}

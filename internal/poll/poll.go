@@ -72,6 +72,7 @@ type Set[R any] struct {
 	// the author's code or the log runs.
 	mu      sync.Mutex
 	opts    Options[R]
+	starts  int    // calls of Start that lack their Stop
 	agent   *Agent // nil while stopped
 	targets []*target[R]
 
@@ -84,17 +85,41 @@ type Set[R any] struct {
 	workersDone chan struct{} // closed when workers falls to 0
 }
 
-// Start lets the next call of Status begin to poll.
+// A Runner is a Set with its options, as a registry sees it. Start runs none of
+// the author's code, and does not block.
+type Runner interface {
+	Start(Agent)
+	Stop()
+	PollNow()
+}
+
+type runner[R any] struct {
+	*Set[R]
+	opts Options[R]
+}
+
+func (r runner[R]) Start(agent Agent) { r.Set.Start(r.opts, agent) }
+
+// Runner returns the Runner that starts s with opts.
+func (s *Set[R]) Runner(opts Options[R]) Runner { return runner[R]{s, opts} }
+
+// Start lets the next call of Status begin to poll. Several registries may each
+// start one Set, which then logs to the latest.
 func (s *Set[R]) Start(opts Options[R], agent Agent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.starts++
 	s.opts, s.agent = opts.withDefaults(agent.Wait), &agent
 }
 
-// Stop ends all polls, forgets their outcomes and closes all connections. It
-// waits briefly for calls of Read and Close to return.
+// Stop undoes one Start. The last ends all polls, forgets their outcomes, closes
+// all connections, and waits briefly for calls of Read and Close to return.
 func (s *Set[R]) Stop() {
 	s.mu.Lock()
+	if s.starts = max(0, s.starts-1); s.starts > 0 {
+		s.mu.Unlock()
+		return
+	}
 	agent := s.agent
 	s.agent = nil
 	stopTimer(&s.idleTimer)

@@ -53,7 +53,7 @@ func (s *Set[R]) poll(t *target[R], a *attempt, l *lane[R], c call[R]) {
 		returned = true
 	case <-ctx.Done():
 	}
-	if !returned || r.failed && ctx.Err() != nil {
+	if !returned || r.failed && time.Since(began) >= c.opts.Timeout {
 		r = result[R]{failed: true, message: fmt.Sprint("no answer within ", c.opts.Timeout)}
 	}
 	if r.message = t.secrets.Scrub(r.message); len(r.message) > maxErrorLength {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/fetched"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/poll"
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/internal/state/statedir"
@@ -23,6 +25,11 @@ type Agent struct {
 	Logger      *slog.Logger
 	Policy      *guard.Policy
 	HideRemoved bool // see package override
+	Polling     poll.Agent
+
+	// AsRoot, if not nil, ends when the agent has given up root. Nothing is saved
+	// until then, as the agent's later user could not write to root's files.
+	AsRoot context.Context
 }
 
 // An attachment is what a Registry has once an agent serves it.
@@ -60,15 +67,19 @@ func (r *Registry) Attach(agent Agent) error {
 		return fmt.Errorf("the Registry belongs to domain %d, and cannot serve %d", a.domain, agent.Domain)
 	}
 	a.state.Attach()
-	err := r.adopt(a, agent)
-	if err != nil {
+	if err := r.adopt(a, agent); err != nil {
 		a.state.Detach()
+		return err
 	}
-	return err
+	r.countAgents(+1)
+	return nil
 }
 
 func load(agent Agent) *attachment {
 	state := statedir.New(agent.StateDir, agent.Logger)
+	if agent.AsRoot != nil {
+		context.AfterFunc(agent.AsRoot, state.Pause())
+	}
 	return &attachment{
 		domain: agent.Domain, hideRemoved: agent.HideRemoved, state: state, catalog: catalog.Open(state, agent.Domain),
 		awaited: map[pcp.PMID]*catalog.Metric{}, awaitedName: map[string]*catalog.Metric{}, histories: map[int]*fetched.History{},
@@ -103,8 +114,12 @@ func (r *Registry) adopt(a *attachment, agent Agent) error {
 // Flush saves the state now. The registry must be attached.
 func (r *Registry) Flush() { r.state.Flush() }
 
-// Detach saves the state. Once every agent has detached, nothing more is written.
-func (r *Registry) Detach() { r.state.Detach() }
+// Detach saves the state. Once every agent has detached, nothing more is written
+// or polled.
+func (r *Registry) Detach() {
+	r.state.Detach()
+	r.countAgents(-1)
+}
 
 // Logger returns the logger of the agent that serves r, or else the default one.
 func (r *Registry) Logger() *slog.Logger {

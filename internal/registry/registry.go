@@ -11,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/internal/counted"
 	"github.com/pmdago/pmda/internal/fetched"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/poll"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/internal/trees"
 	"github.com/pmdago/pmda/pcp"
@@ -36,6 +37,7 @@ type Registry struct {
 	agentLabels   pcp.Labels
 	clusterLabels map[int]pcp.Labels
 	registered    uint64 // metrics so far
+	agents        int    // that are attached now
 	*attachment          // nil until an agent serves the registry; set before policy, and only once
 }
 
@@ -51,7 +53,7 @@ type inDom struct {
 	history *fetched.History
 }
 
-// Register adds sources, all or none.
+// Register adds sources, all or none. Their companions must be among them.
 func (r *Registry) Register(sources ...*Source) error {
 	unused, err := r.tryRegister(sources)
 	unused.close()
@@ -66,8 +68,12 @@ func (r *Registry) tryRegister(sources []*Source) (unused removed, err error) {
 		for _, src := range sources {
 			r.remove(src, &unused)
 		}
+		return unused, err
 	}
-	return unused, err
+	for _, src := range sources {
+		r.startPoller(src)
+	}
+	return unused, nil
 }
 
 // Unregister removes the source with a key, and returns it, or else nil. The
@@ -79,6 +85,9 @@ func (r *Registry) Unregister(key *guard.Lock) *Source {
 	if src != nil {
 		r.version.Add(1)
 		r.remove(src, &unused)
+		if src.Companion != nil {
+			r.remove(src.Companion, &unused)
+		}
 	}
 	r.mu.Unlock()
 	unused.close()
@@ -198,11 +207,15 @@ func (r *Registry) joinInDom(src *Source) error {
 // removed is what must be closed after sources have been removed. Closing may
 // write files and log, so it is done without the lock.
 type removed struct {
-	tables []Rows
-	caches []*instcache.Cache
+	pollers []poll.Runner
+	tables  []Rows
+	caches  []*instcache.Cache
 }
 
 func (r *removed) close() {
+	for _, poller := range r.pollers {
+		poller.Stop()
+	}
 	for _, table := range r.tables {
 		table.Close()
 	}
@@ -216,6 +229,7 @@ func (r *Registry) remove(src *Source, unused *removed) {
 	if r.sources[src.Key] == src {
 		delete(r.sources, src.Key)
 	}
+	unused.takePoller(src)
 	if src.Tree != nil {
 		r.trees.Remove(src.Tree)
 	}

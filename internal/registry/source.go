@@ -10,6 +10,7 @@ import (
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/fetched"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/poll"
 	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/internal/trees"
@@ -30,7 +31,15 @@ type Source struct {
 	Tree    *trees.Tree
 	OnClose func() // may be nil
 
-	inDom *inDom // guarded by the registry's lock
+	// Companion, if not nil, is registered and unregistered together with the source.
+	Companion *Source
+
+	// Poller, if not nil, runs while the source is registered and an agent serves it.
+	Poller poll.Runner
+
+	// The registry's lock guards the fields below.
+	inDom   *inDom
+	polling bool // Poller has been started
 }
 
 // NewSource returns a source of the given metrics, which it checks and completes.

@@ -184,6 +184,7 @@ func (s *session) request(p pdu.PDU) error {
 	if err != nil {
 		return err
 	}
+	c.ClearRequest()
 	s.Status.Requests.Add(1)
 	s.last = lastRequest{kind: p.Type(), began: time.Now()}
 	if period := s.Status.NotReady.Current(); period != nil && mayBeNotReady(p.Type()) {
@@ -201,6 +202,7 @@ func (s *session) request(p pdu.PDU) error {
 	if err != nil {
 		return s.refuse(err)
 	}
+	defer c.ClearRequest()
 	return s.send(s.Answer(c.Context(), request))
 }
 

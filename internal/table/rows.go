@@ -5,6 +5,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/state/instcache"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // Rows takes the rows of one collection. pmda.Rows describes its methods.
@@ -15,6 +16,9 @@ type Rows[R any] struct {
 	writer    collect.RowWriter[R]
 	visit     func(id int32, row R) // if not nil, it sees each row that is read
 	skipped   error                 // why the first row that was left out was
+
+	nextLabels pcp.Labels            // from WithLabels, for the next row
+	keepLabels func(id int32, row R) // the visit of a fetch whose rows have labels
 }
 
 // Add adds a row by name.
@@ -46,6 +50,16 @@ func (r *Rows[R]) AddKeyed(key, name string, row R) {
 	}
 }
 
+// WithLabels adds to the labels of the next row.
+func (r *Rows[R]) WithLabels(labels pcp.Labels) {
+	if r.fetching {
+		r.visit = r.keepLabels
+	}
+	if r.visit != nil {
+		r.nextLabels = append(r.nextLabels, labels...)
+	}
+}
+
 // Fetching reports whether the collection is for a fetch.
 func (r *Rows[R]) Fetching() bool { return r.fetching }
 
@@ -64,7 +78,10 @@ func (r *Rows[R]) Wants(name string) bool {
 func (r *Rows[R]) readOrSkip(id int32, err error, name string, row R) {
 	if err == nil {
 		r.read(id, row)
-	} else if r.skipped == nil {
+		return
+	}
+	r.nextLabels = r.nextLabels[:0]
+	if r.skipped == nil {
 		r.skipped = fmt.Errorf("instance %.200q: %w", name, err)
 	}
 }
@@ -72,11 +89,13 @@ func (r *Rows[R]) readOrSkip(id int32, err error, name string, row R) {
 func (r *Rows[R]) read(id int32, row R) {
 	if r.fetching {
 		if !r.selection.Includes(id) {
+			r.nextLabels = r.nextLabels[:0]
 			return
 		}
 		r.writer.Write(id, row)
 	}
 	if r.visit != nil {
 		r.visit(id, row)
+		r.nextLabels = r.nextLabels[:0]
 	}
 }

@@ -5,6 +5,7 @@ package table
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -25,9 +26,8 @@ type Table[R any] struct {
 	rows    *Rows[R]
 	addRows func(context.Context) error
 
-	domain     atomic.Pointer[domain] // nil unless the table is open
-	fetched    fetched.Table
-	keepLabels func(id int32, row R) // nil if labels is
+	domain  atomic.Pointer[domain] // nil unless the table is open
+	fetched fetched.Table
 }
 
 // A domain is what an open table has of its instance domain.
@@ -41,20 +41,37 @@ type domain struct {
 // New returns a table whose addRows function adds to rows.
 func New[R any](name string, columns []collect.Column[R], labels func(R) pcp.Labels, rows *Rows[R], addRows func(context.Context) error) *Table[R] {
 	t := &Table[R]{name: name, columns: columns, labels: labels, rows: rows, addRows: addRows}
-	if labels != nil {
-		t.keepLabels = func(id int32, row R) {
-			if !t.fetched.Reuse(id) {
-				t.fetched.Add(id, t.tryLabels(row))
-			}
+	rows.keepLabels = func(id int32, row R) {
+		if !t.fetched.Reuse(id) {
+			t.fetched.Add(id, t.tryLabels(row))
 		}
 	}
 	return t
 }
 
+// rowLabels returns the labels of the row that is being added. They are valid
+// until the next one is.
+func (t *Table[R]) rowLabels(row R) pcp.Labels {
+	given := t.rows.nextLabels
+	if t.labels == nil {
+		return given
+	}
+	if len(given) == 0 {
+		return t.labels(row)
+	}
+	all := given
+	for _, l := range t.labels(row) {
+		if !slices.ContainsFunc(given, func(g pcp.Label) bool { return g.Name() == l.Name() }) {
+			all = append(all, l)
+		}
+	}
+	return all
+}
+
 // tryLabels keeps a panic from failing a fetch. A request for labels will report it.
 func (t *Table[R]) tryLabels(row R) pcp.Labels {
 	defer func() { _ = recover() }()
-	return t.labels(row)
+	return t.rowLabels(row)
 }
 
 // Open implements registry.Rows.
@@ -81,7 +98,10 @@ func (t *Table[R]) Collect(ctx context.Context, j *collect.Job) error {
 	if d == nil {
 		return nil // It was unregistered after the fetch was planned, and has no values.
 	}
-	t.rows.fetching, t.rows.selection, t.rows.visit = true, j.Selection, t.keepLabels
+	t.rows.fetching, t.rows.selection = true, j.Selection
+	if t.labels != nil {
+		t.rows.visit = t.rows.keepLabels
+	}
 	t.fetched.BeginFetch()
 	t.rows.writer.Begin(t.columns, j)
 	defer t.rows.writer.End(j)
@@ -103,9 +123,7 @@ func (t *Table[R]) Labels(ctx context.Context) ([]pcp.LabelSet, error) {
 	t.fetched.ForgetLabels()
 	err := t.visit(ctx, func(id int32, row R) {
 		start := len(copies)
-		if t.labels != nil {
-			copies = append(copies, t.labels(row)...)
-		}
+		copies = append(copies, t.rowLabels(row)...)
 		sets = append(sets, pcp.LabelSet{Instance: id, Labels: copies[start:len(copies):len(copies)]})
 		if len(copies) > 1024 {
 			copies = make(pcp.Labels, 0, 1024+256)
@@ -131,6 +149,7 @@ func (t *Table[R]) run(ctx context.Context, d *domain) error {
 	rows, complete := t.rows, false
 	defer func() {
 		rows.cursor, rows.fetching, rows.selection, rows.visit, rows.skipped = nil, false, collect.Selection{}, nil, nil
+		rows.nextLabels = rows.nextLabels[:0]
 		if changed := d.cursor.End(complete); changed {
 			d.history.Changed()
 		}

@@ -1,0 +1,146 @@
+package pmda
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/pmdago/pmda/internal/poll"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Poller is a [Source] that reads targets, such as database servers, side by
+// side in the background. It is a table with a row for each target. A fetch does
+// not wait for a target, and one that fails, hangs or panics loses only its own
+// values, until it answers again.
+//
+// It polls only while clients are asking. A request that finds it stopped starts
+// it, and waits up to a quarter of [Agent.Timeout] for the first readings. Nothing
+// is polled once it is unregistered or its agent has stopped serving.
+//
+// A Poller must not be copied after first use. Its methods may be called from any
+// goroutine.
+type Poller[R any] struct {
+	// InDom has an instance for each target.
+	InDom *InDom
+
+	// Health is the prefix, such as "db.poll", of the metrics that say how each
+	// target is doing. It is required.
+	//
+	//	up          1 while its values are served, 0 after a failed poll, else no value
+	//	duration    how long its last poll took
+	//	age         the time since it last answered
+	//	failures    a counter of its failed polls
+	//	last_error  why the last of those failed
+	Health string
+
+	// Read reads one target. It is called for several targets at once, but never
+	// twice at once for the same one. Fetches use the result while later calls
+	// run, so it must not change afterwards. Use [KeepOpen] for a connection.
+	//
+	// After an error, the pause before the target's next poll doubles each time,
+	// up to 30 seconds.
+	Read func(context.Context, Target) (R, error)
+
+	// Columns are read from each target's latest reading. There may be none, if
+	// other tables use [Poller.Readings].
+	Columns []Column[R]
+
+	// Interval is the time between polls of a target, by default a second. Clients
+	// take a value to be as new as their fetch, so a rate that they compute over a
+	// period may be wrong by Interval/period. Keep it well below their period, or a
+	// divisor of it, or set OnDemand.
+	Interval time.Duration
+
+	// OnDemand suits targets that answer within milliseconds. Nothing is then
+	// polled in the background. Each request starts the polls, and waits as the
+	// first one does, except for targets that took longer than that last time.
+	// Interval is how long a reading is reused, by default 100 ms.
+	OnDemand bool
+
+	// Timeout bounds each call of Read. The default is five seconds.
+	Timeout time.Duration
+
+	// MaxAge is how old a reading may be and still be served. The default is
+	// Interval plus Timeout, or with OnDemand, Interval plus a request's wait.
+	MaxAge time.Duration
+
+	// IdleAfter is how long after the last request polling stops and connections
+	// are closed. The default is 90 seconds, or three intervals if that is more.
+	IdleAfter time.Duration
+
+	// Concurrency is the most polls that run at once, by default 64. Targets whose
+	// last poll failed get at most half of that.
+	Concurrency int
+
+	sourceLock
+	targets poll.Set[R]
+	status  func(context.Context) ([]poll.Status[R], error)
+	once    sync.Once // sets status
+}
+
+// A Target is one thing that a [Poller] reads.
+type Target struct {
+	// Name is the target's instance name. The default is Address without its
+	// credentials.
+	Name string
+
+	// Address tells Read where the target is. If it is a URL, or has the form
+	// "user:password@host" or a setting "password=value", its credentials are
+	// masked in Read's errors before those reach a metric or the log.
+	Address string
+
+	// Secret is a password or a token for Read to use, and is masked likewise.
+	Secret string
+
+	// Labels are the labels of the target's instance.
+	Labels pcp.Labels
+
+	_ struct{}
+}
+
+// SetTargets replaces the targets, at any time. One whose name, address and secret
+// are as before carries on; the others are no longer polled, and their connections
+// are closed. After an error, such as a name given twice, nothing has changed.
+func (p *Poller[R]) SetTargets(targets ...Target) error {
+	converted := make([]poll.Target, len(targets))
+	for i, t := range targets {
+		converted[i] = poll.Target{Name: t.Name, Address: t.Address, Secret: t.Secret, Labels: t.Labels}
+	}
+	if err := p.targets.SetTargets(converted); err != nil {
+		return fmt.Errorf("pmda: %w", err)
+	}
+	return nil
+}
+
+// Readings yields the name and the reading of each target whose values are being
+// served, in the order of [Poller.SetTargets]. Call it from the Collect function of
+// another source, with that function's context, to serve more from each reading.
+// All the sources of one fetch get the same readings. The Poller must be
+// registered too, or there are none.
+func (p *Poller[R]) Readings(ctx context.Context) iter.Seq2[string, R] {
+	return func(yield func(string, R) bool) {
+		all := p.statuses(ctx)
+		for i := range all {
+			if s := &all[i]; s.Current && !yield(s.Name, s.Reading) {
+				return
+			}
+		}
+	}
+}
+
+// KeepOpen returns the connection of the target that [Poller.Read] was given ctx
+// for, and calls open if it has none of type C.
+//
+// The Poller closes the connection when Read fails, when the target is removed,
+// and when polling stops. It also closes it under a Read that overruns, which
+// interrupts one that does not heed its context.
+//
+// With any other context, KeepOpen calls open each time, and closes the connection
+// when ctx ends.
+func KeepOpen[C io.Closer](ctx context.Context, open func() (C, error)) (C, error) {
+	return poll.KeepOpen(ctx, open)
+}

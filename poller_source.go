@@ -1,0 +1,91 @@
+package pmda
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pmdago/pmda/internal/poll"
+	"github.com/pmdago/pmda/internal/registry"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// declare gives the health metrics a table of their own, so that they are served
+// even if one of the author's columns panics.
+func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
+	opts := poll.Options[R]{
+		Interval: p.Interval, Timeout: p.Timeout, MaxAge: p.MaxAge, IdleAfter: p.IdleAfter,
+		Concurrency: p.Concurrency, OnDemand: p.OnDemand,
+	}
+	if read := p.Read; read != nil {
+		opts.Read = func(ctx context.Context, t poll.Target) (R, error) {
+			return read(ctx, Target{Name: t.Name, Address: t.Address, Secret: t.Secret, Labels: t.Labels})
+		}
+	}
+	switch err := opts.Check(); {
+	case p.InDom == nil:
+		return nil, fmt.Errorf("the Poller of %q has no InDom", p.Health)
+	case p.Health == "":
+		return nil, fmt.Errorf("the Poller of instance domain %q has no Health prefix", p.InDom.Name)
+	case err != nil:
+		return nil, fmt.Errorf("the Poller of %q has %w", p.Health, err)
+	}
+	if len(p.Columns) == 0 {
+		src, err = p.healthTable().declareUnder(p.callbackLock())
+	} else if src, err = p.valueTable().declareUnder(p.callbackLock()); err == nil {
+		src.Companion, err = p.healthTable().declare(r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	src.Poller = p.targets.Runner(opts)
+	return src, nil
+}
+
+// statuses returns what the current request knows of the targets.
+func (p *Poller[R]) statuses(ctx context.Context) []poll.Status[R] {
+	p.once.Do(func() {
+		p.status = OncePerFetch(func(ctx context.Context) ([]poll.Status[R], error) { return p.targets.Status(ctx), nil })
+	})
+	all, _ := p.status(ctx) // It fails only when the request has given up on its caller.
+	return all
+}
+
+func (p *Poller[R]) valueTable() *Table[R] {
+	return &Table[R]{InDom: p.InDom, Columns: p.Columns, Collect: func(ctx context.Context, rows *Rows[R]) error {
+		for name, reading := range p.Readings(ctx) {
+			rows.Add(name, reading)
+		}
+		return ctx.Err()
+	}}
+}
+
+func (p *Poller[R]) healthTable() *Table[*poll.Status[R]] {
+	type row = *poll.Status[R]
+	name := func(last string) string { return p.Health + "." + last }
+	return &Table[row]{
+		InDom: p.InDom,
+		Collect: func(ctx context.Context, rows *Rows[row]) error {
+			all := p.statuses(ctx)
+			for i := range all {
+				rows.Add(all[i].Name, &all[i])
+			}
+			return ctx.Err()
+		},
+		Labels: func(s row) pcp.Labels { return s.Labels },
+		Columns: []Column[row]{
+			OptionalCol(Metric{Name: name("up"), Help: "whether the target answers\n" +
+				"It is 1 while the target's values are served, and 0 after a failed poll. It has\n" +
+				"no value while an answer is still awaited."},
+				func(s row) (bool, bool) { return s.Current, s.Current || s.Failing }),
+			OptionalCol(Metric{Name: name("duration"), Help: "time that the target's last poll took"},
+				func(s row) (time.Duration, bool) { return s.Duration, s.Polled }),
+			OptionalCol(Metric{Name: name("age"), Help: "time since the target last answered"},
+				func(s row) (time.Duration, bool) { return s.Age, s.Answered }),
+			Col(Metric{Name: name("failures"), Help: "polls of the target that failed", Sem: pcp.Counter, Units: pcp.Count},
+				func(s row) uint64 { return s.Failures }),
+			Col(Metric{Name: name("last_error"), Help: "why the target's last failed poll failed"},
+				func(s row) string { return s.LastError }),
+		},
+	}
+}
