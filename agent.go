@@ -44,7 +44,8 @@ func (io IO) String() string {
 	return fmt.Sprintf("IO(%d)", int(io))
 }
 
-// An Agent holds the settings of one agent. Only Name and Domain are required.
+// An Agent holds the settings of one agent. Only Name and Domain are required, and
+// [Agent.Publish] needs no Domain.
 // Where a comment names a flag, [Agent.Parse] lets that flag override the field.
 //
 // Set the fields before calling a method, and leave them alone while one runs.
@@ -58,8 +59,15 @@ type Agent struct {
 
 	// IO and Addr say how pmcd reaches the agent (-p, -i, -6, -u). Addr is a
 	// port number or a service name for Inet and IPv6, and a path for Unix.
+	// For [Agent.Publish] it is the path of the hub's socket.
 	IO   IO
 	Addr string
+
+	// Replica, for [Agent.Publish], is one word that tells this process from others
+	// of the same Name, which are then served side by side. Each metric has instances
+	// named REPLICA, or REPLICA::INSTANCE, with a "replica" label. Reuse the words:
+	// a process continues the series of the last one that had its word.
+	Replica string
 
 	// AllowUsers lists the accounts, by name or number, that may connect to a
 	// socket. A peer can claim any client's identity, so the default is only

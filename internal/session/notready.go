@@ -46,7 +46,7 @@ func (s *session) begin() error {
 }
 
 func (s *session) sendNotReady(period *counted.Period) error {
-	if s.WantsIdentity {
+	if s.WantsIdentity || s.Hub != nil { // A hub reads nothing that it has not asked for.
 		return s.sendError(pcp.ErrAgain)
 	}
 	if err := s.send(&pdu.Error{Code: pcp.ErrNotReady}); err != nil {

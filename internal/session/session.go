@@ -40,6 +40,7 @@ type Agent struct {
 	Status   *Status
 	Pmdaroot *pmdaroot.Client
 	Trace    Tracer
+	Hub      *Hub // nil if the peer is pmcd
 
 	// Sources serves fetches if the handler is a registry, and otherwise Fetch does.
 	Sources collect.Sources
@@ -173,6 +174,8 @@ func (s *session) next() error {
 		return nil
 	case pdu.TypeError, pdu.TypeAttr, pdu.TypeCreds:
 		return s.notice(p)
+	case pdu.TypeNotice:
+		return s.logNotice(p)
 	default:
 		return s.request(p)
 	}
@@ -203,7 +206,7 @@ func (s *session) request(p pdu.PDU) error {
 		return s.refuse(err)
 	}
 	defer c.ClearRequest()
-	return s.send(s.Answer(c.Context(), request))
+	return s.send(s.answer(c.Context(), request))
 }
 
 // notice takes in a PDU that must not be answered, even if it is malformed.

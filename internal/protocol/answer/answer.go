@@ -93,8 +93,13 @@ func ask[In, Out any](ctx context.Context, a *Agent, purpose guard.Purpose, meth
 
 func (a *Agent) desc(ctx context.Context, id pcp.PMID) (pdu.Message, error) {
 	desc, err := ask(ctx, a, guard.Metadata, a.Handler.Desc, id)
+	return &pdu.Desc{Desc: withDefaults(desc, id)}, err
+}
+
+// withDefaults fills in what a handler may leave out of a descriptor.
+func withDefaults(desc pcp.Desc, id pcp.PMID) pcp.Desc {
 	desc.PMID, desc.InDom, desc.Sem = id, cmp.Or(desc.InDom, pcp.NullInDom), cmp.Or(desc.Sem, pcp.Instant)
-	return &pdu.Desc{Desc: desc}, err
+	return desc
 }
 
 func (a *Agent) instances(ctx context.Context, q pcp.InstanceQuery) (pdu.Message, error) {

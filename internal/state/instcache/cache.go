@@ -41,6 +41,7 @@ type Entry struct {
 	Name   string // as the author gave it
 	Shown  string // as clients see it
 	Active bool   // some cursor holds it
+	Given  bool   // the author chose its id
 }
 
 // A Cache holds the ids of one instance domain. It is safe for concurrent use.
@@ -148,5 +149,5 @@ func (d *domain) describe(s slot) (Entry, bool) {
 		return Entry{}, false
 	}
 	e := &d.entries[s]
-	return Entry{ID: e.id, Name: e.name, Shown: d.shown(s), Active: e.holders > 0}, true
+	return Entry{ID: e.id, Name: e.name, Shown: d.shown(s), Active: e.holders > 0, Given: e.explicit}, true
 }

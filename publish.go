@@ -1,0 +1,166 @@
+package pmda
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"syscall"
+	"time"
+
+	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/session"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// Publish serves h through pmdahub, the agent that serves all the services of a
+// host. Clients find each metric as "hub.NAME." and then its own name, less a
+// leading "NAME.". Only a.Name is required: the program needs no domain, no
+// privilege, no saved state and none of PCP's files.
+//
+// It dials the hub's unix socket: a.Addr, or else $PMDA_HUB, or else
+// $PCP_TMP_DIR/hub/hub.socket. While there is no hub, or the hub refuses, it keeps
+// trying, and logs each change of state once. It returns ctx's error when that ends,
+// and otherwise only for wrong settings, which it logs too. Like [Agent.ListenAndServe],
+// it leaves the process's flags, signals, user and standard streams alone.
+//
+// A process takes over from an earlier one of the same Name and [Agent.Replica] as
+// soon as h has a metric, so use [Registry.Starting] if more are still to come.
+//
+// The hub may shorten a.Timeout, by default to one second. Ids are saved only if
+// a.StateDir is set, as the hub keeps those that clients see. If a.Domain is zero,
+// a Registry's ids have the domain [pcp.MaxDomain].
+func (a *Agent) Publish(ctx context.Context, h Handler) error {
+	err := a.publish(ctx, h)
+	if ctx.Err() == nil {
+		a.logger().Error("cannot publish", "error", err) // A go statement discards the result.
+	}
+	return err
+}
+
+func (a *Agent) publish(ctx context.Context, h Handler) error {
+	own := a.snapshot()
+	own.Domain, own.StartsNotReady = cmp.Or(own.Domain, pcp.MaxDomain), false
+	s, err := own.settings()
+	if err != nil {
+		return err
+	}
+	s.StateDir, s.Addr = own.StateDir, cmp.Or(own.Addr, publish.Socket(s.conf))
+	if err := publish.CheckNames(s.Name, s.Replica); err != nil {
+		return fmt.Errorf("pmda: %w", err)
+	}
+	if s.IO == Inet || s.IO == IPv6 {
+		return fmt.Errorf("pmda: agent %s: Publish dials a unix socket, and IO is %v", s.Name, s.IO)
+	}
+	s.openOptional(ctx)
+	defer s.pmdaroot.Close()
+	// Staying attached between connections keeps a registry's background work going.
+	if _, err := s.attach(h); err != nil {
+		return err
+	}
+	defer h.detach()
+	p := publisher{settings: s, handler: h, started: time.Now()}
+	return p.run(ctx)
+}
+
+const (
+	// The longest pause brings values back within a second of the hub's start.
+	shortestRedial, longestRedial = 10 * time.Millisecond, 400 * time.Millisecond
+
+	// A hub that has answered, but with a refusal or by hanging up at once, is asked less often.
+	refusedRedial = time.Second
+
+	hubGreetingTimeout = 10 * time.Second
+)
+
+// A publisher is one call of Publish.
+type publisher struct {
+	*settings
+	handler Handler
+	started time.Time
+	state   string // as last logged
+}
+
+func (p *publisher) run(ctx context.Context) error {
+	for pause := shortestRedial; ; pause = min(2*pause, longestRedial) {
+		channel, welcome, err := p.dial(ctx)
+		if err == nil {
+			connected := time.Now()
+			p.report(ctx, slog.LevelInfo, "publishing through the hub", "as", welcome.Prefix)
+			if err = p.serve(ctx, channel, welcome.Timeout); time.Since(connected) > longestRedial {
+				pause = shortestRedial
+			}
+			err = cmp.Or(err, io.EOF)
+		}
+		wait := pause
+		switch {
+		case hubIsAbsent(err):
+			p.report(ctx, slog.LevelInfo, "waiting for the hub", "socket", p.Addr)
+		case errors.Is(err, publish.ErrRefused):
+			wait = refusedRedial
+			fallthrough
+		default:
+			p.report(ctx, slog.LevelWarn, "cannot publish, and will keep trying", "error", fmt.Sprint(p.Addr, ": ", err))
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(wait):
+		}
+	}
+}
+
+// hubIsAbsent reports whether err is what a hub that is not there, or is stopping, causes.
+func hubIsAbsent(err error) bool {
+	for _, cause := range []error{fs.ErrNotExist, io.EOF, syscall.ECONNREFUSED, syscall.ECONNRESET, syscall.EPIPE} {
+		if errors.Is(err, cause) {
+			return true
+		}
+	}
+	return false
+}
+
+// report logs a state, unless that is the one logged last or Publish is ending.
+func (p *publisher) report(ctx context.Context, level slog.Level, message, key, value string) {
+	if state := message + value; state != p.state && ctx.Err() == nil {
+		p.state = state
+		p.Logger.Log(ctx, level, message, key, value)
+	}
+}
+
+func (p *publisher) dial(ctx context.Context) (channel *transport.Channel, welcome *pdu.Welcome, err error) {
+	ctx, cancel := context.WithTimeout(ctx, hubGreetingTimeout)
+	defer cancel()
+	channel, err = transport.Dial(ctx, p.Addr, func(hub io.ReadWriter) (err error) {
+		if welcome, err = publish.Greet(hub, p.Name, p.Replica, p.started); err != nil {
+			return err
+		}
+		return p.handshake(hub)
+	})
+	return channel, welcome, err
+}
+
+// serve returns nil when the hub hangs up.
+func (p *publisher) serve(ctx context.Context, channel *transport.Channel, timeout time.Duration) error {
+	s := *p.settings
+	s.Timeout = min(s.Timeout, timeout)
+	agent, err := s.attach(p.handler)
+	if err != nil {
+		return errors.Join(err, channel.Close())
+	}
+	defer p.handler.detach()
+	agent.Hub = new(session.Hub)
+	if embeds, ok := p.handler.(interface{ published() answer.Registry }); ok {
+		agent.Hub.Registry = embeds.published()
+	}
+	return session.Serve(ctx, channel, agent)
+}
+
+// published is reached through a Handler that embeds r, too.
+func (r *Registry) published() answer.Registry { return &r.inner }
