@@ -1,15 +1,17 @@
 // Service is an HTTP service with a PCP agent inside it. It keeps its metrics
 // with Prometheus and OpenTelemetry as usual, and bridges serve them, and the Go
-// runtime's, on a unix socket.
+// runtime's, through the host's hub.
 //
-// Try it with:
+// Try it, with no PCP installed, with:
 //
-//	go run ./examples/service -socket /tmp/shop.sock &
+//	pmdactl run --hub --watch ./examples/service
 //	curl 'http://127.0.0.1:8080/order?item=tea'
-//	pmdactl run unix:/tmp/shop.sock
+//
+// With -socket it is an agent of its own, which pmcd dials.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -18,6 +20,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -32,14 +35,15 @@ import (
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "the HTTP `address`")
-	socket := flag.String("socket", "/run/shop/pmda.sock", "the `path` that pmcd dials")
+	socket := flag.String("socket", "", "listen at this `path` for pmcd, and do not publish through the hub")
+	state := flag.String("state", "", "with -socket, the `folder` in which ids are kept (default: the socket's)")
 	flag.Parse()
-	if err := run(*listen, *socket); err != nil {
+	if err := run(*listen, *socket, *state); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(listen, socket string) error {
+func run(listen, socket, state string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
@@ -54,20 +58,31 @@ func run(listen, socket string) error {
 	if err := reg.Register(prombridge.New("shop.prom", prom), otelSource, runtimebridge.New("shop.go")); err != nil {
 		return err
 	}
-	agent := pmda.Agent{Name: "shop", Domain: 482, IO: pmda.Unix, Addr: socket}
 	agentDone := make(chan struct{})
 	go func() {
 		defer close(agentDone)
 		// The shop stays open without its metrics.
-		if err := agent.ListenAndServe(ctx, &reg); ctx.Err() == nil {
+		if err := serveMetrics(ctx, &reg, socket, state); ctx.Err() == nil {
 			log.Printf("no PCP metrics: %v", err)
 		}
 	}()
 
 	err = serveHTTP(ctx, listen, handler)
 	stop()
-	<-agentDone // it saves its ids and removes its socket
+	<-agentDone // With -socket, it saves its ids and removes its socket.
 	return err
+}
+
+// serveMetrics serves reg until ctx ends.
+func serveMetrics(ctx context.Context, reg *pmda.Registry, socket, state string) error {
+	agent := pmda.Agent{Name: "shop"}
+	if socket == "" {
+		return agent.Publish(ctx, reg)
+	}
+	// An agent of its own must remember its metrics, or a restart ends a running pmlogger.
+	agent.Domain, agent.IO, agent.Addr = 482, pmda.Unix, socket
+	agent.StateDir = cmp.Or(state, filepath.Dir(socket))
+	return agent.ListenAndServe(ctx, reg)
 }
 
 // serveHTTP serves until ctx ends.

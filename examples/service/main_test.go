@@ -10,20 +10,53 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pmdago/pmda/internal/testing/hublab"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-func TestServiceBehindPMCD(t *testing.T) {
+// startShop starts the service, and orders items from it.
+func startShop(t *testing.T, tree *pcplab.Tree, args []string, items ...string) *pcplab.Process {
+	t.Helper()
+	service := tree.Background(t, pcplab.Build(t, "./examples/service"), append(args, "-listen", "127.0.0.1:0")...)
+	url := regexp.MustCompile(`http://\S+`).FindString(service.Await(t, "serving http://"))
+	for _, item := range items {
+		response, err := http.Get(url + "/order?item=" + item)
+		pcplab.Check(t, err)
+		response.Body.Close()
+	}
+	return service
+}
+
+func TestServiceThroughTheHub(t *testing.T) {
+	t.Parallel()
 	tree := pcplab.NewTree(t)
-	program, socket := pcplab.Build(t, "./examples/service"), tree.Path("shop.sock")
+	config, err := hublab.Config(tree)
+	pcplab.Check(t, err)
+	pmcd := tree.Start(t, config)
+	logger := pmcd.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub"}, Interval: "200 msec"})
+	service := startShop(t, tree, nil, "tea", "tea", "coffee", "soup")
+	checkMetrics(t, pmcd, "hub.")
+	orders := pmcd.Output(t, "pminfo", "-f", "hub.shop.otel.orders.placed")
+
+	// The new process has none of the metrics that appear with the first order.
+	pcplab.Check(t, service.Kill())
+	startShop(t, tree, nil)
+	pmcd.Await(t, `"shop"] value 1`, "pminfo", "-f", "hub.control.up")
+	logger.AwaitRecords(t, 2, "hub.control.up")
+	startShop(t, tree, nil, "coffee", "tea", "tea")
+	if again := pmcd.Await(t, `tea"] value 2`, "pminfo", "-f", "hub.shop.otel.orders.placed"); !sameLines(again, orders) {
+		t.Errorf("instances changed from\n%s\nto\n%s", orders, again)
+	}
+	logger.Await(t, `tea"] value 2`, "hub.shop.otel.orders.placed")
+	logger.CheckRunning(t)
+}
+
+func TestServiceAsAnAgentOfItsOwn(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	socket := tree.Path("shop.sock")
 	start := func(items ...string) *pcplab.Process {
-		service := tree.Background(t, program, "-listen", "127.0.0.1:0", "-socket", socket)
-		url := regexp.MustCompile(`http://\S+`).FindString(service.Await(t, "serving http://"))
-		for _, item := range items {
-			response, err := http.Get(url + "/order?item=" + item)
-			pcplab.Check(t, err)
-			response.Body.Close()
-		}
+		service := startShop(t, tree, []string{"-socket", socket}, items...)
 		pcplab.Eventually(t, func() error {
 			_, err := os.Stat(socket)
 			return err
@@ -33,6 +66,35 @@ func TestServiceBehindPMCD(t *testing.T) {
 	service := start("tea", "tea", "coffee", "soup")
 	pmcd := tree.Start(t, pcplab.Config{Agents: []string{"shop 482 socket unix " + socket}, Roots: []string{pcplab.Dynamic("shop", 482)}})
 
+	checkMetrics(t, pmcd, "")
+
+	// After a restart it has the same ids, and describes metrics that have yet to return.
+	schema := pmcd.Output(t, "pminfo", "-md", "shop")
+	orders := pmcd.Output(t, "pminfo", "-f", "shop.otel.orders.placed")
+	if drops := pmcd.Drops("shop"); drops != 0 {
+		t.Errorf("pmcd dropped the agent %d times", drops)
+	}
+	pcplab.Check(t, service.Stop())
+	if _, err := os.Stat(socket); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("the socket outlives the service: %v", err)
+	}
+	pcplab.Check(t, os.RemoveAll(tree.StateDir())) // A service can seldom write there.
+	service = start()
+	pcplab.Check(t, pmcd.Restart())
+	pmcd.Await(t, "64-bit int", "pminfo", "-d", "shop.otel.orders.placed")
+	pcplab.Check(t, service.Stop())
+	start("coffee", "soup", "tea", "tea")
+	pcplab.Check(t, pmcd.Restart())
+	if again := pmcd.Output(t, "pminfo", "-md", "shop"); !sameLines(again, schema) {
+		t.Errorf("descriptors changed from\n%s\nto\n%s", schema, again)
+	}
+	if again := pmcd.Output(t, "pminfo", "-f", "shop.otel.orders.placed"); !sameLines(again, orders) {
+		t.Errorf("instances changed from\n%s\nto\n%s", orders, again)
+	}
+}
+
+func checkMetrics(t *testing.T, pmcd *pcplab.PMCD, prefix string) {
+	t.Helper()
 	for metric, wants := range map[string][]string{
 		"shop.prom.http_requests_total": {
 			"[requests answered]", "Semantics: counter  Units: count",
@@ -43,35 +105,15 @@ func TestServiceBehindPMCD(t *testing.T) {
 		"shop.otel.orders.placed":                        {"64-bit int", `"item:tea"] value 2`, `"item:coffee"] value 1`, `"item":"tea"`},
 		"shop.go.gc.heap.allocs_bytes":                   {"64-bit unsigned int", "Semantics: counter  Units: byte"},
 	} {
-		out := pmcd.Await(t, wants[len(wants)-1], "pminfo", "-dflt", metric)
+		out := pmcd.Await(t, wants[len(wants)-1], "pminfo", "-dflt", prefix+metric)
 		for _, want := range wants {
 			if !strings.Contains(out, want) {
 				t.Errorf("pminfo lacks %s:\n%s", want, out)
 			}
 		}
 	}
-	if out := pmcd.Output(t, "pmval", "-r", "-s1", "-i", `"code:200,method:get"`, "shop.prom.http_requests_total"); !strings.Contains(out, "3.0") {
+	if out := pmcd.Output(t, "pmval", "-r", "-s1", "-i", `"code:200,method:get"`, prefix+"shop.prom.http_requests_total"); !strings.Contains(out, "3.0") {
 		t.Errorf("pmval did not find the instance:\n%s", out)
-	}
-
-	// With its state gone and its orders in another sequence, it has the same ids.
-	schema := pmcd.Output(t, "pminfo", "-md", "shop")
-	orders := pmcd.Output(t, "pminfo", "-f", "shop.otel.orders.placed")
-	if drops := pmcd.Drops("shop"); drops != 0 {
-		t.Errorf("pmcd dropped the agent %d times", drops)
-	}
-	pcplab.Check(t, service.Stop())
-	if _, err := os.Stat(socket); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("the socket outlives the service: %v", err)
-	}
-	pcplab.Check(t, os.RemoveAll(tree.StateDir()))
-	start("coffee", "soup", "tea", "tea")
-	pcplab.Check(t, pmcd.Restart())
-	if again := pmcd.Output(t, "pminfo", "-md", "shop"); !sameLines(again, schema) {
-		t.Errorf("descriptors changed from\n%s\nto\n%s", schema, again)
-	}
-	if again := pmcd.Output(t, "pminfo", "-f", "shop.otel.orders.placed"); !sameLines(again, orders) {
-		t.Errorf("instances changed from\n%s\nto\n%s", orders, again)
 	}
 }
 
