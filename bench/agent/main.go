@@ -1,10 +1,13 @@
 // Agent serves the benchmark's workloads through the library's ordinary API,
 // with default settings. BENCH_METRICS and BENCH_INSTANCES give the size, and
 // BENCH_WORKLOAD picks a kind other than the plain table: see package workload.
+// With BENCH_PUBLISH it is a service of that name, which publishes through the hub.
 package main
 
 import (
 	"context"
+	"log"
+	"os"
 	"strconv"
 
 	"github.com/pmdago/pmda"
@@ -13,26 +16,44 @@ import (
 )
 
 func main() {
+	if name := os.Getenv("BENCH_PUBLISH"); name != "" {
+		log.Fatal(publish(name))
+	}
 	agent := pmda.Agent{Name: "bench", Domain: workload.Domain}
-	agent.Main(func(_ context.Context, reg *pmda.Registry) error {
-		spec, err := workload.FromEnv()
-		if err != nil {
-			return err
-		}
-		switch spec.Kind {
-		case workload.Churn:
-			return reg.Register(churn(spec))
-		case workload.Keyed:
-			return reg.Register(keyed(spec))
-		case workload.Funcs:
-			return reg.Register(funcs(spec)...)
-		case workload.Group:
-			return reg.Register(group(spec))
-		default:
-			return reg.Register(table(spec))
-		}
-	})
+	agent.Main(setUp)
 }
+
+func publish(name string) error {
+	prefix = name
+	var reg pmda.Registry
+	if err := setUp(context.Background(), &reg); err != nil {
+		return err
+	}
+	agent := pmda.Agent{Name: name}
+	return agent.Publish(context.Background(), &reg)
+}
+
+func setUp(_ context.Context, reg *pmda.Registry) error {
+	spec, err := workload.FromEnv()
+	if err != nil {
+		return err
+	}
+	switch spec.Kind {
+	case workload.Churn:
+		return reg.Register(churn(spec))
+	case workload.Keyed:
+		return reg.Register(keyed(spec))
+	case workload.Funcs:
+		return reg.Register(funcs(spec)...)
+	case workload.Group:
+		return reg.Register(group(spec))
+	default:
+		return reg.Register(table(spec))
+	}
+}
+
+// prefix is the first component of the metrics' names.
+var prefix = "bench"
 
 var inDom = &pmda.InDom{Name: "bench", Help: "the benchmark's instances", Serial: pmda.FixedSerial(0)}
 
@@ -75,7 +96,7 @@ func table(spec workload.Spec) pmda.Source {
 
 func metric(m int) pmda.Metric {
 	return pmda.Metric{
-		Name: "bench.m" + strconv.Itoa(m),
+		Name: prefix + ".m" + strconv.Itoa(m),
 		Help: "a value that differs in every fetch",
 		Sem:  pcp.Counter,
 		ID:   pmda.FixedID(workload.MetricID(m)),

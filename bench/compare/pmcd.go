@@ -47,8 +47,10 @@ func (l *lab) startPMCD(p program, spec workload.Spec) (*pcplab.PMCD, error) {
 }
 
 // startClient returns a turnTimer whose turn is one fetch. Every value must grow by step in each.
-func (l *lab) startClient(pmcd *pcplab.PMCD, spec workload.Spec, step int) (turnTimer, error) {
+// With a prefix, the metrics are looked up below that name.
+func (l *lab) startClient(pmcd *pcplab.PMCD, spec workload.Spec, step int, prefix ...string) (turnTimer, error) {
 	cmd := l.command(pmcd.Tree, l.client, pmcd.Host(), strconv.Itoa(spec.Metrics), strconv.Itoa(spec.Instances), strconv.Itoa(step))
+	cmd.Args = append(cmd.Args, prefix...)
 	client, pipes, err := launchOnPipe(pmcd.Tree, cmd)
 	if err != nil {
 		return nil, err

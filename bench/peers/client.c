@@ -1,8 +1,9 @@
 /*
  * Times fetches of the benchmark's table through a pmcd.
- * Usage: client HOST METRICS INSTANCES STEP
+ * Usage: client HOST METRICS INSTANCES STEP [PREFIX]
  * For each line of input it fetches once, checks that every value has grown by
- * STEP, and prints the nanoseconds that pmFetch took.
+ * STEP, and prints the nanoseconds that pmFetch took. With a PREFIX it looks
+ * the metrics up below that name.
  */
 #include <pcp/pmapi.h>
 
@@ -68,20 +69,33 @@ static pmResult *fetch(pmID *ids)
 	}
 }
 
+static pmID look_up(const char *prefix, int m)
+{
+	char name[256];
+	const char *names[] = { name };
+	pmID id;
+
+	snprintf(name, sizeof(name), "%s.m%d", prefix, m);
+	int status = pmLookupName(1, names, &id);
+	if (status < 0)
+		fail(name, pmErrStr(status));
+	return id;
+}
+
 int main(int argc, char **argv)
 {
-	if (argc != 5)
-		fail("usage", "client HOST METRICS INSTANCES STEP");
+	if (argc != 5 && argc != 6)
+		fail("usage", "client HOST METRICS INSTANCES STEP [PREFIX]");
 	metrics = atoi(argv[2]);
 	instances = atoi(argv[3]);
 	step = atoi(argv[4]);
 
-	pmID ids[metrics];
-	for (int m = 0; m < metrics; m++)
-		ids[m] = pmID_build(DOMAIN_NUMBER, 0, m);
 	int status = pmNewContext(PM_CONTEXT_HOST, argv[1]);
 	if (status < 0)
 		fail(argv[1], pmErrStr(status));
+	pmID ids[metrics];
+	for (int m = 0; m < metrics; m++)
+		ids[m] = argc == 6 ? look_up(argv[5], m) : pmID_build(DOMAIN_NUMBER, 0, m);
 
 	while (getchar() == '\n') {
 		long long start = nanoseconds();
