@@ -76,7 +76,7 @@ func (r *Registry) Attach(agent Agent) error {
 }
 
 func load(agent Agent) *attachment {
-	state := statedir.New(agent.StateDir, agent.Logger)
+	state := statedir.New(statedir.Usable(agent.StateDir, agent.Domain, agent.Logger), agent.Logger)
 	if agent.AsRoot != nil {
 		context.AfterFunc(agent.AsRoot, state.Pause())
 	}

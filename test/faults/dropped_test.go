@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -58,4 +59,28 @@ func TestNotReadyAgentWithCredentialsCostsOtherAgentsNothing(t *testing.T) {
 	ready()
 	wantText(t, daemon.Output(t, "pminfo", "-f", "faulty.pid"), "value ")
 	wantDrops(t, daemon, 0)
+}
+
+func TestLoggerOutlivesARestartWithNoStateDirectory(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	temp, hold := t.TempDir(), tree.Path("hold")
+	config := onPipe(t, "-state", tree.Path("absent"), "-hold", hold)
+	config.Self, config.Env = true, []string{"TMPDIR=" + temp}
+	daemon := tree.Start(t, config)
+	daemon.Await(t, "value", "pminfo", "-f", "faulty.churn")
+	logger := daemon.Record(t, "faulty.churn")
+	logger.Await(t, "value", "faulty.churn")
+
+	// The next run has not registered the metric when pmlogger looks it up again.
+	tree.WriteFile(t, "hold", "")
+	agent, err := os.FindProcess(number(t, daemon, "faulty.pid"))
+	pcplab.Check(t, err)
+	pcplab.Check(t, agent.Signal(os.Interrupt))
+	logger.Await(t, tryAgain, "faulty.churn")
+	logger.AwaitRecords(t, 2, "faulty.churn")
+	pcplab.Check(t, os.Remove(hold))
+	daemon.Await(t, "value", "pminfo", "-f", "faulty.churn")
+	logger.AwaitRecords(t, 2, "faulty.churn")
+	logger.Finish(t)
 }
