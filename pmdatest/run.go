@@ -49,6 +49,7 @@ func startRun(agent pmda.Agent, h pmda.Handler, setup func(context.Context, *pmd
 			PmdarootSocket: filepath.Join(agent.StateDir, "root.socket"), // Nothing listens there.
 			SideBySide:     true,
 			HideRemoved:    true,
+			AlwaysRefresh:  true,
 			ManualPolls:    func(pollNow func()) { r.pollNow.Store(&pollNow) },
 		})
 		r.end(agent.Serve(ctx, newListener(theirs), h))

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/override"
 )
 
 // A client asks about names and instances with one request after another, often
@@ -55,7 +56,7 @@ func (s *Set) RefreshForMetadata(ctx context.Context, request Request, scope Sco
 	}
 	waits, began := client.Local[clientWaits](client.From(ctx), s), time.Now()
 	since, over := waits.overBudget()
-	if over {
+	if over && !override.From(ctx).AlwaysRefresh {
 		if scope.freshSince = since; !s.anyDue(scope) {
 			return false
 		}
