@@ -128,7 +128,7 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if err != nil {
 		return fmt.Errorf("preparing the agent's own files: %w", err)
 	}
-	a.o.Args = append(first, a.sandbox.linkArgs(a.o.Args)...)
+	a.o.Args = slices.Concat(first, a.sandbox.linkArgs(a.o.Args))
 	if a.o.StartAs != nil {
 		if a.Program.Path, err = a.sandbox.share(a.Program.Path); err != nil {
 			return err

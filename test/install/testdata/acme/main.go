@@ -55,7 +55,7 @@ func metrics(root, fault string) pmda.Source {
 		Columns: []pmda.Column[int]{
 			pmda.Col(pmda.Metric{Name: root + ".pid", Aliases: []string{root + ".process.id"}, Help: "process id\n# not a comment\n@ not an entry"},
 				func(pid int) int { return pid }),
-			pmda.Col(pmda.Metric{Name: root + ".args", Help: "arguments, in hexadecimal"},
+			pmda.Col(pmda.Metric{Name: root + ".args", Help: "arguments\nThey are in hexadecimal."},
 				func(int) string { return fmt.Sprintf("%x", strings.Join(flag.Args(), "\x00")) }),
 		},
 	}
