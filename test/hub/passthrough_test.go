@@ -26,9 +26,22 @@ func TestEverythingPassesThrough(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(t, h) })
 	}
+	h.publish(t, pmda.Agent{Name: "odd"}, oddRegistry(t))
+	logger.Await(t, "value 6", "hub.odd.found.9._")
 	logger.AwaitRecords(t, 2, "hub.control.up")
 	logger.Finish(t)
 	wantAll(t, h.Output(t, "pminfo", "-f", "hub.control.up", "hub.control.user"), `"my_types"] value 0`, fmt.Sprint(`"my_types"] value `, os.Geteuid()))
+}
+
+// oddRegistry has names that are legal, and that pmlogger might not expect.
+func oddRegistry(t *testing.T) *pmda.Registry {
+	rows := new(pmda.Map[int])
+	for _, name := range []string{"", " ", "two\nlines", "nul\x00", `"[`, strings.Repeat("i", 4096)} {
+		*rows.Get(name) = 6
+	}
+	return registry(t, constant(strings.Repeat("n", 1024), 1), constant(strings.Repeat("a.", 31)+"z", 1),
+		&pmda.Tree{Prefix: "found", Refresh: func(context.Context, *pmda.Registry) error { return nil }},
+		rows.Table(&pmda.InDom{Name: "odd"}, pmda.Col(pmda.Metric{Name: "found.9._"}, func(n *int) int { return *n })))
 }
 
 func testTypes(t *testing.T, h host) {

@@ -88,12 +88,16 @@ func (f *feed) number(instances []Instance) *listing {
 	}
 	l := &listing{own: make([]int32, len(instances)), ids: make([]int32, len(instances))}
 	var fault error
+	hasSingle := false
 	for i, inst := range instances {
 		id, err := f.idOf(inst)
 		if err != nil {
 			id, fault = leftOut, fmt.Errorf("the instance %.200q is left out: %w", inst.Name, err)
 		}
-		l.own[i], l.ids[i] = inst.ID, id
+		if id == pcp.NoInstance && hasSingle {
+			id = leftOut
+		}
+		l.own[i], l.ids[i], hasSingle = inst.ID, id, hasSingle || id == pcp.NoInstance
 	}
 	if fault != nil {
 		f.process.tell(fault.Error())

@@ -38,6 +38,7 @@ type part struct {
 func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
 	jobs := t.plan(vectors, profile)
 	for next := jobs; len(next) > 0; jobs = append(jobs, next...) {
+		call := Call{Client: call.Client, Deadline: call.Deadline, Alone: len(next) == 1}
 		sideBySide(len(next), func(i int) { next[i].err = next[i].process.ask(call, next[i].run) })
 		next = t.successors(next, jobs)
 	}
@@ -132,11 +133,15 @@ func codeOf(err error) pcp.Error {
 }
 
 // run has the process's turn.
-func (j *job) run(call Call) error {
+func (j *job) run(call Call) (err error) {
 	p, began := j.process, time.Now()
 	defer func() {
+		took := time.Since(began)
 		p.service.fetches.Add(1)
-		p.service.fetchNanos.Add(uint64(time.Since(began)))
+		p.service.fetchNanos.Add(uint64(took))
+		if took <= p.table.slowAfter() && !errors.Is(err, ErrLate) {
+			p.pace.noteQuickFetch(took)
+		}
 	}()
 	if p.stale {
 		if err := p.describe(call); err != nil {

@@ -1,6 +1,7 @@
 package services
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
@@ -124,6 +125,10 @@ func (f *feed) labels(call Call) ([]pcp.LabelSet, error) {
 		labels := own[f.listing.own[i]]
 		if p.who.Replica != "" {
 			labels = pmcd.MergeLabels(pmcd.MergeLabels(p.view.labels, labels), hubs)
+		}
+		if err := labels.Validate(); err != nil {
+			labels = nil
+			p.tell(fmt.Sprintf("the labels of an instance are left out: %.200v", err))
 		}
 		if id != leftOut {
 			sets = append(sets, pcp.LabelSet{Instance: id, Labels: labels})

@@ -94,7 +94,8 @@ func checkMetric(m Metric, idSeen bool, nameSeen int) error {
 	case desc.Sem != pcp.Counter && desc.Sem != pcp.Instant && desc.Sem != pcp.Discrete:
 		return fmt.Errorf("its semantics are %v", desc.Sem)
 	}
-	return nil
+	_, err := pcp.ParseUnits(m.Desc.Units.String())
+	return err
 }
 
 // cleanHelp returns text that does not hold on to a longer one, and that C can read.

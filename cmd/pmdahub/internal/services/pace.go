@@ -8,12 +8,12 @@ import (
 // A pace tracks whether a process is worth waiting for. pmcd serves one request
 // at a time, so each wait holds up every client of every agent.
 //
-// Slow answers add to a score and quick ones take from it. One missed deadline or
+// Slow answers add to a score and quick fetches take from it. One missed deadline or
 // three slow answers make a process slow, and so does being slow half the time.
 type pace struct {
 	mu        sync.Mutex // guards the fields below
 	score     int
-	lastQuick time.Duration // what the last answer took, or 0 if it was slow
+	lastQuick time.Duration // what the last quick fetch took, or 0 after a slow answer
 }
 
 const (
@@ -32,18 +32,21 @@ func (p *pace) limitedWait() (wait time.Duration, slow bool) {
 	return shortestWait + 2*p.lastQuick, p.score > slowAbove
 }
 
-// note scores an answer, and reports whether it has made the process slow.
-func (p *pace) note(took, threshold time.Duration, late bool) bool {
+// noteSlow scores a slow answer, and reports whether it has made the process slow.
+func (p *pace) noteSlow(late bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	before := p.score
-	switch {
-	case late:
-		p.score, p.lastQuick = min(p.score+latePoints, maxScore), 0
-	case took > threshold:
-		p.score, p.lastQuick = min(p.score+slowPoints, maxScore), 0
-	default:
-		p.score, p.lastQuick = max(p.score-1, 0), took
+	before, points := p.score, slowPoints
+	if late {
+		points = latePoints
 	}
+	p.score, p.lastQuick = min(p.score+points, maxScore), 0
 	return before <= slowAbove && p.score > slowAbove
+}
+
+// noteQuickFetch scores a fetch that was not slow.
+func (p *pace) noteQuickFetch(took time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.score, p.lastQuick = max(p.score-1, 0), took
 }

@@ -94,7 +94,7 @@ func (p *Process) log(level slog.Level, message string, details ...slog.Attr) {
 		details = append(details, slog.String("replica", p.who.Replica))
 	}
 	details = append(details, slog.Int("uid", p.who.User.UID), slog.Int("pid", p.who.User.PID))
-	p.table.log.Print(level, message, slog.String("service", p.service.name), details...)
+	p.service.log.Print(level, message, slog.String("service", p.service.name), details...)
 }
 
 // maxTold bounds what a process is told, as each of its metrics may be at fault.
@@ -113,7 +113,7 @@ func (p *Process) tell(text string) {
 	p.toldMu.Unlock()
 	if isNew {
 		p.noteFault(text)
-		p.table.log.Print(slog.LevelWarn, text, slog.String("service", p.service.name))
+		p.service.log.Print(slog.LevelWarn, text, slog.String("service", p.service.name))
 		p.source.Tell(text)
 	}
 }
@@ -185,8 +185,8 @@ func (p *Process) timed(call Call, work func(Call) error) (err error) {
 	}()
 	began := time.Now()
 	err = work(call)
-	threshold := p.table.opts.Timeout / 4
-	if p.pace.note(time.Since(began), threshold, errors.Is(err, ErrLate)) {
+	late, threshold := errors.Is(err, ErrLate), p.table.slowAfter()
+	if (late || time.Since(began) > threshold) && p.pace.noteSlow(late) {
 		p.tell(fmt.Sprintf("the service takes over %v to answer, so clients will not wait for it until it is quicker", threshold))
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
@@ -19,6 +20,7 @@ type service struct {
 	prefix string // of its metrics' full names, with the last dot
 	limit  int    // on its names
 	dir    *statedir.Dir
+	log    *ratelog.Log // of its own, so that one service cannot use up another's lines
 
 	readOnly bool // its file is of a newer version, or cannot be read
 
@@ -88,7 +90,7 @@ type inDom struct {
 func (t *Table) newService(name string) *service {
 	s := &service{
 		table: t, name: name, prefix: t.opts.Root + "." + name + ".", limit: t.metricLimit(name),
-		dir: statedir.New(t.folderOf(name), t.opts.Logger), owner: noOwner, goneSince: time.Now(),
+		dir: statedir.New(t.folderOf(name), t.opts.Logger), log: ratelog.New(t.opts.Logger), owner: noOwner, goneSince: time.Now(),
 		byName: map[string]*metric{}, subtrees: map[string]bool{}, inDoms: map[string]*inDom{},
 	}
 	s.dir.Attach()

@@ -54,6 +54,9 @@ var (
 type Call struct {
 	Client   *pmda.Client // nil if the hub asks for itself
 	Deadline time.Time
+
+	// Alone says that no other Source is being asked, so this one may hold on to its thread.
+	Alone bool
 }
 
 // A Description is all that a process serves, less values and instances.

@@ -106,6 +106,9 @@ func (t *Table) ServiceTimeout() time.Duration { return t.opts.Timeout / 2 }
 // Deadline returns the time by which services must answer a request that begins now.
 func (t *Table) Deadline() time.Time { return time.Now().Add(t.opts.Timeout * 3 / 4) }
 
+// slowAfter is how long an answer may take before it counts against its process.
+func (t *Table) slowAfter() time.Duration { return t.opts.Timeout / 4 }
+
 // Limits returns the limits in force.
 func (t *Table) Limits() Limits { return t.opts.Limits }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"maps"
 	"net"
@@ -85,50 +86,53 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 
 // serve lasts as long as the connection.
 func (d *door) serve(ctx context.Context, conn *net.UnixConn) {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
 	peer, err := transport.PeerOf(conn)
 	var u *user
 	if err == nil {
 		u, err = d.enter(peer.UID)
 	}
 	if err != nil {
-		publish.Refuse(conn, err)
+		publish.Refuse(conn, err) // The socket is empty, so this cannot block.
+		_ = conn.Close()
 		d.log.Warn("connection refused", slog.Int("uid", peer.UID), err)
 		return
 	}
 	defer d.exit(peer.UID)
-
-	hello, err := publish.ReadHello(conn)
-	if err != nil {
-		d.log.Warn("the peer is not a service", slog.Int("uid", peer.UID), err)
-		return
+	socket, err := takeOver(conn)
+	if err == nil {
+		l := newLink(socket, d.table.Limits().ReplyBytes, &u.replyBytes)
+		defer l.close(nil)
+		defer context.AfterFunc(ctx, func() { l.close(nil) })()
+		err = d.serveLink(l, services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups})
 	}
-	s := newSource(d, conn, u, hello.Name)
-	defer s.link.close(nil)
-	process, err := d.table.Join(services.Publisher{
-		Name: hello.Name, Replica: hello.Replica, Started: hello.Started,
-		User: services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups},
-	}, s)
+	if err != nil && !errors.Is(err, io.EOF) {
+		d.log.Warn("connection failed before the service was served", slog.Int("uid", peer.UID), err)
+	}
+}
+
+// serveLink returns an error only if the greeting fails.
+func (d *door) serveLink(l *link, user services.User) error {
+	greeting := greetingStream{l, time.Now().Add(greetingTimeout)}
+	hello, err := publish.ReadHello(greeting)
 	if err != nil {
-		publish.Refuse(conn, err)
-		return
+		return err
+	}
+	s := &source{door: d, link: l, name: hello.Name, clients: map[int32]*pmda.Client{}}
+	process, err := d.table.Join(services.Publisher{Name: hello.Name, Replica: hello.Replica, Started: hello.Started, User: user}, s)
+	if err != nil {
+		publish.Refuse(greeting, err) // The table has logged it.
+		return nil
 	}
 	defer process.Leave()
-	if err := s.shakeHands(process.Name()); err != nil {
-		process.Fault(err)
-		return
+	if err := s.shakeHands(greeting, process.Name()); err != nil {
+		return err
 	}
 	defer d.track(s)()
-	s.awaitReady(ctx, process)
-	select {
-	case <-s.link.closed:
-		if s.link.fault != nil {
-			process.Fault(s.link.fault)
-		}
-	case <-ctx.Done():
+	s.awaitReady(process)
+	if <-l.closed; l.fault != nil {
+		process.Fault(l.fault)
 	}
+	return nil
 }
 
 func (d *door) enter(uid int) (*user, error) {
@@ -187,8 +191,7 @@ func (d *door) awaitLeaving(client *pmda.Client) {
 	}()
 }
 
-func (s *source) shakeHands(prefix string) error {
-	conn := s.link.conn
+func (s *source) shakeHands(conn io.ReadWriter, prefix string) error {
 	if err := publish.Welcome(conn, prefix, s.door.table.ServiceTimeout()); err != nil {
 		return fmt.Errorf("greeting: %w", err)
 	}
@@ -200,11 +203,11 @@ func (s *source) shakeHands(prefix string) error {
 	flags := m.(*pdu.Creds).Flags
 	s.wantsIdentity = flags&(pdu.FlagAuth|pdu.FlagContainer) != 0
 	s.link.post(0, &pdu.Creds{Version: pdu.Version, Flags: flags & pdu.FlagAuth})
-	return conn.SetDeadline(time.Time{})
+	return nil
 }
 
 // awaitReady returns when the process serves, or its connection has ended.
-func (s *source) awaitReady(ctx context.Context, process *services.Process) {
+func (s *source) awaitReady(process *services.Process) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		switch err := process.Refresh(time.Now().Add(describeTimeout)); {
 		case err == nil || errors.Is(err, services.ErrGone):
@@ -215,8 +218,6 @@ func (s *source) awaitReady(ctx context.Context, process *services.Process) {
 		select {
 		case <-time.After(pause):
 		case <-s.link.closed:
-			return
-		case <-ctx.Done():
 			return
 		}
 	}

@@ -56,7 +56,7 @@ func (w *hangUpWatcher) run() {
 		fds, links := []unix.PollFd{pipe}, []*link{nil}
 		w.mu.Lock()
 		for l := range w.links {
-			fds, links = append(fds, unix.PollFd{Fd: int32(l.fd), Events: unix.POLLHUP}), append(links, l)
+			fds, links = append(fds, unix.PollFd{Fd: int32(l.socket.number), Events: unix.POLLHUP}), append(links, l)
 		}
 		w.mu.Unlock()
 		for _, err := unix.Poll(fds, -1); errors.Is(err, unix.EINTR); {

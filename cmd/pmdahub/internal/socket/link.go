@@ -4,11 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,9 +30,7 @@ const (
 //
 // Any goroutine may call post and close. One at a time may call exchange.
 type link struct {
-	conn *net.UnixConn
-	raw  syscall.RawConn
-	fd   int
+	socket *descriptor
 
 	closing sync.Once
 	closed  chan struct{}
@@ -59,14 +55,26 @@ type buffer struct {
 	smalls int // replies in a row that needed little of it
 }
 
-func newLink(conn *net.UnixConn, maxReply int, userBytes *atomic.Int64) *link {
-	l := &link{
-		conn: conn, closed: make(chan struct{}), maxReply: maxReply,
+func newLink(socket *descriptor, maxReply int, userBytes *atomic.Int64) *link {
+	return &link{
+		socket: socket, closed: make(chan struct{}), maxReply: maxReply,
 		memory: &memoryShare{user: userBytes, limit: int64(maxReply) * repliesPerUser},
 	}
-	l.raw, _ = conn.SyscallConn() // It fails only for a nil connection.
-	_ = l.raw.Control(func(fd uintptr) { l.fd = int(fd) })
-	return l
+}
+
+// A greetingStream is a link as a stream, for the exchanges that come before any request.
+type greetingStream struct {
+	link     *link
+	deadline time.Time
+}
+
+func (g greetingStream) Read(p []byte) (int, error) { return g.link.socket.read(p, g.deadline, false) }
+
+func (g greetingStream) Write(p []byte) (int, error) {
+	g.link.mu.Lock()
+	g.link.unsent = append(g.link.unsent, p...)
+	g.link.mu.Unlock()
+	return len(p), g.link.socket.write(g.link.writeSome, g.deadline)
 }
 
 // close hangs up. With a fault, the service is told that first.
@@ -75,7 +83,7 @@ func (l *link) close(fault error) {
 		if l.fault = fault; fault != nil {
 			l.post(0, &pdu.Notice{Text: fmt.Sprintf("the hub is hanging up: %.500v", fault)})
 		}
-		_ = l.conn.Close()
+		l.socket.close()
 		l.memory.end()
 		close(l.closed)
 	})
@@ -97,7 +105,7 @@ func (l *link) queue(from int32, m pdu.Message) {
 // post sends a message that has no answer, as far as it can without waiting.
 func (l *link) post(from int32, m pdu.Message) {
 	l.queue(from, m)
-	_ = l.raw.Control(func(fd uintptr) { l.writeSome(fd) })
+	_ = l.socket.write(l.writeSome, time.Time{})
 }
 
 // writeSome reports whether nothing is left to wait for. A failure shows in reading.
@@ -105,9 +113,8 @@ func (l *link) writeSome(fd uintptr) (done bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for len(l.unsent) > 0 {
-		n, err := unix.Write(int(fd), l.unsent)
+		n, err := writeNow(fd, l.unsent)
 		switch {
-		case errors.Is(err, unix.EINTR):
 		case errors.Is(err, unix.EAGAIN) && len(l.unsent) <= maxUnsent:
 			return false
 		case err != nil:
@@ -124,9 +131,9 @@ func (l *link) writeSome(fd uintptr) (done bool) {
 
 // catchUp reads a reply that is overdue, since without request ids it would pass
 // for the next one. It reports whether any reply was lost since it was last called.
-func (l *link) catchUp(deadline time.Time) (lost bool, err error) {
+func (l *link) catchUp(call services.Call) (lost bool, err error) {
 	if l.due != nil {
-		if _, err := l.await(deadline); err != nil && !errors.Is(err, services.ErrLimit) {
+		if _, err := l.await(call); err != nil && !errors.Is(err, services.ErrLimit) {
 			return false, err
 		}
 		l.lostReply = true
@@ -137,13 +144,13 @@ func (l *link) catchUp(deadline time.Time) (lost bool, err error) {
 
 // exchange sends what is queued, which ends in a request, and returns the reply. That
 // is valid until b is next used. No reply may be overdue.
-func (l *link) exchange(b *buffer, deadline time.Time) (pdu.PDU, error) {
+func (l *link) exchange(b *buffer, call services.Call) (pdu.PDU, error) {
 	l.due, l.size, l.got, l.tooBig = b, 0, 0, false
 	if b.bytes == nil || b.smalls >= keepLargeAcross {
 		l.release(b)
 		b.bytes = make([]byte, smallBuffer)
 	}
-	return l.await(deadline)
+	return l.await(call)
 }
 
 // release lets go of a buffer's memory.
@@ -152,10 +159,10 @@ func (l *link) release(b *buffer) {
 	*b = buffer{}
 }
 
-func (l *link) await(deadline time.Time) (pdu.PDU, error) {
-	err := l.flush(deadline)
+func (l *link) await(call services.Call) (pdu.PDU, error) {
+	err := l.socket.write(l.writeSome, call.Deadline)
 	if err == nil {
-		err = l.read(deadline)
+		err = l.read(call)
 	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
@@ -177,21 +184,13 @@ func (l *link) await(deadline time.Time) (pdu.PDU, error) {
 	return b.bytes[:l.size], nil
 }
 
-func (l *link) flush(deadline time.Time) error {
-	done := false
-	if err := l.raw.Control(func(fd uintptr) { done = l.writeSome(fd) }); err != nil || done {
-		return err
-	}
-	_ = l.conn.SetWriteDeadline(deadline)
-	return l.raw.Write(l.writeSome)
-}
-
 // read reads the rest of the reply that is due.
-func (l *link) read(deadline time.Time) error {
-	_ = l.conn.SetReadDeadline(deadline)
-	defer l.conn.SetReadDeadline(time.Time{}) //nolint:errcheck // A closed connection needs none.
+func (l *link) read(call services.Call) error {
 	for l.size == 0 || l.got < l.size {
-		n, err := l.conn.Read(l.room())
+		if l.got > 0 && time.Now().After(call.Deadline) { // A reply may trickle in.
+			return os.ErrDeadlineExceeded
+		}
+		n, err := l.socket.read(l.room(), call.Deadline, call.Alone)
 		if err != nil {
 			return err
 		}
@@ -224,33 +223,4 @@ func (l *link) room() []byte {
 		return b.bytes
 	}
 	return b.bytes[l.got:]
-}
-
-// A memoryShare is one link's part of the memory that its user's replies may take.
-type memoryShare struct {
-	user  *atomic.Int64
-	limit int64
-
-	mu    sync.Mutex // guards the fields below
-	held  int64
-	ended bool
-}
-
-// add reports false, and takes nothing, if there is no room.
-func (m *memoryShare) add(bytes int) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.ended || bytes > 0 && m.user.Load()+int64(bytes) > m.limit {
-		return false
-	}
-	m.held += int64(bytes)
-	m.user.Add(int64(bytes))
-	return true
-}
-
-func (m *memoryShare) end() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.user.Add(-m.held)
-	m.held, m.ended = 0, true
 }

@@ -3,7 +3,6 @@ package socket
 import (
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"sync"
@@ -37,18 +36,12 @@ type source struct {
 	clients map[int32]*pmda.Client
 }
 
-func newSource(d *door, conn *net.UnixConn, u *user, name string) *source {
-	return &source{
-		door: d, link: newLink(conn, d.table.Limits().ReplyBytes, &u.replyBytes), name: name, clients: map[int32]*pmda.Client{},
-	}
-}
-
 func (s *source) Tell(text string)   { s.link.post(0, &pdu.Notice{Text: text}) }
 func (s *source) Close(reason error) { s.link.close(reason) }
 
 // exchange returns a reply of type want, or the error that the service sent.
 func (s *source) exchange(call services.Call, b *buffer, request pdu.Message, want pdu.Type) (pdu.PDU, error) {
-	lost, err := s.link.catchUp(call.Deadline)
+	lost, err := s.link.catchUp(call)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +50,7 @@ func (s *source) exchange(call services.Call, b *buffer, request pdu.Message, wa
 	}
 	s.introduce(call.Client)
 	s.link.queue(int32(call.Client.ID()), request)
-	p, err := s.link.exchange(b, call.Deadline)
+	p, err := s.link.exchange(b, call)
 	if err != nil {
 		return nil, err
 	}
