@@ -119,6 +119,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"record:\n  interval: 10":           `line 3: "10" is no interval`,
 		"record:\n  metrics: [\"a }\"]":     `line 3: "a }" is not the name`,
 		"version: 1\n---\nversion: 2":       "line 3: a manifest is one YAML document",
+		"record:\n\tinterval: 1s":           "line 3: found character that cannot start any token; the file has tabs",
 		"just words":                        "line 2: expected lines of the form",
 		"description: caf\xe9 au lait":      "save it as plain text in UTF-8",
 		"# " + strings.Repeat("x", 100_000): "larger than 64 KiB",

@@ -34,16 +34,17 @@ func errorAt(n *yaml.Node, format string, args ...any) error {
 // parse works on YAML's nodes, which know their lines and keep a version such as 1.10 as it was typed.
 func (m *Manifest) parse(data []byte) error {
 	var doc, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(textfile.Decode(data)))
+	data = textfile.Decode(data)
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
-		return syntaxError(err)
+		return syntaxError(err, data)
 	}
 	if err := decoder.Decode(&second); err == nil && !isEmpty(second.Content[0]) {
 		return errorAt(&second, "a manifest is one YAML document")
 	} else if err != nil && !errors.Is(err, io.EOF) {
-		return syntaxError(err)
+		return syntaxError(err, data)
 	}
 	return mapping(map[string]setter{
 		"format":      text(new(string), checkFormat),
@@ -61,14 +62,18 @@ func (m *Manifest) parse(data []byte) error {
 	})(doc.Content[0])
 }
 
-// syntaxError adds the line that the parser leaves out when it is the first.
-func syntaxError(err error) error {
+// syntaxError adds the line that the parser leaves out when it is the
+// first, and names the usual causes that an editor does not show.
+func syntaxError(err error, data []byte) error {
 	problem := strings.TrimPrefix(err.Error(), "yaml: ")
 	if strings.Contains(problem, "UTF-8") || strings.Contains(problem, "control characters") {
 		return fmt.Errorf("%s; save it as plain text in UTF-8", problem)
 	}
 	if !strings.HasPrefix(problem, "line ") && !strings.Contains(problem, "anchor") {
 		problem = "line 1: " + problem
+	}
+	if bytes.Contains(data, []byte("\n\t")) || bytes.Contains(data, []byte(":\u00a0")) {
+		problem += "; the file has tabs or no-break spaces where YAML needs plain spaces"
 	}
 	return errors.New(problem)
 }
