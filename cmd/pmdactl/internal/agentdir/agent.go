@@ -13,6 +13,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/internal/ident"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -34,6 +35,8 @@ type Agent struct {
 	Manifest  *manifest.Manifest
 	LongFlags bool // Program takes --unix and the like, so -u, -i and -6 may be its own
 	OwnsFlagD bool // Program gives -d a meaning of its own
+
+	Inventory *recording.Inventory // its metrics, if a trial run has shown them
 
 	Kind     pmcdconf.Kind
 	Addr     string

@@ -15,6 +15,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -145,6 +146,9 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 	}
 	if len(a.Names) == 0 {
 		a.Names = d.namesOf(id)
+	}
+	if a.Inventory, err = recording.NewInventory(ctx, c, id.Metrics); err != nil {
+		return nil, err
 	}
 	if d.static {
 		topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))

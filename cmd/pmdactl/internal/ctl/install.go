@@ -21,6 +21,7 @@ type installCommand struct {
 	socket    string
 	pipe      bool
 	rulesPath string
+	record    recordFlags
 }
 
 func newInstallCommand() *cobra.Command {
@@ -43,6 +44,7 @@ and refuses a change with which it cannot.
 The PCP is the one that pcp.conf describes. PCP_CONF, PCP_DIR, PMCD_SOCKET and
 PMCD_PORT choose another.`,
 		Example: `  pmdactl install ./acme
+  pmdactl install ./acme --record
   pmdactl install ./acme --dry-run
   pmdactl install ./acme --domain 400 -- -broker localhost:7000
   pmdactl install ./acme --socket unix:/run/pcp/acme.socket
@@ -60,6 +62,7 @@ PMCD_PORT choose another.`,
 	f.BoolVar(&c.options.AllowChanges, "allow-changes", false, "upgrade even if old and new archives can then not be merged")
 	f.StringVar(&c.rulesPath, "rules", "", "also take over the rewrite rules in `FILE`, from check --rules")
 	c.addManifestFlag(cmd)
+	c.record.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("socket", "pipe")
 	return cmd
 }
@@ -88,7 +91,11 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if launch.IsAddress(args[0]) && (len(args) > 1 || c.socket != "" || c.pipe) {
 		return usagef("the service at %s is running already, so it takes no arguments, --socket or --pipe", args[0])
 	}
-	c.options.Timeout, c.options.Out = c.wait, cmd.OutOrStdout()
+	record, err := c.record.request(cmd)
+	if err != nil {
+		return err
+	}
+	c.options.Record, c.options.Timeout, c.options.Out = record, c.wait, cmd.OutOrStdout()
 	site, err := openSite()
 	if err == nil && !c.options.DryRun {
 		err = site.CheckWritable() // This comes before a build that would be wasted.

@@ -66,7 +66,7 @@ func printStatus(w io.Writer, agents []install.AgentStatus, asJSON bool) error {
 		return encoder.Encode(agents)
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tDOMAIN\tSTATE\tMETRICS\tCHANNEL\tINSTALLED BY")
+	fmt.Fprintln(table, "NAME\tDOMAIN\tSTATE\tMETRICS\tRECORDED\tCHANNEL\tINSTALLED BY")
 	for _, a := range agents {
 		metrics, installer := "-", "-"
 		if a.State == install.Running || a.State == install.Starting {
@@ -75,7 +75,7 @@ func printStatus(w io.Writer, agents []install.AgentStatus, asJSON bool) error {
 		if a.Managed {
 			installer = "pmdactl"
 		}
-		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\n", a.Name, a.Domain, a.State, metrics, a.Channel, installer)
+		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\n", a.Name, a.Domain, a.State, metrics, a.Recorded, a.Channel, installer)
 	}
 	return table.Flush()
 }

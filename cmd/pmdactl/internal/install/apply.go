@@ -99,7 +99,7 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 	}
 	if err == nil {
 		r.report()
-		return nil
+		return r.recording.err
 	}
 	if ctx.Err() != nil {
 		err = errInterrupted

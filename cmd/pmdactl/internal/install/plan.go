@@ -22,8 +22,9 @@ type plan struct {
 	To      *configured `json:"to,omitempty"`
 	Changes changes     `json:"changes"`
 
-	Metrics *metricsPlan `json:"metrics,omitempty"` // nil if there is nothing to compare with
-	MoveIDs bool         `json:"moveIDs,omitempty"` // the saved ids follow the agent to its new domain
+	Metrics   *metricsPlan   `json:"metrics,omitempty"`   // nil if there is nothing to compare with
+	MoveIDs   bool           `json:"moveIDs,omitempty"`   // the saved ids follow the agent to its new domain
+	Recording *recordingPlan `json:"recording,omitempty"` // nil if the agent neither was nor will be recorded
 
 	warnings []string
 	manifest *manifest.Manifest // of the arriving agent, if it has one
@@ -130,6 +131,9 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	}
 	p.planIDs()
 	if err := p.compareMetrics(ctx, a, o); err != nil {
+		return nil, err
+	}
+	if err := p.planRecording(ctx, a.Inventory, o.Record); err != nil {
 		return nil, err
 	}
 	p.addWarnings(a)

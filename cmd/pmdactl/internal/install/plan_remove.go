@@ -32,7 +32,7 @@ func (s *Site) planRemove(name string, force bool) (*plan, error) {
 			line, leaves = p.old.Replaced.Line, p.To.Leaves
 		}
 	}
-	err = errors.Join(p.setLine(line), p.setNames(leaves))
+	err = errors.Join(p.setLine(line), p.setNames(leaves), p.planNoRecording())
 	if p.old != nil {
 		err = errors.Join(err, p.setRebuildFile(false, nil), p.planConfig(new(manifest.Manifest)))
 		dirs := slices.Clone(p.old.Dirs)

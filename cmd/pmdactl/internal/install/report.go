@@ -32,6 +32,9 @@ func (r *run) report() {
 		r.printf("Fetched %s of %s through pmcd. See them with: pminfo -f %s",
 			count(r.fetched.values, "value"), count(r.fetched.metrics, "metric"), agentdir.Join(pmns.Tops(r.To.Leaves)))
 	}
+	for _, line := range r.recording.report {
+		r.printf("%s", line)
+	}
 }
 
 func count(n int, noun string) string {

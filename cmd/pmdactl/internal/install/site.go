@@ -46,11 +46,12 @@ func NewSite(get func(setting string) string) *Site {
 
 // Options adjust an install or a removal.
 type Options struct {
-	DryRun       bool          // only show the changes
-	Offline      bool          // only change files, and leave pmcd alone
-	Force        bool          // replace or remove an agent that something else installed
-	AllowChanges bool          // go ahead with changes of metrics that archives cannot follow
-	ShippedRules []byte        // the pmlogrewrite rules that came with the agent, if any
+	DryRun       bool   // only show the changes
+	Offline      bool   // only change files, and leave pmcd alone
+	Force        bool   // replace or remove an agent that something else installed
+	AllowChanges bool   // go ahead with changes of metrics that archives cannot follow
+	ShippedRules []byte // the pmlogrewrite rules that came with the agent, if any
+	Record       RecordRequest
 	Timeout      time.Duration // for each wait: on the lock, on pmcd, on first values
 	Out          io.Writer     // progress and warnings
 }

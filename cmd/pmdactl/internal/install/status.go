@@ -20,6 +20,8 @@ type AgentStatus struct {
 	State   State    `json:"state"`
 	Metrics int      `json:"metrics"`
 	Managed bool     `json:"managed"` // installed by pmdactl
+
+	Recorded RecordState `json:"recorded"`
 }
 
 // Status reports on the named agents, or on all. If pmcd cannot be asked, it
@@ -46,12 +48,13 @@ func (s *Site) Status(ctx context.Context, names ...string) ([]AgentStatus, erro
 		defer d.Close()
 		err = s.checkReads(d)
 	}
-	agents := []AgentStatus{}
+	agents, recorded := []AgentStatus{}, s.recordedDomains(ctx)
 	for i, e := range entries {
 		if len(names) > 0 && !slices.Contains(names, e.Name) {
 			continue
 		}
 		a := s.describe(e)
+		a.Recorded = recorded.has(e.Domain)
 		if i >= listed {
 			a.State = Removed
 		} else if err == nil {

@@ -13,11 +13,12 @@ type run struct {
 	*plan
 	Options
 
-	pmcd    *daemon // nil if only files are to change
-	begun   bool    // pmcd.conf or another file may have changed
-	resumed bool    // it goes on from the journal of a run that was killed
-	held    []*logger
-	fetched fetchResult
+	pmcd      *daemon // nil if only files are to change
+	begun     bool    // pmcd.conf or another file may have changed
+	resumed   bool    // it goes on from the journal of a run that was killed
+	held      []*logger
+	fetched   fetchResult
+	recording recordingRun
 }
 
 // A step is one action of a run. Doing it a second time does no harm.
@@ -50,7 +51,9 @@ func (r *run) finishSteps() []step {
 		{"start the new agent", func(ctx context.Context) error { return r.start(ctx, r.To) }},
 		{"verify the new agent", r.verify},
 		{"compare the running agent", r.compareRunning},
+		{"configure the recording", r.configureRecording},
 		{"release the pmloggers", r.releaseLoggers},
+		{"check the recording", r.checkRecording},
 		{"delete the journal", r.deleteJournal},
 	}
 }
