@@ -25,7 +25,7 @@ func TestInstallUpgradeRemove(t *testing.T) {
 		t.Errorf("pmcd.conf is\n%s\nwant\n%s", s.conf(), want)
 	}
 	s.has(s.files(), "/acme drwxr-xr-x", "/pmdaacme -rwxr-xr-x")
-	s.has(strings.Join(strings.Fields(s.ok("status")), " "), "acme 401 running 3 pipe pmdactl", "pmcd 2 running")
+	s.has(strings.Join(strings.Fields(s.ok("status")), " "), "acme 401 running 3 no pipe pmdactl", "pmcd 2 running")
 	s.has(s.ok("status", "acme", "--json"), `"state": "running"`)
 	s.has(s.ok("__complete", "remove", ""), "acme\n")
 
