@@ -88,6 +88,7 @@ func (b *Batch) skipIfCancelled() {
 // Run makes all the calls on other goroutines, and then does as Wait.
 func (b *Batch) Run() (late bool) {
 	done := make(chan struct{})
+	wakeMonitor()
 	go func() {
 		defer close(done)
 		b.Inline()
@@ -105,6 +106,7 @@ func (b *Batch) Run() (late bool) {
 
 func (b *Batch) start(c *call, state int32) {
 	r := b.request
+	wakeMonitor()
 	go func() {
 		ctx := r.ctx
 		if state == runningOnProbation {

@@ -71,7 +71,7 @@ func TestLateGuardIsOnProbationUntilACallEndsInTime(t *testing.T) {
 func TestWatchdog(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		takeovers := make(chan time.Time, 10)
-		w := NewWatchdog(time.Second, func(int) { takeovers <- time.Now() })
+		w := NewWatchdog(time.Second, false, func(int) { takeovers <- time.Now() })
 		for range 10 {
 			ticket := w.Begin(0, time.Now())
 			time.Sleep(700 * time.Millisecond)

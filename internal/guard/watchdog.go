@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"runtime"
 	"sync"
 	"time"
 )
@@ -9,16 +10,19 @@ import (
 // quicker than handing it to another, and has another goroutine take the work
 // over if it lasts too long.
 //
-// Its timer is set at most once in each period of takeOverAfter, however much
-// work is watched, and not at all while there is none.
+// Its alarm stays set after End, so that a burst of work sets it only once in
+// each period of takeOverAfter. Rest clears it.
 type Watchdog[Work any] struct {
 	takeOverAfter time.Duration
 	takeOver      func(Work)
+	kernelTimer   bool
 
 	mu       sync.Mutex // guards the fields below
-	timer    *time.Timer
+	alarm    alarm      // nil until there is work, and after Stop
 	armed    bool
+	stopped  bool
 	watching bool
+	wasQuick bool // the last work ended within quickWork
 	ticket   Ticket
 	work     Work
 	began    time.Time
@@ -27,10 +31,15 @@ type Watchdog[Work any] struct {
 // A Ticket identifies one call of [Watchdog.Begin].
 type Ticket uint64
 
+// quickWork is the longest work for which waking the runtime's monitor thread
+// would be a cost worth saving.
+const quickWork = time.Millisecond
+
 // NewWatchdog returns a watchdog that calls takeOver, on a new goroutine, with
-// any work that lasts longer than takeOverAfter.
-func NewWatchdog[Work any](takeOverAfter time.Duration, takeOver func(Work)) *Watchdog[Work] {
-	return &Watchdog[Work]{takeOverAfter: takeOverAfter, takeOver: takeOver}
+// any work that lasts longer than takeOverAfter. With kernelTimer it is cheaper,
+// but does not follow the clock of package synctest.
+func NewWatchdog[Work any](takeOverAfter time.Duration, kernelTimer bool, takeOver func(Work)) *Watchdog[Work] {
+	return &Watchdog[Work]{takeOverAfter: takeOverAfter, takeOver: takeOver, kernelTimer: kernelTimer}
 }
 
 // Begin starts to watch work. Whatever was written before it, takeOver may read.
@@ -39,14 +48,26 @@ func (w *Watchdog[Work]) Begin(work Work, now time.Time) Ticket {
 	defer w.mu.Unlock()
 	w.ticket++
 	w.watching, w.work, w.began = true, work, now
-	switch {
-	case w.timer == nil:
-		w.timer = time.AfterFunc(w.takeOverAfter, w.check)
-	case !w.armed:
-		w.timer.Reset(w.takeOverAfter)
+	if !w.armed && !w.stopped {
+		w.arm()
+	}
+	return w.ticket
+}
+
+func (w *Watchdog[Work]) arm() {
+	if w.alarm == nil && w.kernelTimer {
+		w.alarm = newKernelAlarm(w.check)
+	}
+	if w.alarm == nil {
+		w.alarm = &timerAlarm{ring: w.check}
+	}
+	// The alarm needs a processor. It finds none if the work has the only one, or
+	// has spread over all of them, as work that is not quick may.
+	if !w.wasQuick || runtime.GOMAXPROCS(0) == 1 {
+		wakeMonitor()
 	}
 	w.armed = true
-	return w.ticket
+	w.alarm.set(w.takeOverAfter)
 }
 
 // End stops watching. If it returns false, the work has been taken over, and
@@ -61,14 +82,24 @@ func (w *Watchdog[Work]) End(t Ticket) bool {
 	return true
 }
 
-// Stop stops the timer, and has any work in progress taken over at once.
+// Rest clears the alarm, for when no more work is expected soon.
+func (w *Watchdog[Work]) Rest() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.armed && !w.watching {
+		w.armed = false
+		w.alarm.clear()
+	}
+}
+
+// Stop ends the watchdog, and has any work in progress taken over at once.
 func (w *Watchdog[Work]) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.armed = false; w.timer != nil {
-		w.timer.Stop()
+	if w.alarm != nil {
+		w.alarm.close()
 	}
-	if w.watching {
+	if w.alarm, w.armed, w.stopped = nil, false, true; w.watching {
 		go w.takeOver(w.release())
 	}
 }
@@ -76,8 +107,11 @@ func (w *Watchdog[Work]) Stop() {
 func (w *Watchdog[Work]) check() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if !w.armed {
+		return
+	}
 	if left := w.takeOverAfter - time.Since(w.began); w.watching && left > 0 {
-		w.timer.Reset(left)
+		w.alarm.set(left)
 		return
 	}
 	if w.armed = false; w.watching {
@@ -87,6 +121,7 @@ func (w *Watchdog[Work]) check() {
 
 // release ends the watch, and returns the work so that it is not kept alive.
 func (w *Watchdog[Work]) release() (work Work) {
-	w.watching, work, w.work = false, w.work, work
+	w.watching, w.wasQuick = false, time.Since(w.began) < quickWork
+	work, w.work = w.work, work
 	return work
 }

@@ -32,6 +32,9 @@ func (s *session) fetch(c *client.Client, p pdu.PDU) error {
 	if !s.watchdog.End(ticket) {
 		return errReplaced
 	}
+	if !s.channel.InBurst() {
+		defer s.watchdog.Rest() // The reply comes first.
+	}
 	return s.finish(f)
 }
 

@@ -30,7 +30,7 @@ const (
 	maxClients = 1 << 16
 )
 
-// Blocking reads never pass through Go's scheduler, which takes a burst of requests
+// In a burst of requests, reads never pass through Go's scheduler, which takes that
 // for a runaway loop and keeps interrupting it. Yielding now and then prevents that.
 const yieldEvery = 128
 
@@ -96,7 +96,7 @@ func Serve(ctx context.Context, channel *transport.Channel, agent *Agent) error 
 		ended: make(chan error, 1), clients: map[int32]*client.Client{},
 	}
 	s.ctx, s.spare.channel, s.spare.ownsProcess = s.slowest.Context(inner), channel, agent.OwnsProcess
-	s.watchdog = guard.NewWatchdog(agent.Policy.SequentialLimit(), func(f *collect.Fetch) {
+	s.watchdog = guard.NewWatchdog(agent.Policy.SequentialLimit(), !channel.InMemory(), func(f *collect.Fetch) {
 		s.loop(func() error { return s.takeOver(f) })
 	})
 	defer s.close()
@@ -147,7 +147,7 @@ func (s *session) loop(first func() error) {
 	}()
 	err = first()
 	for n := 1; err == nil; n++ {
-		if n%yieldEvery == 0 {
+		if n%yieldEvery == 0 && s.channel.InBurst() {
 			runtime.Gosched()
 		}
 		err = s.next()

@@ -84,3 +84,21 @@ func TestLoggerOutlivesARestartWithNoStateDirectory(t *testing.T) {
 	logger.AwaitRecords(t, 2, "faulty.churn")
 	logger.Finish(t)
 }
+
+// A client's pace leaves the runtime asleep between fetches, which must not
+// leave a collector unwatched.
+func TestCollectorThatStartsToSpinIsGivenUpOn(t *testing.T) {
+	t.Parallel()
+	for _, processors := range []string{"1", "2"} {
+		t.Run(processors, func(t *testing.T) {
+			t.Parallel()
+			config := onPipe(t, "-spin", "-timeout", "400ms")
+			config.Env, config.Options, config.Self = []string{"GOMAXPROCS=" + processors}, []string{"-t", "20"}, true
+			daemon := pcplab.NewTree(t).Start(t, config)
+			daemon.Await(t, "faulty.spin.c", "pminfo", "faulty")
+			logger := daemon.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"faulty.spin"}, Interval: "200 msec"})
+			logger.Await(t, "(faulty.spin.c): "+tryAgain)
+			wantDrops(t, daemon, 0)
+		})
+	}
+}

@@ -42,12 +42,12 @@ func (c *Channel) WriteBuffers(parts [][]byte) error {
 	parts, offset := advance(parts, 0)
 	for len(parts) > 0 {
 		n, err := c.gather.write(c.out.fd, parts[:min(len(parts), maxParts)], offset, lend)
-		if lend && err != nil && !errors.Is(err, unix.EINTR) && !c.out.closed() {
+		if lend && err != nil && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.EAGAIN) && !c.out.closed() {
 			// A sandbox may forbid vmsplice. Any other fault will show again.
 			lend, c.canLend = false, false
 			continue
 		}
-		if err := c.writeError(err); err != nil {
+		if err := c.afterWrite(err); err != nil {
 			return err
 		}
 		parts, offset = advance(parts, offset+max(n, 0))

@@ -12,10 +12,9 @@ import (
 
 // A Channel is one connection to pmcd.
 //
-// It uses blocking descriptors, which saves the runtime poller's two extra
-// system calls on every request, and it does not allocate. Child processes do
-// not inherit it, and writing after the peer has gone is an error, not a fatal
-// SIGPIPE.
+// It makes its own system calls, to wake as few threads as it can, and does not
+// allocate. Child processes do not inherit it, and writing after the peer has
+// gone is an error, not a fatal SIGPIPE.
 //
 // One goroutine may read while another writes. Close and Lent may be called
 // from any goroutine. After Close, reads and writes return [net.ErrClosed].
@@ -26,6 +25,7 @@ type Channel struct {
 	in, out *descriptor // one and the same for a socket
 	conn    net.Conn    // instead of in and out, if there is no descriptor to take over
 
+	reader  reader
 	gather  gatherer
 	tracked *openConn // nil unless a Listener accepted the channel
 
@@ -48,13 +48,16 @@ func newSocketChannel(conn net.Conn, kind Kind, addr string) (*Channel, error) {
 	}
 	defer conn.Close()
 	err := withDescriptor(socket, func(fd int) (err error) {
-		c.in, err = duplicateBlocking(fd)
+		c.in, err = takeOver(fd)
 		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("take over the connection: %w", err)
 	}
-	c.out = c.in
+	if c.out = c.in; kind == Unix {
+		// A reply that fits needs no wait. The kernel caps the size, and a small buffer is only slower.
+		_ = unix.SetsockoptInt(c.out.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 1<<20)
+	}
 	return c, nil
 }
 
@@ -76,7 +79,13 @@ func (c *Channel) Kind() Kind { return c.kind }
 // String returns the address at which pmcd reached the agent.
 func (c *Channel) String() string { return c.addr }
 
-// Read implements [io.Reader] with one system call.
+// InMemory reports whether the channel has no descriptor of its own.
+func (c *Channel) InMemory() bool { return c.conn != nil }
+
+// InBurst reports whether requests are coming back to back.
+func (c *Channel) InBurst() bool { return c.reader.inBurst() }
+
+// Read implements [io.Reader].
 func (c *Channel) Read(p []byte) (int, error) {
 	n, err := c.read(p)
 	if n > 0 && c.tracked != nil {
@@ -95,7 +104,7 @@ func (c *Channel) read(p []byte) (int, error) {
 	}
 	defer c.in.release()
 	for {
-		n, err := unix.Read(c.in.fd, p)
+		n, err := c.reader.read(c.in.fd, p)
 		switch {
 		case c.in.closed():
 			return 0, net.ErrClosed
@@ -103,7 +112,7 @@ func (c *Channel) read(p []byte) (int, error) {
 			return max(n, 0), nil
 		case err == nil || errors.Is(err, unix.ECONNRESET): // a reset is a peer that left a reply unread
 			return 0, io.EOF
-		case !errors.Is(err, unix.EINTR):
+		case !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.EAGAIN):
 			return 0, fmt.Errorf("read from %s: %w", c.addr, err)
 		}
 	}
@@ -122,17 +131,20 @@ func (c *Channel) Write(p []byte) (int, error) {
 	defer c.out.release()
 	written := 0
 	for written < len(p) {
-		n, err := unix.Write(c.out.fd, p[written:])
+		n, err := writeNow(c.out.fd, p[written:])
 		written += max(n, 0)
-		if err := c.writeError(err); err != nil {
+		if err := c.afterWrite(err); err != nil {
 			return written, err
 		}
 	}
 	return written, nil
 }
 
-// writeError returns nil if writing can go on after a system call returned err.
-func (c *Channel) writeError(err error) error {
+// afterWrite returns nil once writing can go on after a system call returned err.
+func (c *Channel) afterWrite(err error) error {
+	if errors.Is(err, unix.EAGAIN) {
+		err = await(c.out.fd, unix.POLLOUT)
+	}
 	switch {
 	case c.out.closed():
 		return net.ErrClosed
@@ -166,6 +178,7 @@ func (c *Channel) Close() error {
 		c.out.close(interruptPipe)
 		c.in.close(interruptPipe)
 	}
+	c.reader.close()
 	return nil
 }
 

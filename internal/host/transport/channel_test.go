@@ -173,6 +173,47 @@ func TestCloseEndsBlockedCalls(t *testing.T) {
 	}
 }
 
+func TestReadsAndCloseAtEitherPace(t *testing.T) {
+	for name, pair := range pairs {
+		t.Run(name, func(t *testing.T) {
+			c, peer := pair(t)
+			if c.InMemory() || c.in != c.out && runtime.GOOS != "linux" {
+				t.Skip("it has only one way to wait, or cannot be interrupted")
+			}
+			var sent byte
+			pass := func(after time.Duration) {
+				sent++
+				data := []byte{sent}
+				if write := func() { _, _ = peer.Write(data) }; after == 0 {
+					write()
+				} else {
+					time.AfterFunc(after, write)
+				}
+				got := make([]byte, 2)
+				if n, err := c.Read(got); n != 1 || err != nil || got[0] != sent {
+					t.Fatalf("read %v, %v; want %d", got[:n], err, sent)
+				}
+			}
+			for _, burst := range []bool{true, false, true} {
+				for c.InBurst() != burst {
+					if burst {
+						pass(0)
+					} else {
+						pass(5 * shortWait)
+					}
+				}
+				pass(0)
+			}
+			time.AfterFunc(10*time.Millisecond, func() { c.Close() })
+			if _, err := c.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {
+				t.Errorf("a read during Close: %v", err)
+			}
+			_, err := io.Copy(io.Discard, peer)
+			must(t, err)
+		})
+	}
+}
+
 func TestPeerLeaves(t *testing.T) {
 	for name, pair := range pairs {
 		t.Run(name, func(t *testing.T) {
@@ -189,7 +230,7 @@ func TestPeerLeaves(t *testing.T) {
 	}
 }
 
-func TestDescriptorsBlockAndAreNotInherited(t *testing.T) {
+func TestDescriptorsNeverBlockAndAreNotInherited(t *testing.T) {
 	for name, pair := range pairs {
 		t.Run(name, func(t *testing.T) {
 			c, _ := pair(t)
@@ -200,7 +241,7 @@ func TestDescriptorsBlockAndAreNotInherited(t *testing.T) {
 				flags, err1 := unix.FcntlInt(uintptr(d.fd), unix.F_GETFD, 0)
 				status, err2 := unix.FcntlInt(uintptr(d.fd), unix.F_GETFL, 0)
 				must(t, err1, err2)
-				if flags&unix.FD_CLOEXEC == 0 || status&unix.O_NONBLOCK != 0 {
+				if flags&unix.FD_CLOEXEC == 0 || status&unix.O_NONBLOCK == 0 {
 					t.Errorf("flags %#x, status %#x", flags, status)
 				}
 			}

@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A descriptor is a blocking file descriptor that may be closed while other
+// A descriptor is a non-blocking file descriptor that may be closed while other
 // goroutines use it. Its last user releases the number, so that no system call
 // can reach an unrelated file that was given the same one.
 type descriptor struct {
@@ -54,14 +54,14 @@ func duplicate(fd int) (int, error) {
 	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
 }
 
-// duplicateBlocking is duplicate for a descriptor that the caller takes over:
-// the original becomes blocking too.
-func duplicateBlocking(fd int) (*descriptor, error) {
+// takeOver is duplicate for a descriptor that the caller alone will use: the
+// original becomes non-blocking too.
+func takeOver(fd int) (*descriptor, error) {
 	fd, err := duplicate(fd)
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.SetNonblock(fd, false); err != nil {
+	if err := unix.SetNonblock(fd, true); err != nil {
 		_ = unix.Close(fd)
 		return nil, err
 	}

@@ -15,6 +15,10 @@ func (g *gatherer) write(fd int, parts [][]byte, offset int, _ bool) (int, error
 	return unix.Writev(fd, g.parts)
 }
 
+func readNow(fd int, p []byte) (int, error) { return unix.Read(fd, p) }
+
+func writeNow(fd int, p []byte) (int, error) { return unix.Write(fd, p) }
+
 // Only Linux can resize a pipe, lend memory to it or interrupt its reader.
 
 func tunePipe(int) (canLend bool) { return false }

@@ -30,12 +30,26 @@ func (g *gatherer) write(fd int, parts [][]byte, offset int, lend bool) (int, er
 		}
 		offset = 0
 	}
-	call := uintptr(unix.SYS_WRITEV)
+	defer clear(g.vector)
+	call, flags := uintptr(unix.SYS_WRITEV), uintptr(0)
 	if lend {
-		call = unix.SYS_VMSPLICE
+		call, flags = unix.SYS_VMSPLICE, unix.SPLICE_F_NONBLOCK
 	}
-	n, _, errno := unix.Syscall6(call, uintptr(fd), uintptr(unsafe.Pointer(&g.vector[0])), uintptr(len(g.vector)), 0, 0, 0)
-	clear(g.vector)
+	return callNow(call, fd, unsafe.Pointer(&g.vector[0]), len(g.vector), flags)
+}
+
+func readNow(fd int, p []byte) (int, error) {
+	return callNow(unix.SYS_READ, fd, unsafe.Pointer(unsafe.SliceData(p)), len(p), 0)
+}
+
+func writeNow(fd int, p []byte) (int, error) {
+	return callNow(unix.SYS_WRITE, fd, unsafe.Pointer(unsafe.SliceData(p)), len(p), 0)
+}
+
+// callNow makes a system call that cannot block. It does not tell the runtime,
+// which would wake its monitor thread.
+func callNow(call uintptr, fd int, data unsafe.Pointer, length int, flags uintptr) (int, error) {
+	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(data), uintptr(length), flags, 0, 0)
 	if errno != 0 {
 		return 0, errno
 	}

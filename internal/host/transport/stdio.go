@@ -64,11 +64,11 @@ func StdoutIsStderr() bool {
 
 // newPipeChannel returns a channel on copies of the two descriptors.
 func newPipeChannel(inFD, outFD int) (*Channel, error) {
-	in, err := duplicateBlocking(inFD)
+	in, err := takeOver(inFD)
 	if err != nil {
 		return nil, err
 	}
-	out, err := duplicateBlocking(outFD)
+	out, err := takeOver(outFD)
 	if err != nil {
 		in.close(interruptPipe)
 		return nil, err

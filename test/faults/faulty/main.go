@@ -21,11 +21,15 @@ func main() {
 	flag.DurationVar(&agent.Timeout, "timeout", 0, "how long a request waits for callbacks")
 	flag.StringVar(&agent.StateDir, "state", "", "the state `directory`")
 	hold := flag.String("hold", "", "stay half-way through start-up while this `file` exists")
+	spin := flag.Bool("spin", false, "serve only metrics that compute without end")
 	fail := flag.String("fail", "", "end start-up with an error or a panic")
 	flag.BoolFunc("disk-full", "make every write to a file fail", func(string) error {
 		return syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{})
 	})
 	agent.Main(func(_ context.Context, reg *pmda.Registry) error {
+		if *spin {
+			return reg.Register(spinners()...)
+		}
 		if err := reg.Register(earlySources()...); err != nil {
 			return err
 		}
@@ -102,4 +106,18 @@ func makeNoise() int {
 		panic(err)
 	}
 	return child.Process.Pid
+}
+
+// spinners are quick at first, and then never give up their processor.
+func spinners() (sources []pmda.Source) {
+	for _, name := range []string{"faulty.spin.a", "faulty.spin.b", "faulty.spin.c"} {
+		calls := 0
+		sources = append(sources, pmda.Func(pmda.Metric{Name: name}, func() int {
+			for calls++; calls > 3; {
+				calls |= 4
+			}
+			return calls
+		}))
+	}
+	return sources
 }
