@@ -402,6 +402,17 @@ func TestCredentialsStayHidden(t *testing.T) {
 	})
 }
 
+func TestNamesHaveNoCredentials(t *testing.T) {
+	const address = "https://ann:hunter2@db/sesame"
+	targets, err := newTargets[int]([]Target{{Address: address, Secret: "sesame"}, {Name: "at " + address, Address: address}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := targets[0].Name + ", " + targets[1].Name; got != "https://db/xxxxx, at https://db/sesame" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestKeepOpenOutsideAPoll(t *testing.T) {
 	run(t, Options[time.Time]{}, func(l *lab) {
 		ctx, cancel := context.WithCancel(context.Background())

@@ -1,8 +1,10 @@
 package poll
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pmdago/pmda/internal/redact"
@@ -59,10 +61,7 @@ func newTargets[R any](targets []Target) ([]*target[R], error) {
 		t := &target[R]{Target: given}
 		t.Labels = slices.Clone(given.Labels)
 		t.secrets.Add(t.Secret)
-		if public := t.secrets.AddAddress(t.Address); t.Name == "" || t.Name == t.Address {
-			t.Name = public
-		}
-		if t.Name == "" {
+		if t.Name = publicName(given, t.secrets.AddAddress(t.Address)); t.Name == "" {
 			return nil, fmt.Errorf("target %d has no name and no address", i+1)
 		}
 		if first, taken := place[t.Name]; taken {
@@ -74,6 +73,16 @@ func newTargets[R any](targets []Target) ([]*target[R], error) {
 		fresh[i], place[t.Name] = t, i
 	}
 	return fresh, nil
+}
+
+// publicName returns the name of t, in which its address stands without credentials.
+func publicName(t Target, publicAddress string) string {
+	if t.Address == "" {
+		return t.Name
+	}
+	var secret redact.Secrets
+	secret.AddPossible(t.Secret) // Some services take their token in the path.
+	return strings.ReplaceAll(cmp.Or(t.Name, t.Address), t.Address, secret.Scrub(publicAddress))
 }
 
 // replace returns the function that announces new labels, if there are any.
