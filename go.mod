@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/aymanbagabas/go-udiff v0.4.2
 	github.com/dlclark/regexp2 v1.12.0
+	github.com/gomodule/redigo v1.9.3
 	github.com/goreleaser/nfpm/v2 v2.46.3
 	github.com/mattn/go-runewidth v0.0.33
 	github.com/prometheus/client_golang v1.19.0
