@@ -41,8 +41,9 @@ var hubSection = section{title: "Through the hub", columns: []string{"Hub", "Dir
 // A benchHub is a pmcd whose one agent is a hub, with a client of that pmcd.
 type benchHub struct {
 	*pcplab.PMCD
-	asker *pmcd.Client
-	pid   int
+	asker    *pmcd.Client
+	pid      int
+	services []*pcplab.Process
 }
 
 // startHub also starts a service of spec for each name, and waits until all are served.
@@ -66,9 +67,11 @@ func (l *lab) startHub(spec workload.Spec, names ...string) (h benchHub, err err
 	for _, name := range names {
 		cmd := l.command(tree, l.goAgent.argv...)
 		cmd.Env = append(cmd.Env, "BENCH_PUBLISH="+name)
-		if _, err := tree.Launch(cmd); err != nil {
+		service, err := tree.Launch(cmd)
+		if err != nil {
 			return h, err
 		}
+		h.services = append(h.services, service)
 	}
 	for _, name := range names {
 		if err := pcplab.Poll(func() error { _, err := h.asker.Lookup(l.ctx, "hub."+name+".m0"); return err }); err != nil {

@@ -11,6 +11,7 @@ var goAndC = []string{"Go", "C"}
 // sections are the tables of the report, in order.
 var sections = []section{
 	{title: "At a client's pace", columns: goAndC, ratio: "Go / C", rows: pacedRows()},
+	pacedHubSection,
 	{title: "Footprint", columns: goAndC, ratio: "Go / C", rows: footprintRows},
 	{title: "Back to back", columns: []string{"Go", "C", "Python"}, ratio: "Go / C", rows: pipeRows()},
 	{title: "Through pmcd", columns: []string{"Go", "Replay", "C"}, ratio: "Go / replay", rows: pmcdRows},
