@@ -155,6 +155,14 @@ func (c *checker) start(ctx context.Context) {
 		return
 	}
 	c.client = c.conn.NewClient(c.Attributes)
+	c.NoRestart = c.NoRestart || c.publishes()
+}
+
+// publishes reports whether the started target is a service of the hub. Such a
+// one may change its ids in a restart, since the hub keeps those that clients see.
+func (c *checker) publishes() bool {
+	service, ok := c.target.(interface{ HubSocket() string })
+	return ok && service.HubSocket() != ""
 }
 
 func (c *checker) awaitStart(ctx context.Context) {

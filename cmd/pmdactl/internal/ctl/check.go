@@ -29,7 +29,7 @@ answers, its names, descriptors, values, instances, labels, help and units, and
 whether its ids survive a restart. It stores nothing. Each finding says how to
 fix it, and errors give exit status 1.
 
-` + trialHelp,
+` + trialHelp + "\n\n" + hubHelp,
 		Example: `  pmdactl check ./acme
   pmdactl check ./acme --save-schema schema.json    # at a release
   pmdactl check ./acme --schema schema.json         # in CI: would archives break?
@@ -46,6 +46,7 @@ fix it, and errors give exit status 1.
 	f.BoolVar(&c.all, "all", false, "show every finding, not ten for each rule")
 	f.BoolVar(&c.json, "json", false, "print the report as JSON")
 	c.addFlags(cmd)
+	c.addHubFlag(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("ignore", cobra.FixedCompletions(check.RuleNames(), cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }

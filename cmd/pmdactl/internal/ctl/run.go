@@ -37,12 +37,13 @@ func newRunCommand() *cobra.Command {
 		Long: `Run plays pmcd to an agent over the real protocol, and prints its metrics with
 their instances, values and units. METRIC is a name, a subtree or a pattern.
 
-` + trialHelp,
+` + trialHelp + "\n\n" + hubHelp,
 		Example: `  pmdactl run ./acme                          # every metric
   pmdactl run ./acme 'acme.*.bytes' --long    # some, with help and labels
   pmdactl run ./acme --label team=web --json
   pmdactl run ./acme --store 'acme.limit[mail]=8'
   pmdactl run ./acme --watch -- -broker localhost:7000
+  pmdactl run hub:/tmp/dev/hub.socket --watch --wait 1h
   pmdactl run unix:/run/web/pmda.sock
   pmdactl run /var/lib/pcp/pmdas/sample sample.colour`,
 		RunE: r.run,
@@ -59,6 +60,7 @@ their instances, values and units. METRIC is a name, a subtree or a pattern.
 	f.IntVarP(&r.count, "count", "n", 0, "watch, and stop after this many `samples`")
 	f.BoolVar(&r.showLog, "log", false, "show the agent's log at the end, even if all went well")
 	r.addFlags(cmd)
+	r.addHubFlag(cmd)
 	return cmd
 }
 
@@ -127,6 +129,9 @@ func (r *runCommand) show(cmd *cobra.Command, a *launch.Agent, title string) err
 	}
 	if err := r.checkMatches(a, sampler, first); err != nil {
 		return err
+	}
+	if name := first.Metrics[0].Name; a.HubSocket() != "" {
+		cmd.PrintErrf("Through a host's hub, clients see %s as %s, and the others likewise.\n", view.Escape(name), view.Escape(a.HubName(name)))
 	}
 	emit := func(s *view.Snapshot, h *view.History) error {
 		if r.json {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -23,10 +24,14 @@ arguments that follow --. It runs as you, or gives up root as it would under
 pmcd. To attach to an agent that is listening already, give unix:PATH, inet:PORT
 or ipv6:PORT.`
 
+const hubHelp = `For a service that calls Agent.Publish, pmdactl acts as the hub. To wait for one
+that you start yourself, with PMDA_HUB=PATH in its environment, give hub:PATH.`
+
 // A trial is a run of an agent without pmcd, as its flags describe it.
 type trial struct {
 	launch.Options
 	trace     bool
+	forceHub  bool
 	container string
 }
 
@@ -42,6 +47,13 @@ func (t *trial) addFlags(cmd *cobra.Command) {
 	f.BoolVar(&t.trace, "trace", false, "show every PDU on standard error")
 }
 
+// addHubFlag lets the trial act as the hub. It follows addFlags.
+func (t *trial) addHubFlag(cmd *cobra.Command) {
+	t.Hub = launch.HubIfNeeded
+	cmd.Flags().BoolVar(&t.forceHub, "hub", false, "wait for the program to publish, and offer it no pipe")
+	cmd.MarkFlagsMutuallyExclusive("hub", "socket")
+}
+
 // parse keeps the agent's arguments, and returns it with the words that follow it.
 func (t *trial) parse(cmd *cobra.Command, args []string) (agent string, rest []string, err error) {
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
@@ -54,6 +66,9 @@ func (t *trial) parse(cmd *cobra.Command, args []string) (agent string, rest []s
 		return "", nil, usagef("--domain is %d, outside 1 to %d", t.Domain, pcp.MaxDomain)
 	case t.Timeout <= 0 || t.Wait <= 0:
 		return "", nil, usagef("--timeout and --wait must be positive, such as 10s")
+	}
+	if t.forceHub {
+		t.Hub = launch.HubAlways
 	}
 	if t.trace {
 		t.Trace = view.Trace(cmd.ErrOrStderr())
@@ -84,6 +99,9 @@ func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) e
 	t.StartAs = agentStarter()
 	a, err := launch.Open(cmd.Context(), agent, t.Options)
 	if err == nil {
+		if a.HubSocket() != "" && a.Attached() {
+			cmd.PrintErrf("Waiting for a service with PMDA_HUB=%s\n", agentdir.Quote(a.HubSocket()))
+		}
 		err = use(a)
 		err = errors.Join(err, a.Close())
 	}

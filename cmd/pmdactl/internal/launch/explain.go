@@ -31,16 +31,16 @@ func (a *Agent) Diagnose(err error) error {
 	drop, _ := errors.AsType[*pmcd.DropError](err)
 	inHandshake := drop != nil && drop.During == "handshake"
 	switch {
-	case errors.Is(err, pmcd.ErrNotPDU) && a.socket == nil:
+	case errors.Is(err, pmcd.ErrNotPDU) && a.onPipe():
 		if a.ended() && !a.process.cmd.ProcessState.Success() {
 			err = fmt.Errorf("%w; the agent ended with %v", err, a.process.cmd.ProcessState)
 		}
-		return fmt.Errorf("%w: standard output carries the protocol, so print to standard error", err)
+		return fmt.Errorf("%w: standard output carries the protocol, so print to standard error%s", err, a.hubHint())
 	case (drop == nil || errors.Is(err, pmcd.ErrGone)) && a.ended():
 		return fmt.Errorf("%w: the agent ended with %v", err, a.process.cmd.ProcessState)
-	case inHandshake && a.socket == nil && errors.Is(err, pmcd.ErrLate):
-		return fmt.Errorf("%w: if the agent listens on a socket, say where with --socket", err)
-	case inHandshake && a.Attached() && errors.Is(err, pmcd.ErrGone):
+	case inHandshake && a.onPipe() && errors.Is(err, pmcd.ErrLate):
+		return fmt.Errorf("%w: if the agent listens on a socket, say where with --socket%s", err, a.hubHint())
+	case inHandshake && a.Attached() && a.hub == nil && errors.Is(err, pmcd.ErrGone):
 		return fmt.Errorf("%w: the agent may not admit this user; its log will say", err)
 	case errors.Is(err, pmcd.ErrLate) && !inHandshake:
 		return fmt.Errorf("%w: pmcd would drop the agent; allow it longer with --timeout, or with --notready if it is starting", err)

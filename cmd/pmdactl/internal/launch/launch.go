@@ -15,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -32,10 +33,11 @@ const (
 
 // Options say how to run an agent. The zero value suits most.
 type Options struct {
-	Args      []string      // for the agent; relative paths keep their meaning
-	Domain    int           // in place of the agent's own
-	PMNS      string        // a namespace file, in place of the one beside the agent
-	Socket    string        // where the program will listen, if not on a pipe; see IsAddress
+	Args      []string // for the agent; relative paths keep their meaning
+	Domain    int      // in place of the agent's own
+	PMNS      string   // a namespace file, in place of the one beside the agent
+	Socket    string   // where the program will listen, if not on a pipe; see IsAddress
+	Hub       HubMode
 	NotReady  bool          // as pmcd.conf's keyword; also read from the agent's Install script
 	Timeout   time.Duration // for each answer
 	Wait      time.Duration // for the agent to finish starting
@@ -62,7 +64,8 @@ type Agent struct {
 
 	o         Options
 	sandbox   *sandbox
-	socket    *address // nil on a pipe
+	socket    *address // nil unless the agent listens
+	hub       *hub     // nil unless it publishes
 	domain    int      // to ask for; 0 leaves the agent its own
 	namespace pmcd.Namespace
 	process   *process        // the latest
@@ -71,7 +74,7 @@ type Agent struct {
 	startup   time.Duration // from the handshake until it had started
 }
 
-// Open prepares agent, which is anything that [Build] or [IsAddress] accepts.
+// Open prepares agent, which is anything that [Build] or [IsAddress] accepts, or hub:PATH.
 func Open(ctx context.Context, agent string, o Options) (*Agent, error) {
 	if o.Domain < 0 || o.Domain > pcp.MaxDomain {
 		return nil, fmt.Errorf("domain %d is outside 1 to %d", o.Domain, pcp.MaxDomain)
@@ -82,9 +85,12 @@ func Open(ctx context.Context, agent string, o Options) (*Agent, error) {
 	}
 	o.Wait, o.Handshake = cmp.Or(o.Wait, DefaultWait), cmp.Or(o.Handshake, defaultHandshake)
 	a := &Agent{o: o, sandbox: sandbox, domain: o.Domain}
-	if IsAddress(agent) {
+	switch {
+	case strings.HasPrefix(agent, hubScheme):
+		err = a.prepareHubAddress(agent)
+	case IsAddress(agent):
 		err = a.prepareSocket(agent)
-	} else {
+	default:
 		err = a.prepareProgram(ctx, agent)
 	}
 	if err == nil {
@@ -117,7 +123,10 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if a.domain != 0 && !a.Program.takesFlags && a.o.Names == nil {
 		return fmt.Errorf("%s takes no -d flag: change the domain in its source instead", agent)
 	}
-	if a.Program.onlyListens && a.socket == nil {
+	if err := a.prepareHub(agent); err != nil {
+		return err
+	}
+	if a.Program.onlyListens && a.onPipe() {
 		return fmt.Errorf("%s listens on a socket: say where with --socket, or start it yourself and give its address, such as unix:PATH", agent)
 	}
 	if a.Program.Language == Other {
@@ -144,6 +153,8 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 // stopping it only hangs up.
 func (a *Agent) Attached() bool { return a.Program.Path == "" }
 
+func (a *Agent) onPipe() bool { return a.socket == nil && a.hub == nil }
+
 // StateDir returns where the agent keeps its ids, unless it chooses elsewhere.
 func (a *Agent) StateDir() string { return a.sandbox.stateDir() }
 
@@ -159,7 +170,7 @@ func (a *Agent) standardFlags() []string {
 	case a.domain != 0:
 		flags = append(flags, "--domain="+strconv.Itoa(a.domain))
 	}
-	if a.socket == nil {
+	if a.onPipe() {
 		flags = append(flags, "--pipe")
 	}
 	return append(flags, "--log=-")
@@ -200,13 +211,22 @@ func (a *Agent) connect(ctx context.Context) (*pmcd.Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	if a.o.Hub == HubIfNeeded && a.Program.publishes && a.onPipe() {
+		stream = a.offerHub(stream)
+	}
 	a.conn, err = pmcd.Connect(ctx, stream, pmcd.Options{
 		Handshake: a.o.Handshake, Timeout: a.o.Timeout, NotReady: a.o.NotReady, Namespace: a.namespace, Trace: a.o.Trace,
 	})
+	if either, ok := stream.(*pipeOrHub); ok && err == nil {
+		a.hub = either.detectedHub()
+	}
 	return a.conn, err
 }
 
 func (a *Agent) openStream(ctx context.Context) (io.ReadWriteCloser, error) {
+	if a.hub != nil {
+		return a.acceptService(ctx)
+	}
 	if a.Attached() {
 		conn, err := a.socket.dial(ctx, a.o.Handshake)
 		if err != nil {
@@ -242,7 +262,10 @@ func (a *Agent) Client(ctx context.Context, attrs pmcd.Attributes) (*pmcd.Client
 		return nil, err
 	}
 	a.startup = time.Since(began)
-	return c, nil
+	if a.hub != nil {
+		err = a.awaitFirstMetric(ctx, c)
+	}
+	return c, err
 }
 
 // Stop hangs up and ends the program with its children. It reports whether a
@@ -260,8 +283,8 @@ func (a *Agent) Stop() (killed bool) {
 	if a.process == nil {
 		return false
 	}
-	if a.socket != nil {
-		a.process.signal(syscall.SIGTERM) // A socket agent may be meant to outlive pmcd.
+	if !a.onPipe() {
+		a.process.signal(syscall.SIGTERM) // A socket agent or a service may be meant to outlive pmcd.
 	}
 	killed = !a.process.wait(exitTimeout)
 	a.process.kill()

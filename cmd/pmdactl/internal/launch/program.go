@@ -41,6 +41,7 @@ type Program struct {
 	Home        string // where its domain.h, pmns and Install would be
 
 	takesFlags  bool // PCP's standard ones
+	publishes   bool // it may call Agent.Publish
 	onlyListens bool // it cannot use a pipe
 }
 
@@ -183,6 +184,7 @@ func (p *Program) inspectBinary() {
 	}
 	if links("") {
 		p.Language, p.takesFlags = Go, links("Parse\x00")
+		p.publishes = links("Publish\x00")
 		p.onlyListens = !links("Main\x00") && !links("Connect\x00")
 	}
 }

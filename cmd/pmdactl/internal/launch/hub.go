@@ -1,0 +1,188 @@
+package launch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/publish"
+)
+
+// A HubMode says when to act as the hub, for a service that calls Agent.Publish.
+type HubMode int
+
+// The modes.
+const (
+	HubNever    HubMode = iota // Such a service is refused.
+	HubIfNeeded                // for hub:PATH, and for a program that turns out to publish
+	HubAlways
+)
+
+// hubScheme begins the address at which to wait for a service that someone else starts.
+const hubScheme = "hub:"
+
+// A hub is where we wait for a service to dial.
+type hub struct {
+	socket  string
+	timeout time.Duration // for the service's callbacks
+	service string        // the name that it last gave
+}
+
+// newHub allows a fifth of pmcd's limit, as a real hub does, so that a slow collector fails here too.
+func (a *Agent) newHub(socket string) *hub {
+	return &hub{socket: socket, timeout: cmp.Or(a.o.Timeout, pmcd.AnswerLimit) / 5}
+}
+
+func (a *Agent) privateHubSocket() string { return filepath.Join(a.sandbox.home, "hub.socket") }
+
+func listenAsHub(socket string) (net.Listener, error) {
+	return transport.ListenPublic(socket, slog.New(slog.DiscardHandler))
+}
+
+// HubSocket returns the path at which the service is awaited, or "" if the agent is no such service.
+func (a *Agent) HubSocket() string {
+	if a.hub == nil {
+		return ""
+	}
+	return a.hub.socket
+}
+
+// HubName returns the name that the clients of a real hub would know a metric by. The service must have started.
+func (a *Agent) HubName(metric string) string {
+	return a.hub.prefix() + "." + publish.Below(a.hub.service, metric)
+}
+
+func (h *hub) prefix() string { return "hub." + publish.Component(h.service) }
+
+// hubHint ends the message for a program that did not speak on its pipe, and may be slow to publish.
+func (a *Agent) hubHint() string {
+	if a.o.Hub == HubIfNeeded && a.Program.publishes {
+		return "; if it publishes, add --hub"
+	}
+	return ""
+}
+
+// prepareHubAddress prepares for hub:PATH.
+func (a *Agent) prepareHubAddress(agent string) error {
+	path := strings.TrimPrefix(agent, hubScheme)
+	switch {
+	case a.o.Hub == HubNever:
+		return fmt.Errorf("only pmdactl run and check can act as the hub, as %s asks", agent)
+	case path == "":
+		return fmt.Errorf("%s lacks the socket's path", agent)
+	case len(a.o.Args) > 0 || a.o.Socket != "":
+		return fmt.Errorf("you start the service that dials %s, so it takes neither arguments nor --socket", agent)
+	}
+	path, err := filepath.Abs(path)
+	a.hub = a.newHub(path)
+	return err
+}
+
+// prepareHub decides whether the program is to publish to us.
+func (a *Agent) prepareHub(agent string) error {
+	needed := a.Program.publishes && a.Program.onlyListens && a.socket == nil
+	switch {
+	case a.o.Hub == HubNever && needed:
+		return fmt.Errorf("%s publishes through the hub, so it is no agent of its own: install pmdahub once on each host, "+
+			"and see its metrics with 'pmdactl run'", agent)
+	case a.o.Hub == HubAlways || needed:
+		a.hub = a.newHub(a.privateHubSocket())
+	}
+	return nil
+}
+
+// acceptService starts the program, if there is one, and admits the first service that dials.
+func (a *Agent) acceptService(ctx context.Context) (io.ReadWriteCloser, error) {
+	listener, err := listenAsHub(a.hub.socket)
+	if err != nil {
+		return nil, err
+	}
+	var exited <-chan struct{}
+	if !a.Attached() {
+		if err := a.startService(); err != nil {
+			return nil, errors.Join(err, listener.Close())
+		}
+		exited = a.process.exited
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, a.o.Wait, fmt.Errorf(
+		"no service dialled %s within %v: it must call Agent.Publish, with no other Agent.Addr; or allow it longer with --wait",
+		a.hub.socket, a.o.Wait))
+	defer cancel()
+	return a.hub.admit(ctx, listener, exited)
+}
+
+func (a *Agent) startService() error {
+	cmd, log, err := a.command(a.standardFlags())
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd.Env = append(cmd.Env, publish.SocketVariable+"="+a.hub.socket)
+	a.process, err = a.startProcess(cmd)
+	return err
+}
+
+// admit greets the first service that dials, unless ctx ends or the program exits first. It closes the listener.
+func (h *hub) admit(ctx context.Context, listener net.Listener, exited <-chan struct{}) (net.Conn, error) {
+	closeListener := sync.OnceFunc(func() { _ = listener.Close() })
+	defer closeListener()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-exited:
+			cancel(errors.New("the service did not publish"))
+		case <-ctx.Done():
+		}
+		closeListener()
+	}()
+	conn, err := listener.Accept()
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err := h.welcome(conn); err != nil {
+		_ = conn.Close()
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	return conn, nil
+}
+
+func (h *hub) welcome(conn net.Conn) error {
+	hello, err := publish.ReadHello(conn)
+	if err != nil {
+		return fmt.Errorf("greeting the service: %w", err)
+	}
+	if err := publish.CheckNames(hello.Name, hello.Replica); err != nil {
+		publish.Refuse(conn, err)
+		return err
+	}
+	h.service = hello.Name
+	return publish.Welcome(conn, h.prefix(), h.timeout)
+}
+
+// awaitFirstMetric waits, as a real hub does, for a service that publishes before it registers.
+func (a *Agent) awaitFirstMetric(ctx context.Context, c *pmcd.Client) error {
+	for deadline := time.Now().Add(a.o.Wait); time.Now().Before(deadline); {
+		names, err := c.Traverse(ctx, "")
+		if len(names) > 0 || pmcd.IsDrop(err) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+	return nil // The caller finds no metrics, and says so.
+}
