@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -83,6 +84,9 @@ func (c *checker) checkReverse(ctx context.Context, m pmcd.Metric) {
 	}
 }
 
+// unknownScale matches how units are spelled whose scale PCP does not define.
+var unknownScale = regexp.MustCompile(`\?|(space|time)-\d`)
+
 // checkDesc reports whether the metric is fit to be fetched.
 func (c *checker) checkDesc(m pmcd.Metric) bool {
 	d := m.Desc
@@ -107,7 +111,7 @@ func (c *checker) checkDesc(m pmcd.Metric) bool {
 	if d.Sem == pcp.Counter && !isNumber(d.Type) {
 		c.find(ruleDesc, m.Name, "it is a counter of type %v", d.Type)
 	}
-	if strings.Contains(d.Units.String(), "?") {
+	if unknownScale.MatchString(d.Units.String()) {
 		c.find(ruleDesc, m.Name, "its units %#08x have an unknown scale", uint32(d.Units))
 	}
 	switch {
