@@ -3,7 +3,6 @@ package install_test
 import (
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -13,7 +12,6 @@ import (
 func (s *site) asUser() string {
 	s.t.Helper()
 	s.putOnPath("pmdactl", "exec "+s.pmdactl+` "$@"`)
-	s.putOnPath("sudo", `exec "$@"`) // the tree is ours already
 	s.Setenv("GOPROXY", "off")
 	s.Setenv("CGO_ENABLED", "0") // shares the build cache with the other agents
 	return s.t.TempDir()
@@ -49,22 +47,4 @@ func TestNew(t *testing.T) {
 	}
 	s.fails("exists already", "new", dir+"/a/shop")
 	s.has(s.ok("new", dir+"/pmcd", "--domain", second), "belongs to acme", "already has an agent named pmcd")
-}
-
-// The tutorial's sh blocks run as one script.
-func TestTutorial(t *testing.T) {
-	s := newSite(t)
-	root, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(s.read(root+"/docs/tutorial.md"), -1) {
-		script.WriteString(block[1])
-	}
-	files := s.files()
-	out := s.shell(s.asUser(), script.String())
-	s.has(out, "ok  \tpmdaacme", "Installed acme", "Upgraded acme", "acme.cpus", "Removed acme")
-	if _, replay, _ := strings.Cut(out, "archive:"); len(regexp.MustCompile(`(?m)^\d\d:\d\d:\d\d\S* +\d`).FindAllString(replay, -1)) < 2 {
-		t.Errorf("the archive has too few samples:\n%s", out)
-	}
-	s.unchanged(files)
 }

@@ -34,7 +34,7 @@ func newHost(t *testing.T) *host {
 	h.WriteFile(t, "root/var/lib/dpkg/status", "Package: pcp\nStatus: install ok installed\nVersion: 6\nArchitecture: all\nMaintainer: test\nDescription: test\n")
 	h.WriteFile(t, "root/var/lib/dpkg/info/pcp.list", "/.\n")
 	for name, command := range map[string]string{
-		"pmdactl": pcplab.Build(t, "./cmd/pmdactl"),
+		"pmdactl": program(t, "pmdactl"),
 		"sudo":    "", // The tree is ours already.
 		"dpkg":    pcplab.NeedTool(t, "dpkg") + " --root " + h.root + " --log " + h.Path("log/dpkg") + " --force-script-chrootless,not-root,bad-path,unsafe-io",
 		"rpm": fmt.Sprintf("env RPM_CONFIGDIR=%s/usr/lib/rpm %s --dbpath %s/rpmdb --define '_tmppath %s' --noplugins",
@@ -111,10 +111,7 @@ var (
 	managers = []manager{dpkg, rpm}
 )
 
-const (
-	depotPackage = "./test/packages/testdata/depot"
-	secretText   = "correct horse battery staple"
-)
+const secretText = "correct horse battery staple"
 
 // writeSource writes a version's manifest and files in a folder of that name.
 func (h *host) writeSource(version string, args ...string) {
@@ -135,5 +132,5 @@ record: {interval: 100ms}
 	} {
 		pcplab.Check(h.t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
-	h.run("cp " + pcplab.Build(h.t, depotPackage) + " " + version + "/pmdadepot")
+	h.run("cp " + program(h.t, "depot") + " " + version + "/pmdadepot")
 }

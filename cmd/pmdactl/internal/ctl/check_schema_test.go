@@ -17,7 +17,8 @@ func TestCheckGuardsASchema(t *testing.T) {
 	const timing = "--ignore=slow,handshake,handshake-margin,exit,help"
 	_, errs := tryAgent(t, exitFailure, "check", shop, "--schema", path)
 	mustMention(t, errs, "make it with pmdactl check --save-schema")
-	tryAgent(t, exitUsage, "check", shop, "--rules", rules)
+	_, errs = tryAgent(t, exitUsage, "check", shop, "--rules", rules)
+	mustMention(t, errs, "--rules needs --schema")
 	tryAgent(t, 0, "check", shop, timing, "--save-schema", path)
 
 	out, errs := tryAgent(t, exitFailure, "check", shop, "--schema", path, "--rules", rules, "--save-schema", path, "--", "-kilos")

@@ -94,7 +94,7 @@ func explainFlag(cmd *cobra.Command, err error) error {
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newNewCommand(), newRunCommand(), newCheckCommand(), newDocCommand(),
-		newInstallCommand(), newStatusCommand(), newRemoveCommand(), newPackageCommand(),
+		newInstallCommand(), newStatusCommand(), newRemoveCommand(), newPackageCommand(), newHookCommand(),
 	}
 }
 

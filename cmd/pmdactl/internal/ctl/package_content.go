@@ -1,0 +1,165 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/packaging"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/reference"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
+	"github.com/pmdago/pmda/internal/check"
+)
+
+// gather runs the agent, and returns what its packages hold besides programs. It fills in the defaults of meta.
+func (c *packageCommand) gather(cmd *cobra.Command, m *manifest.Manifest, args []string, meta *packaging.Metadata) (packaging.Agent, error) {
+	// Arguments that are given here join the manifest's, so that a host can add its own.
+	shipped := *m
+	shipped.Args = slices.Concat(m.Args, args)
+	c.config.Manifest, c.config.AsShipped = &shipped, true
+	a, _, err := c.describe(cmd.Context(), nil)
+	if a.Domain = cmp.Or(c.domain, a.Domain); err == nil {
+		err = a.Validate()
+	}
+	if err != nil {
+		return packaging.Agent{}, explainForeign(err)
+	}
+	meta.Name = cmp.Or(meta.Name, packaging.DefaultName(a.Name))
+	meta.Summary = cmp.Or(meta.Summary, a.Name+" metrics for Performance Co-Pilot")
+	content := packaging.Agent{Name: a.Name, FileName: a.Executable(), Manifest: &shipped, Flags: c.installFlags(a, m.Record)}
+	if content.PMNS, err = c.namespaceFile(a); err != nil {
+		return content, err
+	}
+	schema, err := c.inspect(cmd.Context(), a, *meta, &content)
+	if err != nil {
+		return content, explainForeign(err)
+	}
+	content.Rules, err = c.rulesSince(cmd, schema)
+	return content, err
+}
+
+func explainForeign(err error) error {
+	if errors.Is(err, syscall.ENOEXEC) {
+		return fmt.Errorf("%w\nThe agent must run here, to describe itself. Name its source folder, leave GOARCH unset, and use --arch", err)
+	}
+	return err
+}
+
+// installFlags returns the flags with which a host installs the agent. The domain
+// is left out unless it was given, so that a host keeps one that it has chosen.
+func (c *packageCommand) installFlags(a agentdir.Agent, record manifest.Recording) []string {
+	flags := []string{"--name", a.Name}
+	if c.domain != 0 || c.program.Language == launch.Other {
+		flags = append(flags, "--domain", strconv.Itoa(a.Domain))
+	}
+	if len(c.roots) > 0 {
+		flags = append(flags, "--root", strings.Join(c.roots, ","))
+	}
+	if a.NotReady {
+		flags = append(flags, "--notready")
+	}
+	if record.Off {
+		return flags
+	}
+	flags = append(flags, "--record-optional") // A pmlogger that cannot be reached must not fail the package.
+	if record.Interval != 0 {
+		flags = append(flags, "--record-interval", record.Interval.String())
+	}
+	if len(record.Metrics) > 0 {
+		flags = append(flags, "--record-metrics", strings.Join(record.Metrics, ","))
+	}
+	return flags
+}
+
+// namespaceFile returns the names of an agent that cannot tell them itself, or nil.
+func (c *packageCommand) namespaceFile(a agentdir.Agent) ([]byte, error) {
+	if len(c.roots) > 0 || c.pmnsFile == "" && c.program.Language != launch.Other {
+		return nil, nil
+	}
+	var ns pmns.Namespace
+	err := ns.Add(a.Leaves()...)
+	return ns.Format(), err
+}
+
+// inspect adds the manual page and the pmlogconf groups to content, and returns the agent's schema.
+func (c *packageCommand) inspect(ctx context.Context, a agentdir.Agent, meta packaging.Metadata, content *packaging.Agent) (schema *check.Schema, err error) {
+	c.config.Name = a.Name
+	agent, err := launch.Open(ctx, a.Program, launch.Options{
+		Config: c.config, Domain: a.Domain, Names: a.Leaves(), NotReady: a.NotReady, Wait: c.wait,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(agent.Explain(err), agent.Close()) }()
+	client, err := agent.Client(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	id := launch.Identity{Name: a.Name, Domain: a.Domain}
+	if id.Metrics, err = client.Metrics(ctx, ""); err != nil {
+		return nil, err
+	}
+	ref, err := reference.Describe(ctx, agent, client, id)
+	if err != nil {
+		return nil, err
+	}
+	ref.Summary, ref.Version, ref.Date = meta.Summary, meta.Version, meta.Time
+	content.ManPage = ref.ManPage()
+
+	if record := content.Manifest.Record; !record.Off {
+		inventory, err := recording.NewInventory(ctx, client, id.Metrics)
+		if err != nil {
+			return nil, err
+		}
+		selection, err := recording.Select(recording.Choice{Interval: record.Interval, Subtrees: record.Metrics}, pmns.Tops(a.Names), inventory)
+		if err != nil {
+			return nil, fmt.Errorf("%w\nChange record in %s", err, manifest.FileName)
+		}
+		content.Groups = map[string][]byte{}
+		for _, group := range selection.Groups(a.Name) {
+			if group.Text != nil {
+				content.Groups[group.Name] = group.Text
+			}
+		}
+	}
+	schema = check.NewSchema(id.Metrics)
+	schema.Domain = a.Domain
+	return schema, nil
+}
+
+// rulesSince returns the rewrite rules that --schema and --rules ask for, or nil.
+func (c *packageCommand) rulesSince(cmd *cobra.Command, schema *check.Schema) ([]byte, error) {
+	in := upgrade.Input{New: schema}
+	var err error
+	if c.schemaPath != "" {
+		in.Old, err = loadSchema(c.schemaPath)
+	}
+	if c.rulesIn != "" && err == nil {
+		in.Rules, err = os.ReadFile(c.rulesIn)
+	}
+	if err != nil {
+		return nil, err
+	}
+	comparison, err := upgrade.Compare(in)
+	if err != nil {
+		return nil, err
+	}
+	comparison.Print(cmd.OutOrStdout())
+	if err := comparison.Err(); err != nil {
+		return nil, fmt.Errorf("%w\nHosts would refuse this upgrade. To package it all the same, leave out --schema and --rules", err)
+	}
+	return comparison.Rules, nil
+}

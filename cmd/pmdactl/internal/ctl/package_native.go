@@ -1,0 +1,199 @@
+package ctl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/packaging"
+)
+
+// nativeFlags are the flags of package that only a deb or an rpm has a use for.
+type nativeFlags struct {
+	formats, arches     []string
+	pmdactls, docs      []string
+	version             string
+	schemaPath, rulesIn string
+	self                bool
+}
+
+// defaultTime dates packages when SOURCE_DATE_EPOCH does not, so that they are reproducible.
+var defaultTime = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func (c *packageCommand) addNativeFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringSliceVar(&c.formats, "format", nil, "write packages in these `FORMATS`: deb, rpm")
+	f.StringVar(&c.version, "version", "", "give the packages this `VERSION` (default: the manifest's)")
+	f.StringSliceVar(&c.arches, "arch", nil, "write packages for these `ARCHES` (default: amd64,arm64, or an executable's own)")
+	f.StringVar(&c.schemaPath, "schema", "", "ship the rewrite rules for the changes since the schema in `FILE`")
+	f.StringVar(&c.rulesIn, "rules", "", "ship the rewrite rules in `FILE`, from check --rules")
+	f.StringArrayVar(&c.docs, "doc", nil, "add the file or folder `PATH` to the packages' documentation (repeatable)")
+	f.StringArrayVar(&c.pmdactls, "pmdactl", nil, "put this pmdactl `FILE` in the packages of its architecture (repeatable)")
+	f.BoolVar(&c.self, "self", false, "AGENT is a pmdactl, to be packaged as a plain command")
+	cobra.CheckErr(f.MarkHidden("self")) // It serves scripts/release.
+	c.addManifestFlag(cmd)
+	cmd.MarkFlagsMutuallyExclusive("format", "static")
+}
+
+func (c *packageCommand) checkNativeFlags(cmd *cobra.Command, agentArgs []string) error {
+	for _, name := range []string{"version", "arch", "schema", "rules", "doc", "pmdactl", "manifest", "self"} {
+		if cmd.Flags().Changed(name) && len(c.formats) == 0 {
+			return usagef("--%s needs --format deb, rpm or both", name)
+		}
+	}
+	for _, arg := range agentArgs {
+		if err := manifest.CheckArg(arg); err != nil && len(c.formats) > 0 {
+			return usageError{err}
+		}
+	}
+	for _, format := range c.formats {
+		if !slices.Contains(packaging.Formats, packaging.Format(format)) {
+			return usagef("--format: %q is neither deb nor rpm", format)
+		}
+	}
+	for _, arch := range c.arches {
+		if !slices.Contains(packaging.Arches, arch) {
+			return usagef("--arch: %q is neither %s", arch, strings.Join(packaging.Arches, " nor "))
+		}
+	}
+	if err := manifest.CheckVersion(c.version); err != nil && cmd.Flags().Changed("version") {
+		return usagef("--version: %w", err)
+	}
+	return nil
+}
+
+// writeNative writes a package for each format and architecture. It uses the folder work.
+func (c *packageCommand) writeNative(cmd *cobra.Command, source string, args []string, work string) error {
+	if err := c.loadManifest(); err != nil {
+		return err
+	}
+	m := cmp.Or(c.config.Manifest, new(manifest.Manifest))
+	meta, err := c.metadata(m)
+	if err != nil {
+		return err
+	}
+	programs, err := c.programs(cmd.Context(), source, work)
+	if err != nil {
+		return err
+	}
+	if c.self {
+		const description = "Pmdactl creates, tries, checks, packages and installs agents (PMDAs)\nfor Performance Co-Pilot."
+		return c.save(cmd, packaging.ForCommand(meta, description, programs[c.arches[0]]), m, work)
+	}
+	agent, err := c.gather(cmd, m, args, &meta)
+	if err != nil {
+		return err
+	}
+	// Every package is put together before the first is written, so that a failure leaves no part of a release.
+	var packages []*packaging.Package
+	for _, arch := range c.arches {
+		pmdactl, err := c.pmdactlFor(cmd.Context(), arch, work)
+		if err != nil {
+			return err
+		}
+		p, err := packaging.ForAgent(meta, arch, agent, programs[arch], pmdactl)
+		if err != nil {
+			return err
+		}
+		packages = append(packages, p)
+	}
+	for _, p := range packages {
+		if err := c.save(cmd, p, m, work); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *packageCommand) metadata(m *manifest.Manifest) (packaging.Metadata, error) {
+	meta := packaging.Metadata{
+		Name: m.Package, Version: cmp.Or(c.version, m.Version), Summary: m.Description,
+		License: m.License, Maintainer: m.Maintainer, Homepage: m.Homepage, Time: defaultTime,
+	}
+	if meta.Version == "" {
+		return meta, usagef("a package needs a version: give --version, or set it in %s", manifest.FileName)
+	}
+	if epoch := os.Getenv("SOURCE_DATE_EPOCH"); epoch != "" {
+		seconds, err := strconv.ParseUint(epoch, 10, 32)
+		if err != nil {
+			return meta, fmt.Errorf("SOURCE_DATE_EPOCH is %q, not a number of seconds", epoch)
+		}
+		meta.Time = time.Unix(int64(seconds), 0).UTC()
+	}
+	return meta, nil
+}
+
+// programs returns the agent's program for each architecture, and settles which those are.
+func (c *packageCommand) programs(ctx context.Context, source, work string) (map[string]*packaging.Executable, error) {
+	var given *packaging.Executable
+	var err error
+	if !c.program.Built {
+		if given, err = packaging.ReadExecutable(c.program.Path, c.program.Interpreter != ""); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case given != nil && given.Arch != "":
+		if slices.ContainsFunc(c.arches, func(arch string) bool { return arch != given.Arch }) {
+			return nil, usagef("%s is built for %s only; name its source folder to have it built for --arch", source, given.Arch)
+		}
+		c.arches = []string{given.Arch}
+	case len(c.arches) == 0:
+		c.arches = packaging.Arches
+	}
+	c.arches = slices.Compact(slices.Sorted(slices.Values(c.arches)))
+	programs := map[string]*packaging.Executable{}
+	for _, arch := range c.arches {
+		if programs[arch] = given; given == nil {
+			if programs[arch], err = packaging.Compile(ctx, source, arch, work); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return programs, nil
+}
+
+func (c *packageCommand) pmdactlFor(ctx context.Context, arch, work string) (*packaging.Executable, error) {
+	for _, path := range c.pmdactls {
+		if e, err := packaging.ReadExecutable(path, false); err != nil || e.Arch == arch || e.Arch == "" {
+			return e, err
+		}
+	}
+	return packaging.Pmdactl(ctx, arch, release, work)
+}
+
+func (c *packageCommand) save(cmd *cobra.Command, p *packaging.Package, m *manifest.Manifest, work string) error {
+	var secrets []string
+	for _, name := range m.Secrets {
+		secrets = append(secrets, m.Source(name))
+	}
+	docs := c.docs
+	if license := filepath.Join(c.program.Home, "LICENSE"); !isEmpty(license) {
+		docs = append([]string{license}, docs...)
+	}
+	var err error
+	for _, doc := range docs {
+		err = errors.Join(err, p.AddDocs(doc, secrets))
+	}
+	if err != nil {
+		return err
+	}
+	for _, format := range c.formats {
+		path, err := p.Write(packaging.Format(format), cmp.Or(c.output, "."), work)
+		if err != nil {
+			return fmt.Errorf("writing the %s: %w", format, err)
+		}
+		cmd.Printf("Wrote %s\n", path)
+	}
+	return nil
+}
