@@ -40,7 +40,7 @@ func newUser(t *testing.T) user {
 
 func (u user) run(script string) string {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(u.t.Context(), 8*pcplab.Patience) // it may compile everything
+	ctx, cancel := context.WithTimeout(u.t.Context(), 8*pcplab.Timeout) // it may compile everything
 	defer cancel()
 	cmd := u.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir = u.home
@@ -69,6 +69,22 @@ func (u user) doMainJobs(bin string) {
 	u.Await(u.t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
 }
 
+// expectPackages checks that each command has a deb and an rpm, and that the installed debs work.
+func (u user) expectPackages(commands []string) {
+	u.t.Helper()
+	u.WriteFile(u.t, "root/var/lib/dpkg/status", "")
+	u.Setenv("ROOT", u.Path("root"))
+	const dpkg = `dpkg --root "$ROOT" --log "$ROOT/log" --force-script-chrootless,not-root,bad-path,unsafe-io,depends `
+	for _, name := range commands {
+		u.expect(name+"-0.1.0-1.", "grep rpm SHA256SUMS")
+		u.run(dpkg + "-i " + name + "_0.1.0_*.deb; ls $ROOT/usr/share/doc/" + name + "/licenses/go/LICENSE")
+		if agent, ok := strings.CutPrefix(name, "pmda"); ok && name != "pmdactl" {
+			u.expect("value ", "pminfo -f "+agent+"; "+dpkg+"-r "+name)
+		}
+	}
+	u.expect("pmdactl version v0.1.0 ", `"$ROOT/usr/bin/pmdactl" --version`)
+}
+
 func TestArchive(t *testing.T) {
 	u := newUser(t)
 	// Another architecture, or -trimpath, would compile the standard library over again.
@@ -76,7 +92,8 @@ func TestArchive(t *testing.T) {
 		sha256sum -c SHA256SUMS
 		tar -xzf pmda_*.tar.gz`)
 	bin := filepath.Join(u.home, "pmda_v0.1.0_linux_"+runtime.GOARCH)
-	for _, name := range []string{"pmdactl", "pmdaopenmetrics"} {
+	commands := strings.Fields(u.run(`cd "$CHECKOUT/cmd"; dirname */main.go`))
+	for _, name := range commands {
 		program, err := elf.Open(filepath.Join(bin, name))
 		pcplab.Check(t, err)
 		defer program.Close()
@@ -84,6 +101,7 @@ func TestArchive(t *testing.T) {
 			t.Errorf("%s is not static", name)
 		}
 	}
+	u.expectPackages(commands)
 	u.doMainJobs(bin)
 	u.expect("=> "+bin+"/src", "cat acme/go.mod")
 	u.expect("ok ", "go test -C acme")
