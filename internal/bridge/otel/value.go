@@ -46,8 +46,10 @@ func looksTyped(s string) bool {
 	case "", "true", "false", "NaN", "+Inf", "-Inf":
 		return true
 	}
-	if strings.Trim(s, "0123456789+-.e") != "" {
-		return false
+	for _, c := range []byte(s) {
+		if (c < '0' || c > '9') && c != '+' && c != '-' && c != '.' && c != 'e' {
+			return false
+		}
 	}
 	_, err := strconv.ParseFloat(s, 64)
 	return err == nil
