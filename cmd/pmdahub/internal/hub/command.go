@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/socket"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
@@ -30,8 +31,10 @@ type Command struct {
 	listen  string
 	options services.Options
 	access  accessFlags
+	otlp    otlp.Config
 
 	table       *services.Table
+	otlpDoor    *otlp.Door             // nil without --otlp
 	socketFault atomic.Pointer[string] // why services cannot dial, or ""
 }
 
@@ -44,6 +47,11 @@ func NewCommand(fs *flag.FlagSet) *Command {
 		if c.table != nil {
 			c.table.Close()
 		}
+	}
+	// The token and the key may be files that only root can read.
+	c.Agent.Privileged = func(context.Context) (err error) {
+		c.otlpDoor, err = c.otlp.Load()
+		return err
 	}
 	c.defineFlags(fs)
 	return c
@@ -64,6 +72,9 @@ func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
 	if c.Agent.IO != 0 && c.Agent.IO != pmda.Pipe {
 		// The table passes values on from its own memory, which allows one pmcd at a time.
 		return errors.New("the hub must be installed on a pipe; its own socket is named by --listen")
+	}
+	if c.otlpDoor != nil {
+		go c.otlpDoor.Serve(ctx, c.table, c.options.Logger)
 	}
 	if c.listen == "" {
 		conf, _ := pcpconf.Load() // The agent has logged any fault in the file.

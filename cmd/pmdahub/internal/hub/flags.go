@@ -39,6 +39,7 @@ func (c *Command) defineFlags(fs *flag.FlagSet) {
 	})
 	fs.Func("forget", "forget a service that has been gone for this `time` (default 168h)", atLeast(time.Second, &c.options.Forget))
 	fs.Func("timeout", "the `time` that a request may take, of which a service has half (default 2s)", atLeast(100*time.Millisecond, &c.Agent.Timeout))
+	c.otlp.AddFlags(fs)
 }
 
 func split(list string) []string {
