@@ -64,9 +64,10 @@ func TestOddNamesInAnyOrder(t *testing.T) {
 		families = slices.Clone(families)
 		random.Shuffle(len(families), func(i, j int) { families[i], families[j] = families[j], families[i] })
 		g := new(script)
-		_, c := serve(t, g)
+		srv, c := serve(t, g)
 		for n := 1; n <= len(families); n++ {
 			g.set(nil, families[:n]...)
+			c = srv.Client() // One that has waited long for refreshes is spared further ones.
 			if got := c.Names("app"); len(got) != n {
 				t.Fatalf("%d families have the names %q", n, got)
 			}
