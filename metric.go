@@ -85,6 +85,12 @@ type InDom struct {
 	// see, which suits names that often share a first word.
 	Numbered bool
 
+	// Verbatim shows names that share a first word as they are, where the later one
+	// would otherwise get underscores for its spaces. It is for names that another
+	// agent has served. Clients must then ask for such an instance by its whole name.
+	// It has no effect with Numbered, or through a hub.
+	Verbatim bool
+
 	// Seed gives ids to names that have none yet, so that they can be carried
 	// over from another agent. It does not make the instances exist.
 	Seed []pcp.Instance
@@ -143,6 +149,6 @@ func typedStore[T pcp.Native](f func(context.Context, pcp.Instance, T) error) re
 func (d *InDom) declare() *registry.InDom {
 	return &registry.InDom{
 		Origin: &d.Name, Name: d.Name, Help: d.Help, Labels: d.Labels, Pinned: d.Serial.fixed, Serial: d.Serial.number,
-		Expire: d.Expire, Numbered: d.Numbered, Seed: d.Seed,
+		Expire: d.Expire, Numbered: d.Numbered, Verbatim: d.Verbatim, Seed: d.Seed,
 	}
 }

@@ -172,7 +172,7 @@ func (r *Registry) assignSerial(d *inDom) error {
 	d.serial, r.bySerial[serial], d.history = serial, d, r.takeHistory(serial)
 	d.cache = instcache.New(r.state, instcache.Options{
 		Domain: r.domain, Serial: serial, Name: declared.Name,
-		Expire: declared.Expire, Numbered: declared.Numbered, Seed: declared.Seed,
+		Expire: declared.Expire, Numbered: declared.Numbered, Verbatim: declared.Verbatim, Seed: declared.Seed,
 	})
 	return nil
 }

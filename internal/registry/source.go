@@ -159,6 +159,7 @@ type InDom struct {
 	Serial     int
 	Expire     time.Duration
 	Numbered   bool
+	Verbatim   bool
 	Seed       []pcp.Instance
 }
 

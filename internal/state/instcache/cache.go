@@ -31,6 +31,8 @@ type Options struct {
 	Expire time.Duration
 	// Numbered shows each instance to clients as "ID name".
 	Numbered bool
+	// Verbatim shows names as they are, even if they share a first word.
+	Verbatim bool
 	// Seed gives ids to names that the saved state lacks, where the id is free.
 	Seed []pcp.Instance
 }

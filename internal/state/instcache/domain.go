@@ -62,7 +62,8 @@ func newDomain(dir *statedir.Dir, file string, l *limiter) *domain {
 func (d *domain) configure(o Options) {
 	d.name, d.clock = o.Name, stampOf(time.Now())
 	d.setExpire(cmp.Or(o.Expire, DefaultExpire))
-	if o.Numbered != d.numbered {
+	if o.Numbered != d.numbered || o.Verbatim != d.verbatim {
+		d.verbatim = o.Verbatim
 		d.setNumbered(o.Numbered)
 		if d.next > 0 || d.reuse { // else no id was ever ours, and there is no file
 			d.changed()

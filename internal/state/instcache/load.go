@@ -32,7 +32,7 @@ type loader struct {
 
 func (d *domain) load(o Options) {
 	d.mu.Lock()
-	d.name, d.numbered, d.expire = o.Name, o.Numbered, DefaultExpire
+	d.name, d.numbered, d.verbatim, d.expire = o.Name, o.Numbered, o.Verbatim, DefaultExpire
 	l := loader{domain: d, now: stampOf(time.Now())}
 	l.oldestInJournal, l.oldestInCache = d.oldestWorthLoading()
 	// A save writes the journal last, so reading it first misses nothing.
@@ -227,7 +227,7 @@ func (l *loader) resolveClashes(r record) bool {
 		return false
 	}
 	sameWord := none
-	if !l.numbered {
+	if !l.numbered && !l.verbatim {
 		sameWord = l.findWord(firstWord(cmp.Or(r.alias, r.name)))
 	}
 	for _, s := range []slot{sameID, sameName, sameWord} {

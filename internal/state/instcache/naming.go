@@ -59,6 +59,13 @@ func (t *table) show(s slot, alias string) {
 		return
 	}
 	e := &t.entries[s]
+	if t.verbatim && e.name != "" && e.name == withoutNUL(e.name) {
+		// A first word that several names share finds the one that came first.
+		if word := firstWord(e.name); word != e.name && t.findWord(word) == none {
+			t.byWord.add(hashString(word), s)
+		}
+		return
+	}
 	shown := withoutNUL(cmp.Or(alias, e.name, emptyName))
 	if t.findWord(firstWord(shown)) != none {
 		shown = strings.ReplaceAll(shown, " ", "_")

@@ -29,6 +29,7 @@ type record struct {
 // first word of the shown name, and by id.
 type table struct {
 	numbered bool
+	verbatim bool
 	entries  []entry
 	aliases  column
 	keys     column
