@@ -21,10 +21,11 @@ type Tree struct {
 	// has waited a quarter of a second for the latter kind of call is served from
 	// their results for a while, so that it never waits for many trees in turn.
 	//
-	// Trees are refreshed side by side, each after the one around it, within three
-	// quarters of [Agent.Timeout]. If one fails or is late, so do the metrics for
-	// which it is the nearest tree. Sources within trees are collected when all
-	// have finished, so do the slow work here and let those only read its result.
+	// Trees are refreshed side by side, each after the one around it, within
+	// [Agent.Timeout] less a quarter of it or half a second, whichever is shorter.
+	// If one fails or is late, so do the metrics for which it is the nearest tree.
+	// Sources within trees are collected when all have finished, so do the slow
+	// work here and let those only read its result.
 	Refresh func(context.Context, *Registry) error
 
 	// Close, if set, is called by [Registry.Unregister] when it has removed the

@@ -14,8 +14,11 @@ type Request struct {
 	Began  time.Time
 }
 
-// deadline leaves a quarter of the request's time to the sources within the trees.
-func (r Request) deadline() time.Time { return r.Began.Add(r.Policy.Timeout * 3 / 4) }
+// deadline leaves a quarter of the request's time, or at most half a second, to
+// the sources within the trees.
+func (r Request) deadline() time.Time {
+	return r.Began.Add(r.Policy.Timeout - min(r.Policy.Timeout/4, 500*time.Millisecond))
+}
 
 // Refresh refreshes the trees of the scopes that are too old, side by side, and
 // each after the one around it. It reports whether one of them has succeeded for

@@ -125,7 +125,7 @@ func (a *Agent) text(ctx context.Context, m *pdu.TextRequest) (pdu.Message, erro
 	}
 	oneLine, long, _ := strings.Cut(strings.TrimSpace(help), "\n")
 	oneLine, long = strings.TrimSpace(oneLine), strings.TrimLeft(long, "\r\n")
-	found := oneLine != ""
+	found := help != "" // Blank help is an empty text, which is not the same as none.
 	switch {
 	case found || a.HelpFile == nil:
 	case subject.Level == pcp.LevelInDom:
