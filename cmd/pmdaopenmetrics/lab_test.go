@@ -36,6 +36,7 @@ func startGo(t *testing.T, tree *pcplab.Tree, args ...string) *pcplab.PMCD {
 	t.Helper()
 	config, err := omlab.Go(args...)
 	pcplab.Check(t, err)
+	config.Self = true // for pmlogger
 	return start(t, tree, config)
 }
 
@@ -53,7 +54,8 @@ func start(t *testing.T, tree *pcplab.Tree, config pcplab.Config) *pcplab.PMCD {
 	pcplab.Check(t, os.RemoveAll(filepath.Join(tree.Get("PCP_RUN_DIR"), "pmcd.socket")))
 	pmcd := tree.Start(t, config)
 	t.Cleanup(func() {
-		if n := pmcd.Drops("openmetrics"); n > 0 {
+		replaced := strings.Count(pmcd.Log(), "(dom 144): unconfigured")
+		if n := pmcd.Drops("openmetrics") - replaced; n > 0 {
 			t.Errorf("pmcd dropped the agent %d times", n)
 		}
 	})
@@ -74,6 +76,17 @@ func await(t *testing.T, pmcd *pcplab.PMCD, args string, want ...string) (out st
 		return nil
 	})
 	return out
+}
+
+// awaitScraped waits until every source has been scraped.
+func awaitScraped(t *testing.T, pmcd *pcplab.PMCD) {
+	t.Helper()
+	pcplab.Eventually(t, func() error {
+		if out := await(t, pmcd, "-f openmetrics.control.status", `"none"`); strings.Contains(out, `"unknown"`) {
+			return fmt.Errorf("the statuses are\n%s", out)
+		}
+		return nil
+	})
 }
 
 func awaitUnlisted(t *testing.T, pmcd *pcplab.PMCD, name string) {

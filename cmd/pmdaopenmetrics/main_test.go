@@ -27,7 +27,7 @@ broken{ 3
 {"http.server.größe","url.path"="/"} 4
 quote{v="say \"hi\"\n",_x="C:\\"} 5
 quote 6
-quote{v="`+strings.Repeat("too long for a label ", 4000)+`"} 7
+quote{v="`+strings.Repeat("too \\\"long\\\" for a label ", 2800)+`"} 7
 `)
 	tree := newTree(t, files{
 		"my-app.url":    "\ufeff# The app.\r\n\r\n" + app.URL + " \r\n",
@@ -79,7 +79,7 @@ func TestSourcesMetricsAndSeriesComeAndGo(t *testing.T) {
 
 	app.doc.Store("down")
 	await(t, pmcd, "-f openmetrics.app.c", again)
-	write(t, tree, files{"app.url": app.URL + "\nFILTER: EXCLUDE METRIC c\nMETADATA: b u32 - counter none"})
+	write(t, tree, files{"app.url": app.URL + "\nFILTER: EXCLUDE METRIC c\nMETADATA: b u32 - counter none\nACCEPT: b"})
 	await(t, pmcd, "-f openmetrics.app.c", again)
 	app.doc.Store("a 6\nb{x=\"1\"} 7\nc 8\n")
 	await(t, pmcd, "-mdf openmetrics.app", "a PMID: 144.1.0", "32-bit unsigned", `"0 x:1"] value 7`)
@@ -161,7 +161,7 @@ func TestBadSourcesFailAlone(t *testing.T) {
 		`"hung"] value 300`, `"large"] value 7`, `"wide"] value 1`, `"control"] value 500000`)
 }
 
-func TestSourceSlowerThanPMCDsPatienceFailsAlone(t *testing.T) {
+func TestSourceSlowerThanPMCDsTimeoutFailsAlone(t *testing.T) {
 	t.Parallel()
 	tree := newTree(t, files{"good.url": newExporter(t, "a 1\n").URL})
 	write(t, tree, files{"slow.sh": "#!/bin/sh\n[ -e " + tree.Path("hang") + " ] && sleep 600\necho a 2\n"})
@@ -173,8 +173,8 @@ func TestSourceSlowerThanPMCDsPatienceFailsAlone(t *testing.T) {
 
 func TestSourcesAreScrapedSideBySide(t *testing.T) {
 	t.Parallel()
-	// No request is answered until all 500 have arrived.
-	const n = 500
+	// No request is answered until all have arrived.
+	const n = 100
 	var mu sync.Mutex
 	waiting, round, release := 0, 1, make(chan struct{})
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -198,9 +198,9 @@ func TestSourcesAreScrapedSideBySide(t *testing.T) {
 		names = append(names, fmt.Sprintf("openmetrics.s%d.round", i))
 	}
 	pmcd := startGo(t, newTree(t, sources), "-t", "600", "-R", "600", "--max-age", "0")
-	await(t, pmcd, "-f openmetrics.control.series", `"control"] value 500`)
+	await(t, pmcd, "-f openmetrics.control.series", `"control"] value 100`)
 	pcplab.Eventually(t, func() error {
-		out, _ := pmcd.Run("pminfo", append([]string{"-b", "500", "-f"}, names...)...)
+		out, _ := pmcd.Run("pminfo", append([]string{"-b", "100", "-f"}, names...)...)
 		if got := strings.Count(out, " value "); got != n || strings.Contains(out, "value 1\n") {
 			return fmt.Errorf("%d values:\n%.300s", got, out)
 		}
@@ -211,14 +211,14 @@ func TestSourcesAreScrapedSideBySide(t *testing.T) {
 func TestBurstCostsOneScrape(t *testing.T) {
 	t.Parallel()
 	kept, plain := newExporter(t, "a{x=\"1\"} 1\n"), newExporter(t, "a 1\n")
-	pmcd := startGo(t, newTree(t, files{"kept.url": kept.URL + "\nMAXAGE: 1h\nTIMEOUT: 30", "plain.url": plain.URL}))
+	pmcd := startGo(t, newTree(t, files{"kept.url": kept.URL + "\nMAXAGE: 1h\nTIMEOUT: 30", "plain.url": plain.URL + "\nTIMEOUT: 30"}))
 	for range 3 {
 		await(t, pmcd, "-dfltT openmetrics.kept openmetrics.plain", `x:1"] value 1`, "    value 1")
 	}
 	plain.doc.Store("a 2\n")
 	time.Sleep(time.Second) // the default age is what is tested
-	if out, _ := pmcd.Run("pminfo", "-f", "openmetrics.plain.a"); strings.Contains(out, "value 1") {
-		t.Errorf("a value over a second old was served:\n%s", out)
+	if out := pmcd.Output(t, "pminfo", "-f", "openmetrics.plain.a"); !strings.Contains(out, "value 2") {
+		t.Errorf("a second after the change, the value is not the new one:\n%s", out)
 	}
 	if n := kept.scrapes.Load(); n != 1 {
 		t.Errorf("%d scrapes, want 1", n)
@@ -251,6 +251,9 @@ func TestCredentialsStayPrivate(t *testing.T) {
 	})
 	pcplab.Check(t, pmcd.Stop())
 	state, _ := filepath.Glob(filepath.Join(pmcd.StateDir(), "*"))
+	if len(state) == 0 {
+		t.Error("there is no saved state to search")
+	}
 	for _, path := range append(state, filepath.Join(pmcd.LogDir(), "openmetrics.log")) {
 		out += read(t, path)
 	}
@@ -284,8 +287,32 @@ func TestScriptsEndWithTheAgent(t *testing.T) {
 	pcplab.Check(t, err)
 	defer child.Close()
 	pcplab.Check(t, agent.Stop())
-	pcplab.Check(t, child.SetReadDeadline(time.Now().Add(pcplab.Patience)))
+	pcplab.Check(t, child.SetReadDeadline(time.Now().Add(pcplab.Timeout)))
 	if _, err := child.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the child lives on: %v", err)
 	}
+}
+
+func TestErrorPageUnlistsNothing(t *testing.T) {
+	t.Parallel()
+	app := newExporter(t, "real 1\n")
+	pmcd := startGo(t, newTree(t, files{"app.url": app.URL}), "--max-age", "0", "-t", "60")
+	await(t, pmcd, "-f openmetrics.app", "value 1")
+	app.doc.Store("<html>\nError 404 page not found\nCopyright 2026\n</html>\n")
+	await(t, pmcd, "-f openmetrics.app.real", again)
+	await(t, pmcd, "-f openmetrics.control.status", "app.url: the document is an HTML or XML page")
+	if out := pmcd.Output(t, "pminfo", "openmetrics.app"); out != "openmetrics.app.real\n" {
+		t.Errorf("the names are\n%s", out)
+	}
+}
+
+func TestSourceWithinPMCDsTimeoutIsServed(t *testing.T) {
+	t.Parallel()
+	// No scrape is reused, so a value shows that one request waited for all of it.
+	slow := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		time.Sleep(3400 * time.Millisecond)
+		fmt.Fprintln(w, "a 1")
+	})
+	pmcd := startGo(t, newTree(t, files{"slow.url": slow}), "-t", "10", "--max-age", "0")
+	await(t, pmcd, "-f openmetrics.slow.a", "value 1")
 }

@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
-	"github.com/pmdago/pmda/internal/testing/omlab"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -29,7 +28,7 @@ METADATA: build_info 32 PM_INDOM_NULL discrete none
 func facts(t *testing.T, daemon *pcplab.PMCD, prefix string) map[string]string {
 	t.Helper()
 	ctx := t.Context()
-	c, err := pmcd.Dial(ctx, "unix", daemon.Socket(), pmcd.Options{Timeout: pcplab.Patience})
+	c, err := pmcd.Dial(ctx, "unix", daemon.Socket(), pmcd.Options{Timeout: pcplab.Timeout})
 	pcplab.Check(t, err)
 	defer c.Close()
 	metrics, err := c.Metrics(ctx, prefix)
@@ -120,10 +119,7 @@ func TestSwitchFromThePythonAgentAndBack(t *testing.T) {
 	// Numbers given out afresh would now all differ.
 	shop.doc.Store(doc + "# The series that came first comes last.\n" + early)
 	write(t, tree, files{"a.url": "file://" + tree.Path("disk.prom")})
-	config, err := omlab.Go("-t", "30")
-	pcplab.Check(t, err)
-	config.Self = true // for pmlogger
-	ours := start(t, tree, config)
+	ours := startGo(t, tree, "-t", "30")
 	got := facts(t, ours, "openmetrics")
 	await(t, ours, "-mf openmetrics.a", "openmetrics.a.free_bytes PMID: 144.4.0", "value 7")
 	maps.DeleteFunc(got, func(subject, _ string) bool { return strings.HasPrefix(subject, "openmetrics.a.") })

@@ -19,7 +19,7 @@ import (
 type matcher func(name string) (bool, error)
 
 // ErrSlowPattern reports a pattern that backtracks without end.
-var ErrSlowPattern = errors.New("a FILTER or METADATA pattern took over a second to match one name")
+var ErrSlowPattern = errors.New("a pattern in the settings took over a second to match one name")
 
 // compile prefers Go's engine, which takes linear time. Files written for the
 // Python agent may also have lookarounds and backreferences.

@@ -18,11 +18,12 @@ const (
 	Optional // for labels: keep, but not in instance names
 )
 
-// Rules are a source's FILTER and METADATA lines. The first line that matches
+// Rules are a source's FILTER, METADATA and ACCEPT lines. The first line that matches
 // a name decides. The zero Rules include everything.
 type Rules struct {
 	metrics, labels []rule[Action]
 	metadata        []rule[naming.Desc]
+	accepted        []rule[bool]
 }
 
 type rule[T any] struct {
@@ -47,6 +48,9 @@ func (r *Rules) Label(name string) (Action, error) { return firstMatch(r.labels,
 
 // Metadata returns the descriptor for a sample name, which is not Explicit if there is none.
 func (r *Rules) Metadata(name string) (naming.Desc, error) { return firstMatch(r.metadata, name) }
+
+// Accepts reports whether a sample name may change its shape and keep its name.
+func (r *Rules) Accepts(name string) (bool, error) { return firstMatch(r.accepted, name) }
 
 var actions = map[string]Action{"INCLUDE": Include, "EXCLUDE": Exclude, "OPTIONAL": Optional}
 
@@ -89,5 +93,17 @@ func (r *Rules) addMetadata(line string) error {
 	if err != nil {
 		return warning{err}
 	}
+	return checkPattern(pattern, inMetricName)
+}
+
+func (r *Rules) addAccept(pattern string) error {
+	if pattern == "" {
+		return errors.New("want a pattern")
+	}
+	matches, err := compile(pattern)
+	if err != nil {
+		return err
+	}
+	r.accepted = append(r.accepted, rule[bool]{matches, true})
 	return checkPattern(pattern, inMetricName)
 }

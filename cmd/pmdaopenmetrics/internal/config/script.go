@@ -9,9 +9,9 @@ import (
 )
 
 // scriptKeywords are those that mean something for a script.
-var scriptKeywords = []string{"FILTER", "METADATA", "TIMEOUT", "MAXAGE", "MAXSIZE", "MAXSERIES"}
+var scriptKeywords = []string{"FILTER", "METADATA", "ACCEPT", "TIMEOUT", "MAXAGE", "MAXSIZE", "MAXSERIES"}
 
-var errScriptsOwn = errors.New("ignored, as it seems to be the script's own file: it is not made of FILTER, METADATA and limit lines")
+var errScriptsOwn = errors.New("ignored, as it seems to be the script's own file: it is not made of FILTER, METADATA, ACCEPT and limit lines")
 
 // readScriptSettings reads NAME.conf, unless the script keeps settings of its own
 // under that name. The Python agent leaves such files alone.

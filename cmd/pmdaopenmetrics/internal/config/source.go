@@ -130,6 +130,8 @@ func (s *Source) parseLine(line, dir string) error {
 		err = s.Rules.addFilter(text.UTF8(value))
 	case "METADATA":
 		err = s.Rules.addMetadata(text.UTF8(value))
+	case "ACCEPT":
+		err = s.Rules.addAccept(text.UTF8(value))
 	case "TIMEOUT":
 		if err = s.Limits.Timeout.Set(value); err == nil && s.Limits.Timeout == 0 {
 			err = ErrZeroTimeout

@@ -28,6 +28,9 @@ func ParseComment(line []byte) Comment {
 	return c
 }
 
+// Text returns Rest with its escapes decoded.
+func (c Comment) Text() string { return unescaper.Replace(c.Rest) }
+
 // A Family is what HELP and TYPE comments declare about a name.
 type Family struct{ Type, Help string }
 
@@ -44,7 +47,7 @@ func ParseFamilies(doc []byte) Families {
 		c := ParseComment(line)
 		switch f := families[c.Name]; {
 		case c.Keyword == "HELP" && f.Help == "":
-			families[c.Name] = Family{f.Type, unescaper.Replace(c.Rest)}
+			families[c.Name] = Family{f.Type, c.Text()}
 		case c.Keyword == "TYPE" && f.Type == "":
 			families[c.Name] = Family{strings.ToLower(c.Rest), f.Help}
 		}

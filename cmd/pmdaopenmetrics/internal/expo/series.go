@@ -2,8 +2,8 @@
 //
 // Prometheus's own parsers stop at the first bad line, read every value as a
 // float64 and refuse names with dots, all of which PCP's sources rely on;
-// docs/openmetrics.md has the comparison. This one takes a line at a time, so
-// that callers can skip bad lines and recognize lines that they have seen before.
+// docs/openmetrics-scraping.md has the comparison. This one takes a line at a time,
+// so that callers can skip bad lines and recognize lines that they have seen before.
 //
 // Errors never quote the input, which may repeat the credentials of a request.
 package expo

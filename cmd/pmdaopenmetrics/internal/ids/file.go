@@ -9,15 +9,10 @@ import (
 	"github.com/pmdago/pmda/internal/state/statedir"
 )
 
-// The file is a header and then these lines, in which SOURCE is a source's own cluster:
-//
-//	source SOURCE CARRIED "name"
-//	overflow SOURCE BLOCK CLUSTER
-//	metric SOURCE NUMBER "sample name"
-//	renamed SOURCE NUMBER "sample name"
+// docs/state.md describes the file. Version 1 has no displaced lines, and no states.
 const (
 	fileKind    = "pmdaopenmetrics-ids"
-	fileVersion = 1
+	fileVersion = 2
 )
 
 var errEntry = errors.New("the entry is unknown, out of range or repeated")
@@ -33,40 +28,67 @@ func (l *Ledger) parse(lines *statedir.Lines) {
 			lines.Bad(err)
 		}
 	}
+	for _, s := range l.sources {
+		for _, cluster := range s.overflow {
+			if cluster >= len(l.clusters.names) { // The others were taken from sources that are gone.
+				l.nextOverflow = min(l.nextOverflow, cluster-1)
+			}
+		}
+	}
 }
 
-func (l *Ledger) parseEntry(f *statedir.Fields) error {
+// An entry is one line of the file.
+type entry struct {
+	kind            string
+	cluster, number int
+	name            string
+	overflow        int
+	record          Record
+}
+
+func readEntry(f *statedir.Fields) (e entry, err error) {
 	kind, cluster, number := string(f.Word()), f.Uint(), f.Uint()
-	var name string
 	var overflow uint32
 	if kind == "overflow" {
 		overflow = f.Uint()
 	} else {
-		name = f.Quoted()
+		e.name = f.Quoted()
+	}
+	if len(f.Rest) > 0 && (kind == "metric" || kind == "renamed") {
+		if e.record.State = State(f.Word()); len(f.Rest) > 0 {
+			e.record.Name = f.Quoted()
+		}
 	}
 	if err := f.End(); err != nil {
+		return e, err
+	}
+	if cluster > lastCluster || overflow > lastCluster || number >= MaxNames || !slices.Contains([]State{"", Unseen, Served, Given, Numbered}, e.record.State) {
+		return e, errEntry
+	}
+	e.kind, e.cluster, e.number, e.overflow, e.record.Renamed = kind, int(cluster), int(number), int(overflow), kind == "renamed"
+	return e, nil
+}
+
+func (l *Ledger) parseEntry(f *statedir.Fields) error {
+	e, err := readEntry(f)
+	if err != nil {
 		return err
 	}
-	if cluster > lastCluster || overflow > lastCluster || number >= MaxNames {
-		return errEntry
+	var s *Source
+	if e.cluster < len(l.clusters.names) {
+		s = l.sources[l.clusters.names[e.cluster]]
 	}
-	if kind == "source" && l.clusters.put(int(cluster), name) {
-		l.source(name).carried = int(number)
-		return nil
-	}
-	if int(cluster) >= len(l.clusters.names) {
-		return errEntry
-	}
-	switch s := l.sources[l.clusters.names[cluster]]; {
+	switch {
+	case e.kind == "source" && l.clusters.put(e.cluster, e.name):
+		l.source(e.name).carried = e.number
+	case e.kind == "displaced" && e.cluster > 0:
+		l.displaced[e.cluster] = e.name
 	case s == nil:
 		return errEntry
-	case kind == "overflow" && overflow > cluster:
-		s.overflow[int(number)] = int(overflow)
-		l.nextOverflow = min(l.nextOverflow, int(overflow)-1)
-	case (kind == "metric" || kind == "renamed") && s.metrics.put(int(number), name):
-		if kind == "renamed" {
-			s.renamed[name] = true
-		}
+	case e.kind == "overflow" && e.overflow > 0 && e.overflow != e.cluster:
+		s.overflow[e.number] = e.overflow
+	case (e.kind == "metric" || e.kind == "renamed") && s.metrics.put(e.number, e.name):
+		s.records[e.name] = e.record
 	default:
 		return errEntry
 	}
@@ -98,25 +120,37 @@ func (l *Ledger) format() []byte {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	b := fmt.Appendf(nil, "%s %d\n", fileKind, fileVersion)
-	entry := func(kind string, cluster, number int, name string) {
-		b = append(statedir.AppendQuoted(fmt.Appendf(b, "%s %d %d", kind, cluster, number), name), '\n')
+	for _, cluster := range slices.Sorted(maps.Keys(l.displaced)) {
+		b = entry{kind: "displaced", cluster: cluster, name: l.displaced[cluster]}.append(b)
 	}
 	for cluster, name := range l.clusters.names {
 		if cluster == 0 || name == "" {
 			continue
 		}
 		s := l.source(name)
-		entry("source", cluster, s.carried, name)
+		b = entry{kind: "source", cluster: cluster, number: s.carried, name: name}.append(b)
 		for _, block := range slices.Sorted(maps.Keys(s.overflow)) {
 			b = fmt.Appendf(b, "overflow %d %d %d\n", cluster, block, s.overflow[block])
 		}
-		for number, sample := range s.metrics.names {
-			if s.renamed[sample] {
-				entry("renamed", cluster, number, sample)
-			} else if sample != "" {
-				entry("metric", cluster, number, sample)
+		for number, key := range s.metrics.names {
+			e := entry{kind: "metric", cluster: cluster, number: number, name: key, record: s.records[key]}
+			if e.record.Renamed {
+				e.kind = "renamed"
+			}
+			if key != "" {
+				b = e.append(b)
 			}
 		}
 	}
 	return b
+}
+
+func (e entry) append(b []byte) []byte {
+	b = statedir.AppendQuoted(fmt.Appendf(b, "%s %d %d", e.kind, e.cluster, e.number), e.name)
+	if e.record.State != "" {
+		if b = append(append(b, ' '), e.record.State...); e.record.Name != "" {
+			b = statedir.AppendQuoted(b, e.record.Name)
+		}
+	}
+	return append(b, '\n')
 }

@@ -24,8 +24,8 @@ func must[T any](v T, err error) T {
 func open(t *testing.T, dir string) (*Ledger, *bytes.Buffer) {
 	t.Helper()
 	var log bytes.Buffer
-	l := Open(dir, 144, slog.New(slog.NewTextHandler(&log, nil)))
-	t.Cleanup(l.Flush)
+	l := must(Open(dir, 144, slog.New(slog.NewTextHandler(&log, nil))))
+	t.Cleanup(l.Close)
 	return l, &log
 }
 
@@ -63,7 +63,7 @@ func TestCarriesPythonIDsOver(t *testing.T) {
 	wantSlot(t, l, "web", "requests_total", Slot{2, 1})
 	web := must(l.Source("web"))
 	want := []string{"code:200", `path:C:\temp`, "city:Zürich 東京 🙂", "note:a\nb\rc", "", "a."}
-	if got := web.PythonInstances(Slot{2, 1}); !slices.Equal(got.Names, want) || !got.Numbered {
+	if got := must(web.PythonInstances(Slot{2, 1})); !slices.Equal(got.Names, want) || !got.Numbered {
 		t.Errorf("instances are %+v, want %q, numbered", got, want)
 	}
 	l.Flush()
@@ -106,15 +106,59 @@ func TestVersion1File(t *testing.T) {
 	fixture := string(must(os.ReadFile("testdata/v1.openmetrics")))
 	write(t, dir, "144.openmetrics", fixture)
 	l, log := open(t, dir)
-	if got := string(l.format()); got != fixture || log.Len() > 0 {
+	if got := string(l.format()); got != strings.Replace(fixture, "ids 1", "ids 2", 1) || log.Len() > 0 {
 		t.Errorf("written back as\n%s\nlog: %s", got, log)
 	}
 	wantSlot(t, l, "big", "late", Slot{4091, 1})
 	wantSlot(t, l, "big", "later", Slot{4091, 2})
 	wantSlot(t, l, "next", "a", Slot{4, 0})
-	if web := must(l.Source("web")); !web.Renamed("up:avg") || web.Renamed("up") || !web.Carried("thread_count") || web.Carried("up:avg") {
+	if web := must(l.Source("web")); web.Record("up:avg") != (Record{Renamed: true}) || web.Record("up") != (Record{}) || !web.Carried("thread_count") || web.Carried("up:avg") {
 		t.Error("the marks of web's metrics are wrong")
 	}
+}
+
+func TestVersion2File(t *testing.T) {
+	dir := t.TempDir()
+	fixture := string(must(os.ReadFile("testdata/v2.openmetrics")))
+	write(t, dir, "144.openmetrics", fixture)
+	write(t, dir, "144.0.py", pickled("control", "web", "retired"))
+	l, log := open(t, dir)
+	if got := string(l.format()); got != fixture || log.Len() > 0 {
+		t.Errorf("written back as\n%s\nlog: %s", got, log)
+	}
+	wantSlot(t, l, "big", "late", Slot{2, 1})
+	wantSlot(t, l, "retired", "a", Slot{4, 0})
+	if got, want := must(l.Source("web")).Record("disk_read"), (Record{State: Given, Name: "disk.read"}); got != want {
+		t.Errorf("the record is %+v, want %+v", got, want)
+	}
+}
+
+func TestDeadSourcesMakeRoom(t *testing.T) {
+	dir := t.TempDir()
+	python := []string{"control", "live", "served"}
+	for len(python) < 4096 {
+		python = append(python, fmt.Sprint("dead", len(python)))
+	}
+	write(t, dir, "144.0.py", pickled(python...))
+	write(t, dir, "144.3.py", pickled("stale"))
+	l, _ := open(t, dir)
+	wantSlot(t, l, "served", "a", Slot{2, 0})
+	if _, err := l.Source("new"); !errors.Is(err, errNoCluster) {
+		t.Errorf("without knowing which sources exist, a new one gives %v", err)
+	}
+	for range 2 {
+		l.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true})
+		for i := range perCluster {
+			wantSlot(t, l, "new", fmt.Sprint("m", i), Slot{3, i})
+		}
+		wantSlot(t, l, "new", "overflows", Slot{4, 0})
+		wantSlot(t, l, "dead4095", "a", Slot{5, 0})
+		wantSlot(t, l, "live", "a", Slot{1, 0})
+		l.Flush()
+		l, _ = open(t, dir)
+	}
+	l.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true, "dead3": true})
+	wantSlot(t, l, "dead3", "a", Slot{6, 0})
 }
 
 func TestDamagedAndNewerFiles(t *testing.T) {
@@ -129,11 +173,11 @@ func TestDamagedAndNewerFiles(t *testing.T) {
 	}
 
 	dir = t.TempDir()
-	write(t, dir, "144.openmetrics", "pmdaopenmetrics-ids 2\n")
+	write(t, dir, "144.openmetrics", "pmdaopenmetrics-ids 3\n")
 	l, _ = open(t, dir)
 	wantSlot(t, l, "web", "a", Slot{1, 0})
 	l.Flush()
-	if got := must(os.ReadFile(filepath.Join(dir, "144.openmetrics"))); string(got) != "pmdaopenmetrics-ids 2\n" {
+	if got := must(os.ReadFile(filepath.Join(dir, "144.openmetrics"))); string(got) != "pmdaopenmetrics-ids 3\n" {
 		t.Errorf("a newer file became %q", got)
 	}
 }
@@ -147,13 +191,15 @@ func TestLimits(t *testing.T) {
 			serials[serial] = true
 		}
 	}
-	if _, err := big.Slot("more"); !errors.Is(err, errTooMany) || len(serials) != MaxNames {
+	if _, err := big.Slot("more"); !errors.Is(err, ErrTooMany) || len(serials) != MaxNames {
 		t.Errorf("%d usable serials, then %v", len(serials), err)
 	}
 	sources := 1
 	for ; ; sources++ {
-		if _, err := l.Source(fmt.Sprint("s", sources)); err != nil {
+		if _, err := l.Source(fmt.Sprint("s", sources)); errors.Is(err, errNoCluster) {
 			break
+		} else if err != nil {
+			t.Fatal(err)
 		}
 	}
 	if want := 4091 - 31; sources != want {
@@ -186,6 +232,7 @@ func FuzzPickles(f *testing.F) {
 
 func FuzzFile(f *testing.F) {
 	f.Add(string(must(os.ReadFile("testdata/v1.openmetrics"))))
+	f.Add(string(must(os.ReadFile("testdata/v2.openmetrics"))))
 	f.Add("pmdaopenmetrics-ids 1\nmetric 0 0 \"a\"\nsource 4091 9 \"\"\noverflow 9 9 9\n")
 	f.Fuzz(func(t *testing.T, content string) {
 		dir := t.TempDir()

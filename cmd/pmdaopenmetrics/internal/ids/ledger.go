@@ -23,152 +23,84 @@ const (
 	MaxNames = 32 * perCluster
 )
 
-var (
-	errNoCluster = errors.New("all 4091 clusters are taken")
-	errTooMany   = errors.New("the source has had 32768 different metric names, which is the limit")
-)
+// ErrTooMany reports a source that has used up its numbers.
+var ErrTooMany = errors.New("the source has had 32768 different metric names, which is the limit")
 
 // A Ledger holds the numbers of one agent. It and its Sources are safe for concurrent use.
 type Ledger struct {
-	path   string
-	domain int
-	log    *slog.Logger
-	dir    *statedir.Dir
-	python []string // the Python agent's sources
+	path     string
+	domain   int
+	log      *slog.Logger
+	dir      *statedir.Dir
+	python   []string // the Python agent's sources
+	readOnly bool
 
-	mu           sync.Mutex
+	mu           sync.Mutex // guards the fields below
 	clusters     numbering
 	sources      map[string]*Source
-	nextOverflow int // counts down, while the clusters of sources count up
-	readOnly     bool
+	nextOverflow int            // counts down, while the clusters of sources count up
+	displaced    map[int]string // the Python agent's sources that have lost their clusters
+	configured   map[string]bool
+	spare        []int // the clusters of sources that are not configured, once spareListed is set
+	spareListed  bool
 }
 
-// Open reads the numbers in a state directory. What goes wrong is logged.
-func Open(stateDir string, domain int, log *slog.Logger) *Ledger {
+// Open reads the numbers in a state directory. Damage is logged, and the error
+// is for a failure that may pass.
+func Open(stateDir string, domain int, log *slog.Logger) (*Ledger, error) {
 	l := &Ledger{
 		path: stateDir, domain: domain, log: log, dir: statedir.New(stateDir, log),
-		sources: map[string]*Source{}, nextOverflow: lastCluster,
+		sources: map[string]*Source{}, nextOverflow: lastCluster, displaced: map[int]string{},
 	}
+	python, err := l.readPython(0)
+	if err != nil {
+		return nil, err
+	}
+	l.python = python.Names
 	l.clusters.put(0, "control")
 	condition := l.dir.Read(l.fileName(), l.parse)
 	l.readOnly = condition == statedir.Untouchable
-	l.python = l.readPython(0).Names
-	if l.clusters.adopt(l.python, l.nextOverflow+1) || condition == statedir.Damaged {
+	l.dir.Attach()
+	if l.adoptPythonSources() || condition == statedir.Damaged {
 		l.dir.Changed(l)
 	}
-	return l
+	return l, nil
 }
 
 // Flush saves the numbers given out so far. Call it before clients see them.
 func (l *Ledger) Flush() { l.dir.Flush() }
 
+// Close saves the numbers for the last time.
+func (l *Ledger) Close() { l.dir.Detach() }
+
 // Source returns the numbers of the named source.
-func (l *Ledger) Source(name string) (*Source, error) {
+func (l *Ledger) Source(name string) (_ *Source, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	cluster, known := l.clusters.numbers[name]
 	if !known {
-		if cluster = len(l.clusters.names); cluster > l.nextOverflow {
-			return nil, errNoCluster
+		if cluster, err = l.takeCluster(len(l.clusters.names)); err != nil {
+			return nil, err
 		}
 		l.clusters.put(cluster, name)
 		l.dir.Changed(l)
 	}
 	s := l.source(name)
 	if cluster < len(l.python) && l.python[cluster] == name {
-		python := l.readPython(cluster).Names
-		if carried := min(len(python), perCluster); s.metrics.adopt(python, perCluster) || carried > s.carried {
-			s.carried = max(s.carried, carried)
-			l.dir.Changed(l)
+		python, err := l.readPython(cluster)
+		if err != nil {
+			return nil, err
 		}
+		s.adoptPythonMetrics(python.Names)
 	}
 	return s, nil
 }
 
 func (l *Ledger) source(name string) *Source {
 	if l.sources[name] == nil {
-		l.sources[name] = &Source{ledger: l, name: name, renamed: map[string]bool{}, overflow: map[int]int{}}
+		l.sources[name] = &Source{ledger: l, name: name, records: map[string]Record{}, overflow: map[int]int{}}
 	}
 	return l.sources[name]
-}
-
-// A Source holds the numbers of one source's sample names.
-type Source struct {
-	ledger   *Ledger
-	name     string
-	metrics  numbering
-	carried  int // how many of the first metrics come from the Python agent
-	renamed  map[string]bool
-	overflow map[int]int // the cluster of each further 1024 metrics, from 1
-}
-
-// Cluster returns the source's own number, which is the cluster of its first 1024 metrics.
-func (s *Source) Cluster() int {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	return s.ledger.clusters.numbers[s.name]
-}
-
-// A Slot is a metric's place among the agent's ids.
-type Slot struct{ Cluster, Item int }
-
-// Serial returns the number of the metric's instance domain.
-func (s Slot) Serial() int { return firstSerial + perCluster*s.Cluster + s.Item }
-
-// Slot returns the place of a sample name, which it assigns if need be.
-func (s *Source) Slot(sample string) (Slot, error) {
-	l := s.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	number, known := s.metrics.numbers[sample]
-	if !known {
-		if number = len(s.metrics.names); number >= MaxNames {
-			return Slot{}, errTooMany
-		}
-		s.metrics.put(number, sample)
-		l.dir.Changed(l)
-	}
-	block := number / perCluster
-	if block == 0 {
-		return Slot{l.clusters.numbers[s.name], number}, nil
-	}
-	if s.overflow[block] == 0 {
-		if l.nextOverflow < len(l.clusters.names) {
-			return Slot{}, errNoCluster
-		}
-		s.overflow[block] = l.nextOverflow
-		l.nextOverflow--
-		l.dir.Changed(l)
-	}
-	return Slot{s.overflow[block], number % perCluster}, nil
-}
-
-// Carried reports whether the Python agent has served a sample name.
-func (s *Source) Carried(sample string) bool {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	number, known := s.metrics.numbers[sample]
-	return known && number < s.carried
-}
-
-// PythonInstances returns the Python agent's instances of a carried metric.
-func (s *Source) PythonInstances(slot Slot) PythonTable { return s.ledger.readPython(slot.Serial()) }
-
-// Rename records that a sample name is served under its fallback name from now on.
-func (s *Source) Rename(sample string) {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	if !s.renamed[sample] {
-		s.renamed[sample] = true
-		s.ledger.dir.Changed(s.ledger)
-	}
-}
-
-// Renamed reports whether Rename was ever called for a sample name.
-func (s *Source) Renamed(sample string) bool {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	return s.renamed[sample]
 }
 
 func (l *Ledger) fileName() string { return fmt.Sprintf("%d.openmetrics", l.domain) }

@@ -2,7 +2,7 @@ package ids
 
 import "slices"
 
-// A numbering gives names the numbers 0, 1, 2 and so on, and never frees one.
+// A numbering gives names the numbers 0, 1, 2 and so on.
 type numbering struct {
 	names   []string // "" where a number is retired
 	numbers map[string]int
@@ -21,6 +21,14 @@ func (n *numbering) put(number int, name string) bool {
 	}
 	n.names[number], n.numbers[name] = name, number
 	return true
+}
+
+// remove frees a number, and returns the name that had it.
+func (n *numbering) remove(number int) string {
+	name := n.names[number]
+	n.names[number] = ""
+	delete(n.numbers, name)
+	return name
 }
 
 // adopt makes the numbering start with the Python agent's names, and reports

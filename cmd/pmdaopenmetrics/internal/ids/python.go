@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/pmdago/pmda/internal/textfile"
 )
@@ -19,21 +20,26 @@ type PythonTable struct {
 	Numbered bool     // whether clients see an instance's number in front of its name
 }
 
-// readPython returns the Python agent's table n, or what is left of it.
-func (l *Ledger) readPython(n int) PythonTable {
-	path := filepath.Join(l.path, fmt.Sprintf("%d.%d.py", l.domain, n))
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return PythonTable{}
-	}
-	var table PythonTable
-	if err == nil {
+func (l *Ledger) pythonPath(n int) string {
+	return filepath.Join(l.path, fmt.Sprintf("%d.%d.py", l.domain, n))
+}
+
+// readPython returns the Python agent's table n, or what is left of it. The error
+// is for a failure that may pass, after which giving out numbers would lose the old ones.
+func (l *Ledger) readPython(n int) (table PythonTable, err error) {
+	data, err := os.ReadFile(l.pythonPath(n))
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return table, nil
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOMEM), errors.Is(err, syscall.EIO):
+		return table, fmt.Errorf("reading the Python agent's ids: %w", err)
+	case err == nil:
 		table, err = parsePickles(data)
 	}
 	if err != nil {
-		l.log.Warn("some of the Python agent's ids cannot be carried over", "file", path, "kept", len(table.Names), "err", err)
+		l.log.Warn("some of the Python agent's ids cannot be carried over", "file", l.pythonPath(n), "kept", len(table.Names), "err", err)
 	}
-	return table
+	return table, nil
 }
 
 var errCutShort = errors.New("the file is cut short")

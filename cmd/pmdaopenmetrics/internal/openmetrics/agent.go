@@ -3,15 +3,17 @@ package openmetrics
 import (
 	"context"
 	"fmt"
+	"github.com/pmdago/pmda/internal/protocol/answer"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/archive"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // After a scan of the directory, requests skip the next for some multiple of
@@ -30,37 +32,66 @@ type agent struct {
 	log    *slog.Logger
 	ledger *ids.Ledger
 
-	mu       sync.Mutex
+	scanned  chan struct{} // closed after the first scan
+	capacity *capacity
+	progress pmda.PerClient[progress]
+	recorded func() map[pcp.PMID]archive.Metric // by the running pmloggers, as of the first call
+
+	mu       sync.Mutex // guards the fields below
 	byName   map[string]*source
 	removed  counters // of the sources that are gone, so that totals never fall
 	nextScan time.Time
+	complete bool            // whether the last scan could look at everything
 	problems map[string]bool // those of the last scan, which are logged already
 }
 
 func (a *agent) start() error {
-	directory := &pmda.Tree{Prefix: a.Agent.Name, Refresh: func(context.Context, *pmda.Registry) error {
-		a.keepUp()
+	directory := &pmda.Tree{Prefix: a.Agent.Name, Refresh: func(ctx context.Context, _ *pmda.Registry) error {
+		if !waitFor(ctx, a.scanned, a.earlyDeadline(ctx)) {
+			return answer.ErrIncomplete
+		}
+		if complete := a.keepUp(); !complete {
+			return pcp.ErrAgain // A name that is unknown may belong to a source that was not seen.
+		}
 		return nil
 	}}
-	if err := a.reg.Register(append(a.controlMetrics(), directory)...); err != nil {
+	// With a tree of their own, the control metrics do not fail with the directory.
+	control := &pmda.Tree{Prefix: a.Agent.Name + ".control", Refresh: func(context.Context, *pmda.Registry) error { return nil }}
+	if err := a.reg.Register(append(a.controlMetrics(), directory, control)...); err != nil {
 		return err
 	}
-	a.keepUp()
+	// The set-up must be short, as no request can make carried metrics known while it lasts.
+	go a.scrapeOnceServing()
 	return nil
 }
 
+// scrapeOnceServing starts the first scrapes. Until the agent serves its registry,
+// that has not loaded the descriptors which the metrics must keep.
+func (a *agent) scrapeOnceServing() {
+	for pause := time.Millisecond; a.ctx.Err() == nil; pause = min(2*pause, 100*time.Millisecond) {
+		if _, serving := a.reg.Served(a.Agent.Name + ".control.status"); serving {
+			a.keepUp()
+			close(a.scanned)
+			return
+		}
+		time.Sleep(pause)
+	}
+}
+
 // keepUp follows changes to the directory, and starts scrapes of idle sources
-// so that their names and status stay current. It waits for no scrape.
-func (a *agent) keepUp() {
+// so that their names and status stay current. It waits for no scrape, and
+// reports whether it knows of every source.
+func (a *agent) keepUp() (complete bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if time.Now().Before(a.nextScan) {
-		return
+		return a.complete
 	}
 	a.rescan()
 	for _, s := range a.byName {
 		s.scrapeIfIdle(time.Duration(a.refresh))
 	}
+	return a.complete
 }
 
 func (a *agent) rescan() {
@@ -69,11 +100,19 @@ func (a *agent) rescan() {
 	entries, problems := listing.Entries, listing.Skipped
 	a.nextScan = time.Now().Add(min(restPerScan*time.Since(began), longestRest, time.Duration(a.limits.MaxAge)))
 
-	gone := maps.Clone(a.byName)
+	configured := make(map[string]bool, len(entries))
 	for _, entry := range entries {
-		delete(gone, entry.Name)
+		configured[entry.Name] = true
 	}
-	for name, s := range gone {
+	if a.complete = listing.Complete(); a.complete {
+		a.ledger.SetConfigured(configured)
+	} else {
+		a.ledger.SetConfigured(nil)
+	}
+	for name, s := range a.byName {
+		if configured[name] || listing.Missed(s.path()) {
+			continue
+		}
 		a.removed.add(s.remove())
 		delete(a.byName, name)
 		a.log.Info("source removed", "source", name)

@@ -1,6 +1,8 @@
 package openmetrics
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"net/http"
@@ -10,9 +12,15 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
+	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"
 )
 
@@ -29,7 +37,124 @@ func TestFreshUntil(t *testing.T) {
 	}
 }
 
-// This runs the agent in the test's process, where the race detector sees it.
+// startAgent runs the agent in the test's process, where the race detector sees it.
+func startAgent(t *testing.T, configDir string, timeout time.Duration, args ...string) *pmdatest.Server {
+	t.Helper()
+	fs := flag.NewFlagSet("", flag.ContinueOnError)
+	command := NewCommand(fs)
+	if err := fs.Parse(append([]string{"-c", configDir, "-t", "3600", "-max-age", "0"}, args...)); err != nil {
+		t.Fatal(err)
+	}
+	command.Agent.StateDir, command.Agent.Timeout = t.TempDir(), timeout
+	return pmdatest.Start(t, command.Agent, command.Setup)
+}
+
+func writeSource(t *testing.T, path, content string) {
+	t.Helper()
+	pcplab.Check(t, os.WriteFile(path, []byte(content), 0o644))
+}
+
+func TestFailingSourceHoldsUpNoRequest(t *testing.T) {
+	t.Parallel()
+	const good, tooMany, hangs = 0, 1, 2
+	var mode atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch fmt.Fprintln(w, `a{i="1"} 1`); mode.Load() {
+		case tooMany:
+			time.Sleep(2 * waitAfterSetbacks)
+			fmt.Fprintln(w, `a{i="2"} 1`+"\n"+`a{i="3"} 1`)
+		case hangs:
+			for mode.Load() == hangs && r.Context().Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+		}
+	}))
+	t.Cleanup(server.Close)
+	dir := t.TempDir()
+	writeSource(t, dir+"/big.url", server.URL+"\nMAXSERIES: 2")
+	c := startAgent(t, dir, time.Hour).Client()
+	pcplab.Check(t, c.FetchError("openmetrics.big.a"))
+
+	mode.Store(tooMany)
+	pcplab.Eventually(t, func() error {
+		if c.FetchError("openmetrics.big.a") == nil {
+			return errors.New("the source is still served")
+		}
+		return nil
+	})
+	// A request that waited for a scrape would now take an hour.
+	mode.Store(hangs)
+	for range 20 {
+		if err := c.FetchError("openmetrics.big.a"); !errors.Is(err, pcp.ErrAgain) {
+			t.Fatalf("the fetch gives %v", err)
+		}
+		if got := c.Instances("openmetrics.big.a"); len(got) != 1 {
+			t.Fatalf("the instances are %v", got)
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	mode.Store(good)
+	pcplab.Eventually(t, func() error { return c.FetchError("openmetrics.big.a") })
+}
+
+func TestWalkFailsRatherThanLackASourceThatHadNoTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := &agent{Command: NewCommand(flag.NewFlagSet("", flag.ContinueOnError))}
+		for _, c := range []struct {
+			status     string
+			turnAfter  time.Duration
+			incomplete bool
+		}{
+			{statusUnknown, time.Hour, true},
+			{statusUnknown, 2 * time.Second, true},
+			{statusUnknown, 0, false}, // This one hangs, and fails alone.
+			{"success", time.Hour, false},
+		} {
+			s := &source{agent: a, metrics: new(metricSet), status: status{text: c.status}}
+			s.running = &attempt{await: func() {}, started: time.Now().Add(c.turnAfter)}
+			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+			if err := s.refresh(ctx, nil); !errors.Is(err, pcp.ErrAgain) || errors.Is(err, answer.ErrIncomplete) != c.incomplete || ctx.Err() != nil {
+				t.Errorf("%+v gives %v, and the request's context %v", c, err, ctx.Err())
+			}
+			cancel()
+		}
+	})
+}
+
+// This takes all of the process's descriptors, and so cannot run in parallel.
+func TestFailureToLookRemovesNoSource(t *testing.T) {
+	dir := t.TempDir()
+	doc := filepath.Join(t.TempDir(), "doc")
+	writeSource(t, doc, "a 1\n")
+	writeSource(t, dir+"/app.url", "file://"+doc)
+	c := startAgent(t, dir, time.Minute).Client()
+	pcplab.Check(t, c.FetchError("openmetrics.app.a"))
+
+	var limit syscall.Rlimit
+	pcplab.Check(t, syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit))
+	restore := func() { pcplab.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)) }
+	defer restore()
+	pcplab.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 0, Max: limit.Max}))
+	pcplab.Eventually(t, func() error {
+		if err := c.FetchError("openmetrics.app.a"); !errors.Is(err, pcp.ErrAgain) {
+			return fmt.Errorf("without descriptors, the fetch gives %v", err)
+		}
+		return nil
+	})
+	if err := c.FetchError("openmetrics.unseen.a"); !errors.Is(err, pcp.ErrAgain) {
+		t.Errorf("a name that could not be looked for gives %v", err)
+	}
+	if got := c.Instances("openmetrics.control.status"); len(got) != 2 {
+		t.Errorf("the sources are %v", got)
+	}
+	entry := config.Entry{Name: "app", Path: dir + "/app.url"}
+	if r := (&agent{Command: new(Command)}).newReader(entry, nil); !r.unreadable() {
+		t.Errorf("settings that could not be read would not be loaded again: %v", r.invalid)
+	}
+	restore()
+	pcplab.Eventually(t, func() error { return c.FetchError("openmetrics.app.a") })
+}
+
 func TestRequestsDuringScrapesAndEdits(t *testing.T) {
 	var scrapes atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
@@ -46,13 +171,7 @@ func TestRequestsDuringScrapesAndEdits(t *testing.T) {
 	}
 	write("steady.url", 0)
 
-	fs := flag.NewFlagSet("", flag.ContinueOnError)
-	command := NewCommand(fs)
-	if err := fs.Parse([]string{"-c", dir, "-t", "60", "-R", "0", "-max-age", "0"}); err != nil {
-		t.Fatal(err)
-	}
-	command.Agent.StateDir, command.Agent.Timeout = t.TempDir(), time.Minute
-	agent := pmdatest.Start(t, command.Agent, command.Setup)
+	agent := startAgent(t, dir, time.Minute, "-R", "0")
 
 	var others sync.WaitGroup
 	defer others.Wait()
@@ -62,8 +181,13 @@ func TestRequestsDuringScrapesAndEdits(t *testing.T) {
 			if write("edited.url", i); i%5 == 0 {
 				os.Remove(filepath.Join(dir, "edited.url"))
 			}
-			_ = other.FetchError("openmetrics.control.status")
-			_ = other.FetchError("openmetrics.edited.q")
+			if err := other.FetchError("openmetrics.control.status"); err != nil {
+				t.Error(err)
+			}
+			err := other.FetchError("openmetrics.edited.q")
+			if err != nil && !errors.Is(err, pcp.ErrName) && !errors.Is(err, pcp.ErrAgain) && !errors.Is(err, pcp.ErrPMID) {
+				t.Errorf("a source that comes and goes gives %v", err)
+			}
 		}
 	})
 	c, last := agent.Client(), 0.0

@@ -10,6 +10,8 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
+const statusUnknown = "unknown"
+
 // A status is one instance of the control metrics.
 type status struct {
 	name    string

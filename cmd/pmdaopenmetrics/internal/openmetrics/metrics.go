@@ -2,36 +2,37 @@ package openmetrics
 
 import (
 	"cmp"
-	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/store"
-	"github.com/pmdago/pmda/internal/promname"
-	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/internal/shape"
 )
 
 // A metricSet is the metrics that one source has in the registry. The source's lock guards it.
 type metricSet struct {
 	agent   *agent
+	log     *slog.Logger
 	name    string
 	prefix  string
 	numbers *ids.Source
 
 	reader     *reader // whose metrics these are
-	registered map[*store.Metric]pmda.Source
-	labelled   map[int]bool // clusters
+	registered map[*store.Metric]map[target]pmda.Source
+	problems   map[*store.Metric]string // why it is not served under its own name
+	labelled   map[int]bool             // clusters
 }
 
-func newMetricSet(a *agent, name string, numbers *ids.Source) *metricSet {
+func newMetricSet(a *agent, log *slog.Logger, name string, numbers *ids.Source) *metricSet {
 	return &metricSet{
-		agent: a, name: name, prefix: a.Agent.Name + "." + name, numbers: numbers,
-		registered: map[*store.Metric]pmda.Source{}, labelled: map[int]bool{},
+		agent: a, log: log, name: name, prefix: a.Agent.Name + "." + name, numbers: numbers,
+		registered: map[*store.Metric]map[target]pmda.Source{}, problems: map[*store.Metric]string{}, labelled: map[int]bool{},
 	}
 }
 
@@ -43,22 +44,35 @@ func (ms *metricSet) update(r *reader, report *store.Report) {
 		ms.reader = r
 	}
 	for _, m := range report.Gone {
-		if source, ok := ms.registered[m]; ok {
-			ms.agent.reg.Unregister(source)
-			delete(ms.registered, m)
-		}
+		ms.keepOnly(m, nil)
+		delete(ms.registered, m)
+		delete(ms.problems, m)
 	}
-	if len(report.Added) == 0 {
+	if len(report.Changed) == 0 {
 		return
 	}
+	// Numbers go out in the document's order, and are saved before any client sees one.
+	placements := make(map[*store.Metric]placement, len(report.Changed))
+	for _, m := range report.Changed {
+		if p, err := ms.place(m, false); err != nil {
+			ms.noteOutcome(m, p, err)
+		} else {
+			placements[m] = p
+		}
+	}
 	ms.agent.ledger.Flush()
+
 	// Of two names that clash, the Python agent shows the shorter.
-	slices.SortStableFunc(report.Added, func(a, b *store.Metric) int {
+	slices.SortStableFunc(report.Changed, func(a, b *store.Metric) int {
 		return cmp.Or(strings.Count(a.Name, ".")-strings.Count(b.Name, "."), ms.rank(a)-ms.rank(b))
 	})
-	for _, m := range report.Added {
-		if err := ms.add(m); err != nil {
-			report.Warnings = append(report.Warnings, err)
+	for _, m := range report.Changed {
+		if p, placed := placements[m]; placed {
+			err := ms.serve(m, p)
+			if errors.Is(err, pmda.ErrConflict) {
+				p, err = ms.serveAsFallback(m)
+			}
+			ms.noteOutcome(m, p, err)
 		}
 	}
 }
@@ -74,90 +88,85 @@ func (ms *metricSet) rank(m *store.Metric) int {
 	return 2
 }
 
+func (ms *metricSet) serveAsFallback(m *store.Metric) (p placement, err error) {
+	if p, err = ms.place(m, true); err == nil {
+		err = ms.serve(m, p)
+	}
+	if err == nil {
+		record := ms.numbers.Record(p.key)
+		record.Renamed = true
+		ms.numbers.SetRecord(p.key, record)
+	}
+	return p, err
+}
+
+// serve makes the targets of p the only ones that m has in the registry.
+func (ms *metricSet) serve(m *store.Metric, p placement) error {
+	ms.keepOnly(m, p.targets)
+	if ms.registered[m] == nil {
+		ms.registered[m] = map[target]pmda.Source{}
+	}
+	for _, t := range p.targets {
+		if ms.registered[m][t] != nil {
+			continue
+		}
+		if cluster := t.slot.Cluster; !ms.labelled[cluster] {
+			if err := ms.agent.reg.SetClusterLabels(cluster, ms.reader.clusterLabels()); err != nil {
+				return err
+			}
+			ms.labelled[cluster] = true
+		}
+		source := ms.source(m, t)
+		if err := ms.agent.reg.Register(source); err != nil {
+			return err
+		}
+		ms.registered[m][t] = source
+	}
+	return nil
+}
+
+// keepOnly unregisters the targets of m that are not among wanted.
+func (ms *metricSet) keepOnly(m *store.Metric, wanted []target) {
+	for t, source := range ms.registered[m] {
+		if !slices.Contains(wanted, t) {
+			ms.agent.reg.Unregister(source)
+			delete(ms.registered[m], t)
+		}
+	}
+}
+
 func (ms *metricSet) withdraw() {
-	ms.agent.reg.Unregister(slices.Collect(maps.Values(ms.registered))...)
+	for m := range ms.registered {
+		ms.keepOnly(m, nil)
+	}
 	clear(ms.registered)
+	clear(ms.problems)
 	clear(ms.labelled)
 }
 
-func (ms *metricSet) add(m *store.Metric) error {
-	if cluster := m.Slot.Cluster; !ms.labelled[cluster] {
-		if err := ms.agent.reg.SetClusterLabels(cluster, ms.reader.clusterLabels()); err != nil {
-			return err
-		}
-		ms.labelled[cluster] = true
-	}
-	if !ms.numbers.Renamed(m.Sample) {
-		if err := ms.register(m, m.Name); !errors.Is(err, pmda.ErrConflict) {
-			return err
-		}
-	}
-	err := ms.register(m, promname.Fallback(m.Sample))
-	if err == nil {
-		ms.numbers.Rename(m.Sample)
-	}
-	return err
-}
-
-func (ms *metricSet) register(m *store.Metric, name string) error {
-	source := ms.source(m, ms.prefix+"."+name)
-	err := ms.agent.reg.Register(source)
-	if err == nil {
-		ms.registered[m], m.Seed = source, nil
-	}
-	return err
-}
-
-func (ms *metricSet) source(m *store.Metric, name string) pmda.Source {
-	r := ms.reader
-	columns := []pmda.Column[*store.Sample]{column(m.Desc.Type, pmda.Metric{
-		Name: name, Help: m.Help, Sem: m.Desc.Sem, Units: m.Desc.Units, Labels: m.Labels,
-		ID: pmda.FixedID(m.Slot.Cluster, m.Slot.Item),
-	})}
-	if m.Desc.Singular {
-		var value store.Sample
-		return &pmda.Group[*store.Sample]{Columns: columns, Collect: func(context.Context) (*store.Sample, error) {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			if len(m.Samples) == 0 {
-				return nil, pcp.ErrAgain // its line is bad
-			}
-			value = *m.Samples[0] // the column reads it after the lock is released
-			return &value, nil
-		}}
-	}
-	return &pmda.Table[*store.Sample]{
-		InDom: &pmda.InDom{
-			Name: name, Labels: pcp.Labels{pcp.NewLabel("source", ms.name)}, Serial: pmda.FixedSerial(m.Slot.Serial()),
-			Numbered: m.Numbered, Seed: m.Seed, Expire: time.Duration(ms.agent.expire),
-		},
-		Collect: func(_ context.Context, rows *pmda.Rows[*store.Sample]) error {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			for _, sample := range m.Samples {
-				rows.Add(sample.Instance, sample)
-			}
-			return nil
-		},
-		Labels:  r.store.Labels,
-		Columns: columns,
+// noteOutcome keeps for the status, and logs, why m is not served under its own name.
+func (ms *metricSet) noteOutcome(m *store.Metric, p placement, err error) {
+	before := ms.problems[m]
+	switch {
+	case err != nil:
+		ms.problems[m] = fmt.Sprintf("%s.%.255s is not served: %v", ms.prefix, m.Name, err)
+		ms.log.Warn("problem in the document", "error", ms.problems[m])
+	case p.change == nil:
+		delete(ms.problems, m)
+	case p.change.String() != before:
+		ms.problems[m] = p.change.String()
+		ms.log.LogAttrs(ms.agent.ctx, slog.LevelWarn, shape.Message, p.change.Attrs()...)
 	}
 }
 
-func column(typ pcp.Type, m pmda.Metric) pmda.Column[*store.Sample] {
-	switch typ {
-	case pcp.TypeInt32:
-		return pmda.Col(m, (*store.Sample).Int32)
-	case pcp.TypeUint32:
-		return pmda.Col(m, (*store.Sample).Uint32)
-	case pcp.TypeInt64:
-		return pmda.Col(m, (*store.Sample).Int64)
-	case pcp.TypeUint64:
-		return pmda.Col(m, (*store.Sample).Uint64)
-	case pcp.TypeFloat32:
-		return pmda.Col(m, (*store.Sample).Float32)
-	case pcp.TypeString:
-		return pmda.Col(m, (*store.Sample).Text)
+// problem returns a phrase for the status, or "" if every metric has its own name.
+func (ms *metricSet) problem() string {
+	if len(ms.problems) == 0 {
+		return ""
 	}
-	return pmda.Col(m, (*store.Sample).Float64)
+	first := slices.Min(slices.Collect(maps.Values(ms.problems)))
+	if more := len(ms.problems) - 1; more > 0 {
+		return fmt.Sprintf("%s (the log has %d more)", first, more)
+	}
+	return first
 }

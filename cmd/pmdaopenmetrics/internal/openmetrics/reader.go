@@ -3,8 +3,10 @@ package openmetrics
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
@@ -16,21 +18,56 @@ import (
 
 // A reader scrapes a source under one version of its settings.
 type reader struct {
-	entry    config.Entry
-	settings *config.Source
-	invalid  error // why the settings cannot be used
-	scraper  *scrape.Scraper
+	entry     config.Entry
+	settings  *config.Source
+	invalid   error // why the settings cannot be used
+	scraper   *scrape.Scraper
+	capacity  *capacity
+	connected bool // whether it has a share of the connections; only the scrape under way uses it
 
-	mu    sync.Mutex // requests read the store while a scrape may be under way
+	mu    sync.Mutex // guards store, which requests read while a scrape may be under way
 	store *store.Store
+
+	// refused is set while the latest document is one that the store refused. It
+	// needs no lock, so that requests do not wait while the next is being refused.
+	refused atomic.Bool
 }
 
-func newReader(entry config.Entry, defaults config.Limits, numbers *ids.Source) *reader {
-	settings, err := config.Load(entry, defaults)
-	return &reader{entry: entry, settings: settings, invalid: err, scraper: scrape.New(settings), store: store.New(settings, numbers)}
+func (a *agent) newReader(entry config.Entry, numbers *ids.Source) *reader {
+	settings, err := config.Load(entry, a.limits)
+	return &reader{
+		entry: entry, settings: settings, invalid: err,
+		scraper: scrape.New(settings), capacity: a.capacity, store: store.New(settings, numbers),
+	}
 }
 
-func (r *reader) close() { r.scraper.Close() }
+// unreadable reports whether the settings are worth loading again though their file is the same.
+func (r *reader) unreadable() bool {
+	_, is := errors.AsType[config.UnreadableError](r.invalid)
+	return is
+}
+
+// close must not overlap read.
+func (r *reader) close() {
+	r.scraper.Close()
+	if r.connected {
+		r.connected = false
+		r.capacity.dropConnection()
+	}
+}
+
+// withStore calls f with the store locked, unless the store has no samples to serve.
+func (r *reader) withStore(f func() error) error {
+	if r.refused.Load() {
+		return pcp.ErrAgain
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.refused.Load() {
+		return pcp.ErrAgain
+	}
+	return f()
+}
 
 // A result is the outcome of one scrape.
 type result struct {
@@ -52,7 +89,11 @@ func (r *reader) read(ctx context.Context) (res result) {
 	doc.Reset()
 
 	began := time.Now()
-	if res.code, res.err = r.scraper.Scrape(ctx, doc); res.err != nil {
+	res.code, res.err = r.scraper.Scrape(ctx, doc)
+	if r.connected = r.connected || res.code != 0 && r.capacity.keepConnection(); !r.connected {
+		r.scraper.Close()
+	}
+	if res.err != nil {
 		return res
 	}
 	res.size, res.fetchTime = doc.Len(), time.Since(began)
@@ -60,6 +101,7 @@ func (r *reader) read(ctx context.Context) (res result) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	res.Report, res.err = r.store.Update(ctx, doc.Bytes())
+	r.refused.Store(res.err != nil)
 	res.parseTime = time.Since(began) - res.fetchTime
 	return res
 }

@@ -2,8 +2,6 @@ package openmetrics
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -11,16 +9,16 @@ import (
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/scrape"
-	"github.com/pmdago/pmda/pcp"
 )
 
-// patienceAfterTimeout is how long requests wait for a source whose last scrape
-// timed out. All of pmcd's clients wait with them.
-const patienceAfterTimeout = 250 * time.Millisecond
-
-// maxFailureAge lets a source whose values may be old recover promptly all the same.
-const maxFailureAge = time.Second
+const (
+	// maxFailureAge lets a source whose values may be old recover promptly all the same.
+	maxFailureAge = time.Second
+	// A document that is refused is not fetched again for restPerParse times as
+	// long as reading it took, up to longestParseRest.
+	restPerParse     = 10
+	longestParseRest = 30 * time.Second
+)
 
 // A source decides when to scrape. Scrapes run in the background, one at a
 // time, and requests wait for them as long as is useful.
@@ -29,46 +27,64 @@ type source struct {
 	log     *slog.Logger
 	cluster int
 	tree    *pmda.Tree
-	metrics *metricSet
 
-	mu         sync.Mutex
+	mu         sync.Mutex // guards the fields below; it is taken after the agent's, and before the reader's
+	metrics    *metricSet
+	described  bool // whether the carried metrics are
 	reader     *reader
 	running    *attempt // nil between scrapes
 	began      time.Time
 	freshUntil time.Time
 	err        error // of the latest scrape
+	setbacks   int   // slow failures and outlasted requests, since it last succeeded in time
 	status     status
 }
 
-// An attempt is a scrape under way.
+// An attempt is a scrape that is under way, or waiting for its turn.
 type attempt struct {
-	cancel context.CancelFunc
-	done   chan struct{}
-	err    error // set before done is closed
+	cancel  context.CancelFunc
+	await   func()        // closes awaited, once
+	awaited chan struct{} // closed when a request waits for the scrape
+	done    chan struct{}
+
+	// The source's lock guards these.
+	started time.Time // when its turn came
+	err     error
 }
 
 func newSource(a *agent, name string, numbers *ids.Source) *source {
 	s := &source{agent: a, log: a.log.With("source", name), cluster: numbers.Cluster()}
-	s.status = status{name: name, cluster: s.cluster, text: "unknown"}
-	s.metrics = newMetricSet(a, name, numbers)
+	s.status = status{name: name, cluster: s.cluster, text: statusUnknown}
+	s.metrics = newMetricSet(a, s.log, name, numbers)
 	s.tree = &pmda.Tree{Prefix: s.metrics.prefix, Refresh: s.refresh}
 	return s
 }
 
-// configure loads the source's settings if its files have changed.
+// configure loads the source's settings if its files have changed, or could not be read.
 func (s *source) configure(entry config.Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.reader != nil && s.reader.entry == entry {
+	same := s.reader != nil && s.reader.entry == entry
+	if same && !s.reader.unreadable() {
+		return
+	}
+	r := s.agent.newReader(entry, s.metrics.numbers)
+	if same && r.unreadable() {
 		return
 	}
 	s.abandon()
-	s.reader = newReader(entry, s.agent.limits, s.metrics.numbers)
-	s.status.limits = s.reader.settings.Limits
-	s.began, s.freshUntil, s.err = time.Time{}, time.Time{}, nil
-	for _, warning := range s.reader.settings.Warnings {
+	s.reader, s.status.limits = r, r.settings.Limits
+	s.began, s.freshUntil, s.err, s.setbacks = time.Time{}, time.Time{}, nil, 0
+	for _, warning := range r.settings.Warnings {
 		s.log.Warn("problem in the settings", "file", entry.Path, "error", warning)
 	}
+}
+
+// path returns the file that defines the source.
+func (s *source) path() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reader.entry.Path
 }
 
 // remove withdraws the source for good, and returns its counters.
@@ -107,65 +123,83 @@ func (s *source) scrapeIfIdle(idle time.Duration) {
 	}
 }
 
-// scrapeIfStale returns the scrape to wait for, or nil if the latest will do.
-func (s *source) scrapeIfStale() *attempt {
-	if s.running == nil && s.reader != nil && !time.Now().Before(s.freshUntil) {
-		ctx, cancel := context.WithCancel(s.agent.ctx)
-		s.running, s.began = &attempt{cancel: cancel, done: make(chan struct{})}, time.Now()
-		s.status.calls++
-		go s.scrape(ctx, s.running, s.reader)
+// scrapeAhead starts a scrape for a request that is likely to come, if that could use it.
+func (s *source) scrapeAhead() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil && s.status.limits.MaxAge > 0 {
+		s.scrapeIfStale()
 	}
-	return s.running
 }
 
-// refresh succeeds once the source has values that are young enough to serve.
-func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
-	s.mu.Lock()
-	running, err, began := s.scrapeIfStale(), s.err, s.began
-	s.mu.Unlock()
+// scrapeIfStale starts a scrape unless one is under way or the latest will do.
+// The lock must be held.
+func (s *source) scrapeIfStale() {
+	if s.running != nil || s.reader == nil || time.Now().Before(s.freshUntil) {
+		return
+	}
+	ctx, cancel := context.WithCancel(s.agent.ctx)
+	awaited := make(chan struct{})
+	s.running = &attempt{cancel: cancel, await: sync.OnceFunc(func() { close(awaited) }), awaited: awaited, done: make(chan struct{})}
+	s.running.err = context.Canceled // It stays so if the scrape is abandoned.
+	s.began = time.Now()
+	s.status.calls++
+	go s.scrape(ctx, s.running, s.reader)
+}
 
-	if running != nil {
-		if errors.Is(err, scrape.ErrTimeout) {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithDeadline(ctx, began.Add(patienceAfterTimeout))
-			defer cancel()
-		}
-		select {
-		case <-running.done:
-			err = running.err
-		case <-ctx.Done():
-			err = ctx.Err()
-		}
+// describeCarried calls the metricSet's method once. The lock must be held.
+func (s *source) describeCarried() {
+	if !s.described && s.reader != nil {
+		s.described = true
+		s.metrics.describeCarried(&s.reader.settings.Rules)
 	}
-	if err != nil {
-		return pcp.ErrAgain // the status has the cause
-	}
-	return nil
 }
 
 func (s *source) scrape(ctx context.Context, this *attempt, r *reader) {
 	defer close(this.done)
 	defer this.cancel()
-	s.agent.scraping.RLock()
-	result := r.read(ctx)
-	s.agent.scraping.RUnlock()
+	result := s.readInTurn(ctx, this, r)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if this.err = result.err; s.running != this || ctx.Err() != nil {
-		this.err = context.Canceled
+	if s.running != this || ctx.Err() != nil {
 		r.close()
 		return
 	}
-	maxAge := time.Duration(r.settings.Limits.MaxAge)
-	if result.err == nil {
+	s.describeCarried()
+	now, maxAge := time.Now(), time.Duration(r.settings.Limits.MaxAge)
+	if took := now.Sub(this.started); result.err == nil {
 		s.metrics.update(r, &result.Report)
+		if took <= s.agent.fairWait() {
+			s.setbacks = 0
+		} else if s.setbacks > 0 {
+			s.setbacks++
+		}
+		s.freshUntil = freshUntil(this.started, time.Now(), maxAge)
 	} else {
-		maxAge = min(maxAge, maxFailureAge)
+		if took > waitAfterSetbacks || s.setbacks > 0 {
+			s.setbacks++
+		}
+		s.freshUntil = freshUntil(this.started, now, min(maxAge, maxFailureAge)).Add(min(restPerParse*result.parseTime, longestParseRest))
 	}
-	s.running, s.err = nil, result.err
-	s.freshUntil = freshUntil(s.began, time.Now(), maxAge)
+	s.running, s.err, this.err = nil, result.err, result.err
 	s.record(result)
+}
+
+// readInTurn waits until the agent has room for one more scrape, and then reads.
+func (s *source) readInTurn(ctx context.Context, this *attempt, r *reader) result {
+	done, err := s.agent.capacity.admit(ctx, this.awaited)
+	if err != nil {
+		return result{err: err}
+	}
+	defer done()
+	s.mu.Lock()
+	this.started = time.Now()
+	s.mu.Unlock()
+
+	s.agent.scraping.RLock()
+	defer s.agent.scraping.RUnlock()
+	return r.read(ctx)
 }
 
 // freshUntil stops a little short of maxAge, so that a client that samples at
@@ -173,33 +207,4 @@ func (s *source) scrape(ctx context.Context, this *attempt, r *reader) {
 // stale on arrival, so it counts from its end.
 func freshUntil(began, ended time.Time, maxAge time.Duration) time.Time {
 	return began.Add(max(maxAge-maxAge/10, ended.Sub(began)+maxAge/2))
-}
-
-// record updates the status, and logs when a source starts or stops having trouble.
-func (s *source) record(r result) {
-	st := &s.status
-	wasFailing, hadBadLines := st.failing, st.badLines > 0
-	st.add(counters{fetchTime: r.fetchTime, parseTime: r.parseTime})
-	st.code, st.size, st.series, st.badLines, st.overwritten = r.code, r.size, r.Series, r.BadLines, r.Overwritten
-
-	switch st.failing = r.err != nil; {
-	case st.failing:
-		st.failures++
-		st.text = fmt.Sprintf("failed to fetch URL or execute script %s: %v", s.reader.entry.Path, r.err)
-	case r.BadLines > 0:
-		st.text = fmt.Sprintf("success, but skipped %d of the lines; first, %v", r.BadLines, r.FirstBad)
-	default:
-		st.text = "success"
-	}
-
-	level := slog.LevelDebug
-	if st.failing && !wasFailing || st.badLines > 0 && !hadBadLines {
-		level = slog.LevelWarn
-	} else if wasFailing && !st.failing {
-		level = slog.LevelInfo
-	}
-	s.log.Log(s.agent.ctx, level, "scraped", "status", st.text, "series", st.series, "took", time.Since(s.began))
-	for _, warning := range r.Warnings {
-		s.log.Warn("problem in the document", "error", warning)
-	}
 }

@@ -28,7 +28,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-var roomy = config.Limits{Timeout: config.Duration(pcplab.Patience), MaxSize: 1 << 10}
+var roomy = config.Limits{Timeout: config.Duration(pcplab.Timeout), MaxSize: 1 << 10}
 
 func web(address string) *config.Source {
 	return &config.Source{URL: must(url.Parse(address)), Header: http.Header{}, Limits: roomy}
@@ -150,7 +150,7 @@ func TestHungScriptIsKilledWithItsChildren(t *testing.T) {
 		if err := <-done; fmt.Sprint(err) != context.Canceled.Error() {
 			t.Errorf("%s: the scrape ended with %v", ending, err)
 		}
-		pcplab.Check(t, child.SetReadDeadline(time.Now().Add(pcplab.Patience)))
+		pcplab.Check(t, child.SetReadDeadline(time.Now().Add(pcplab.Timeout)))
 		if _, err := child.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 			t.Errorf("%s: the child lives on: %v", ending, err)
 		}

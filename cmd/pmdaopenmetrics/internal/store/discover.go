@@ -1,16 +1,19 @@
 package store
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
 	"github.com/pmdago/pmda/internal/promname"
 	"github.com/pmdago/pmda/pcp"
 )
+
+// maxHelp is the length at which help text is cut, in bytes.
+const maxHelp = 16 << 10
 
 // addSeries takes in a series that the last document lacked. It returns nil if
 // the series is bad or its name is excluded.
@@ -24,120 +27,113 @@ func (u *update) addSeries(line []byte, spelling string, rest []byte) (*series, 
 		if excluded, err := u.filter.excludes(parsed.name); excluded || err != nil {
 			return nil, err
 		}
+	}
+	if parsed.labelBytes() > maxText {
+		return nil, errLongLabels
+	}
+	if m == nil {
 		if m, err = u.addMetric(line, parsed, rest); err != nil {
 			return nil, err
 		}
 	}
-	added := &series{text: spelling, metric: m, sample: m.instance(parsed.naming)}
+	added := &series{text: spelling, metric: m}
+	added.sample, added.kind = m.instance(parsed)
 	u.series[spelling] = added
 	return added, nil
 }
 
-func (u *update) addMetric(line []byte, first parsedSeries, rest []byte) (*Metric, error) {
-	m := &Metric{Sample: strings.Clone(first.name), instances: map[string]*Sample{}}
-	carried := u.ids.Carried(m.Sample)
-	if err := u.describe(m, line, carried); err != nil {
+func (u *update) addMetric(line []byte, first parsedSeries, rest []byte) (m *Metric, err error) {
+	m = &Metric{Sample: strings.Clone(first.name), instances: map[string]*Sample{}, comments: u.comments.sum}
+	known, used := u.ids.Lookup(m.Sample)
+	if !known && used+u.unnumbered >= ids.MaxNames {
+		return nil, ids.ErrTooMany
+	}
+	var warnings []error
+	if m.Description, warnings, err = u.describe(m.Sample, line); err != nil {
 		return nil, err
 	}
 	// Numbers are for ever, so none goes to the first word of some stray text.
-	err := new(Sample).set(m.Desc.Type, rest)
-	if err != nil {
+	if err := new(Sample).set(m.Desc.Type, rest); err != nil {
 		return nil, err
 	}
-	if m.Slot, err = u.ids.Slot(m.Sample); err != nil {
-		return nil, err
-	}
-
-	m.Desc.Singular = m.Desc.Singular || len(first.naming)+len(first.optional) == 0
 	if m.Desc.Singular {
 		m.Labels = promname.Labels(first.naming, first.optional)
 	} else {
 		m.Labels = promname.Labels(nil, first.optional)
-		_, given := naming.GivenInstance(first.naming)
-		m.Numbered = !given || !m.Desc.Explicit
-		if carried {
-			m.carryOver(u.ids.PythonInstances(m.Slot))
-		}
 	}
 	if m.Labels.Validate() != nil {
 		m.Labels = nil
-		u.Warnings = append(u.Warnings, fmt.Errorf("line %d: dropped labels that are too many or too long for PCP", u.line))
+		warnings = append(warnings, fmt.Errorf("line %d: dropped labels that are too many or too long for PCP", u.line))
+	}
+	if u.ids.Carried(m.Sample) && !m.Desc.Singular {
+		if err := m.carryOver(u.ids); err != nil {
+			return nil, fatalError{err}
+		}
+	}
+	if !known {
+		u.unnumbered++
 	}
 	u.metrics[m.Sample] = m
-	u.Added = append(u.Added, m)
+	u.added, u.Warnings = append(u.added, m), append(u.Warnings, warnings...)
 	return m, nil
 }
 
-// describe sets the name, help and descriptor of the metric that line starts.
-func (u *update) describe(m *Metric, line []byte, carried bool) (err error) {
+// A Description is what a document and the settings say about a sample name.
+type Description struct {
+	Name string // in PCP, below the source
+	Help string
+	Desc naming.Desc
+
+	Guessed  bool // nothing but the name suggests the semantics and units
+	Accepted bool // an ACCEPT line lets it change its shape under its name
+}
+
+// describe returns the description of the sample name that line has.
+func (u *update) describe(sample string, line []byte) (d Description, warnings []error, err error) {
 	if u.comments.families == nil {
 		u.comments.families = expo.ParseFamilies(u.doc)
 	}
-	family, suffix := u.comments.families.Of(m.Sample)
-	m.Name, m.Help = promname.Metric(m.Sample), family.Help
-	if m.Desc, err = u.filter.rules.Metadata(m.Sample); err != nil || m.Desc.Explicit {
-		return err
+	family, suffix := u.comments.families.Of(sample)
+	before, first := u.comments.before(line)
+	carried := u.ids.Carried(sample)
+
+	d.Name, d.Help = promname.Metric(sample), family.Help
+	// The Python agent takes the preceding help, whatever name that has.
+	if d.Help == "" && (carried || first || strings.HasPrefix(sample, before.help.Name+"_")) {
+		d.Help = before.help.Text()
 	}
-	switch precedingType, pcpComment := u.comments.before(line); {
-	case pcpComment.Name != "":
-		m.Name = promname.Metric(pcpComment.Name)
-		if m.Desc, err = naming.ParsePCP(pcpComment); err != nil {
-			u.Warnings = append(u.Warnings, fmt.Errorf("the %s comment before line %d: %w", pcpComment.Keyword, u.line, err))
+	if len(d.Help) > maxHelp {
+		d.Help = strings.Clone(strings.ToValidUTF8(d.Help[:maxHelp], ""))
+		warnings = append(warnings, fmt.Errorf("line %d: the metric's help text is cut at 16KiB", u.line))
+	}
+
+	if d.Accepted, err = u.filter.rules.Accepts(sample); err != nil {
+		return d, nil, err
+	}
+	if d.Desc, err = u.filter.rules.Metadata(sample); err != nil || d.Desc.Explicit {
+		return d, warnings, err
+	}
+	switch {
+	case first && before.pcp.Name != "": // The comment names one metric, so it covers no other.
+		d.Name = promname.Metric(before.pcp.Name)
+		if d.Desc, err = naming.ParsePCP(before.pcp); err != nil {
+			warnings = append(warnings, fmt.Errorf("the %s comment before line %d: %w", before.pcp.Keyword, u.line, err))
 		}
 	case carried:
-		m.Desc = naming.Double(promname.Guess(m.Sample, precedingType))
+		d.Desc = naming.Double(promname.Guess(sample, before.typ.Rest))
 	default:
-		m.Desc = naming.Double(promname.Declared(m.Sample, family.Type, suffix))
+		d.Desc = naming.Double(promname.Declared(sample, family.Type, suffix))
 	}
-	return nil
+	d.Guessed = !d.Desc.Explicit && slices.Contains([]string{"", "untyped", "unknown"}, family.Type)
+	return d, warnings, nil
 }
 
-// comments follows the latest run of comments in a document, and parses it
-// only if a new metric needs it.
-type comments struct {
-	families expo.Families // of the whole document
-
-	unparsed    [][]byte
-	firstSample []byte // the line after the run; nil while the run lasts
-	lastType    string
-	lastPCP     expo.Comment
-}
-
-func (c *comments) add(line []byte) {
-	if c.firstSample != nil {
-		*c = comments{families: c.families, unparsed: c.unparsed[:0]}
+// checkDescription notes a metric that comments now give another name or descriptor.
+func (u *update) checkDescription(m *Metric, line []byte) {
+	m.comments = u.comments.sum
+	if d, _, err := u.describe(m.Sample, line); err == nil && (d.Name != m.Name || d.Desc != m.Desc) {
+		u.outdated = append(u.outdated, m)
 	}
-	if c.unparsed = append(c.unparsed, line); len(c.unparsed) == 64 {
-		c.parse()
-	}
-}
-
-func (c *comments) noteSample(line []byte) {
-	if c.firstSample == nil {
-		c.firstSample = line
-	}
-}
-
-func (c *comments) parse() {
-	for _, line := range c.unparsed {
-		switch comment := expo.ParseComment(line); comment.Keyword {
-		case "TYPE":
-			c.lastType = comment.Rest
-		case "PCP", "PCP5":
-			c.lastPCP = comment
-		}
-	}
-	c.unparsed = c.unparsed[:0]
-}
-
-// before returns the type in the run's last TYPE comment, and its last PCP or
-// PCP5 comment. As that names one metric, it covers only the first name after it.
-func (c *comments) before(line []byte) (lastType string, lastPCP expo.Comment) {
-	c.parse()
-	if bytes.Equal(expo.BareName(line), expo.BareName(c.firstSample)) {
-		lastPCP = c.lastPCP
-	}
-	return c.lastType, lastPCP
 }
 
 // Labels returns the labels of an instance.

@@ -49,6 +49,16 @@ type parsedSeries struct {
 	naming, optional []promname.Label
 }
 
+// labelBytes returns the length of all the names and values of the labels.
+func (p parsedSeries) labelBytes() (n int) {
+	for _, labels := range [...][]promname.Label{p.naming, p.optional} {
+		for _, l := range labels {
+			n += len(l.Name) + len(l.Value)
+		}
+	}
+	return n
+}
+
 // parse returns slices that are valid until the next call.
 func (f *filter) parse(spelling string) (parsedSeries, error) {
 	if err := f.scratch.Parse(spelling); err != nil {

@@ -28,6 +28,7 @@ type series struct {
 	sample   *Sample
 	position int32 // in the latest document that had it
 	seen     generation
+	kind     Kinds
 }
 
 // A Store is not safe for concurrent use, and nor are its Metrics and Samples.
@@ -40,6 +41,7 @@ type Store struct {
 	metrics      map[string]*Metric
 	series       map[string]*series
 	order, spare []*series
+	gone         []*Metric // not yet reported
 }
 
 // New returns an empty Store for a source.
@@ -52,13 +54,16 @@ func New(source *config.Source, numbers *ids.Source) *Store {
 
 // A Report says what a document held.
 type Report struct {
-	Series      int   // that have a value
-	Overwritten int   // samples replaced by a later one for the same instance
-	BadLines    int   // that were skipped
-	FirstBad    error // what was wrong with the first of them
+	Series         int   // that have a value
+	Overwritten    int   // samples replaced by a later one for the same instance
+	FirstOverwrite int   // the line of the first such later one
+	BadLines       int   // that were skipped
+	FirstBad       error // what was wrong with the first of them
 
-	Added, Gone []*Metric
-	Warnings    []error // about the descriptors of Added
+	// Changed has the new metrics in the document's order, and then those that
+	// have other Kinds. One whose description changed is Gone, and its successor is new.
+	Changed, Gone []*Metric
+	Warnings      []error // about the new metrics
 }
 
 // An update is the reading of one document.
@@ -69,33 +74,52 @@ type update struct {
 	line     int
 	next     int // the position in the old order of the series that should come next
 	comments comments
+
+	added      []*Metric
+	unnumbered int       // how many of added have no number yet
+	outdated   []*Metric // those that the document describes in another way
 }
 
+// A fatalError fails a whole document, and not just a line.
+type fatalError struct{ error }
+
 // Update replaces the values with those of doc, which it may modify but does
-// not keep. After an error the metrics are the same as before, and their
-// Samples must not be served as values.
+// not keep. After an error no Samples may be served.
 func (s *Store) Update(ctx context.Context, doc []byte) (Report, error) {
 	s.now++
 	u := update{Store: s, doc: text.LineFeeds(doc)}
 	err := u.read(ctx)
-	if err == nil && u.Series == 0 && u.BadLines > 0 {
-		// An error page is no reason to forget the metrics.
-		err = fmt.Errorf("the document has no valid sample: %w", u.FirstBad)
-	}
-	u.sweepSeries(err != nil)
-	if err != nil {
-		for _, m := range u.Added {
-			delete(s.metrics, m.Sample)
+	if len(u.outdated) > 0 {
+		u.discard()
+		for _, m := range u.outdated {
+			s.drop(m)
 		}
+		return s.Update(ctx, doc)
+	}
+	if err == nil {
+		err = u.rejection()
+	}
+	if err != nil {
+		u.discard()
 		return Report{BadLines: u.BadLines, FirstBad: u.FirstBad}, err
 	}
-	for name, m := range s.metrics {
+	u.sweepSeries()
+	u.Changed = u.added
+	for _, m := range s.metrics {
 		if m.seen != s.now {
-			delete(s.metrics, name)
-			u.Gone = append(u.Gone, m)
+			s.drop(m)
+		} else if m.reported != 0 && m.reported != m.Kinds {
+			u.Changed = append(u.Changed, m)
 		}
+		m.reported = m.Kinds
 	}
+	u.Gone, s.gone = s.gone, nil
 	return u.Report, nil
+}
+
+func (s *Store) drop(m *Metric) {
+	delete(s.metrics, m.Sample)
+	s.gone, m.Samples = append(s.gone, m), nil
 }
 
 func (u *update) read(ctx context.Context) error {
@@ -104,11 +128,14 @@ func (u *update) read(ctx context.Context) error {
 		var err error
 		if known, rest, ok := u.expected(line); ok {
 			u.comments.noteSample(line)
-			err = u.record(known, rest)
-		} else if err = u.readUnexpected(line); errors.Is(err, config.ErrSlowPattern) {
-			return err
+			err = u.record(known, line, rest)
+		} else {
+			err = u.readUnexpected(line)
 		}
 		if err != nil {
+			if _, fatal := errors.AsType[fatalError](err); fatal || errors.Is(err, config.ErrSlowPattern) {
+				return err
+			}
 			if u.BadLines++; u.FirstBad == nil {
 				u.FirstBad = fmt.Errorf("line %d: %w", u.line, err)
 			}
@@ -158,11 +185,11 @@ func (u *update) readUnexpected(line []byte) error {
 	} else if found.seen != u.now {
 		u.next = int(found.position) + 1
 	}
-	return u.record(found, rest)
+	return u.record(found, line, rest)
 }
 
 // record notes a line of a series, of which rest holds the value.
-func (u *update) record(found *series, rest []byte) error {
+func (u *update) record(found *series, line, rest []byte) error {
 	m, sample := found.metric, found.sample
 	if found.seen != u.now {
 		found.seen, found.position = u.now, int32(len(u.spare))
@@ -170,15 +197,21 @@ func (u *update) record(found *series, rest []byte) error {
 	}
 	if m.seen != u.now {
 		clear(m.Samples)
-		m.seen, m.Samples = u.now, m.Samples[:0]
+		m.seen, m.Samples, m.Kinds = u.now, m.Samples[:0], 0
+		if m.comments != u.comments.sum {
+			u.checkDescription(m, line)
+		}
 	}
+	m.Kinds |= found.kind
 	sample.seen = u.now
 	if err := sample.set(m.Desc.Type, rest); err != nil {
 		return err
 	}
 	sample.series = found.text
 	if sample.valued == u.now {
-		u.Overwritten++
+		if u.Overwritten++; u.Overwritten == 1 {
+			u.FirstOverwrite = u.line
+		}
 		return nil
 	}
 	sample.valued = u.now
@@ -187,15 +220,19 @@ func (u *update) record(found *series, rest []byte) error {
 	return nil
 }
 
-// sweepSeries forgets the series that the document lacked, or all of them.
-func (u *update) sweepSeries(all bool) {
-	if all {
-		u.series, u.order, u.spare = map[string]*series{}, nil, nil
-		for _, m := range u.metrics {
-			m.instances = map[string]*Sample{}
-		}
-		return
+// discard forgets all series, and the metrics that the document added.
+func (u *update) discard() {
+	for _, m := range u.added {
+		delete(u.metrics, m.Sample)
 	}
+	u.series, u.order, u.spare = map[string]*series{}, nil, nil
+	for _, m := range u.metrics {
+		m.instances, m.Samples = map[string]*Sample{}, nil
+	}
+}
+
+// sweepSeries forgets the series that the document lacked.
+func (u *update) sweepSeries() {
 	if len(u.series) > len(u.spare) {
 		for _, old := range u.order {
 			if old.seen != u.now {

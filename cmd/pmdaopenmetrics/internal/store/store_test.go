@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -32,8 +33,11 @@ func newStore(t testing.TB, settings string, state map[string]string) *Store {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ledger := ids.Open(dir, 144, slog.Default())
-	t.Cleanup(ledger.Flush)
+	ledger, err := ids.Open(dir, 144, slog.Default())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(ledger.Close)
 	numbers, err := ledger.Source("s")
 	if err != nil {
 		t.Fatal(err)
@@ -74,7 +78,21 @@ c float64 instant none {} ""
 0 overwritten, 2 bad: line 2: no closing brace
 `},
 	{"an error page fails", "", "<html>\n<p>Sign in</p>", `
-the document has no valid sample: line 1: invalid character in the metric name
+the document is an HTML or XML page, and not metrics
+`},
+	{"a page fails though a line looks like a sample", "", "<p>\nError 404\n</p>", `
+the document is an HTML or XML page, and not metrics
+`},
+	{"prose fails", "", "Error 404 page not found", `
+the document has no valid sample: line 1: the text after the value is neither a timestamp nor an exemplar
+`},
+	{"help goes to the names that it is meant for", "", "# HELP job Jobs.\nwork 1\njob_size 2\nother 3", `
+job_size float64 instant none {} "Jobs."
+  [] 2 {}
+other float64 instant none {} ""
+  [] 3 {}
+work float64 instant none {} "Jobs."
+  [] 1 {}
 `},
 	{"declarations go by name", "", "# HELP a A.\n# TYPE a counter\n# TYPE n_count gauge\na 1\nb 2\nn_count 3\n# EOF\n", `
 a float64 counter none {} "A."
@@ -134,6 +152,54 @@ func TestDocuments(t *testing.T) {
 	}
 }
 
+func TestBodiesThatAreNotText(t *testing.T) {
+	for doc, want := range map[string]string{
+		"\x28\xb5\x2f\xfd\x04\x58\x61\x00\x00a 1\nb 2\nc 3\n": "the document is still compressed, with zstd",
+		"\x1f\x8b\x08\x00\x00":                                "the document is still compressed, with gzip",
+		"x\x9cKT0\xe4\x02\x00\x02T\x00\xbd":                   "the document is still compressed, with deflate",
+		"\x8b\x01\x80a 1\n\x03":                               "the document is binary or compressed",
+		"\x15\n\x02up\x18\x01\x22\x0b\x12\t\t\x00":            "the document is binary or compressed",
+		"a\x00 \x001\x00":                                     "the document is binary or compressed",
+	} {
+		if got := show(t, newStore(t, "", nil), doc); !strings.HasPrefix(got, want) {
+			t.Errorf("%q gives %s, want %s", doc, got, want)
+		}
+	}
+}
+
+func TestStrayTextDisplacesNoMetric(t *testing.T) {
+	s := newStore(t, "", nil)
+	if _, err := s.ids.Slot("real"); err != nil {
+		t.Fatal(err)
+	}
+	for doc, want := range map[string]string{
+		"Error 503\nTry again later":    "the document is mostly bad lines, and has none of the source's metrics",
+		"Hello\nthere\nreal 1":          "real float64",
+		"renamed 1\nsecond 2\nbad line": "renamed float64",
+	} {
+		if got := show(t, s, doc); !strings.HasPrefix(got, want) {
+			t.Errorf("%q gives %s, want %s", doc, got, want)
+		}
+	}
+}
+
+func TestLongTextIsLimited(t *testing.T) {
+	s := newStore(t, "FILTER: EXCLUDE LABEL dropped\nMETADATA: text string - instant none", nil)
+	most := strings.Repeat("x", maxText-1)
+	for line, want := range map[string]error{
+		`a{v="` + most + `"} 1`: nil, `a{v="x` + most + `"} 1`: errLongLabels, `a{dropped="xx` + most + `"} 1`: nil,
+		"text x" + most: nil, "text xx" + most: errLongValue,
+	} {
+		if report, err := s.Update(t.Context(), []byte("ok 1\n"+line)); err != nil || !errors.Is(report.FirstBad, want) {
+			t.Errorf("%.20s... gives %v and %v, want %v", line, err, report.FirstBad, want)
+		}
+	}
+	report, err := s.Update(t.Context(), []byte("# HELP b x"+strings.Repeat("é", maxHelp)+"\nb 1"))
+	if err != nil || s.metrics["b"].Help != "x"+strings.Repeat("é", maxHelp/2-1) || len(report.Warnings) != 1 {
+		t.Errorf("long help gives %v and the warnings %v", err, report.Warnings)
+	}
+}
+
 func TestCarriedMetricsKeepThePythonAgentsQuirks(t *testing.T) {
 	s := newStore(t, "", map[string]string{
 		"144.0.py":    "(lVcontrol\naVs\na.",
@@ -167,7 +233,7 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	s, fresh := newStore(t, settings, nil), newStore(t, settings, nil)
 	var lines []string
-	live := 0
+	live := map[*Metric]bool{}
 	for round := range 1000 {
 		for range random.IntN(4) {
 			line := fmt.Sprintf(`m%d{x="%d",y="%d"}`, random.IntN(4), random.IntN(4), random.IntN(2))
@@ -179,14 +245,19 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 			doc += fmt.Sprintln(line, random.IntN(100))
 		}
 		report, _ := s.Update(t.Context(), []byte(doc))
-		live += len(report.Added) - len(report.Gone)
+		for _, m := range report.Gone {
+			delete(live, m)
+		}
+		for _, m := range report.Changed {
+			live[m] = true
+		}
 
 		fresh = New(&config.Source{Rules: *fresh.filter.rules, Limits: config.Limits{MaxSeries: 20}}, fresh.ids)
 		if got, want := show(t, s, doc), show(t, fresh, doc); got != want {
 			t.Fatalf("round %d:\n%swant\n%s", round, got, want)
 		}
-		if instances(s) != instances(fresh) || len(s.series) != len(fresh.series) || live != len(s.metrics) {
-			t.Fatalf("round %d: %d instances, %d series, %d metrics of which %d were reported", round, instances(s), len(s.series), len(s.metrics), live)
+		if instances(s) != instances(fresh) || len(s.series) != len(fresh.series) || len(live) != len(s.metrics) {
+			t.Fatalf("round %d: %d instances, %d series, %d metrics of which %d were reported", round, instances(s), len(s.series), len(s.metrics), len(live))
 		}
 	}
 }
