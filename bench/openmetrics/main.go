@@ -1,8 +1,9 @@
 // Openmetrics compares pmdaopenmetrics with PCP's Python agent, each under a
-// private pmcd, on full fetches of 50,000 freshly scraped series. It exits with
-// status 1 if a value is wrong or a target is missed.
+// private pmcd, on full fetches of 50,000 freshly scraped series, and times
+// PCP's tools over many slow sources. It exits with status 1 if a value is wrong
+// or a target is missed.
 //
-//	go run ./bench/openmetrics [-rounds N]
+//	go run ./bench/openmetrics [-rounds N] [-only fetch|tools]
 package main
 
 import (
@@ -21,9 +22,10 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 11, "fetches from each agent")
+	only := flag.String("only", "", "measure only `part`: fetch or tools")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, max(*rounds, 1))
+	err := run(ctx, max(*rounds, 1), *only)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "openmetrics:", err)
@@ -31,11 +33,23 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, rounds int) error {
+func run(ctx context.Context, rounds int, only string) error {
 	installed, err := pcplab.Find()
 	if err != nil {
 		return err
 	}
+	switch only {
+	case "fetch":
+		return compareFetches(ctx, installed, rounds)
+	case "tools":
+		return timeTools(ctx, installed)
+	case "":
+		return errors.Join(compareFetches(ctx, installed, rounds), timeTools(ctx, installed))
+	}
+	return fmt.Errorf("-only: want fetch or tools, not %q", only)
+}
+
+func compareFetches(ctx context.Context, installed *pcplab.PCP, rounds int) error {
 	// The Python agent would need minutes for one name with 50,000 series.
 	python := &subject{python: true, workload: workload{sources: 1, names: 500, series: 100}}
 	wide := &subject{workload: python.workload}
@@ -44,7 +58,12 @@ func run(ctx context.Context, rounds int) error {
 	subjects := []*subject{python, wide, deep, many}
 	for _, s := range subjects {
 		defer s.stop()
-		if err := s.start(ctx, installed); err != nil {
+		s.flags = []string{"--max-age", "0", "--refresh", "1h"}
+		err := s.start(ctx, installed)
+		if err == nil {
+			_, err = s.fetch(ctx) // The first fetch gives out ids.
+		}
+		if err != nil {
 			return fmt.Errorf("%v: %w", s, err)
 		}
 	}

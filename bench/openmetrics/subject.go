@@ -19,6 +19,7 @@ import (
 type subject struct {
 	workload
 	python bool
+	flags  []string // of the Go agent
 
 	seconds []float64 // of each measured fetch
 	peak    int       // bytes resident
@@ -43,7 +44,7 @@ func (s *subject) String() string {
 	return fmt.Sprintf("%s, %d x %d", agent, s.names, s.series)
 }
 
-// start returns once the agent has served one full fetch.
+// start returns once the agent knows every name.
 func (s *subject) start(ctx context.Context, installed *pcplab.PCP) (err error) {
 	s.exporter.delay = s.delay
 	s.exporter.doc.Store(new(s.document(0)))
@@ -56,26 +57,23 @@ func (s *subject) start(ctx context.Context, installed *pcplab.PCP) (err error) 
 			return err
 		}
 	}
-	config, err := omlab.Go("--max-age", "0", "--refresh", "1h")
+	config, err := omlab.Go(s.flags...)
 	if s.python {
 		config, err = omlab.Python(s.tree)
 	}
 	if err != nil {
 		return err
 	}
+	config.Self = true // for pmlogger
 	if s.pmcd, err = s.tree.StartPMCD(config); err != nil {
 		return err
 	}
-	if err := pcplab.Poll(func() error { return s.connect(ctx) }); err != nil {
-		return err
-	}
-	_, err = s.fetch(ctx)
-	return err
+	return pcplab.Poll(func() error { return s.connect(ctx) })
 }
 
 // connect dials anew each time, as pmcd may overlook the Python agent's READY until a client arrives.
 func (s *subject) connect(ctx context.Context) error {
-	client, err := pmcd.Dial(ctx, "unix", s.pmcd.Socket(), pmcd.Options{Timeout: pcplab.Patience})
+	client, err := pmcd.Dial(ctx, "unix", s.pmcd.Socket(), pmcd.Options{Timeout: pcplab.Timeout})
 	if err != nil {
 		return err
 	}
