@@ -125,9 +125,12 @@ func (a *Agent) printedNamespace(ctx context.Context, variable string) (pmcd.Nam
 		return pmcd.Namespace{}, err
 	}
 	stop := context.AfterFunc(ctx, p.kill)
-	p.wait(a.o.Wait)
+	ended := p.wait(a.o.Wait)
 	stop()
 	p.kill()
+	if !ended {
+		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent was still running after %v: allow it longer with --wait", variable, a.o.Wait))
+	}
 	if !cmd.ProcessState.Success() {
 		_, _ = log.Write(printed.Bytes()) // It may say why.
 		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent ended with %v", variable, cmd.ProcessState))
