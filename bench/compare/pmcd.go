@@ -58,7 +58,7 @@ func (l *lab) startClient(pmcd *pcplab.PMCD, spec workload.Spec, step int, prefi
 	l.onCleanup(pipes.close)
 	replies := bufio.NewReader(pipes.in)
 	return func() (took time.Duration, err error) {
-		timer := time.AfterFunc(pcplab.Patience, func() { _ = client.Kill() }) // the read then fails
+		timer := time.AfterFunc(pcplab.Timeout, func() { _ = client.Kill() }) // the read then fails
 		defer timer.Stop()
 		if _, err = fmt.Fprintln(pipes.out); err == nil {
 			_, err = fmt.Fscanln(replies, &took)

@@ -62,7 +62,7 @@ func (l *lab) start(p program, r row) (*session, error) {
 		_ = s.close() // the measurement may have hung up already
 		return nil
 	})
-	return s, s.within(pcplab.Patience, s.handshake)
+	return s, s.within(pcplab.Timeout, s.handshake)
 }
 
 func (s *session) handshake() error {
@@ -186,7 +186,7 @@ func (s *session) labels() (time.Duration, error) {
 // turn returns the mean time of n requests.
 func (s *session) turn(ask request, n int) (time.Duration, error) {
 	var total time.Duration
-	err := s.within(pcplab.Patience, func() error {
+	err := s.within(pcplab.Timeout, func() error {
 		for range n {
 			took, err := ask(s)
 			if err != nil {

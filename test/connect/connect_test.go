@@ -164,7 +164,7 @@ func TestPipePeerIsNotPMCD(t *testing.T) {
 	} {
 		cmd := bareCommand(t, byHandPackage)
 		if cmd.Stdin = stdin; stdin == silent {
-			cmd.Args = append(cmd.Args, "-patience=10ms")
+			cmd.Args = append(cmd.Args, "-wait=10ms")
 		}
 		var stderr strings.Builder
 		cmd.Stderr = &stderr

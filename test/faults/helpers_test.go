@@ -75,7 +75,7 @@ func (a address) dial(t *testing.T) (conn net.Conn) {
 		return err
 	})
 	t.Cleanup(func() { _ = conn.Close() })
-	pcplab.Check(t, conn.SetDeadline(time.Now().Add(pcplab.Patience)))
+	pcplab.Check(t, conn.SetDeadline(time.Now().Add(pcplab.Timeout)))
 	return conn
 }
 
@@ -90,10 +90,15 @@ func (a address) launch(t *testing.T, tree *pcplab.Tree, args ...string) *pcplab
 // eachSocket runs a test on a unix and on a TCP socket.
 func eachSocket(t *testing.T, test func(*testing.T, *pcplab.Tree, address)) {
 	t.Helper()
+	eachSocketIn(t, pcplab.NewTree, test)
+}
+
+func eachSocketIn(t *testing.T, newTree func(testing.TB) *pcplab.Tree, test func(*testing.T, *pcplab.Tree, address)) {
+	t.Helper()
 	for _, io := range []pmda.IO{pmda.Unix, pmda.Inet} {
 		t.Run(io.String(), func(t *testing.T) {
 			t.Parallel()
-			tree := pcplab.NewTree(t)
+			tree := newTree(t)
 			test(t, tree, newAddress(t, tree, io))
 		})
 	}
@@ -207,7 +212,7 @@ type client struct {
 
 func newClient(t *testing.T, daemon *pcplab.PMCD) *client {
 	t.Helper()
-	c, err := pmcd.Dial(t.Context(), "unix", daemon.Socket(), pmcd.Options{Timeout: pcplab.Patience})
+	c, err := pmcd.Dial(t.Context(), "unix", daemon.Socket(), pmcd.Options{Timeout: pcplab.Timeout})
 	pcplab.Check(t, err)
 	t.Cleanup(c.Close)
 	return &client{c, daemon}

@@ -55,10 +55,10 @@ func TestPipeAgentExitsWithACollectorStuck(t *testing.T) {
 		cmd.Stdin, cmd.Stdout = requests, replies
 		agent, err3 := tree.Launch(cmd)
 		pcplab.Check(t, errors.Join(err1, err2, err3, requests.Close(), replies.Close()))
-		peer, err := pmcd.Connect(t.Context(), pipes{fromAgent, toAgent}, pmcd.Options{Handshake: pcplab.Patience})
+		peer, err := pmcd.Connect(t.Context(), pipes{fromAgent, toAgent}, pmcd.Options{Handshake: pcplab.Timeout})
 		pcplab.Check(t, err)
 		c := peer.NewClient(nil)
-		pcplab.Check(t, c.AwaitStart(t.Context(), pcplab.Patience))
+		pcplab.Check(t, c.AwaitStart(t.Context(), pcplab.Timeout))
 		stuck, err := c.Lookup(t.Context(), "faulty.stuck")
 		pcplab.Check(t, err)
 

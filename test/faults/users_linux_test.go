@@ -18,13 +18,7 @@ import (
 // pmcd dials as root when it starts, and as PCP's user from then on.
 func eachUnprivilegedSocket(t *testing.T, test func(*testing.T, *pcplab.Tree, address)) {
 	t.Helper()
-	for _, io := range []pmda.IO{pmda.Unix, pmda.Inet} {
-		t.Run(io.String(), func(t *testing.T) {
-			t.Parallel()
-			tree := pcplab.NewUnprivilegedTree(t)
-			test(t, tree, newAddress(t, tree, io))
-		})
-	}
+	eachSocketIn(t, pcplab.NewUnprivilegedTree, test)
 }
 
 // dialAsPCPUser starts a pmcd, and adds the agent only once it has given up root.
@@ -69,7 +63,7 @@ func TestAListedUserIsServed(t *testing.T) {
 	eachUnprivilegedSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
 		a.embed(t, tree, newRegistry(t), pcplab.UnprivilegedUser)
-		number(t, dialAsPCPUser(t, tree, a), "faulty.pid")
+		dialAsPCPUser(t, tree, a).Record(t, "faulty.pid").Await(t, fmt.Sprintf("value %d\n", os.Getpid()))
 	})
 }
 
@@ -79,17 +73,14 @@ func TestRestartedServiceNeedsNoReloadWherePMCDCannotWrite(t *testing.T) {
 	eachUnprivilegedSocket(t, func(t *testing.T, tree *pcplab.Tree, a address) {
 		t.Helper()
 		agent := a.launch(t, tree)
-		config := a.config()
-		config.Self = true
-		daemon := tree.Start(t, config)
+		daemon := tree.Start(t, a.config())
 		number(t, daemon, "faulty.pid")
-		logger := daemon.Record(t, "faulty.pid")
 
-		pcplab.Check(t, logger.Signal(syscall.SIGSTOP)) // or its fetch would spend pmcd's one try too early
 		pcplab.Check(t, agent.Stop())
 		agent = a.launch(t, tree)
-		pcplab.Check(t, logger.Signal(syscall.SIGCONT))
-		logger.Await(t, fmt.Sprintf("value %d\n", agent.PID()))
+		if pid := number(t, daemon, "faulty.pid"); pid != agent.PID() {
+			t.Errorf("process id %d; want %d", pid, agent.PID())
+		}
 	})
 }
 

@@ -52,7 +52,7 @@ func TestPerClientStateEndsWithItsClient(t *testing.T) {
 	awaitEnd := func(c *pmda.Client) {
 		select {
 		case <-c.Done():
-		case <-time.After(pcplab.Patience):
+		case <-time.After(pcplab.Timeout):
 			t.Fatalf("client %d never ends", c.ID())
 		}
 	}

@@ -124,7 +124,7 @@ func TestNotReadySpellsKeepTheStreamInStep(t *testing.T) {
 		wantAll(t, pmcd.Await(t, `value "seven"`, "pminfo", "-df", "demo.text"), "Data Type: string")
 	}
 
-	reg.NotReady()() // a spell that no request meets
+	reg.NotReady()() // No request comes while it is not ready.
 	wantInStep()
 
 	ready := reg.NotReady()

@@ -50,7 +50,7 @@ func scrape(t *testing.T, pmcd *pcplab.PMCD, names string) string {
 	port := strconv.Itoa(pcplab.Port(t))
 	pmcd.Background(t, "pmproxy", "-f", "-A", "-U", pmcd.Get("PCP_USER"), "-c", pmcd.WriteFile(t, "etc/pcp/pmproxy/pmproxy.conf", config),
 		"-i", "127.0.0.1", "-p", port, "-s", pmcd.Path("run/pmproxy.socket"), "-l", pmcd.Path("log/pmcd/pmproxy.log"), "-x", pmcd.Path("log/pmcd/pmproxy.fatal"))
-	client := http.Client{Timeout: pcplab.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: pcplab.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	var page []byte
 	pcplab.Eventually(t, func() error {
 		response, err := client.Get("http://127.0.0.1:" + port + "/metrics?names=" + names)

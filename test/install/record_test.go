@@ -129,7 +129,6 @@ func TestRecordWithNoLoggerRunning(t *testing.T) {
 
 func TestRecordRefusals(t *testing.T) {
 	s := newRecordedSite(t)
-	s.fails("cannot record 17002 metrics", "install", s.depot, "--record", "--", "-extra", "17000")
 	s.fails("choose from depot", "install", s.depot, "--record-metrics", "kernel")
 	s.fails("no metric at or below depot.queu", "install", s.depot, "--record-metrics", "depot.queu")
 	s.hasNoGroups()
@@ -141,12 +140,14 @@ func TestRecordRefusals(t *testing.T) {
 	}
 }
 
-// Without a trial run, only the running agent shows that it is too large.
-func TestRecordHeedsPMCDsLimit(t *testing.T) {
+// A low -L keeps the agent small. Without a trial run, only the running agent shows its size.
+func TestRecordRefusesTooManyMetrics(t *testing.T) {
 	t.Parallel()
-	s := startSite(t, pcplab.NewTree(t), pcplab.Config{Self: true, Options: []string{"-L", "8192"}})
-	s.fails("can ask pmcd for only 2041", "install", pcplab.Build(t, "./test/install/testdata/depot"),
-		"--name", "depot", "--domain", "401", "--root", "depot", "--record", "--", "-extra", "2100")
+	s := startSite(t, pcplab.NewTree(t), pcplab.Config{Self: true, Options: []string{"-L", "4096"}})
+	const want = "cannot record 1022 metrics beside the host's 0: pmlogger can ask pmcd for only 1017"
+	depot := pcplab.Build(t, "./test/install/testdata/depot")
+	s.fails(want, "install", depot, "--record", "--dry-run", "--", "-extra", "1020")
+	s.fails(want, "install", depot, "--name", "depot", "--domain", "401", "--root", "depot", "--record", "--", "-extra", "1020")
 	if groups, _ := os.ReadDir(s.Path("var/config/pmlogconf")); len(groups) > 0 {
 		t.Errorf("it left %v", groups)
 	}

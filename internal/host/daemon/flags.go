@@ -33,7 +33,7 @@ func Parse(fs *flag.FlagSet, args []string, f *Flags) error {
 		o.addTo(fs)
 	}
 	setUsage(fs, options)
-	return fs.Parse(respell(fs, args))
+	return fs.Parse(rewriteArgs(fs, args))
 }
 
 // A parser applies one command line to Flags.

@@ -8,12 +8,12 @@ import (
 // helpFlag makes package flag print the usage and return [flag.ErrHelp].
 const helpFlag = "help"
 
-// respell rewrites getopt's spellings into those of package flag. Whatever it
+// rewriteArgs rewrites getopt's spellings into those of package flag. Whatever it
 // does not understand it leaves for that package to complain about.
-func respell(fs *flag.FlagSet, args []string) []string {
+func rewriteArgs(fs *flag.FlagSet, args []string) []string {
 	var out []string
 	for len(args) > 0 && len(args[0]) > 1 && args[0][0] == '-' && args[0] != "--" {
-		words, wantsValue := respellWord(fs, args[0])
+		words, wantsValue := rewriteWord(fs, args[0])
 		out, args = append(out, words...), args[1:]
 		if wantsValue && len(args) > 0 {
 			out, args = append(out, args[0]), args[1:]
@@ -22,8 +22,8 @@ func respell(fs *flag.FlagSet, args []string) []string {
 	return append(out, args...)
 }
 
-// respellWord also reports whether the next word is this flag's value.
-func respellWord(fs *flag.FlagSet, word string) (words []string, wantsValue bool) {
+// rewriteWord also reports whether the next word is this flag's value.
+func rewriteWord(fs *flag.FlagSet, word string) (words []string, wantsValue bool) {
 	body, long := strings.CutPrefix(word[1:], "-")
 	name, _, hasValue := strings.Cut(body, "=")
 	if f := fs.Lookup(name); f != nil {

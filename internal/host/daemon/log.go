@@ -41,7 +41,7 @@ func OpenLog(path, owner string) error {
 // it gives away only a file that it created and follows no link of that user's.
 func openLogFile(path, owner string) (int, error) {
 	const appending = unix.O_WRONLY | unix.O_APPEND | unix.O_CLOEXEC | unix.O_NOCTTY
-	setAside(path)
+	keepPrevious(path)
 	fd, err := unix.Open(path, appending|unix.O_CREAT|unix.O_EXCL, 0o644)
 	if err == nil {
 		giveAway(fd, owner)
@@ -78,9 +78,9 @@ func giveAway(fd int, owner string) {
 	}
 }
 
-// setAside renames a regular file to path.prev. If it cannot, the log goes on
+// keepPrevious renames a regular file to path.prev. If it cannot, the log goes on
 // in the same file and nothing is lost.
-func setAside(path string) {
+func keepPrevious(path string) {
 	if current, err := os.Lstat(path); err != nil || !current.Mode().IsRegular() {
 		return
 	}

@@ -33,7 +33,7 @@ type Catalog struct {
 	file     string
 	readOnly bool
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the fields below
 	metrics numbering
 	indoms  numbering
 	dirty   bool // a save has been asked for and has not begun

@@ -80,12 +80,18 @@ func BenchmarkKeyed(b *testing.B) {
 	})
 }
 
+func startSaved(b *testing.B, names []string) *run {
+	b.Helper()
+	r := start(b, b.TempDir(), Options{})
+	collectAll(r, names)
+	r.dir.Flush()
+	return r
+}
+
 func BenchmarkSave(b *testing.B) {
 	bySize(b, func(b *testing.B, names []string) {
 		b.Helper()
-		r := start(b, b.TempDir(), Options{})
-		collectAll(r, names)
-		r.dir.Flush()
+		r := startSaved(b, names)
 		for b.Loop() {
 			r.dir.Changed(r.d)
 			r.dir.Flush()
@@ -96,9 +102,7 @@ func BenchmarkSave(b *testing.B) {
 func BenchmarkLoad(b *testing.B) {
 	bySize(b, func(b *testing.B, names []string) {
 		b.Helper()
-		r := start(b, b.TempDir(), Options{})
-		collectAll(r, names)
-		r.dir.Flush()
+		r := startSaved(b, names)
 		for b.Loop() {
 			loaded := start(b, r.path, Options{})
 			if _, ok := loaded.ByID(0); !ok {

@@ -58,11 +58,11 @@ func TestLoad(t *testing.T) {
 			if got := r.logged(); !strings.Contains(got, tc.logged) || tc.logged == "" && got != "" {
 				t.Errorf("logged %q, want %q", got, tc.logged)
 			}
-			aside, want := "480.0.damaged", tc.file
+			copyName, want := "480.0.damaged", tc.file
 			if name == "bad journal" {
-				aside, want = "480.0.journal.damaged", tc.journal
+				copyName, want = "480.0.journal.damaged", tc.journal
 			}
-			if tc.logged != "" && read(t, r.path, aside) != want {
+			if tc.logged != "" && read(t, r.path, copyName) != want {
 				t.Error("the copy set aside differs")
 			}
 			r = r.restart()

@@ -118,7 +118,7 @@ func (d *Dir) Read(name string, parse func(*Lines)) Condition {
 	case lines.damage == nil:
 		return Sound
 	}
-	aside, err := setAside(path)
+	copyPath, err := keepCopy(path)
 	if err != nil {
 		d.log.Error("state file is damaged and cannot be set aside; using what is readable",
 			"file", path, "err", lines.damage)
@@ -126,7 +126,7 @@ func (d *Dir) Read(name string, parse func(*Lines)) Condition {
 		return Untouchable
 	}
 	d.log.Error("state file is damaged and was set aside; using what is readable",
-		"file", path, "err", lines.damage, "bad_lines", lines.badLines, "copy", aside)
+		"file", path, "err", lines.damage, "bad_lines", lines.badLines, "copy", copyPath)
 	return Damaged
 }
 
@@ -148,26 +148,26 @@ func parseFile(path string, parse func(*Lines)) (*Lines, error) {
 	return lines, lines.readErr
 }
 
-// setAside gives the file a second name, and returns that. The first name stays
+// keepCopy gives the file a second name, and returns that. The first name stays
 // if possible, so that a kill before the next save loses nothing.
-func setAside(path string) (string, error) {
+func keepCopy(path string) (string, error) {
 	damaged, err := os.Lstat(path)
 	if err != nil {
 		return "", err
 	}
-	aside := path + ".damaged"
+	copyPath := path + ".damaged"
 	for n := 2; ; n++ {
-		earlier, err := os.Lstat(aside)
+		earlier, err := os.Lstat(copyPath)
 		if err != nil {
 			break
 		}
 		if os.SameFile(earlier, damaged) {
-			return aside, nil
+			return copyPath, nil
 		}
-		aside = fmt.Sprintf("%s.damaged.%d", path, n)
+		copyPath = fmt.Sprintf("%s.damaged.%d", path, n)
 	}
-	if os.Link(path, aside) == nil {
-		return aside, nil
+	if os.Link(path, copyPath) == nil {
+		return copyPath, nil
 	}
-	return aside, os.Rename(path, aside)
+	return copyPath, os.Rename(path, copyPath)
 }

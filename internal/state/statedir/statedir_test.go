@@ -139,15 +139,15 @@ func TestPausedChangesAreSavedLater(t *testing.T) {
 func TestEveryDamagedFileIsKept(t *testing.T) {
 	dir := t.TempDir()
 	d := New(dir, slog.New(slog.DiscardHandler))
-	for _, aside := range []string{"f.damaged", "f.damaged.2"} {
+	for _, copyName := range []string{"f.damaged", "f.damaged.2"} {
 		_ = os.Remove(filepath.Join(dir, "f"))
-		if err := os.WriteFile(filepath.Join(dir, "f"), []byte(aside), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, "f"), []byte(copyName), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		for range 2 {
 			condition := d.Read("f", func(l *Lines) { l.Bad(ErrCutShort) })
-			if got, _ := os.ReadFile(filepath.Join(dir, aside)); condition != Damaged || string(got) != aside {
-				t.Errorf("%s: condition %v, contents %q", aside, condition, got)
+			if got, _ := os.ReadFile(filepath.Join(dir, copyName)); condition != Damaged || string(got) != copyName {
+				t.Errorf("%s: condition %v, contents %q", copyName, condition, got)
 			}
 		}
 	}

@@ -13,7 +13,7 @@ import (
 
 func main() {
 	greeting := flag.String("greeting", "hello", "the value of byhand.greeting")
-	patience := flag.Duration("patience", 0, "how long to wait for pmcd, if not for ever")
+	wait := flag.Duration("wait", 0, "how long to wait for pmcd, if not for ever")
 	unprivileged := flag.Bool("unprivileged", false, "change user before connecting")
 	agent := pmda.Agent{Name: "byhand", Domain: 492, LogFile: "-"}
 	check(agent.Parse(flag.CommandLine, os.Args[1:]))
@@ -23,9 +23,9 @@ func main() {
 	}
 
 	ctx := context.Background()
-	if *patience > 0 {
+	if *wait > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, *patience)
+		ctx, cancel = context.WithTimeout(ctx, *wait)
 		defer cancel()
 	}
 	conn, err := agent.Connect(ctx)
