@@ -19,6 +19,7 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status [NAME...]",
 		Short: "Show pmcd's agents and whether they answer",
 		Long: `Status lists the agents in pmcd.conf, and asks each a question through pmcd.
+For pmdahub it lists the services too.
 It fails if pmcd cannot be reached, or if an agent that you name is not running.`,
 		Example: `  pmdactl status
   pmdactl status acme
@@ -77,5 +78,5 @@ func printStatus(w io.Writer, agents []install.AgentStatus, asJSON bool) error {
 		}
 		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\n", a.Name, a.Domain, a.State, metrics, a.Recorded, a.Channel, installer)
 	}
-	return table.Flush()
+	return errors.Join(table.Flush(), printServices(w, agents))
 }

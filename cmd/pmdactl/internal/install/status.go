@@ -22,6 +22,7 @@ type AgentStatus struct {
 	Managed bool     `json:"managed"` // installed by pmdactl
 
 	Recorded RecordState `json:"recorded"`
+	Hub      *HubStatus  `json:"hub,omitempty"` // nil for any other agent
 }
 
 // Status reports on the named agents, or on all. If pmcd cannot be asked, it
@@ -63,7 +64,7 @@ func (s *Site) Status(ctx context.Context, names ...string) ([]AgentStatus, erro
 		if a.State == Running || a.State == Starting {
 			var metrics []string
 			metrics, err = d.names(ctx, leavesOf(ns, e.Domain))
-			a.Metrics = len(metrics)
+			a.Metrics, a.Hub = len(metrics), d.hubStatus(ctx, metrics)
 		}
 		agents = append(agents, a)
 	}

@@ -61,7 +61,7 @@ func (p Program) Argv() []string {
 // package folder or file, which it compiles into outDir, or a conventional agent
 // directory.
 func Build(ctx context.Context, agent, outDir string) (Program, error) {
-	path, err := filepath.Abs(agent)
+	path, err := filepath.Abs(locate(agent))
 	if err != nil {
 		return Program{}, err
 	}
@@ -79,6 +79,21 @@ func Build(ctx context.Context, agent, outDir string) (Program, error) {
 		return compile(ctx, filepath.Dir(path), path, outDir)
 	}
 	return inspect(path)
+}
+
+// locate returns the path of the command that a bare name such as "pmdahub" stands for,
+// if no file here has that name. It looks beside pmdactl first, as sudo changes PATH.
+func locate(agent string) string {
+	if _, err := os.Lstat(agent); err == nil || !strings.HasPrefix(agent, "pmda") || filepath.Base(agent) != agent {
+		return agent
+	}
+	self, _ := os.Executable() // Without it, the first candidate is the name itself.
+	for _, candidate := range []string{filepath.Join(filepath.Dir(self), agent), agent} {
+		if path, err := exec.LookPath(candidate); err == nil {
+			return path
+		}
+	}
+	return agent
 }
 
 func buildFolder(ctx context.Context, dir, outDir string) (Program, error) {
