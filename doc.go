@@ -14,8 +14,9 @@
 // # Running
 //
 // An [Agent] holds the settings. [Agent.Main] makes the whole program an agent.
-// [Agent.ListenAndServe] puts one inside a program that has other work, and
-// [Agent.Connect] with [Conn.Serve] takes the steps one at a time.
+// A program that has other work calls [Agent.Publish], which needs no installing,
+// or [Agent.ListenAndServe] to be an agent of its own. [Agent.Connect] with
+// [Conn.Serve] takes the steps one at a time.
 //
 // # Declaring metrics
 //
