@@ -16,6 +16,8 @@ var sections = []section{
 	{title: "Back to back", columns: []string{"Go", "C", "Python"}, ratio: "Go / C", rows: pipeRows()},
 	{title: "Through pmcd", columns: []string{"Go", "Replay", "C"}, ratio: "Go / replay", rows: pmcdRows},
 	hubSection,
+	otlpSection,
+	bridgeSection,
 	{title: "Less friendly work", columns: goAndC, ratio: "Go / C", rows: unfriendlyRows},
 	{title: "Sockets", columns: goAndC, ratio: "Go / C", rows: slices.Concat(socketRows(overUnix), socketRows(overInet))},
 	{title: "Scale and rest", columns: goAndC, ratio: "Ratio", rows: scaleRows},
