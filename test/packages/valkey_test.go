@@ -1,0 +1,31 @@
+package packages
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/pmdago/pmda/internal/testing/pcplab"
+)
+
+// The shipped configuration names no server, so a new host polls nothing until it is edited.
+func TestValkeyShipsAsAPackage(t *testing.T) {
+	t.Parallel()
+	h, port := newHost(t), pcplab.Port(t)
+	server, err := h.Launch(pcplab.NeedPrograms(t, "redis").Command(t.Context(), "redis-server",
+		"--bind", "127.0.0.1", "--port", fmt.Sprint(port), "--dir", t.TempDir(), "--save", "", "--requirepass", "sesame"))
+	pcplab.Check(t, err)
+	module, err := pcplab.ModuleRoot()
+	pcplab.Check(t, err)
+	h.Setenv("SOURCE", module+"/examples/valkey")
+	h.Setenv("AGENT", pcplab.Build(t, "./examples/valkey"))
+	h.Setenv("CONFIG", h.Path("etc/pcp/valkey"))
+
+	h.run(`pmdactl package --format deb --manifest "$SOURCE/pmda.yaml" --pmdactl "$(command -v pmdactl)" -o . "$AGENT"
+		dpkg -i pcp-pmda-valkey_1.0.0_*.deb
+		cmp "$SOURCE/valkey.conf" "$CONFIG/valkey.conf"; stat -c '%a %s' "$CONFIG/password"`, "Installed valkey", "600 0")
+
+	server.Await(t, "Ready to accept connections")
+	h.run(fmt.Sprintf(`echo cache redis://127.0.0.1:%d >>"$CONFIG/valkey.conf"; echo sesame >"$CONFIG/password"
+		"$ROOT/usr/lib/pcp-pmda-valkey/install"`, port))
+	h.Await(t, `"cache"] value 1`, "pminfo", "-f", "valkey.poll.up")
+}
