@@ -275,8 +275,8 @@ func TestBackOff(t *testing.T) {
 		l.expect("", 0)
 		l.sleep(3 * time.Minute)
 		times := l.readTimes("a")
-		for i, seconds := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
-			if pause, most := times[i+1].Sub(times[i]), seconds*time.Second; pause > most || pause < most*7/10 {
+		for i, seconds := range []int{1, 2, 4, 8, 16, 30, 30} {
+			if pause, most := times[i+1].Sub(times[i]), time.Duration(seconds)*time.Second; pause > most || pause < most*7/10 {
 				t.Errorf("pause %d is %v, want nearly %v", i, pause, most)
 			}
 		}

@@ -146,9 +146,10 @@ func cutValue(text string, semicolons bool) (value, rest string) {
 	}
 	if kind := strings.IndexByte(`'"{`, text[0]); kind >= 0 {
 		for i := 1; i < len(text); i++ {
-			if text[i] == '\\' {
+			switch text[i] {
+			case '\\':
 				i++
-			} else if text[i] == `'"}`[kind] {
+			case `'"}`[kind]:
 				return text[1:i], text[i+1:]
 			}
 		}
