@@ -16,7 +16,7 @@ type capacity struct {
 	connections chan struct{} // those that stay open between scrapes
 }
 
-// newCapacity allows a scrape six descriptors, which a script needs while it starts.
+// newCapacity leaves each scrape the six descriptors that a script needs while it starts.
 func newCapacity(descriptors int) *capacity {
 	scrapes := min(max(descriptors/8, 2), maxScrapes)
 	return &capacity{make(chan struct{}, scrapes), make(chan struct{}, scrapes/2), make(chan struct{}, descriptors/8)}

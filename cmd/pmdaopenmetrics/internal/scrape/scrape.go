@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
@@ -85,11 +86,16 @@ func openRegular(path string) (*os.File, error) {
 	return f, nil
 }
 
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 32<<10) }}
+
 // readDocument recognizes gzip by its first bytes, so that files and scripts may use it too.
 func readDocument(doc *bytes.Buffer, r io.Reader, limit config.Size) error {
 	// Both sides are limited, as a compressed stream can be endless yet empty.
 	raw := &io.LimitedReader{R: r, N: int64(limit) + 1}
-	buffered := bufio.NewReaderSize(raw, 32<<10)
+	buffered, _ := readers.Get().(*bufio.Reader)
+	defer readers.Put(buffered)
+	buffered.Reset(raw)
+	defer buffered.Reset(nil)
 	plain := &io.LimitedReader{R: buffered, N: int64(limit) + 1}
 
 	magic, err := buffered.Peek(2)
