@@ -79,4 +79,5 @@ func TestFailedTrialRunSaysHowToSkipIt(t *testing.T) {
 	command, args := []string{"package", s.acme, "-o", s.Path("out")}, []string{"--", "-note", "/path/on/the/target"}
 	s.has(s.fails("/path/on/the/target: no such file", slices.Concat(command, args)...), "skip the trial with --name, --domain and --root")
 	s.ok(slices.Concat(command, []string{"--name=acme", "--domain=400", "--root=acme"}, args)...)
+	s.fails("empty has no metric names", append(command, "--pmns", s.WriteFile(t, "empty", ""))...)
 }

@@ -103,7 +103,9 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 		if err != nil {
 			return a, nil, err
 		}
-		a.Names = ns.Leaves()
+		if a.Names = ns.Leaves(); len(a.Names) == 0 {
+			return a, nil, fmt.Errorf("%s has no metric names", d.pmnsFile)
+		}
 	}
 	if a.Name != "" && d.domain != 0 && len(a.Names) > 0 && !d.static {
 		return a, nil, nil
