@@ -4,7 +4,7 @@
 //
 // Try it, with no PCP installed, with:
 //
-//	pmdactl run --hub --watch ./examples/service
+//	pmdactl run --watch ./examples/service
 //	curl 'http://127.0.0.1:8080/order?item=tea'
 //
 // With -socket it is an agent of its own, which pmcd dials.
