@@ -213,3 +213,12 @@ func TestRecordAfterAKill(t *testing.T) {
 	logger.AwaitRecords(t, 2, "pmcd.numagents")
 	s.archives(logger, "")
 }
+
+func TestRecordTheHub(t *testing.T) {
+	s := newRecordedSite(t)
+	logger := s.startPrimary()
+	s.has(s.ok("install", pcplab.Build(t, "./cmd/pmdahub"), "--record-interval", "50ms", "--", "--record", "shop"), "is recording")
+	s.has(s.read(s.config), "{\n\thub.control\n\thub.shop\n}")
+	s.Background(t, pcplab.Build(t, "./test/hub/shop"))
+	logger.Await(t, "(hub.shop.size): value 7")
+}
