@@ -20,9 +20,6 @@ import (
 // Timeout is how long anything here waits before it gives up. Only failures take that long.
 const Timeout = 60 * time.Second
 
-// Patience is the former name of [Timeout].
-const Patience = Timeout
-
 // privatePaths are the settings that name something writable, and their places in a tree.
 var privatePaths = map[string]string{
 	"PCP_ETC_DIR":              "etc",
