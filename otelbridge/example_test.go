@@ -27,8 +27,8 @@ func Example() {
 	if err := reg.Register(source); err != nil {
 		log.Fatal(err)
 	}
-	agent := pmda.Agent{Name: "shop", Domain: 482, IO: pmda.Unix, Addr: "/run/shop/pmda.sock"}
-	go func() { log.Print(agent.ListenAndServe(ctx, &reg)) }()
+	agent := pmda.Agent{Name: "shop"}
+	go func() { log.Print(agent.Publish(ctx, &reg)) }()
 }
 
 // This is what PCP's clients see of a counter.

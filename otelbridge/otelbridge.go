@@ -6,8 +6,8 @@
 //	var reg pmda.Registry
 //	err := reg.Register(source)
 //	...
-//	agent := pmda.Agent{Name: "shop", Domain: 482, IO: pmda.Unix, Addr: "/run/shop/pmda.sock"}
-//	err = agent.ListenAndServe(ctx, &reg)
+//	agent := pmda.Agent{Name: "shop"}
+//	err = agent.Publish(ctx, &reg)
 //
 // An instrument keeps its dotted name and its type of number. A histogram
 // becomes NAME.bucket, NAME.count, NAME.sum, NAME.min and NAME.max. Each set of

@@ -4,8 +4,8 @@
 //	var reg pmda.Registry
 //	err := reg.Register(prombridge.New("shop.prom", prometheus.DefaultGatherer))
 //	...
-//	agent := pmda.Agent{Name: "shop", Domain: 482, IO: pmda.Unix, Addr: "/run/shop/pmda.sock"}
-//	err = agent.ListenAndServe(ctx, &reg)
+//	agent := pmda.Agent{Name: "shop"}
+//	err = agent.Publish(ctx, &reg)
 //
 // Each sample name, such as latency_seconds_bucket, becomes a metric of type
 // double. Each label set becomes an instance, named like "code:200,method:GET",
