@@ -27,8 +27,13 @@ func newHost(t *testing.T) *host {
 	if runtime.GOOS != "linux" {
 		t.Skip("packages are for Linux")
 	}
-	h := &host{PMCD: pcplab.Start(t, pcplab.Config{Self: true}), t: t, work: t.TempDir()}
-	h.root = h.Path("root")
+	newTree := pcplab.NewTree
+	if os.Geteuid() == 0 {
+		newTree = pcplab.NewUnprivilegedTree // As on a real host, root installs, and PCP runs as another user.
+	}
+	h := &host{PMCD: newTree(t).Start(t, pcplab.Config{Self: true}), t: t}
+	h.root, h.work = h.Path("root"), h.Path("work")
+	pcplab.Check(t, os.Mkdir(h.work, 0o755))
 	rpm := pcplab.NeedPrograms(t, "rpm")
 	// dpkg is told that PCP is installed, and rpm not to ask.
 	h.WriteFile(t, "root/var/lib/dpkg/status", "Package: pcp\nStatus: install ok installed\nVersion: 6\nArchitecture: all\nMaintainer: test\nDescription: test\n")
@@ -64,6 +69,7 @@ func (h *host) startLogger() *pcplab.Logger {
 	config := h.Path("var/config/pmlogger/config.default")
 	pcplab.Check(h.t, os.MkdirAll(filepath.Dir(config), 0o755))
 	h.Output(h.t, "pmlogconf", "-c", "-q", "-h", h.Host(), config)
+	pcplab.Check(h.t, os.Chown(config, h.UID(), -1))
 	return h.StartLogger(h.t, pcplab.LoggerConfig{File: config, Options: []string{"-P"}})
 }
 

@@ -1,7 +1,10 @@
 package packages
 
 import (
+	"debug/elf"
+	"encoding/binary"
 	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -41,6 +44,7 @@ func TestPackages(t *testing.T) {
 	subtest("content", testContent)
 	subtest("lintian", testLintian)
 	subtest("same bytes", testSameBytes)
+	subtest("both architectures", testArchitectures)
 	subtest("mistakes", testMistakes)
 }
 
@@ -171,6 +175,31 @@ func testSameBytes(h *host) {
 	h.run(`umask 077; cd 2.0-rc1
 		TZ=Asia/Tokyo pmdactl package --format rpm,deb ./pmdadepot --pmdactl "$(command -v pmdactl)" --schema "$BUILT/schema.json"
 		for p in *.deb *.rpm; do cmp "$p" "$BUILT/2/$p"; done`)
+}
+
+// Compiling the standard library for a second architecture takes too long for a
+// test. So this go command gives such a build a native program with another machine's number.
+func testArchitectures(h *host) {
+	other, machine := "arm64", elf.EM_AARCH64
+	if runtime.GOARCH == other {
+		other, machine = "amd64", elf.EM_X86_64
+	}
+	image, err := os.ReadFile(program(h.t, "depot"))
+	pcplab.Check(h.t, err)
+	const machineOffset = 18
+	binary.LittleEndian.PutUint16(image[machineOffset:], uint16(machine))
+	h.Setenv("FOREIGN", h.WriteFile(h.t, "foreign", string(image)))
+	pcplab.Check(h.t, os.Chmod(h.WriteFile(h.t, "bin/go", `#!/bin/sh
+[ "$1 ${GOARCH:-}" = "build `+other+`" ] || exec `+pcplab.NeedTool(h.t, "go")+` "$@"
+echo "$GOOS ${PWD##*/} $GOFLAGS" >>"$FOREIGN.log"
+cp "$FOREIGN" "$3"
+`), 0o755))
+	source, err := filepath.Abs("testdata/depot")
+	pcplab.Check(h.t, err)
+	h.writeSource("1")
+	h.run("pmdactl package --format deb,rpm --manifest 1/pmda.yaml "+source+`; cat "$FOREIGN.log"`,
+		"_1_amd64.deb", "_1_arm64.deb", "-1-1.x86_64.rpm", "-1-1.aarch64.rpm", "linux depot -trimpath ", "linux pmdactl -trimpath ")
+	h.run("dpkg-deb -x *_" + other + `.deb x; for p in agent/pmdadepot pmdactl; do cmp "$FOREIGN" x/usr/lib/*/$p; done`)
 }
 
 func testMistakes(h *host) {
