@@ -19,8 +19,8 @@ import (
 // A Fetch is the life of one fetch, and keeps its memory for the next. It has no
 // exported field, because pmda.Fetch is defined as this type.
 //
-// A session calls Decode; then Start or StartHandler; then RunInline, RunSideBySide
-// or both; and lastly Finish and Encode. Only RunInline may overlap the later steps.
+// A session calls Decode, and then Start or StartHandler. It makes the Calls, and
+// lastly calls Finish and Encode. Only the Calls may overlap the later steps.
 type Fetch struct {
 	request  pdu.Fetch
 	profile  *Profile
@@ -57,11 +57,8 @@ func (f *Fetch) StartHandler(c *client.Client, handler guard.Task, g *guard.Guar
 	f.calls.Reset(c.BeginFetch(policy, deadline), policy, guard.Fetch, began, deadline)
 }
 
-// RunInline makes the planned calls, one after another, on this goroutine.
-func (f *Fetch) RunInline() { f.calls.Inline() }
-
-// RunSideBySide starts the calls that RunInline has not reached.
-func (f *Fetch) RunSideBySide() { f.calls.Spread() }
+// Calls returns the planned calls, for the session to make.
+func (f *Fetch) Calls() *guard.Batch { return f.calls }
 
 // Finish waits for the calls, until the deadline at most, and gives each metric
 // its outcome. An error is a handler's, and fails the whole fetch.

@@ -27,8 +27,9 @@ func (s *session) fetch(c *client.Client, p pdu.PDU) error {
 	if s.SideBySide {
 		return s.takeOver(f)
 	}
+	calls := f.Calls() // From the next line on, f may belong to another goroutine.
 	ticket := s.watchdog.Begin(f, began)
-	f.RunInline()
+	calls.Inline()
 	if !s.watchdog.End(ticket) {
 		return errReplaced
 	}
@@ -40,7 +41,7 @@ func (s *session) fetch(c *client.Client, p pdu.PDU) error {
 
 // takeOver finishes a fetch whose goroutine is held up in a callback.
 func (s *session) takeOver(f *collect.Fetch) error {
-	f.RunSideBySide()
+	f.Calls().Spread()
 	return s.finish(f)
 }
 

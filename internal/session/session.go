@@ -104,6 +104,7 @@ func Serve(ctx context.Context, channel *transport.Channel, agent *Agent) error 
 
 	select {
 	case <-ctx.Done():
+		cancel() // The end of ctx may not have reached the clients' contexts yet.
 		s.interrupt()
 		return ctx.Err()
 	case err := <-s.ended:
