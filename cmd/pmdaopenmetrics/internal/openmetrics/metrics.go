@@ -121,6 +121,9 @@ func (ms *metricSet) serve(m *store.Metric, p placement) error {
 			return err
 		}
 		ms.registered[m][t] = source
+		if t.shape.Instances && !t.second {
+			m.Python.Names = nil // The instance domain has them now.
+		}
 	}
 	return nil
 }

@@ -40,7 +40,6 @@ func (ms *metricSet) source(m *store.Metric, t target) pmda.Source {
 		for id, name := range m.Python.Names {
 			inDom.Seed = append(inDom.Seed, pcp.Instance{ID: int32(id), Name: name})
 		}
-		m.Python.Names = nil
 	}
 	return &pmda.Table[*store.Sample]{
 		InDom: inDom, Labels: r.store.Labels, Columns: columns,
