@@ -77,6 +77,7 @@ type session struct {
 
 	watchdog *guard.Watchdog[*collect.Fetch]
 	spare    spareFetch
+	garbage  *garbageLimit // may be nil
 
 	// These are the counts of Status as last announced. Both start at 0, so the first
 	// reply reports a change, and clients from before a restart reload their names.
@@ -93,7 +94,7 @@ func Serve(ctx context.Context, channel *transport.Channel, agent *Agent) error 
 	defer cancel()
 	s := &session{
 		Agent: agent, channel: channel, reader: pdu.NewReader(channel, maxRequest),
-		ended: make(chan error, 1), clients: map[int32]*client.Client{},
+		ended: make(chan error, 1), clients: map[int32]*client.Client{}, garbage: newGarbageLimit(agent.OwnsProcess),
 	}
 	s.ctx, s.spare.channel, s.spare.ownsProcess = s.slowest.Context(inner), channel, agent.OwnsProcess
 	s.watchdog = guard.NewWatchdog(agent.Policy.SequentialLimit(), !channel.InMemory(), func(f *collect.Fetch) {
@@ -150,6 +151,9 @@ func (s *session) loop(first func() error) {
 	for n := 1; err == nil; n++ {
 		if n%yieldEvery == 0 && s.channel.InBurst() {
 			runtime.Gosched()
+		}
+		if n%checkGarbageEvery == 0 && s.garbage != nil {
+			s.garbage.check()
 		}
 		err = s.next()
 	}

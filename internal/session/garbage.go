@@ -1,0 +1,45 @@
+package session
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// Go lets a heap grow to 4 MB before it collects, which is several times what a
+// small agent needs. So an agent that has the process to itself collects sooner,
+// for as long as its heap is small enough for that to be cheap.
+const (
+	checkGarbageEvery = 64 // PDUs
+	smallHeap         = 2 << 20
+	maxGarbage        = 128 << 10
+)
+
+// A garbageLimit keeps a small heap small.
+type garbageLimit struct {
+	heap [1]metrics.Sample
+	base uint64 // the size of the heap after the last collection; 0 before the first check
+}
+
+// newGarbageLimit returns nil if the runtime is not the agent's to tune.
+func newGarbageLimit(ownsProcess bool) *garbageLimit {
+	if !ownsProcess || os.Getenv("GOGC") != "" {
+		return nil
+	}
+	return &garbageLimit{heap: [1]metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}}
+}
+
+func (g *garbageLimit) check() {
+	switch size := g.size(); {
+	case g.base == 0 || size < g.base:
+		g.base = size
+	case size < smallHeap && size > g.base+maxGarbage:
+		debug.FreeOSMemory()
+		g.base = g.size()
+	}
+}
+
+func (g *garbageLimit) size() uint64 {
+	metrics.Read(g.heap[:])
+	return g.heap[0].Value.Uint64()
+}
