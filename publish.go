@@ -159,7 +159,15 @@ func (p *publisher) serve(ctx context.Context, channel *transport.Channel, timeo
 	if embeds, ok := p.handler.(interface{ published() answer.Registry }); ok {
 		agent.Hub.Registry = embeds.published()
 	}
-	return session.Serve(ctx, channel, agent)
+	// Hanging up comes before callbacks are cancelled. Otherwise the hub could get their
+	// errors as the answer to a fetch, and not turn to the process that serves next.
+	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	defer context.AfterFunc(ctx, func() {
+		_ = channel.Close() // There is nobody left to tell of a failure.
+		stop()
+	})()
+	return session.Serve(serving, channel, agent)
 }
 
 // published is reached through a Handler that embeds r, too.

@@ -1,12 +1,14 @@
 package hub
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -155,6 +157,19 @@ func TestARollingDeploymentFailsNoFetch(t *testing.T) {
 	}
 	started()
 	fetchUntil("1", "2")
+
+	// This one is shut down in the middle of a fetch.
+	var leaving atomic.Pointer[service]
+	leaving.Store(h.publish(t, pmda.Agent{Name: "shop"}, registry(t, constant("marker", 1), &pmda.Group[int]{
+		Collect: func(ctx context.Context) (int, error) {
+			go leaving.Load().stop()
+			<-ctx.Done()
+			return 0, ctx.Err()
+		},
+		Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "pid"}, func(n int) int { return n })},
+	})))
+	awaitValues(t, c, "hub.shop.marker", "1")
+	fetchUntil("none", "2")
 
 	for range 10 {
 		next := h.Background(t, shop)
