@@ -10,7 +10,7 @@ import (
 )
 
 // testWithoutAccounts runs a service in a user namespace that maps neither root nor the hub's user.
-func testWithoutAccounts(t *testing.T, h host) {
+func (h host) testWithoutAccounts(t *testing.T) {
 	only := []syscall.SysProcIDMap{{ContainerID: 1000, HostID: 61001, Size: 1}}
 	attr := func() *syscall.SysProcAttr {
 		attr := user(1000)

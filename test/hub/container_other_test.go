@@ -4,4 +4,4 @@ package hub
 
 import "testing"
 
-func testWithoutAccounts(t *testing.T, _ host) { t.Skip("only Linux has user namespaces") }
+func (host) testWithoutAccounts(t *testing.T) { t.Skip("only Linux has user namespaces") }

@@ -82,7 +82,7 @@ func TestWhoMayPublish(t *testing.T) {
 	other.Await(t, ready)
 	h.Await(t, `"shop"] value 61002`, "pminfo", "-f", "hub.control.user")
 
-	t.Run("in a container", func(t *testing.T) { testWithoutAccounts(t, h) })
+	t.Run("in a container", h.testWithoutAccounts)
 }
 
 func TestAServiceAnswersOnlyATrustedHub(t *testing.T) {

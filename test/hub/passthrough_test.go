@@ -20,12 +20,14 @@ func TestEverythingPassesThrough(t *testing.T) {
 	t.Parallel()
 	h := startHost(t)
 	logger := h.Record(t, "hub")
-	for name, test := range map[string]func(*testing.T, host){
-		"types": testTypes, "tables": testTables, "stores": testStores, "events": testEvents,
-		"identity": testIdentity, "trees": testTrees, "replicas": testReplicas, "handlers": testHandlers,
-	} {
-		t.Run(name, func(t *testing.T) { test(t, h) })
-	}
+	t.Run("types", h.testTypes)
+	t.Run("tables", h.testTables)
+	t.Run("stores", h.testStores)
+	t.Run("events", h.testEvents)
+	t.Run("identity", h.testIdentity)
+	t.Run("trees", h.testTrees)
+	t.Run("replicas", h.testReplicas)
+	t.Run("handlers", h.testHandlers)
 	h.publish(t, pmda.Agent{Name: "odd"}, oddRegistry(t))
 	logger.Await(t, "value 6", "hub.odd.found.9._")
 	logger.AwaitRecords(t, 2, "hub.control.up")
@@ -35,6 +37,7 @@ func TestEverythingPassesThrough(t *testing.T) {
 
 // oddRegistry has names that are legal, and that pmlogger might not expect.
 func oddRegistry(t *testing.T) *pmda.Registry {
+	t.Helper()
 	rows := new(pmda.Map[int])
 	for _, name := range []string{"", " ", "two\nlines", "nul\x00", `"[`, strings.Repeat("i", 4096)} {
 		*rows.Get(name) = 6
@@ -44,7 +47,7 @@ func oddRegistry(t *testing.T) *pmda.Registry {
 		rows.Table(&pmda.InDom{Name: "odd"}, pmda.Col(pmda.Metric{Name: "found.9._"}, func(n *int) int { return *n })))
 }
 
-func testTypes(t *testing.T, h host) {
+func (h host) testTypes(t *testing.T) {
 	reg := registry(t,
 		constant("my_types.i32", int32(-1)), constant("u64", uint64(1<<63)), constant("f32", float32(0.5)),
 		constant("text", "two words"), constant("blob", []byte{1, 2}),
@@ -63,7 +66,7 @@ func testTypes(t *testing.T, h host) {
 	h.Await(t, `"way":"away"`, "pminfo", "-l", "hub.my_types.sent")
 }
 
-func testTables(t *testing.T, h host) {
+func (h host) testTables(t *testing.T) {
 	var skipped atomic.Bool
 	column := func(name string) []pmda.Column[int] {
 		return []pmda.Column[int]{pmda.Col(pmda.Metric{Name: name}, func(n int) int { return n })}
@@ -106,7 +109,7 @@ func testTables(t *testing.T, h host) {
 	}
 }
 
-func testStores(t *testing.T, h host) {
+func (h host) testStores(t *testing.T) {
 	var level atomic.Int64
 	h.publish(t, pmda.Agent{Name: "stores"}, registry(t, constant("fixed", 1),
 		pmda.Func(pmda.Metric{Name: "level"}, level.Load).OnStore(func(_ context.Context, value int64) error {
@@ -126,7 +129,7 @@ func testStores(t *testing.T, h host) {
 	}
 }
 
-func testEvents(t *testing.T, h host) {
+func (h host) testEvents(t *testing.T) {
 	queue := &pmda.Queue[string]{
 		Metric: pmda.Metric{Name: "records"},
 		Params: []pmda.Column[string]{pmda.Col(pmda.Metric{Name: "line"}, func(line string) string { return line })},
@@ -153,7 +156,7 @@ func testEvents(t *testing.T, h host) {
 	awaitReaders(1)
 }
 
-func testIdentity(t *testing.T, h host) {
+func (h host) testIdentity(t *testing.T) {
 	who := func() *pmda.Registry {
 		return registry(t, &pmda.Group[string]{
 			Collect: func(ctx context.Context) (string, error) {
@@ -172,7 +175,7 @@ func testIdentity(t *testing.T, h host) {
 	wantAll(t, h.Output(t, "pminfo", "-h", h.Addr(), "--container", "box", "-f", "hub.curious.client"), `"-1 -1 box"`)
 }
 
-func testTrees(t *testing.T, h host) {
+func (h host) testTrees(t *testing.T) {
 	var present atomic.Bool
 	rare := constant("found.rare", 5)
 	h.publish(t, pmda.Agent{Name: "trees"}, registry(t, constant("always", 1), &pmda.Tree{
@@ -210,7 +213,7 @@ func testTrees(t *testing.T, h host) {
 	}, "=5")
 }
 
-func testReplicas(t *testing.T, h host) {
+func (h host) testReplicas(t *testing.T) {
 	c := h.client(t)
 	start := func(replica string, value int64) *service {
 		orders := new(pmda.Map[int64])
@@ -242,7 +245,7 @@ func (d doubler) Fetch(ctx context.Context, f *pmda.Fetch) error {
 	return err
 }
 
-func testHandlers(t *testing.T, h host) {
+func (h host) testHandlers(t *testing.T) {
 	reg, c := registry(t, constant("n", 1)), h.client(t)
 	h.publish(t, pmda.Agent{Name: "wrapped"}, doubler{reg})
 	awaitValues(t, c, "hub.wrapped.n", "2")

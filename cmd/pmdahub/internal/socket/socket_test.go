@@ -33,6 +33,7 @@ type hub struct {
 }
 
 func shortTempDir(t testing.TB) string {
+	t.Helper()
 	dir, err := os.MkdirTemp("", "hub")
 	pcplab.Check(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
@@ -40,6 +41,7 @@ func shortTempDir(t testing.TB) string {
 }
 
 func startHub(t testing.TB, dir string, limits services.Limits) hub {
+	t.Helper()
 	h := hub{path: filepath.Join(dir, "hub", "socket")}
 	h.Table = services.New(services.Options{Domain: 470, Root: "hub", Timeout: pcplab.Timeout, Limits: limits, Logger: quiet})
 	l, err := Listen(h.path, quiet)
@@ -113,6 +115,7 @@ func greeting(name, replica string) []byte {
 // play follows a script until the connection ends. It returns what the hub told it.
 // It hangs up after a reply that is cut short, which the hub would wait for.
 func (h hub) play(t testing.TB, greeting []byte, s script, beforeReply func(pdu.Type)) (told func() string) {
+	t.Helper()
 	conn, err := net.Dial("unix", h.path)
 	pcplab.Check(t, err)
 	var notices strings.Builder
