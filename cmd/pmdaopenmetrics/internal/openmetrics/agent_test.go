@@ -137,7 +137,7 @@ func TestFailureToLookRemovesNoSource(t *testing.T) {
 	pcplab.Check(t, syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 0, Max: limit.Max}))
 	pcplab.Eventually(t, func() error {
 		if err := c.FetchError("openmetrics.app.a"); !errors.Is(err, pcp.ErrAgain) {
-			return fmt.Errorf("without descriptors, the fetch gives %v", err)
+			return fmt.Errorf("without descriptors, the fetch gives %w", err)
 		}
 		return nil
 	})
