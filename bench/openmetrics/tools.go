@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -43,8 +42,6 @@ func timeTools(ctx context.Context, installed *pcplab.PCP) error {
 	metrics := s.sources * s.names
 
 	fmt.Printf("\n%v, medians of %d rounds\n\n", s, toolRounds)
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	defer table.Flush()
 	var missed []error
 	for _, t := range []tool{
 		{"pmlogger, to its first record", []string{"pmlogger", "-c", config, "-s", "1", "-l", s.tree.Path("once.log"), archive}, "] value ", metrics},
@@ -60,7 +57,7 @@ func timeTools(ctx context.Context, installed *pcplab.PCP) error {
 			}
 			seconds = append(seconds, took.Seconds())
 		}
-		fmt.Fprintf(table, "%s\t%.1f s\n", t.title, median(seconds))
+		fmt.Printf("%-32s %.1f s\n", t.title, median(seconds))
 		if median(seconds) >= toolTarget.Seconds() {
 			missed = append(missed, fmt.Errorf("missed the target: %s in under %v", t.title, toolTarget))
 		}
