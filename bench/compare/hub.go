@@ -164,7 +164,7 @@ func crowdIdle(l *lab, r row) (result, error) {
 		return result{}, err
 	}
 	window := time.Duration(r.rounds) * time.Second
-	time.Sleep(window / 2) // for the saves that the start left behind
+	time.Sleep(3 * window) // for the saves that the start left behind, which wait for the disk and then rest
 	before, err := cpuTime(h.pid)
 	if err != nil {
 		return result{}, err
