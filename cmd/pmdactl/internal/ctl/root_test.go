@@ -15,6 +15,9 @@ func runOffline(t *testing.T, line string) (status int, output string) {
 
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	for _, cmd := range commands() {
+		if cmd.Hidden {
+			continue // Only a package's scripts run it.
+		}
 		if cmd.Long == "" || !strings.Contains(cmd.Example, "pmdactl "+cmd.Name()) {
 			t.Errorf("%s lacks a description or an example", cmd.Name())
 		}
