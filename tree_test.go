@@ -171,3 +171,14 @@ func TestNameBelowAFailingTreeIsNotCalledAbsent(t *testing.T) {
 	isError(t, err, pcp.ErrName)
 	r.expectNames("t", "t.up.5m")
 }
+
+func TestWalkSaysSoIfATreeWasNeverAsked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		hung := &pmda.Tree{Prefix: "t", Refresh: func(context.Context, *pmda.Registry) error { time.Sleep(time.Hour); return nil }}
+		r := serveInMemory(t, registry(t, hung, counting("t.inner", never)), timeout(2*time.Second))
+		_, err := r.Traverse(t.Context(), "t")
+		isError(t, err, pcp.ErrAgain)
+		r.as(r.peer.NewClient(nil)).expectNames("t", "t.inner.5m")
+		time.Sleep(time.Hour)
+	})
+}

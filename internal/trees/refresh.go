@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/protocol/answer"
 )
 
 // A Request is the request from pmcd for which trees are refreshed.
@@ -98,8 +99,12 @@ func (r *round) record(o outcome) (firstSuccess, setChanged bool) {
 }
 
 func (s *Set) call(ctx context.Context, request Request, t *Tree) error {
-	if time.Now().After(request.deadline()) {
-		return guard.ErrLate // An outer tree took the time, so this one is not put on probation.
+	if !time.Now().Before(request.deadline()) {
+		// An outer tree took the time, so this one is not put on probation.
+		if s.neverRefreshed(t) {
+			return answer.ErrIncomplete
+		}
+		return guard.ErrLate
 	}
 	return request.Policy.Do(ctx, t.guard, guard.Fetch, request.deadline(), func(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
@@ -113,6 +118,12 @@ func (s *Set) call(ctx context.Context, request Request, t *Tree) error {
 		}
 		return err
 	})
+}
+
+func (s *Set) neverRefreshed(t *Tree) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return t.refreshed.IsZero()
 }
 
 // admit reports whether t is still in the set, and sets what Remove cancels.

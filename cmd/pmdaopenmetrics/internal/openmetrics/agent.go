@@ -3,7 +3,6 @@ package openmetrics
 import (
 	"context"
 	"fmt"
-	"github.com/pmdago/pmda/internal/protocol/answer"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,6 +12,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/archive"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
+	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/pcp"
 )
 
