@@ -28,11 +28,12 @@ func (*idleListener) Addr() net.Addr              { return &net.UnixAddr{Name: "
 
 // synctest also fails the test if any goroutine is left.
 func TestNothingIsWrittenAfterServeReturns(t *testing.T) {
-	t.Parallel()
+	missing := filepath.Join(t.TempDir(), "missing")
+	t.Setenv("TMPDIR", missing) // No temporary directory can stand in for it either.
 	synctest.Test(t, func(t *testing.T) {
 		log, reg := new(logBuffer), newRegistry(t)
 		agent := pmda.Agent{
-			Name: "faulty", Domain: domain, StateDir: filepath.Join(t.TempDir(), "missing"),
+			Name: "faulty", Domain: domain, StateDir: missing,
 			Logger: slog.New(slog.NewTextHandler(log, nil)),
 		}
 		serveAndCount := func() (files int) {
