@@ -24,14 +24,18 @@ type host struct {
 // newHost puts pmdactl on the PATH, and a dpkg and an rpm that keep to the private root.
 func newHost(t *testing.T) *host {
 	t.Helper()
+	if os.Geteuid() == 0 {
+		return newHostIn(t, pcplab.NewUnprivilegedTree(t)) // As on a real host, root installs, and PCP runs as another user.
+	}
+	return newHostIn(t, pcplab.NewTree(t))
+}
+
+func newHostIn(t *testing.T, tree *pcplab.Tree) *host {
+	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("packages are for Linux")
 	}
-	newTree := pcplab.NewTree
-	if os.Geteuid() == 0 {
-		newTree = pcplab.NewUnprivilegedTree // As on a real host, root installs, and PCP runs as another user.
-	}
-	h := &host{PMCD: newTree(t).Start(t, pcplab.Config{Self: true}), t: t}
+	h := &host{PMCD: tree.Start(t, pcplab.Config{Self: true}), t: t}
 	h.root, h.work = h.Path("root"), h.Path("work")
 	pcplab.Check(t, os.Mkdir(h.work, 0o755))
 	rpm := pcplab.NeedPrograms(t, "rpm")

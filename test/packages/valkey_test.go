@@ -10,7 +10,8 @@ import (
 // The shipped configuration names no server, so a new host polls nothing until it is edited.
 func TestValkeyShipsAsAPackage(t *testing.T) {
 	t.Parallel()
-	h, port := newHost(t), pcplab.Port(t)
+	// The agent can read its secret only if it starts as the user who installed it, as under pmdaroot.
+	h, port := newHostIn(t, pcplab.NewTree(t)), pcplab.Port(t)
 	server, err := h.Launch(pcplab.NeedPrograms(t, "redis").Command(t.Context(), "redis-server",
 		"--bind", "127.0.0.1", "--port", fmt.Sprint(port), "--dir", t.TempDir(), "--save", "", "--requirepass", "sesame"))
 	pcplab.Check(t, err)

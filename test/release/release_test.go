@@ -119,7 +119,7 @@ func TestGitURL(t *testing.T) {
 	// The made-up version must stay out of the real module cache, which here only supplies the dependencies.
 	u.Setenv("GOPROXY", "file://"+strings.TrimSpace(u.run("go env GOMODCACHE"))+"/cache/download")
 	u.Setenv("GOMODCACHE", filepath.Join(u.home, "modules"))
-	u.Setenv("GOFLAGS", "-modcacherw")
+	u.Setenv("GOFLAGS", "-modcacherw -trimpath") // Without -trimpath, each new cache folder would be compiled afresh.
 	u.Setenv("GOBIN", filepath.Join(u.home, "bin"))
 
 	u.Setenv("GOPRIVATE", "github.com/pmdago/pmda")
