@@ -22,7 +22,7 @@ type Watchdog[Work any] struct {
 	armed    bool
 	stopped  bool
 	watching bool
-	wasQuick bool // the last work ended within quickWork
+	wasQuick bool // the last work was followed by Rest within quickWork
 	ticket   Ticket
 	work     Work
 	began    time.Time
@@ -87,7 +87,7 @@ func (w *Watchdog[Work]) Rest() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.armed && !w.watching {
-		w.armed = false
+		w.armed, w.wasQuick = false, time.Since(w.began) < quickWork
 		w.alarm.clear()
 	}
 }
@@ -114,14 +114,13 @@ func (w *Watchdog[Work]) check() {
 		w.alarm.set(left)
 		return
 	}
-	if w.armed = false; w.watching {
+	if w.armed, w.wasQuick = false, false; w.watching {
 		go w.takeOver(w.release())
 	}
 }
 
 // release ends the watch, and returns the work so that it is not kept alive.
 func (w *Watchdog[Work]) release() (work Work) {
-	w.watching, w.wasQuick = false, time.Since(w.began) < quickWork
-	work, w.work = w.work, work
+	w.watching, work, w.work = false, w.work, work
 	return work
 }

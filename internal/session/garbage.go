@@ -10,15 +10,20 @@ import (
 // small agent needs. So an agent that has the process to itself collects sooner,
 // for as long as its heap is small enough for that to be cheap.
 const (
-	checkGarbageEvery = 64 // PDUs
-	smallHeap         = 2 << 20
-	maxGarbage        = 128 << 10
+	smallHeap  = 2 << 20
+	maxGarbage = 64 << 10
+
+	// The heap is looked at after so many requests. A fetch counts for less, as it
+	// usually allocates nothing.
+	checkEvery        = 32
+	fetchesPerRequest = 16
 )
 
 // A garbageLimit keeps a small heap small.
 type garbageLimit struct {
-	heap [1]metrics.Sample
-	base uint64 // the size of the heap after the last collection; 0 before the first check
+	sinceCheck int // in fetches
+	heap       [1]metrics.Sample
+	base       uint64 // the size of the heap after the last collection; 0 before the first check
 }
 
 // newGarbageLimit returns nil if the runtime is not the agent's to tune.
@@ -27,6 +32,20 @@ func newGarbageLimit(ownsProcess bool) *garbageLimit {
 		return nil
 	}
 	return &garbageLimit{heap: [1]metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}}
+}
+
+// afterRequest counts a request, and now and then collects. A nil limit does nothing.
+func (g *garbageLimit) afterRequest(fetch bool) {
+	if g == nil {
+		return
+	}
+	if g.sinceCheck++; !fetch {
+		g.sinceCheck += fetchesPerRequest - 1
+	}
+	if g.sinceCheck >= checkEvery*fetchesPerRequest {
+		g.sinceCheck = 0
+		g.check()
+	}
 }
 
 func (g *garbageLimit) check() {

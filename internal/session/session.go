@@ -152,9 +152,6 @@ func (s *session) loop(first func() error) {
 		if n%yieldEvery == 0 && s.channel.InBurst() {
 			runtime.Gosched()
 		}
-		if n%checkGarbageEvery == 0 && s.garbage != nil {
-			s.garbage.check()
-		}
 		err = s.next()
 	}
 }
@@ -182,7 +179,11 @@ func (s *session) next() error {
 	case pdu.TypeNotice:
 		return s.logNotice(p)
 	default:
-		return s.request(p)
+		fetch := p.Type() == pdu.TypeFetch
+		if err = s.request(p); err == nil {
+			s.garbage.afterRequest(fetch)
+		}
+		return err
 	}
 }
 

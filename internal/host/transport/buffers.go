@@ -41,7 +41,7 @@ func (c *Channel) WriteBuffers(parts [][]byte) error {
 	}
 	parts, offset := advance(parts, 0)
 	for len(parts) > 0 {
-		n, err := c.gather.write(c.out.fd, parts[:min(len(parts), maxParts)], offset, lend)
+		n, err := c.gather.write(c.out.fd, parts[:min(len(parts), maxParts)], offset, lend, c.InBurst())
 		if lend && err != nil && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.EAGAIN) && !c.out.closed() {
 			// A sandbox may forbid vmsplice. Any other fault will show again.
 			lend, c.canLend = false, false

@@ -131,7 +131,7 @@ func (c *Channel) Write(p []byte) (int, error) {
 	defer c.out.release()
 	written := 0
 	for written < len(p) {
-		n, err := writeNow(c.out.fd, p[written:])
+		n, err := write(c.out.fd, p[written:], c.InBurst())
 		written += max(n, 0)
 		if err := c.afterWrite(err); err != nil {
 			return written, err

@@ -230,7 +230,7 @@ func TestPeerLeaves(t *testing.T) {
 	}
 }
 
-func TestDescriptorsNeverBlockAndAreNotInherited(t *testing.T) {
+func TestNewDescriptorsDoNotBlockAndAreNotInherited(t *testing.T) {
 	for name, pair := range pairs {
 		t.Run(name, func(t *testing.T) {
 			c, _ := pair(t)

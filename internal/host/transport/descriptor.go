@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A descriptor is a non-blocking file descriptor that may be closed while other
+// A descriptor is a file descriptor that may be closed while other
 // goroutines use it. Its last user releases the number, so that no system call
 // can reach an unrelated file that was given the same one.
 type descriptor struct {

@@ -8,7 +8,7 @@ const getTerminalState = unix.TIOCGETA
 type gatherer struct{ parts [][]byte }
 
 // write writes parts, less the first offset bytes, of which one must be left.
-func (g *gatherer) write(fd int, parts [][]byte, offset int, _ bool) (int, error) {
+func (g *gatherer) write(fd int, parts [][]byte, offset int, _, _ bool) (int, error) {
 	g.parts = append(g.parts[:0], parts...)
 	g.parts[0] = g.parts[0][offset:]
 	defer clear(g.parts)
@@ -17,7 +17,7 @@ func (g *gatherer) write(fd int, parts [][]byte, offset int, _ bool) (int, error
 
 func readNow(fd int, p []byte) (int, error) { return unix.Read(fd, p) }
 
-func writeNow(fd int, p []byte) (int, error) { return unix.Write(fd, p) }
+func write(fd int, p []byte, _ bool) (int, error) { return unix.Write(fd, p) }
 
 // Only Linux can resize a pipe, lend memory to it or interrupt its reader.
 

@@ -20,7 +20,7 @@ const (
 type gatherer struct{ vector []unix.Iovec }
 
 // write writes parts, less the first offset bytes, of which one must be left.
-func (g *gatherer) write(fd int, parts [][]byte, offset int, lend bool) (int, error) {
+func (g *gatherer) write(fd int, parts [][]byte, offset int, lend, mayBlock bool) (int, error) {
 	g.vector = g.vector[:0]
 	for _, part := range parts {
 		if len(part) > offset {
@@ -33,23 +33,32 @@ func (g *gatherer) write(fd int, parts [][]byte, offset int, lend bool) (int, er
 	defer clear(g.vector)
 	call, flags := uintptr(unix.SYS_WRITEV), uintptr(0)
 	if lend {
-		call, flags = unix.SYS_VMSPLICE, unix.SPLICE_F_NONBLOCK
+		call = unix.SYS_VMSPLICE
 	}
-	return callNow(call, fd, unsafe.Pointer(&g.vector[0]), len(g.vector), flags)
+	if lend && !mayBlock {
+		flags = unix.SPLICE_F_NONBLOCK
+	}
+	return transfer(call, fd, unsafe.Pointer(&g.vector[0]), len(g.vector), flags, mayBlock)
 }
 
 func readNow(fd int, p []byte) (int, error) {
-	return callNow(unix.SYS_READ, fd, unsafe.Pointer(unsafe.SliceData(p)), len(p), 0)
+	return transfer(unix.SYS_READ, fd, unsafe.Pointer(unsafe.SliceData(p)), len(p), 0, false)
 }
 
-func writeNow(fd int, p []byte) (int, error) {
-	return callNow(unix.SYS_WRITE, fd, unsafe.Pointer(unsafe.SliceData(p)), len(p), 0)
+func write(fd int, p []byte, mayBlock bool) (int, error) {
+	return transfer(unix.SYS_WRITE, fd, unsafe.Pointer(unsafe.SliceData(p)), len(p), 0, mayBlock)
 }
 
-// callNow makes a system call that cannot block. It does not tell the runtime,
-// which would wake its monitor thread.
-func callNow(call uintptr, fd int, data unsafe.Pointer, length int, flags uintptr) (int, error) {
-	n, _, errno := unix.RawSyscall6(call, uintptr(fd), uintptr(data), uintptr(length), flags, 0, 0)
+// transfer makes a system call that moves data. If that cannot block, it does not
+// tell the runtime, which would wake its monitor thread.
+func transfer(call uintptr, fd int, data unsafe.Pointer, length int, flags uintptr, mayBlock bool) (int, error) {
+	var n uintptr
+	var errno unix.Errno
+	if mayBlock {
+		n, _, errno = unix.Syscall6(call, uintptr(fd), uintptr(data), uintptr(length), flags, 0, 0)
+	} else {
+		n, _, errno = unix.RawSyscall6(call, uintptr(fd), uintptr(data), uintptr(length), flags, 0, 0)
+	}
 	if errno != 0 {
 		return 0, errno
 	}

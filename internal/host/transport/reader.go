@@ -18,16 +18,17 @@ import (
 // polls for up to 10 ms. So the goroutine parks in the runtime's poller instead.
 //
 // When requests come back to back, as from pminfo, the monitor is awake anyway,
-// and a sleep in poll(2) saves the poller's hand-over between threads.
+// and a blocking read saves the poller's hand-over between threads.
 const (
 	shortWait   = time.Millisecond
 	burstLength = 16 // so many short waits in a row make a burst
 )
 
-// A reader reads from a non-blocking descriptor, and waits if it must. Only one
+// A reader waits for requests in whichever way suits their pace. Only one
 // goroutine at a time may read, but any may call close.
 type reader struct {
-	shortWaits atomic.Int32 // in a row, up to burstLength
+	burst      atomic.Bool
+	shortWaits int // in a row, up to burstLength
 
 	// The poller calls attempt, which is made once so that a read allocates nothing.
 	attempt func(fd uintptr) (done bool)
@@ -41,18 +42,19 @@ type reader struct {
 	closed bool
 }
 
-func (r *reader) inBurst() bool { return r.shortWaits.Load() == burstLength }
+func (r *reader) inBurst() bool { return r.burst.Load() }
 
 // read may return EAGAIN or EINTR, and is then to be called again.
 func (r *reader) read(fd int, p []byte) (int, error) {
-	defer r.noteWait(time.Now())
-	if !r.inBurst() {
-		if conn := r.watch(fd); conn != nil {
-			r.buf = p
-			err := conn.Read(r.attempt)
-			if r.buf = nil; err == nil {
-				return r.n, r.err
-			}
+	defer r.noteWait(fd, time.Since(epoch))
+	if r.inBurst() {
+		return unix.Read(fd, p)
+	}
+	if conn := r.watch(fd); conn != nil {
+		r.buf = p
+		err := conn.Read(r.attempt)
+		if r.buf = nil; err == nil {
+			return r.n, r.err
 		}
 	}
 	if err := await(fd, unix.POLLIN); err != nil {
@@ -61,13 +63,25 @@ func (r *reader) read(fd int, p []byte) (int, error) {
 	return readNow(fd, p)
 }
 
-func (r *reader) noteWait(began time.Time) {
-	switch {
-	case time.Since(began) > shortWait:
-		r.shortWaits.Store(0)
-	case r.inBurst():
-	case r.shortWaits.Add(1) == burstLength:
+// epoch lets a wait be timed with the monotonic clock alone, which is quicker.
+var epoch = time.Now()
+
+// noteWait begins and ends bursts. The descriptor blocks only within one. Changing
+// its mode fails only once it is closed, which the next call will show.
+func (r *reader) noteWait(fd int, began time.Duration) {
+	if time.Since(epoch)-began > shortWait {
+		// A single pause does not end a burst, as the client may have more to ask.
+		if r.inBurst() && r.shortWaits < burstLength {
+			_ = unix.SetNonblock(fd, true)
+			r.burst.Store(false)
+		}
+		r.shortWaits = 0
+		return
+	}
+	if r.shortWaits = min(r.shortWaits+1, burstLength); r.shortWaits == burstLength && !r.inBurst() {
+		r.burst.Store(true)
 		r.unwatch() // Otherwise each request would wake the poller's thread as well.
+		_ = unix.SetNonblock(fd, false)
 	}
 }
 
