@@ -24,7 +24,7 @@ var headlines = []struct{ id, title string }{
 	{"paced/pipe/10x1k/cpu", "CPU time of a fetch each second, 10 × 1,000"},
 	{"paced/pipe/10x10/reply", "Time to its reply, 10 × 10"},
 	{"paced/pipe/10x1k/reply", "Time to its reply, 10 × 1,000"},
-	{"footprint/late", "Own memory of a small agent"},
+	{"footprint/early", "Own memory after 200 requests"},
 	{"fetch/10x1k", "Fetches back to back, 10 × 1,000"},
 	{"fetch/10x100k", "Fetches back to back, 10 × 100,000"},
 	{"memory/peak", "Peak memory, 10 × 100,000"},
