@@ -46,7 +46,8 @@ func (r *reader) inBurst() bool { return r.burst.Load() }
 
 // read may return EAGAIN or EINTR, and is then to be called again.
 func (r *reader) read(fd int, p []byte) (int, error) {
-	defer r.noteWait(fd, time.Since(epoch))
+	began := time.Since(epoch)
+	defer r.noteWait(fd, began)
 	if r.inBurst() {
 		return unix.Read(fd, p)
 	}

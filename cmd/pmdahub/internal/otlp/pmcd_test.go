@@ -60,7 +60,7 @@ func pythonSender(t *testing.T, d *pcplab.PMCD, endpoint, service string, env ..
 	t.Helper()
 	python := pcplab.NeedPrograms(t, "otel-python")
 	cmd := d.Command(t.Context(), python.Path("python"), "-I", must(filepath.Abs("testdata/sender.py")))
-	cmd.Env = append(env, "OTEL_SERVICE_NAME="+service, "OTEL_EXPORTER_OTLP_ENDPOINT="+endpoint)
+	cmd.Env = slices.Concat(env, []string{"OTEL_SERVICE_NAME=" + service, "OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint})
 	input := must(cmd.StdinPipe())
 	process := must(d.Launch(cmd))
 	return func(n int64) { must(fmt.Fprintln(input, n)) }, process
@@ -146,7 +146,9 @@ func TestLoggerOutlivesAServiceThatAgesChangesAndIsForgotten(t *testing.T) {
 			now++
 			req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint+metricsPath, strings.NewReader(request("", metric()))))
 			req.Header.Set("Content-Type", string(jsonEncoding))
-			must(0, must(http.DefaultClient.Do(req)).Body.Close())
+			response, err := http.DefaultClient.Do(req)
+			pcplab.Check(t, err)
+			pcplab.Check(t, response.Body.Close())
 			if !strings.Contains(logger.Dump(), want) {
 				return fmt.Errorf("the archive lacks %q", want)
 			}

@@ -128,6 +128,7 @@ type bench struct {
 }
 
 func newBench(t *testing.T, o Options) bench {
+	t.Helper()
 	o.Domain, o.Root, o.Logger = 470, "hub", cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	table := New(o)
 	t.Cleanup(table.Close)
