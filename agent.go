@@ -110,16 +110,16 @@ type Agent struct {
 	// process started as root becomes PCP's user; say "root" to stay.
 	User string
 
-	// Privileged, if set, is called by [Agent.Main] before it gives up root, to read
+	// PrivilegedSetup, if set, is called by [Agent.Main] before it gives up root, to read
 	// a secret or open a socket that User may not. Flags have been parsed by then,
 	// and the set-up function comes after. As with that, pmcd is answered meanwhile,
 	// the context ends when the agent does, and an error ends the agent.
 	//
 	// It is called even if the agent was not started as root.
-	Privileged func(context.Context) error
+	PrivilegedSetup func(context.Context) error
 
 	// Wrap, if set, gives the Handler that [Agent.Main] serves in place of its
-	// Registry. It is called before Privileged and the set-up function, and the
+	// Registry. It is called before PrivilegedSetup and the set-up function, and the
 	// Handler is asked while those run.
 	Wrap func(*Registry) Handler
 
@@ -160,7 +160,7 @@ type settings struct {
 	help     *helpfile.File   // nil without Agent.HelpFile
 	pmdaroot *pmdaroot.Client // connected only on demand
 
-	asRoot      context.Context // if not nil, Agent.Privileged runs until it ends
+	asRoot      context.Context // if not nil, Agent.PrivilegedSetup runs until it ends
 	ownsProcess bool            // there is no host program to disturb
 	override    override.Settings
 }

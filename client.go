@@ -17,6 +17,8 @@ import (
 // pmcd says who a client is only if [Agent.Credentials] or [Agent.Containers]
 // is set, and only as far as it knows: one that comes over plain TCP is
 // anonymous. A nil Client is anonymous too.
+//
+// A Client has no exported fields, and comes only from [ClientFrom] and [Metric.Allow].
 type Client client.Client
 
 func (c *Client) inner() *client.Client { return (*client.Client)(c) }

@@ -28,11 +28,11 @@ func serveExample(sources ...pmda.Source) (c *pmdatest.Client, done func()) {
 func ExamplePoller() {
 	type status struct{ sessions int }
 	servers := &pmda.Poller[status]{
-		InDom:  &pmda.InDom{Name: "db.server"},
-		Health: "db.poll",
+		InDom:        &pmda.InDom{Name: "db.server"},
+		HealthPrefix: "db.poll",
 		Read: func(_ context.Context, server pmda.Target) (status, error) {
 			if server.Name == "west" {
-				return status{}, errors.New("cannot reach " + server.Address)
+				return status{}, errors.New("cannot reach " + server.Addr)
 			}
 			return status{sessions: 7}, nil
 		},
@@ -41,8 +41,8 @@ func ExamplePoller() {
 		},
 	}
 	err := servers.SetTargets(
-		pmda.Target{Name: "east", Address: "db://ann:hunter2@east"},
-		pmda.Target{Name: "west", Address: "db://ann:hunter2@west"})
+		pmda.Target{Name: "east", Addr: "db://ann:hunter2@east"},
+		pmda.Target{Name: "west", Addr: "db://ann:hunter2@west"})
 	if err != nil {
 		panic(err)
 	}
@@ -61,10 +61,10 @@ func ExamplePoller() {
 // A target with no name is called by its address, without the credentials.
 func ExampleTarget() {
 	servers := &pmda.Poller[int]{
-		InDom: &pmda.InDom{Name: "db.server"}, Health: "db.poll",
+		InDom: &pmda.InDom{Name: "db.server"}, HealthPrefix: "db.poll",
 		Read: func(context.Context, pmda.Target) (int, error) { return 0, nil },
 	}
-	if err := servers.SetTargets(pmda.Target{Address: "db://ann:hunter2@east:5432"}); err != nil {
+	if err := servers.SetTargets(pmda.Target{Addr: "db://ann:hunter2@east:5432"}); err != nil {
 		panic(err)
 	}
 
@@ -78,7 +78,7 @@ func ExampleTarget() {
 func ExampleKeepOpen() {
 	_ = &pmda.Poller[string]{Read: func(ctx context.Context, server pmda.Target) (string, error) {
 		conn, err := pmda.KeepOpen(ctx, func() (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", server.Address)
+			return new(net.Dialer).DialContext(ctx, "tcp", server.Addr)
 		})
 		if err != nil {
 			return "", err
@@ -123,8 +123,8 @@ func ExampleOptionalCol() {
 	limits := &pmda.Table[string]{
 		InDom: &pmda.InDom{Name: "quota.user"},
 		Collect: func(_ context.Context, rows *pmda.Rows[string]) error {
-			rows.WithLabels(pcp.NewLabel("disk", "home")).Add(pcp.InstanceName("home", "ann"), "500")
-			rows.WithLabels(pcp.NewLabel("disk", "home")).Add(pcp.InstanceName("home", "root"), "unlimited")
+			rows.LabelNext(pcp.NewLabel("disk", "home")).Add(pcp.InstanceName("home", "ann"), "500")
+			rows.LabelNext(pcp.NewLabel("disk", "home")).Add(pcp.InstanceName("home", "root"), "unlimited")
 			return nil
 		},
 		Columns: []pmda.Column[string]{
@@ -170,9 +170,9 @@ func ExampleMap_Histograms() {
 }
 
 // An agent that reads its password as root, and then runs as PCP's user.
-func ExampleAgent_privileged() {
+func ExampleAgent_privilegedSetup() {
 	var password string
-	agent := pmda.Agent{Name: "db", Domain: 483, Privileged: func(context.Context) error {
+	agent := pmda.Agent{Name: "db", Domain: 483, PrivilegedSetup: func(context.Context) error {
 		text, err := os.ReadFile("/etc/pcp/db/password")
 		password = strings.TrimSpace(string(text))
 		return err

@@ -9,6 +9,8 @@ import (
 
 // A Fetch is a request for values, which a [Handler] fills in. It and its
 // [Values] are valid only during that call, and are not safe for concurrent use.
+//
+// A Fetch has no exported fields, and comes only from a call of the Handler.
 type Fetch collect.Fetch
 
 // All yields each metric asked for, once, with the place for its values. A
@@ -30,7 +32,8 @@ func (f *Fetch) Wants(inDom pcp.InDomID, instance int32) bool {
 	return selection.Includes(instance)
 }
 
-// Values collects the values of one metric in a [Fetch].
+// Values collects the values of one metric in a [Fetch]. It has no exported
+// fields, and comes only from [Fetch.All].
 type Values collect.Values
 
 // Add appends the value of one instance, which is [pcp.NoInstance] for a metric

@@ -65,7 +65,7 @@ func bucketTable(m Metric, expire time.Duration, read func(context.Context) ([]h
 			for _, row := range rows {
 				for i, count := range row.Counts {
 					if row.name != nil {
-						out.WithLabels(pcp.NewLabel("row", row.name[0]))
+						out.LabelNext(pcp.NewLabel("row", row.name[0]))
 					}
 					out.Add(row.bucketNames[i], count)
 				}

@@ -18,7 +18,7 @@ import (
 // Main runs the program as an agent, and never returns.
 //
 // It parses the command line, including flags that the program has defined in
-// package flag; opens the channel to pmcd and the log; calls [Agent.Privileged];
+// package flag; opens the channel to pmcd and the log; calls [Agent.PrivilegedSetup];
 // gives up root; and then calls setup, if it is not nil, to register the metrics.
 //
 // Setup may take as long as it needs, because pmcd is answered meanwhile:
@@ -114,13 +114,13 @@ func (a *Agent) startUpSteps(s *settings, setup setupFunc) (setupFunc, error) {
 	if setup == nil {
 		setup = func(context.Context, *Registry) error { return nil }
 	}
-	if a.Privileged == nil {
+	if a.PrivilegedSetup == nil {
 		return setup, a.SetUser()
 	}
 	asRoot, gaveUpRoot := context.WithCancel(context.Background())
 	s.asRoot = asRoot
 	return func(ctx context.Context, reg *Registry) error {
-		if err := a.Privileged(ctx); err != nil {
+		if err := a.PrivilegedSetup(ctx); err != nil {
 			return err
 		}
 		if err := a.SetUser(); err != nil {

@@ -31,8 +31,9 @@ type mapRow[R any] struct {
 	deleted atomic.Bool
 }
 
-// Get returns the row called name, adding a zero one if there is none. The
-// pointer stays good until the row is deleted, so a hot path may keep it.
+// Get returns the row called name, adding one if there is none. A new row is zero,
+// but for what [Map.Init] does to it. The pointer stays good until the row is
+// deleted, so a hot path may keep it.
 func (m *Map[R]) Get(name string) *R {
 	if r := m.find(name); r != nil {
 		return &r.row

@@ -27,15 +27,15 @@ type Poller[R any] struct {
 	// InDom has an instance for each target.
 	InDom *InDom
 
-	// Health is the prefix, such as "db.poll", of the metrics that say how each
-	// target is doing. It is required.
+	// HealthPrefix is the name, such as "db.poll", below which these metrics say how
+	// each target is doing. It is required.
 	//
 	//	up          1 while its values are served, 0 after a failed poll, else no value
 	//	duration    how long its last poll took
 	//	age         the time since it last answered
 	//	failures    a counter of its failed polls
 	//	last_error  why the last of those failed
-	Health string
+	HealthPrefix string
 
 	// Read reads one target. It is called for several targets at once, but never
 	// twice at once for the same one. Fetches use the result while later calls
@@ -68,9 +68,9 @@ type Poller[R any] struct {
 	// Interval plus Timeout, or with OnDemand, Interval plus a request's wait.
 	MaxAge time.Duration
 
-	// IdleAfter is how long after the last request polling stops and connections
+	// IdleTimeout is how long after the last request polling stops and connections
 	// are closed. The default is 90 seconds, or three intervals if that is more.
-	IdleAfter time.Duration
+	IdleTimeout time.Duration
 
 	// Concurrency is the most polls that run at once, by default 64. Targets whose
 	// last poll failed get at most half of that.
@@ -84,14 +84,14 @@ type Poller[R any] struct {
 
 // A Target is one thing that a [Poller] reads.
 type Target struct {
-	// Name is the target's instance name. The default is Address without its
+	// Name is the target's instance name. The default is Addr without its
 	// credentials.
 	Name string
 
-	// Address tells Read where the target is. If it is a URL, or has the form
+	// Addr tells Read where the target is. If it is a URL, or has the form
 	// "user:password@host" or a setting "password=value", its credentials are
 	// masked in Read's errors before those reach a metric or the log.
-	Address string
+	Addr string
 
 	// Secret is a password or a token for Read to use, and is masked likewise.
 	Secret string
@@ -108,7 +108,7 @@ type Target struct {
 func (p *Poller[R]) SetTargets(targets ...Target) error {
 	converted := make([]poll.Target, len(targets))
 	for i, t := range targets {
-		converted[i] = poll.Target{Name: t.Name, Address: t.Address, Secret: t.Secret, Labels: t.Labels}
+		converted[i] = poll.Target{Name: t.Name, Addr: t.Addr, Secret: t.Secret, Labels: t.Labels}
 	}
 	if err := p.targets.SetTargets(converted); err != nil {
 		return fmt.Errorf("pmda: %w", err)

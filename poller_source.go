@@ -14,21 +14,21 @@ import (
 // even if one of the author's columns panics.
 func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
 	opts := poll.Options[R]{
-		Interval: p.Interval, Timeout: p.Timeout, MaxAge: p.MaxAge, IdleAfter: p.IdleAfter,
+		Interval: p.Interval, Timeout: p.Timeout, MaxAge: p.MaxAge, IdleTimeout: p.IdleTimeout,
 		Concurrency: p.Concurrency, OnDemand: p.OnDemand,
 	}
 	if read := p.Read; read != nil {
 		opts.Read = func(ctx context.Context, t poll.Target) (R, error) {
-			return read(ctx, Target{Name: t.Name, Address: t.Address, Secret: t.Secret, Labels: t.Labels})
+			return read(ctx, Target{Name: t.Name, Addr: t.Addr, Secret: t.Secret, Labels: t.Labels})
 		}
 	}
 	switch err := opts.Check(); {
 	case p.InDom == nil:
-		return nil, fmt.Errorf("the Poller of %q has no InDom", p.Health)
-	case p.Health == "":
-		return nil, fmt.Errorf("the Poller of instance domain %q has no Health prefix", p.InDom.Name)
+		return nil, fmt.Errorf("the Poller of %q has no InDom", p.HealthPrefix)
+	case p.HealthPrefix == "":
+		return nil, fmt.Errorf("the Poller of instance domain %q has no HealthPrefix", p.InDom.Name)
 	case err != nil:
-		return nil, fmt.Errorf("the Poller of %q has %w", p.Health, err)
+		return nil, fmt.Errorf("the Poller of %q has %w", p.HealthPrefix, err)
 	}
 	if len(p.Columns) == 0 {
 		src, err = p.healthTable().declareUnder(p.callbackLock())
@@ -62,7 +62,7 @@ func (p *Poller[R]) valueTable() *Table[R] {
 
 func (p *Poller[R]) healthTable() *Table[*poll.Status[R]] {
 	type row = *poll.Status[R]
-	name := func(last string) string { return p.Health + "." + last }
+	name := func(last string) string { return p.HealthPrefix + "." + last }
 	return &Table[row]{
 		InDom: p.InDom,
 		Collect: func(ctx context.Context, rows *Rows[row]) error {

@@ -81,7 +81,7 @@ func newFleet(t *testing.T, names ...string) *fleet {
 	t.Helper()
 	f := new(fleet)
 	f.Poller = &pmda.Poller[int64]{
-		InDom: &pmda.InDom{Name: "t.server"}, Health: "t.poll",
+		InDom: &pmda.InDom{Name: "t.server"}, HealthPrefix: "t.poll",
 		Columns: []pmda.Column[int64]{pmda.Col(pmda.Metric{Name: "t.polls"}, itself[int64])},
 		Read: func(ctx context.Context, target pmda.Target) (int64, error) {
 			_, err := pmda.KeepOpen(ctx, func() (*fleet, error) {
@@ -201,11 +201,11 @@ func TestPanicInAColumnLeavesTheHealth(t *testing.T) {
 func TestBadPollersAreRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*pmda.Poller[int64]){
 		"has no InDom":                func(p *pmda.Poller[int64]) { p.InDom = nil },
-		"has no Health prefix":        func(p *pmda.Poller[int64]) { p.Health = "" },
+		"has no HealthPrefix":         func(p *pmda.Poller[int64]) { p.HealthPrefix = "" },
 		"has no Read function":        func(p *pmda.Poller[int64]) { p.Read = nil },
 		"has a negative":              func(p *pmda.Poller[int64]) { p.Timeout = -1 },
 		"a MaxAge below its Interval": func(p *pmda.Poller[int64]) { p.MaxAge = time.Millisecond },
-		`metric "t.polls.up"`:         func(p *pmda.Poller[int64]) { p.Health = "t.polls" },
+		`metric "t.polls.up"`:         func(p *pmda.Poller[int64]) { p.HealthPrefix = "t.polls" },
 		"a column is nil":             func(p *pmda.Poller[int64]) { p.Columns[0] = nil },
 	} {
 		bad, reg := newFleet(t), new(pmda.Registry)

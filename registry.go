@@ -74,16 +74,11 @@ func (r *Registry) Unregister(sources ...Source) {
 	}
 }
 
-// Served returns the descriptor that the metric called name has, or had when it
+// LastDesc returns the descriptor that the metric called name has, or had when it
 // was last served, in this run or an earlier one. Archives are spoilt if a name
 // comes back with another descriptor, so a source that relays other programs'
 // metrics should check here first. It finds nothing until an agent serves r.
-func (r *Registry) Served(name string) (desc pcp.Desc, found bool) { return r.inner.Served(name) }
-
-// Forget drops what r remembers of a metric that is not registered, so that
-// [Registry.Served] and clients no longer find it. A running pmlogger that has
-// logged the metric exits the next time that pmcd restarts an agent.
-func (r *Registry) Forget(name string) { r.inner.Forget(name) }
+func (r *Registry) LastDesc(name string) (desc pcp.Desc, found bool) { return r.inner.LastDesc(name) }
 
 // Starting marks the registry as incomplete until done is called. Meanwhile
 // pmcd is answered at once: values are [pcp.ErrAgain], and metrics that the last

@@ -39,20 +39,21 @@ func TestRemovedNamesStayDescribed(t *testing.T) {
 	}
 }
 
-func TestServedAndForget(t *testing.T) {
-	source := table("t.rows", fixed("a"))
+func TestLastDesc(t *testing.T) {
+	dir, source, unknown := t.TempDir(), table("t.rows", fixed("a")), fmt.Sprint(pcp.Desc{}, false)
 	reg := registry(t, source)
-	r := serve(t, reg)
+	equal(t, fmt.Sprint(reg.LastDesc("t.rows")), unknown)
+	r := serve(t, reg, stateIn(dir))
 	want := fmt.Sprint(r.desc("t.rows"), true)
-	reg.Forget("t.rows")
-	equal(t, fmt.Sprint(reg.Served("t.rows")), want)
+	equal(t, fmt.Sprint(reg.LastDesc("t.rows")), want)
 	reg.Unregister(source)
-	equal(t, fmt.Sprint(reg.Served("t.rows")), want)
+	equal(t, fmt.Sprint(reg.LastDesc("t.rows")), want)
+	r.stop()
 
-	reg.Forget("t.rows")
-	equal(t, fmt.Sprint(reg.Served("t.rows")), fmt.Sprint(pcp.Desc{}, false))
-	_, err := r.Lookup(t.Context(), "t.rows")
-	isError(t, err, pcp.ErrName)
+	next := registry(t, constant("t.other", 1))
+	serve(t, next, stateIn(dir)).expect("1", "t.other")
+	equal(t, fmt.Sprint(next.LastDesc("t.rows")), want)
+	equal(t, fmt.Sprint(next.LastDesc("t.never")), unknown)
 }
 
 // generations returns a table whose one row is new in each collection.

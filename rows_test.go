@@ -49,7 +49,7 @@ func TestOptionalParameterOfAnEvent(t *testing.T) {
 	equal(t, fmt.Sprint(events[0].Params, events[1].Params, events[2].Params), "map[t.n:1] map[] map[]")
 }
 
-func TestWithLabelsConcernsTheNextRowOnly(t *testing.T) {
+func TestLabelNextConcernsTheNextRowOnly(t *testing.T) {
 	for want, own := range map[string]func(string) pcp.Labels{
 		`{"a":"given"} {} {} {"a":"keyed"}`: nil,
 		`{"a":"given","b":1} {"a":"own","b":1} {"a":"own","b":1} {"a":"keyed","b":1}`: func(string) pcp.Labels {
@@ -58,12 +58,12 @@ func TestWithLabelsConcernsTheNextRowOnly(t *testing.T) {
 	} {
 		rows := table("t.row", nil)
 		rows.Labels, rows.Collect = own, func(_ context.Context, rows *pmda.Rows[string]) error {
-			rows.WithLabels(pcp.NewLabel("a", "given")).Add("first", "")
+			rows.LabelNext(pcp.NewLabel("a", "given")).Add("first", "")
 			rows.Add("second", "")
-			rows.WithLabels(pcp.NewLabel("a", "of a repeated row")).Add("first", "")
+			rows.LabelNext(pcp.NewLabel("a", "of a repeated row")).Add("first", "")
 			rows.Add("third", "")
-			rows.WithLabels(pcp.NewLabel("a", "keyed")).AddKeyed("", "fourth", "")
-			rows.WithLabels(pcp.NewLabel("c", "of no row"))
+			rows.LabelNext(pcp.NewLabel("a", "keyed")).AddKeyed("", "fourth", "")
+			rows.LabelNext(pcp.NewLabel("c", "of no row"))
 			return nil
 		}
 		r := serve(t, registry(t, rows))
@@ -77,13 +77,13 @@ func TestWithLabelsConcernsTheNextRowOnly(t *testing.T) {
 	}
 }
 
-func TestWithLabelsOutlastsAFetchedRow(t *testing.T) {
+func TestLabelNextOutlastsAFetchedRow(t *testing.T) {
 	names := []string{"skipped", "plain", "brief"}
 	rows := table("t.row", nil)
 	rows.Collect = func(_ context.Context, rows *pmda.Rows[string]) error {
 		for _, name := range names {
 			if name != "plain" {
-				rows.WithLabels(pcp.NewLabel("name", name))
+				rows.LabelNext(pcp.NewLabel("name", name))
 			}
 			rows.Add(name, name)
 		}

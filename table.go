@@ -81,14 +81,14 @@ func (r *Rows[R]) AddID(id int32, name string, row R) { r.rows.AddID(id, name, r
 // the C library's pmdaCacheStoreKey.
 func (r *Rows[R]) AddKeyed(key, name string, row R) { r.rows.AddKeyed(key, name, row) }
 
-// WithLabels gives labels to the next row that is added, and returns r:
+// LabelNext gives labels to the next row that is added, and returns r:
 //
-//	rows.WithLabels(pcp.NewLabel("server", server)).Add(name, row)
+//	rows.LabelNext(pcp.NewLabel("server", server)).Add(name, row)
 //
 // It suits labels that cannot be read from the row. They join those from
 // [Table.Labels], and replace any of the same name.
-func (r *Rows[R]) WithLabels(labels ...pcp.Label) *Rows[R] {
-	r.rows.WithLabels(labels)
+func (r *Rows[R]) LabelNext(labels ...pcp.Label) *Rows[R] {
+	r.rows.LabelNext(labels)
 	return r
 }
 

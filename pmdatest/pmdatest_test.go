@@ -291,7 +291,7 @@ func TestPoll(t *testing.T) {
 		polls, down := 0, false
 		srv := pmdatest.Start(t, agent, func(_ context.Context, reg *pmda.Registry) error {
 			p := &pmda.Poller[int]{
-				InDom: &pmda.InDom{Name: "demo.server"}, Health: "demo.poll", OnDemand: onDemand,
+				InDom: &pmda.InDom{Name: "demo.server"}, HealthPrefix: "demo.poll", OnDemand: onDemand,
 				Interval: time.Nanosecond, MaxAge: time.Nanosecond, Timeout: time.Minute,
 				Read: func(context.Context, pmda.Target) (int, error) {
 					if polls++; down {
@@ -324,7 +324,7 @@ func TestPoll(t *testing.T) {
 func TestPrivilegedComesBeforeSetup(t *testing.T) {
 	t.Parallel()
 	password, secretive := "", agent
-	secretive.Privileged = func(context.Context) error {
+	secretive.PrivilegedSetup = func(context.Context) error {
 		password = "sesame"
 		return nil
 	}
@@ -332,8 +332,8 @@ func TestPrivilegedComesBeforeSetup(t *testing.T) {
 	if got := pmdatest.Fetch[string](c, "demo.word"); got != "sesame" {
 		t.Errorf("setup saw %q", got)
 	}
-	secretive.Privileged = func(context.Context) error { return errors.New("no file") }
-	if r := record(func(r *recorder) { pmdatest.Start(r, secretive, demo) }); !strings.Contains(r.log.String(), "Privileged function: no file") {
+	secretive.PrivilegedSetup = func(context.Context) error { return errors.New("no file") }
+	if r := record(func(r *recorder) { pmdatest.Start(r, secretive, demo) }); !strings.Contains(r.log.String(), "PrivilegedSetup function: no file") {
 		t.Errorf("got:\n%s", &r.log)
 	}
 }

@@ -79,9 +79,9 @@ func (r *run) newRegistry(agent pmda.Agent, setup func(context.Context, *pmda.Re
 		ready = base.NotReady()
 	}
 	steps := func() error {
-		if agent.Privileged != nil {
-			if err := agent.Privileged(r.ctx); err != nil {
-				return fmt.Errorf("the Privileged function: %w", err)
+		if agent.PrivilegedSetup != nil {
+			if err := agent.PrivilegedSetup(r.ctx); err != nil {
+				return fmt.Errorf("the PrivilegedSetup function: %w", err)
 			}
 		}
 		return setup(r.ctx, reg)

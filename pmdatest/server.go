@@ -27,7 +27,7 @@ type Server struct {
 //
 // It parses no flags and changes no user. Whatever agent says, state is kept in
 // a temporary folder, and no socket or log file is opened. The agent's log is
-// shown if the test fails. agent.Privileged is called before each call of setup,
+// shown if the test fails. agent.PrivilegedSetup is called before each call of setup,
 // and agent.Cleanup whenever the agent stops.
 func Start(t TB, agent pmda.Agent, setup func(context.Context, *pmda.Registry) error) *Server {
 	t.Helper()

@@ -2,6 +2,8 @@ package prombridge_test
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"
 	"github.com/pmdago/pmda/prombridge"
@@ -51,13 +54,20 @@ func TestFamilyGainsLabels(t *testing.T) {
 }
 
 func TestFamilyChangesTypeAndIsAccepted(t *testing.T) {
-	t.Parallel()
+	temp := t.TempDir()
+	t.Setenv("TMPDIR", temp) // pmdatest keeps the agent's state there.
 	g := new(script).set(nil, gauge("x", value(1)))
-	var reg *pmda.Registry
-	c := pmdatest.Start(t, agent, func(_ context.Context, r *pmda.Registry) error {
-		reg = r
-		return r.Register(prombridge.New("app", g))
-	}).Client()
+	edited := agent
+	edited.Cleanup = func() {
+		catalogues, _ := filepath.Glob(temp + "/*/*.catalog")
+		for _, path := range catalogues {
+			text, err := os.ReadFile(path)
+			pcplab.Check(t, err)
+			pcplab.Check(t, os.WriteFile(path, regexp.MustCompile(`.* "app\.x" .*\n`).ReplaceAll(text, nil), 0o600))
+		}
+	}
+	srv := pmdatest.Start(t, edited, func(_ context.Context, r *pmda.Registry) error { return r.Register(prombridge.New("app", g)) })
+	c := srv.Client()
 	wantValue(t, c, "app.x", 1)
 
 	g.set(nil, family("x", dto.MetricType_COUNTER, value(2)))
@@ -65,7 +75,7 @@ func TestFamilyChangesTypeAndIsAccepted(t *testing.T) {
 	wantValue(t, c, "app.x"+counted, 2)
 	wantDesc(t, c, "app.x", pcp.Instant, 0)
 
-	reg.Forget("app.x")
+	srv.Restart() // Cleanup deletes the metric's line.
 	wantNames(t, c, "app.x")
 	wantValue(t, c, "app.x", 2)
 	wantDesc(t, c, "app.x", pcp.Counter, pcp.Count)

@@ -37,7 +37,7 @@ func loadConfig(context.Context) error {
 		switch {
 		case len(words) == 0:
 		case len(words) == 2 && !strings.Contains(words[0], "://") && strings.Contains(words[1], "://"):
-			targets = append(targets, pmda.Target{Name: words[0], Address: words[1], Secret: strings.TrimSpace(password)})
+			targets = append(targets, pmda.Target{Name: words[0], Addr: words[1], Secret: strings.TrimSpace(password)})
 		default: // The line is not quoted, as it may hold a password.
 			return fmt.Errorf("%s:%d: want a name and a URL, as in: cache redis://127.0.0.1:6379", *configFile, i+1)
 		}

@@ -20,17 +20,17 @@ import (
 
 var interval = flag.Duration("interval", 0, "how often to read each server (default 1s)")
 
-var agent = pmda.Agent{Name: "valkey", Domain: 492, Privileged: loadConfig}
+var agent = pmda.Agent{Name: "valkey", Domain: 492, PrivilegedSetup: loadConfig}
 
 func main() { agent.Main(setup) }
 
 func setup(_ context.Context, reg *pmda.Registry) error {
 	servers := &pmda.Poller[info]{
-		InDom:    &pmda.InDom{Name: "valkey.server", Help: "configured servers"},
-		Health:   "valkey.poll",
-		Interval: *interval,
-		Read:     read,
-		Columns:  serverColumns,
+		InDom:        &pmda.InDom{Name: "valkey.server", Help: "configured servers"},
+		HealthPrefix: "valkey.poll",
+		Interval:     *interval,
+		Read:         read,
+		Columns:      serverColumns,
 	}
 	if err := servers.SetTargets(targets...); err != nil {
 		return err
@@ -45,7 +45,7 @@ type info map[string]string
 
 func read(ctx context.Context, server pmda.Target) (info, error) {
 	conn, err := pmda.KeepOpen(ctx, func() (redis.Conn, error) {
-		return redis.DialURLContext(ctx, server.Address, redis.DialPassword(server.Secret))
+		return redis.DialURLContext(ctx, server.Addr, redis.DialPassword(server.Secret))
 	})
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func section(servers *pmda.Poller[info], kind, pattern string, columns []pmda.Co
 			for server, reading := range servers.Readings(ctx) {
 				for _, key := range slices.Sorted(maps.Keys(reading)) {
 					if match := keys.FindStringSubmatch(key); match != nil {
-						rows.WithLabels(pcp.NewLabel("server", server), pcp.NewLabel(kind, match[1])).
+						rows.LabelNext(pcp.NewLabel("server", server), pcp.NewLabel(kind, match[1])).
 							Add(pcp.InstanceName(server, match[1]), parse(reading[key], ",", "="))
 					}
 				}

@@ -50,7 +50,7 @@ func TestConfig(t *testing.T) {
 		err := loadConfig(t.Context())
 		var listed []string
 		for _, target := range targets {
-			listed = append(listed, fmt.Sprintf("{%s %s %s}", target.Name, target.Address, target.Secret))
+			listed = append(listed, fmt.Sprintf("{%s %s %s}", target.Name, target.Addr, target.Secret))
 		}
 		if got := fmt.Sprint(listed, err); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%q: got %s, want %s", text, got, want)

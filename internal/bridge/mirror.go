@@ -107,7 +107,7 @@ func (mr *mirror) misplaced(e *entry) bool {
 }
 
 func (mr *mirror) plan(e *entry) shape.Plan {
-	return shape.Place(mr.reg.Served, mr.prefix+"."+e.name(), e.declared.Shape())
+	return shape.Place(mr.reg.LastDesc, mr.prefix+"."+e.name(), e.declared.Shape())
 }
 
 // dropMissing removes the entries that this reading lacked, but for the keep
@@ -197,7 +197,7 @@ func (mr *mirror) registerAt(e *entry, p placement) error {
 		return err
 	}
 	if r.inDom != nil {
-		desc, _ := mr.reg.Served(p.Name)
+		desc, _ := mr.reg.LastDesc(p.Name)
 		mr.inDoms.use(r.inDom, desc.InDom.Serial())
 	}
 	e.served = append(e.served, r)

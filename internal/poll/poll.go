@@ -16,10 +16,10 @@ import (
 // Options are the fields of pmda.Poller that have the same names. Zero values
 // stand for the defaults.
 type Options[R any] struct {
-	Read                                 func(context.Context, Target) (R, error)
-	Interval, Timeout, MaxAge, IdleAfter time.Duration
-	Concurrency                          int
-	OnDemand                             bool
+	Read                                   func(context.Context, Target) (R, error)
+	Interval, Timeout, MaxAge, IdleTimeout time.Duration
+	Concurrency                            int
+	OnDemand                               bool
 }
 
 // Check reports options that cannot work.
@@ -27,8 +27,8 @@ func (o Options[R]) Check() error {
 	switch {
 	case o.Read == nil:
 		return errors.New("no Read function")
-	case min(o.Interval, o.Timeout, o.MaxAge, o.IdleAfter) < 0 || o.Concurrency < 0:
-		return errors.New("a negative Interval, Timeout, MaxAge, IdleAfter or Concurrency")
+	case min(o.Interval, o.Timeout, o.MaxAge, o.IdleTimeout) < 0 || o.Concurrency < 0:
+		return errors.New("a negative Interval, Timeout, MaxAge, IdleTimeout or Concurrency")
 	case o.MaxAge > 0 && o.MaxAge < o.withDefaults(0).Interval:
 		return errors.New("a MaxAge below its Interval, which would leave gaps in the values")
 	}
@@ -46,7 +46,7 @@ func (o Options[R]) withDefaults(wait time.Duration) Options[R] {
 		o.MaxAge = cmp.Or(o.MaxAge, o.Interval+o.Timeout)
 	}
 	// This outlasts pmlogger's usual interval of a minute.
-	o.IdleAfter = cmp.Or(o.IdleAfter, max(90*time.Second, 3*o.Interval))
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, max(90*time.Second, 3*o.Interval))
 	return o
 }
 

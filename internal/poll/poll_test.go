@@ -269,7 +269,7 @@ func TestSlowTargetHasNoGapsByDefault(t *testing.T) {
 }
 
 func TestBackOff(t *testing.T) {
-	run(t, Options[time.Time]{IdleAfter: time.Hour}, func(l *lab) {
+	run(t, Options[time.Time]{IdleTimeout: time.Hour}, func(l *lab) {
 		l.set("a")
 		l.behave("a", refuse)
 		l.expect("", 0)
@@ -310,7 +310,7 @@ func TestTargetsAreSpreadOutAndKeepTheirRhythm(t *testing.T) {
 }
 
 func TestConcurrency(t *testing.T) {
-	run(t, Options[time.Time]{Concurrency: 4, IdleAfter: time.Hour}, func(l *lab) {
+	run(t, Options[time.Time]{Concurrency: 4, IdleTimeout: time.Hour}, func(l *lab) {
 		names := numbered("t", 40)
 		l.set(names...)
 		for _, name := range names {
@@ -361,7 +361,7 @@ func TestChangingTargets(t *testing.T) {
 		l.set("kept", "moved", "removed", "busy")
 		l.behave("busy", hang)
 		l.expect("kept moved removed", wait)
-		err := l.SetTargets([]Target{{Name: "added"}, {Name: "moved", Address: "new"}, {Name: "kept", Labels: pcp.Labels{pcp.NewLabel("a", 1)}}})
+		err := l.SetTargets([]Target{{Name: "added"}, {Name: "moved", Addr: "new"}, {Name: "kept", Labels: pcp.Labels{pcp.NewLabel("a", 1)}}})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -373,7 +373,7 @@ func TestChangingTargets(t *testing.T) {
 		}
 		for want, targets := range map[string][]Target{
 			"target 1 has no name and no address":     {{}},
-			`targets 1 and 2 are both called "x://h"`: {{Address: "x://a:1@h"}, {Address: "x://b:2@h"}},
+			`targets 1 and 2 are both called "x://h"`: {{Addr: "x://a:1@h"}, {Addr: "x://b:2@h"}},
 			`target "a": `: {{Name: "a", Labels: pcp.Labels{pcp.NewLabel("no good", 1)}}},
 		} {
 			if err := l.SetTargets(targets); err == nil || !strings.Contains(err.Error(), want) {
@@ -387,7 +387,7 @@ func TestChangingTargets(t *testing.T) {
 func TestCredentialsStayHidden(t *testing.T) {
 	run(t, Options[time.Time]{}, func(l *lab) {
 		const address = "redis://ann:hunter2@db:1"
-		if err := l.SetTargets([]Target{{Name: address, Address: address, Secret: "sesame"}, {Name: "b", Secret: "sesame"}}); err != nil {
+		if err := l.SetTargets([]Target{{Name: address, Addr: address, Secret: "sesame"}, {Name: "b", Secret: "sesame"}}); err != nil {
 			t.Fatal(err)
 		}
 		l.behave("redis://db:1", func(context.Context, *conn) error {
@@ -404,7 +404,7 @@ func TestCredentialsStayHidden(t *testing.T) {
 
 func TestNamesHaveNoCredentials(t *testing.T) {
 	const address = "https://ann:hunter2@db/sesame"
-	targets, err := newTargets[int]([]Target{{Address: address, Secret: "sesame"}, {Name: "at " + address, Address: address}})
+	targets, err := newTargets[int]([]Target{{Addr: address, Secret: "sesame"}, {Name: "at " + address, Addr: address}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -429,7 +429,7 @@ func TestRandomUseLeavesNothingBehind(t *testing.T) {
 	behaviours := []func(context.Context, *conn) error{nil, hang, refuse, take(time.Millisecond), take(3 * time.Second)}
 	for seed := range uint64(40) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		run(t, Options[time.Time]{Concurrency: 1 + rng.IntN(4), OnDemand: seed%3 == 0, IdleAfter: 4 * time.Second}, func(l *lab) {
+		run(t, Options[time.Time]{Concurrency: 1 + rng.IntN(4), OnDemand: seed%3 == 0, IdleTimeout: 4 * time.Second}, func(l *lab) {
 			names := numbered("t", 6)
 			for range 100 {
 				switch rng.IntN(9) {

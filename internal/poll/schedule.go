@@ -39,13 +39,13 @@ type queued[R any] struct {
 func (s *Set[R]) markAsked(now time.Time) (wasIdle bool) {
 	s.lastAsked, wasIdle = now, s.idleTimer == nil
 	if wasIdle {
-		s.setTimer(&s.idleTimer, s.opts.IdleAfter, s.stopIfIdle)
+		s.setTimer(&s.idleTimer, s.opts.IdleTimeout, s.stopIfIdle)
 	}
 	return wasIdle
 }
 
 func (s *Set[R]) stopIfIdle() {
-	if left := s.opts.IdleAfter - time.Since(s.lastAsked); left > 0 {
+	if left := s.opts.IdleTimeout - time.Since(s.lastAsked); left > 0 {
 		s.setTimer(&s.idleTimer, left, s.stopIfIdle)
 		return
 	}

@@ -13,8 +13,8 @@ import (
 
 // A Target has the fields of pmda.Target.
 type Target struct {
-	Name, Address, Secret string
-	Labels                pcp.Labels
+	Name, Addr, Secret string
+	Labels             pcp.Labels
 }
 
 // A target is a Target as a Set holds it.
@@ -61,7 +61,7 @@ func newTargets[R any](targets []Target) ([]*target[R], error) {
 		t := &target[R]{Target: given}
 		t.Labels = slices.Clone(given.Labels)
 		t.secrets.Add(t.Secret)
-		if t.Name = publicName(given, t.secrets.AddAddress(t.Address)); t.Name == "" {
+		if t.Name = publicName(given, t.secrets.AddAddress(t.Addr)); t.Name == "" {
 			return nil, fmt.Errorf("target %d has no name and no address", i+1)
 		}
 		if first, taken := place[t.Name]; taken {
@@ -77,12 +77,12 @@ func newTargets[R any](targets []Target) ([]*target[R], error) {
 
 // publicName returns the name of t, in which its address stands without credentials.
 func publicName(t Target, publicAddress string) string {
-	if t.Address == "" {
+	if t.Addr == "" {
 		return t.Name
 	}
 	var secret redact.Secrets
 	secret.AddPossible(t.Secret) // Some services take their token in the path.
-	return strings.ReplaceAll(cmp.Or(t.Name, t.Address), t.Address, secret.Scrub(publicAddress))
+	return strings.ReplaceAll(cmp.Or(t.Name, t.Addr), t.Addr, secret.Scrub(publicAddress))
 }
 
 // replace returns the function that announces new labels, if there are any.
@@ -98,7 +98,7 @@ func (s *Set[R]) replace(fresh []*target[R]) (labelsChanged func()) {
 		if s.agent != nil && old != nil && !slices.Equal(old.Labels, t.Labels) {
 			labelsChanged = s.agent.LabelsChanged
 		}
-		if old != nil && old.Address == t.Address && old.Secret == t.Secret {
+		if old != nil && old.Addr == t.Addr && old.Secret == t.Secret {
 			old.Labels, fresh[i] = t.Labels, old
 			delete(removed, t.Name)
 			continue

@@ -55,8 +55,8 @@ func (r *Registry) withDomain(desc pcp.Desc) pcp.Desc {
 	return desc
 }
 
-// Served returns the descriptor that name has, or had last.
-func (r *Registry) Served(name string) (pcp.Desc, bool) {
+// LastDesc returns the descriptor that name has, or had last.
+func (r *Registry) LastDesc(name string) (pcp.Desc, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.attachment == nil {
@@ -67,19 +67,6 @@ func (r *Registry) Served(name string) (pcp.Desc, bool) {
 		return pcp.Desc{}, false
 	}
 	return r.withDomain(desc), true
-}
-
-// Forget drops what is remembered of a metric that is not registered.
-func (r *Registry) Forget(name string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.attachment == nil {
-		return
-	}
-	if m := r.awaitedName[name]; m != nil && m.Name == name {
-		r.stopAwaiting(m)
-	}
-	r.catalog.Forget(name)
 }
 
 // keepHistory keeps the history of a removed instance domain, for the clients

@@ -94,7 +94,7 @@ func (c *Change) Attrs() []slog.Attr {
 
 // Place decides where to serve the metric called name, whose values now have
 // the shape offered. served returns the descriptor that a name last had, as
-// Registry.Served does.
+// Registry.LastDesc does.
 func Place(served func(name string) (pcp.Desc, bool), name string, offered Shape) Plan {
 	var plan Plan
 	for candidate := name; ; candidate = SecondName(candidate, offered) {

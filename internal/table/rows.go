@@ -17,7 +17,7 @@ type Rows[R any] struct {
 	visit     func(id int32, row R) // if not nil, it sees each row that is read
 	skipped   error                 // why the first row that was left out was
 
-	nextLabels pcp.Labels            // from WithLabels, for the next row
+	nextLabels pcp.Labels            // from LabelNext, for the next row
 	keepLabels func(id int32, row R) // the visit of a fetch whose rows have labels
 }
 
@@ -50,8 +50,8 @@ func (r *Rows[R]) AddKeyed(key, name string, row R) {
 	}
 }
 
-// WithLabels adds to the labels of the next row.
-func (r *Rows[R]) WithLabels(labels pcp.Labels) {
+// LabelNext adds to the labels of the next row.
+func (r *Rows[R]) LabelNext(labels pcp.Labels) {
 	if r.fetching {
 		r.visit = r.keepLabels
 	}

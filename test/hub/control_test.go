@@ -13,7 +13,7 @@ import (
 func TestAnotherRootAndAFolderThatIsPutRight(t *testing.T) {
 	t.Parallel()
 	tree := pcplab.NewTree(t)
-	config, err := hublab.Config(tree, "-r", "apps", "--forget", "2s")
+	config, err := hublab.Config(tree, "-r", "apps", "--forget-after", "2s")
 	pcplab.Check(t, err)
 	config.Roots = []string{pcplab.Dynamic("apps", 470)}
 	socket := hublab.Socket(tree)

@@ -2,20 +2,6 @@ package catalog
 
 import "slices"
 
-// Forget drops a metric that is not live, with its id and its descriptor, or a
-// former alias.
-func (c *Catalog) Forget(name string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if h := c.metrics.byName[name]; h != nil && h.state != live {
-		c.metrics.forget(h)
-		c.changed()
-	}
-	if c.metrics.dropFormerAlias(name) {
-		c.changed()
-	}
-}
-
 // HasInDom reports whether an instance domain has a serial, or had it.
 func (c *Catalog) HasInDom(serial int) bool {
 	c.mu.Lock()
@@ -60,11 +46,9 @@ func (n *numbering) addFormerAlias(h *holder, alias string) {
 	h.formerAliases, n.byFormerAlias[alias] = append(slices.Clip(h.formerAliases), alias), h
 }
 
-func (n *numbering) dropFormerAlias(alias string) (found bool) {
-	h := n.byFormerAlias[alias]
-	if h != nil {
+func (n *numbering) dropFormerAlias(alias string) {
+	if h := n.byFormerAlias[alias]; h != nil {
 		delete(n.byFormerAlias, alias)
 		h.formerAliases = slices.DeleteFunc(slices.Clone(h.formerAliases), func(a string) bool { return a == alias })
 	}
-	return h != nil
 }

@@ -38,8 +38,11 @@ func TestVersion2OpensWholeAndIsWrittenOnlyWhenNeeded(t *testing.T) {
 			t.Errorf("%s was an alias of %q, want %s", alias, m.Name, want)
 		}
 	}
-	c.Forget("jobs.old")
-	c.Forget("jobs.complete")
+	for _, name := range []string{"jobs.ancient", "jobs.complete"} {
+		if _, err := c.Add(Metric{Name: name}); err != nil { // It is an alias no more.
+			t.Fatal(err)
+		}
+	}
 	if text := saved(); !strings.HasPrefix(text, "pmdago-catalog 1\n") || strings.Contains(text, "former") {
 		t.Errorf("with no former alias, the file was saved as:\n%s", text)
 	}

@@ -14,7 +14,7 @@ func main() {
 	var secret []byte
 	agent := pmda.Agent{
 		Name: "vault", Domain: 494,
-		Privileged: func(context.Context) (err error) {
+		PrivilegedSetup: func(context.Context) (err error) {
 			secret, err = os.ReadFile(*path)
 			return err
 		},

@@ -49,7 +49,7 @@ func NewCommand(fs *flag.FlagSet) *Command {
 		}
 	}
 	// The token and the key may be files that only root can read.
-	c.Agent.Privileged = func(context.Context) (err error) {
+	c.Agent.PrivilegedSetup = func(context.Context) (err error) {
 		c.otlpDoor, err = c.otlp.Load()
 		return err
 	}

@@ -37,7 +37,7 @@ func (c *Command) defineFlags(fs *flag.FlagSet) {
 		}
 		return nil
 	})
-	fs.Func("forget", "forget a service that has been gone for this `time` (default 168h)", atLeast(time.Second, &c.options.Forget))
+	fs.Func("forget-after", "forget a service that has been gone for this `time` (default 168h)", atLeast(time.Second, &c.options.Forget))
 	fs.Func("timeout", "the `time` that a request may take, of which a service has half (default 2s)", atLeast(100*time.Millisecond, &c.Agent.Timeout))
 	c.otlp.AddFlags(fs)
 }

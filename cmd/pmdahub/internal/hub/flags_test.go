@@ -41,7 +41,7 @@ func TestFlags(t *testing.T) {
 func TestBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		"-r 9a": "must be a letter", "--allow ,": "at least one user", "--bind shop": "at least one user",
-		"--bind control=root": "reserved", "--record control": "reserved", "--forget 1ms": "at least 1s", "--timeout soon": "invalid duration",
+		"--bind control=root": "reserved", "--record control": "reserved", "--forget-after 1ms": "at least 1s", "--timeout soon": "invalid duration",
 	} {
 		if _, err := parse(strings.Fields(args)...); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", args, err, want)

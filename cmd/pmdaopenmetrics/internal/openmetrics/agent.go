@@ -69,7 +69,7 @@ func (a *agent) start() error {
 // that has not loaded the descriptors which the metrics must keep.
 func (a *agent) scrapeOnceServing() {
 	for pause := time.Millisecond; a.ctx.Err() == nil; pause = min(2*pause, 100*time.Millisecond) {
-		if _, serving := a.reg.Served(a.Agent.Name + ".control.status"); serving {
+		if _, serving := a.reg.LastDesc(a.Agent.Name + ".control.status"); serving {
 			a.keepUp()
 			close(a.scanned)
 			return

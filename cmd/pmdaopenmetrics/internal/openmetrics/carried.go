@@ -36,7 +36,7 @@ func (ms *metricSet) describeCarried(rules *config.Rules) {
 			}
 			t.shape = shape.Shape{Type: desc.Type, Sem: desc.Sem, Units: desc.Units, Instances: ms.numbers.HasPythonInstances(t.slot)}
 		}
-		if _, known := ms.agent.reg.Served(t.name); !known {
+		if _, known := ms.agent.reg.LastDesc(t.name); !known {
 			source := placeholder(t)
 			if ms.agent.reg.Register(source) == nil { // The Python agent served no name that is refused.
 				ms.agent.reg.Unregister(source)

@@ -40,7 +40,7 @@ func (ms *metricSet) place(m *store.Metric, fallback bool) (placement, error) {
 		name = ms.prefix + "." + promname.Fallback(key)
 	}
 	offered := shape.Shape{Type: m.Desc.Type, Sem: m.Desc.Sem, Units: m.Desc.Units}
-	old, known := ms.agent.reg.Served(name)
+	old, known := ms.agent.reg.LastDesc(name)
 	// A name that had another id was another sample's.
 	known = known && (ids.Slot{Cluster: old.PMID.Cluster(), Item: old.PMID.Item()}) == slot && !m.Accepted
 	switch {
@@ -57,7 +57,7 @@ func (ms *metricSet) place(m *store.Metric, fallback bool) (placement, error) {
 		if candidate == name {
 			return old, known
 		}
-		return ms.agent.reg.Served(candidate)
+		return ms.agent.reg.LastDesc(candidate)
 	}, name, offered)
 	p := placement{key: key, change: plan.Change}
 	first := target{name: name, slot: slot, shape: plan.Shape}
