@@ -32,7 +32,7 @@ func (s *settings) attach(h Handler) (*session.Agent, error) {
 		OwnsProcess: s.ownsProcess, SideBySide: s.override.SideBySide,
 	}
 	if r, ok := h.(*Registry); ok {
-		agent.Sources = &r.inner
+		agent.Sources, agent.Lists = &r.inner, &r.inner
 	} else {
 		agent.Guard = guard.New(s.Name+" handler", &base.lock)
 		agent.Fetch = func(ctx context.Context, f *collect.Fetch) error { return h.Fetch(ctx, (*Fetch)(f)) }

@@ -38,6 +38,8 @@ func NewLabel[T LabelValue](name string, value T) Label {
 		return Label{name: name, value: native.View(value), isText: true}
 	case reflect.Bool:
 		return Label{name: name, value: strconv.FormatBool(native.Bits(value) != 0)}
+	case reflect.Int, reflect.Int64:
+		return Label{name: name, value: strconv.FormatInt(int64(native.Bits(value)), 10)}
 	default:
 		number := ValueOf(value)
 		f, _ := number.Float64()

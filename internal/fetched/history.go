@@ -154,13 +154,29 @@ func (h *History) List(c *client.Client, current []pcp.Instance) []pcp.Instance 
 	if r := h.outdated(c); r != nil && !r.listed {
 		current = withGone(current, r.instances)
 	}
+	h.noteListed(c)
+	return current
+}
+
+// ListCurrent does as List if that would add nothing to the current instances.
+// If it returns false, the caller must call List.
+func (h *History) ListCurrent(c *client.Client) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if r := h.outdated(c); r != nil && !r.listed {
+		return false
+	}
+	h.noteListed(c)
+	return true
+}
+
+func (h *History) noteListed(c *client.Client) {
 	if r := h.find(c); r != nil {
 		r.listed = true
 		for i := range r.tables {
 			r.tables[i].at = time.Time{}
 		}
 	}
-	return current
 }
 
 // Name returns the name of an instance that c was given, and that may have gone.

@@ -18,11 +18,12 @@ type inDomView struct {
 	request trees.Request
 	history *fetched.History
 	cache   *instcache.Cache // nil if the domain has been removed
+	listing *lastListing
 	tables  []*Source
 }
 
 func (d *inDom) view(request trees.Request) inDomView {
-	return inDomView{request, d.history, d.cache, d.tables}
+	return inDomView{request, d.history, d.cache, &d.listing, d.tables}
 }
 
 // inDom returns the registered instance domain with an id, or nil.
@@ -100,7 +101,7 @@ func (r *Registry) Instances(ctx context.Context, q pcp.InstanceQuery) ([]pcp.In
 		return nil, err
 	}
 	if q.All() {
-		return r.list(ctx, d)
+		return d.list(client.From(ctx), r.collectForList(ctx, d))
 	}
 	instance, err := r.lookUp(ctx, d, q)
 	if err != nil {
@@ -109,10 +110,15 @@ func (r *Registry) Instances(ctx context.Context, q pcp.InstanceQuery) ([]pcp.In
 	return []pcp.Instance{instance}, nil
 }
 
-func (r *Registry) list(ctx context.Context, d inDomView) ([]pcp.Instance, error) {
+// collectForList collects the tables that the client has not just fetched.
+func (r *Registry) collectForList(ctx context.Context, d inDomView) error {
 	c := client.From(ctx)
 	d.tables = slices.DeleteFunc(slices.Clone(d.tables), func(s *Source) bool { return d.history.JustFetched(c, s.Rows.Fetched()) })
-	err := r.collectRows(ctx, d)
+	return r.collectRows(ctx, d)
+}
+
+// list returns the instances to show to c, after a collection that ended with err.
+func (d inDomView) list(c *client.Client, err error) ([]pcp.Instance, error) {
 	var instances []pcp.Instance
 	if d.cache != nil {
 		instances = d.cache.Active()

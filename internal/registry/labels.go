@@ -2,11 +2,8 @@ package registry
 
 import (
 	"context"
-	"errors"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/client"
-	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -83,69 +80,4 @@ func (r *Registry) Labels(ctx context.Context, s pcp.Subject) ([]pcp.LabelSet, e
 		return nil, nil
 	}
 	return []pcp.LabelSet{{Instance: pcp.NoInstance, Labels: slices.Clone(labels)}}, nil
-}
-
-func (r *Registry) instanceLabels(ctx context.Context, id pcp.InDomID) ([]pcp.LabelSet, error) {
-	if id == pcp.NullInDom {
-		return nil, nil
-	}
-	d, err := r.findInDom(ctx, id)
-	if errors.Is(err, pcp.ErrInDom) {
-		return nil, nil // An error would cost the client its labels at every level.
-	} else if err != nil {
-		return nil, err
-	}
-	byTable := make([][]pcp.LabelSet, len(d.tables))
-	succeeded, err := r.callTables(ctx, d, guard.Labels, func(ctx context.Context, i int) (err error) {
-		byTable[i], err = d.tables[i].Rows.Labels(ctx)
-		return err
-	})
-	var sets []pcp.LabelSet
-	for _, i := range succeeded {
-		sets = mergeLabelSets(sets, byTable[i])
-	}
-	if earlier := d.history.Labels(client.From(ctx)); len(earlier) > 0 {
-		sets = withGoneLabels(sets, earlier)
-	}
-	if len(sets) == 0 {
-		return nil, err
-	}
-	return sets, nil
-}
-
-// withGoneLabels adds to sets the earlier labels of the instances that it lacks.
-func withGoneLabels(sets []pcp.LabelSet, earlier [][]pcp.LabelSet) []pcp.LabelSet {
-	present := make(map[int32]bool, len(sets))
-	for _, set := range sets {
-		present[set.Instance] = true
-	}
-	var gone []pcp.LabelSet
-	for _, list := range earlier {
-		gone = mergeLabelSets(gone, slices.DeleteFunc(slices.Clone(list), func(set pcp.LabelSet) bool { return present[set.Instance] }))
-	}
-	return append(sets, gone...)
-}
-
-// mergeLabelSets adds more to sets. Where both label an instance, sets wins.
-func mergeLabelSets(sets, more []pcp.LabelSet) []pcp.LabelSet {
-	if len(sets) == 0 {
-		return more
-	}
-	place := make(map[int32]int, len(sets))
-	for i, set := range sets {
-		place[set.Instance] = i
-	}
-	for _, set := range more {
-		i, ok := place[set.Instance]
-		if !ok {
-			sets = append(sets, set)
-			continue
-		}
-		for _, l := range set.Labels {
-			if !slices.ContainsFunc(sets[i].Labels, func(have pcp.Label) bool { return have.Name() == l.Name() }) {
-				sets[i].Labels = append(slices.Clip(sets[i].Labels), l)
-			}
-		}
-	}
-	return sets
 }

@@ -47,6 +47,7 @@ type inDom struct {
 	labels   pcp.Labels
 	tables   []*Source // never changed in place, as a request may hold it
 	serial   int
+	listing  lastListing
 
 	// These are nil until the registry is attached.
 	cache   *instcache.Cache

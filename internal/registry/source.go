@@ -74,9 +74,10 @@ type Rows interface {
 	// Fetched returns what stands for the table in the history.
 	Fetched() *fetched.Table
 
-	// List and Labels collect the rows, which brings the cache up to date.
+	// List and Labels collect the rows, which brings the cache up to date. The labels
+	// of a row are valid only until add returns.
 	List(context.Context) error
-	Labels(context.Context) ([]pcp.LabelSet, error)
+	Labels(ctx context.Context, add func(id int32, labels pcp.Labels)) error
 }
 
 // A Metric is one metric of a source.

@@ -77,6 +77,7 @@ type session struct {
 
 	watchdog *guard.Watchdog[*collect.Fetch]
 	spare    spareFetch
+	endLoan  *time.Timer   // nil until a large encoded reply has been sent
 	garbage  *garbageLimit // may be nil
 
 	// These are the counts of Status as last announced. Both start at 0, so the first
@@ -267,11 +268,14 @@ func (s *session) refuse(err error) error {
 
 func (s *session) sendError(err error) error { return s.send(&pdu.Error{Code: answer.Code(err)}) }
 
-// replies holds the memory for answers other than results. A large one, such as
-// a list of instances, is reused until the garbage collector finds it idle.
+// replies holds the memory for answers that are yet to be encoded. A large one is
+// reused until the garbage collector finds it idle.
 var replies = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *session) send(m pdu.Message) error {
+	if encoded, ok := m.(*pdu.Encoded); ok {
+		return s.sendEncoded(encoded)
+	}
 	reply, _ := replies.Get().(*[]byte)
 	defer replies.Put(reply)
 	*reply = pdu.Append((*reply)[:0], 0, m)

@@ -117,19 +117,9 @@ func (t *Table[R]) Collect(ctx context.Context, j *collect.Job) error {
 func (t *Table[R]) List(ctx context.Context) error { return t.visit(ctx, nil) }
 
 // Labels implements registry.Rows.
-func (t *Table[R]) Labels(ctx context.Context) ([]pcp.LabelSet, error) {
-	var sets []pcp.LabelSet
-	var copies pcp.Labels // The author may reuse a slice, and one array is cheaper than many.
+func (t *Table[R]) Labels(ctx context.Context, add func(id int32, labels pcp.Labels)) error {
 	t.fetched.ForgetLabels()
-	err := t.visit(ctx, func(id int32, row R) {
-		start := len(copies)
-		copies = append(copies, t.rowLabels(row)...)
-		sets = append(sets, pcp.LabelSet{Instance: id, Labels: copies[start:len(copies):len(copies)]})
-		if len(copies) > 1024 {
-			copies = make(pcp.Labels, 0, 1024+256)
-		}
-	})
-	return sets, err
+	return t.visit(ctx, func(id int32, row R) { add(id, t.rowLabels(row)) })
 }
 
 // visit collects the rows for a request other than a fetch, and passes each to f

@@ -27,6 +27,12 @@ type Handler interface {
 	Names(context.Context, pcp.PMID) ([]string, error)
 }
 
+// Lists gives what a [Handler] says about all the instances of a domain, at less cost.
+type Lists interface {
+	EncodedInstances(context.Context, pcp.InDomID) (*pdu.Encoded, error)
+	EncodedLabels(ctx context.Context, id pcp.InDomID, newReply func() *pdu.LabelBuilder) (*pdu.Encoded, error)
+}
+
 // An Agent answers requests with a Handler.
 type Agent struct {
 	Name     string // for the "agent" label
@@ -37,6 +43,9 @@ type Agent struct {
 	// Guard makes the calls of the Handler. It is nil for a registry, which guards
 	// each of its sources by itself.
 	Guard *guard.Guard
+
+	// Lists is nil unless the Handler is a registry.
+	Lists Lists
 }
 
 // Answer returns the reply to a request, which may be an error PDU.
@@ -103,6 +112,9 @@ func withDefaults(desc pcp.Desc, id pcp.PMID) pcp.Desc {
 }
 
 func (a *Agent) instances(ctx context.Context, q pcp.InstanceQuery) (pdu.Message, error) {
+	if q.All() && a.Lists != nil {
+		return a.Lists.EncodedInstances(ctx, q.InDom)
+	}
 	instances, err := ask(ctx, a, guard.Instances, a.Handler.Instances, q)
 	if err != nil {
 		return nil, err

@@ -23,6 +23,16 @@ func (a *Agent) labels(ctx context.Context, m *pdu.LabelRequest) (pdu.Message, e
 	if !ok {
 		return nil, pcp.ErrType
 	}
+	newReply := func() *pdu.LabelBuilder {
+		return pdu.NewLabelBuilder(m, func(instance int32, err error) pcp.Error {
+			a.Policy.Log.Print(slog.LevelWarn, "label set failed", slog.String("of", subject.String()),
+				slog.Int("instance", int(instance)), slog.String("error", err.Error()))
+			return Code(err)
+		})
+	}
+	if m.Level == pcp.LevelInstances && a.Lists != nil {
+		return a.Lists.EncodedLabels(ctx, subject.InDom, newReply)
+	}
 	sets, err := ask(ctx, a, guard.Labels, a.Handler.Labels, subject)
 	if err != nil {
 		return nil, err
@@ -30,15 +40,11 @@ func (a *Agent) labels(ctx context.Context, m *pdu.LabelRequest) (pdu.Message, e
 	if m.Level != pcp.LevelInstances {
 		sets = a.singleLabelSet(m.Level, sets)
 	}
-	reply := &pdu.Labels{Ident: m.Ident, Level: m.Level, Sets: make([]pdu.LabelSet, len(sets))}
-	for i, set := range sets {
-		if reply.Sets[i], err = pdu.NewLabelSet(m.Level, set); err != nil {
-			reply.Sets[i].Code = Code(err)
-			a.Policy.Log.Print(slog.LevelWarn, "label set failed", slog.String("of", subject.String()),
-				slog.Int("instance", int(set.Instance)), slog.String("error", err.Error()))
-		}
+	reply := newReply()
+	for _, set := range sets {
+		reply.Add(set.Instance, set.Labels)
 	}
-	return reply, nil
+	return reply.Finish(), nil
 }
 
 // singleLabelSet returns the one set, or none, of a level above instances.

@@ -72,31 +72,47 @@ const labelSetSize, labelSpanSize = 4 * wordSize, 2 * wordSize
 
 // NewLabelSet puts set in wire form, or says why PCP cannot carry it.
 func NewLabelSet(level pcp.Level, set pcp.LabelSet) (LabelSet, error) {
-	labels := set.Labels
-	if err := labels.Validate(); err != nil || len(labels) == 0 {
+	if err := set.Labels.Validate(); err != nil {
 		return LabelSet{Instance: set.Instance}, err
+	}
+	w := labelWriter{level: level}
+	text := w.appendJSON(nil, set.Labels)
+	return LabelSet{Instance: set.Instance, JSON: string(text), Index: w.index}, nil
+}
+
+// A labelWriter writes one set after another, reusing its memory.
+type labelWriter struct {
+	level  pcp.Level
+	sorted pcp.Labels
+	index  []LabelSpan // of the last set
+}
+
+// appendJSON appends labels, which must be valid, and indexes them. An empty set has no text.
+func (w *labelWriter) appendJSON(dst []byte, labels pcp.Labels) []byte {
+	if w.index = w.index[:0]; len(labels) == 0 {
+		return dst
 	}
 	byName := func(a, b pcp.Label) int { return strings.Compare(a.Name(), b.Name()) }
 	if !slices.IsSortedFunc(labels, byName) {
-		labels = slices.Clone(labels)
+		w.sorted = append(w.sorted[:0], labels...)
+		labels = w.sorted
 		slices.SortFunc(labels, byName)
 	}
-	index := make([]LabelSpan, len(labels))
-	text := append(make([]byte, 0, 256), '{')
-	for i, l := range labels {
-		span := &index[i]
-		span.Name, span.NameLen, span.Flags = uint16(len(text)+1), uint8(len(l.Name())), uint8(level)
+	start := len(dst)
+	dst = append(dst, '{')
+	for _, l := range labels {
+		span := LabelSpan{Name: uint16(len(dst) - start + 1), NameLen: uint8(len(l.Name())), Flags: uint8(w.level)}
 		if l.IsOptional() {
 			span.Flags |= LabelOptional
 		}
-		text = append(append(append(text, '"'), l.Name()...), `":`...)
-		span.Value = uint16(len(text))
-		text = l.AppendJSON(text)
-		span.ValueLen = uint16(len(text)) - span.Value
-		text = append(text, ',')
+		dst = append(append(append(dst, '"'), l.Name()...), `":`...)
+		span.Value = uint16(len(dst) - start)
+		dst = l.AppendJSON(dst)
+		span.ValueLen = uint16(len(dst)-start) - span.Value
+		dst, w.index = append(dst, ','), append(w.index, span)
 	}
-	text[len(text)-1] = '}'
-	return LabelSet{Instance: set.Instance, JSON: string(text), Index: index}, nil
+	dst[len(dst)-1] = '}'
+	return dst
 }
 
 // Labels returns the labels that s indexes, in the index's order.
@@ -136,22 +152,27 @@ func (m *Labels) encode(e *encoder) {
 	e.buf = slices.Grow(e.buf, indexBytes+textBytes)
 	textAt := e.offset() + indexBytes
 	for _, s := range m.Sets {
-		e.int32(s.Instance)
-		if s.Code < 0 {
-			e.int32(int32(s.Code))
-		} else {
-			e.int(len(s.Index))
-		}
-		e.int(textAt) // even for an empty set: pmcd 7 finds the PDU's end by it
-		e.int(len(s.JSON))
+		e.labelIndex(s, textAt, len(s.JSON))
 		textAt += len(s.JSON)
-		for _, span := range s.Index {
-			e.uint32(uint32(span.Name)<<16 | uint32(span.NameLen)<<8 | uint32(span.Flags))
-			e.uint32(uint32(span.Value)<<16 | uint32(span.ValueLen))
-		}
 	}
 	for _, s := range m.Sets {
 		e.buf = append(e.buf, s.JSON...)
+	}
+}
+
+// labelIndex writes all of a set but its text.
+func (e *encoder) labelIndex(s LabelSet, textAt, textLen int) {
+	e.int32(s.Instance)
+	if s.Code < 0 {
+		e.int32(int32(s.Code))
+	} else {
+		e.int(len(s.Index))
+	}
+	e.int(textAt) // even for an empty set: pmcd 7 finds the PDU's end by it
+	e.int(textLen)
+	for _, span := range s.Index {
+		e.uint32(uint32(span.Name)<<16 | uint32(span.NameLen)<<8 | uint32(span.Flags))
+		e.uint32(uint32(span.Value)<<16 | uint32(span.ValueLen))
 	}
 }
 

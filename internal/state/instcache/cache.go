@@ -124,6 +124,13 @@ func (c *Cache) Active() []pcp.Instance {
 	return list
 }
 
+// Version returns a number that changes whenever the result of Active may.
+func (c *Cache) Version() uint64 {
+	d := c.lock()
+	defer d.mu.Unlock()
+	return d.activeChanges
+}
+
 // ByID returns the instance with an id, active or not.
 func (c *Cache) ByID(id int32) (Entry, bool) {
 	d := c.lock()

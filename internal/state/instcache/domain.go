@@ -37,6 +37,8 @@ type domain struct {
 	unlogged slot   // the first entry that the journal lacks, or none
 	dirty    bool   // a save has been asked for and has not begun
 
+	activeChanges uint64 // counts the changes to the active entries, and to how they are shown
+
 	name        string // for the log
 	inactive    int    // the sum of inactiveUnits
 	published   int    // what the limiter knows of that
@@ -65,6 +67,7 @@ func (d *domain) configure(o Options) {
 	if o.Numbered != d.numbered || o.Verbatim != d.verbatim {
 		d.verbatim = o.Verbatim
 		d.setNumbered(o.Numbered)
+		d.activeChanges++
 		if d.next > 0 || d.reuse { // else no id was ever ours, and there is no file
 			d.changed()
 		}
@@ -153,6 +156,7 @@ func (d *domain) hold(s slot) {
 	if e.holders++; e.holders > 1 {
 		return
 	}
+	d.activeChanges++
 	if d.active++; !e.explicit {
 		d.restampAt = min(d.restampAt, d.staleAt(e.stamp))
 	}
@@ -165,6 +169,7 @@ func (d *domain) release(s slot, now uint32) {
 		return
 	}
 	d.active--
+	d.activeChanges++
 	switch {
 	case e.removed:
 		d.garbage++
@@ -185,6 +190,7 @@ func (d *domain) remove(s slot) {
 		d.garbage++
 		return
 	}
+	d.activeChanges++
 	for c := range d.cursors {
 		c.outdated.Store(true)
 	}
