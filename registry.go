@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/poll"
@@ -21,6 +22,9 @@ import (
 type Registry struct {
 	BaseHandler
 	inner registry.Registry
+
+	firstAgent sync.Once // sets hubOnly, before any callback is called
+	hubOnly    bool      // as in that agent's settings
 }
 
 // ErrConflict is wrapped by the error from [Registry.Register] when a name or an
@@ -98,6 +102,7 @@ func (r *Registry) Starting() (done func()) {
 func (r *Registry) Logger() *slog.Logger { return r.inner.Logger() }
 
 func (r *Registry) attach(s *settings, policy *guard.Policy) error {
+	r.firstAgent.Do(func() { r.hubOnly = s.hubOnly })
 	polling := poll.Agent{Log: policy.Log, LabelsChanged: r.LabelsChanged, Wait: policy.Timeout / 4}
 	if s.override.ManualPolls != nil {
 		polling.Manual, polling.Wait = true, policy.Timeout/2

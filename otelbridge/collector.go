@@ -12,6 +12,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/bridge"
 	"github.com/pmdago/pmda/internal/bridge/otel"
+	"github.com/pmdago/pmda/internal/protocol/publish"
 )
 
 // A collector reads one MeterProvider, and the producers among the options.
@@ -22,13 +23,15 @@ type collector struct {
 	// skips a reader's producers when a callback fails.
 	producersOnly func() *metric.ManualReader
 
-	mu        sync.Mutex // guards converter
-	converter otel.Converter
+	// A source may be in a registry that is published, and in one that is not.
+	mu             sync.Mutex // guards the converters
+	own, published otel.Converter
 }
 
 func newCollector(options []metric.ManualReaderOption) *collector {
 	return &collector{
-		reader: metric.NewManualReader(append(slices.Clip(options), metric.WithProducer(marker{}))...),
+		published: otel.Converter{AsPushed: true},
+		reader:    metric.NewManualReader(append(slices.Clip(options), metric.WithProducer(marker{}))...),
 		producersOnly: sync.OnceValue(func() *metric.ManualReader {
 			reader := metric.NewManualReader(options...)
 			metric.NewMeterProvider(metric.WithReader(reader))
@@ -79,6 +82,10 @@ func (c *collector) read(ctx context.Context) (reading bridge.Reading, err error
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	reading.Metrics = c.converter.Convert(streams, otel.ResourceLabels(attributes(data.Resource.Attributes())))
+	converter := &c.own
+	if publish.HubOnly(ctx) {
+		converter = &c.published
+	}
+	reading.Metrics = converter.Convert(streams, otel.ResourceLabels(attributes(data.Resource.Attributes())))
 	return reading, err
 }

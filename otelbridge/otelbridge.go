@@ -13,6 +13,11 @@
 // becomes NAME.bucket, NAME.count, NAME.sum, NAME.min and NAME.max. Each set of
 // attributes becomes an instance, named like "code:200,method:GET", that has
 // them as PCP labels. docs/bridges.md has the full rules.
+//
+// A service that publishes gets the descriptors that it would by pushing OTLP to
+// the hub, so the sum, min and max of a histogram are always doubles. An
+// Int64Histogram keeps its integers in an agent of its own, and in a service that
+// may have been one: that is, whose Agent has both a Domain and a StateDir.
 package otelbridge
 
 import (

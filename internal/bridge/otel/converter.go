@@ -16,6 +16,10 @@ const maxRemembered = 100_000
 // enough that an instrument keeps its names while others come and go. The zero
 // Converter is ready to use. It is not safe for concurrent use.
 type Converter struct {
+	// AsPushed serves a histogram of integers as one of doubles, since OTLP cannot
+	// tell the two apart. A service can then change doors and keep its descriptors.
+	AsPushed bool
+
 	names map[string]*nameHistory
 }
 
@@ -61,13 +65,18 @@ func (c *Converter) Convert(streams []Stream, labels pcp.Labels) []bridge.Metric
 		}
 		f.shared = remember(&h.shared, f.variant, len(f.streams) > 1)
 		f.parts.nonZeroSum = remember(&h.summed, f.variant, f.parts.nonZeroSum)
-		if first.Integer {
+		if c.hasIntegers(first) {
 			metrics = appendFamily[int64](metrics, m, f)
 		} else {
 			metrics = appendFamily[float64](metrics, m, f)
 		}
 	}
 	return metrics
+}
+
+// hasIntegers reports whether the values of s are served as int64, and not float64.
+func (c *Converter) hasIntegers(s *Stream) bool {
+	return s.Integer && (s.Kind != Histogram || !c.AsPushed)
 }
 
 // remember reports whether a fact about key holds now, or ever has.
@@ -100,7 +109,7 @@ func (c *Converter) group(streams []Stream) (families []*family) {
 }
 
 func (c *Converter) variantOf(s *Stream) string {
-	variant, h := s.variant(), c.names[s.Name]
+	variant, h := s.variant(c.hasIntegers(s)), c.names[s.Name]
 	if h == nil {
 		h = &nameHistory{owner: variant, descriptions: map[string]string{}}
 		c.names[s.Name] = h

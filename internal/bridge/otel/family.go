@@ -77,7 +77,11 @@ func appendFamily[N int64 | float64](metrics []bridge.Metric, m bridge.Metric, f
 	return metrics
 }
 
+// number returns an int64 or a float64 as an N.
 func number[N int64 | float64](v pcp.Value) N {
-	n, _ := pcp.As[N](v)
-	return n
+	if n, ok := pcp.As[N](v); ok {
+		return n
+	}
+	f, _ := v.Float64()
+	return N(f)
 }

@@ -42,12 +42,12 @@ type Stream struct {
 }
 
 // variant tells apart the streams of one name that cannot be served as one metric.
-func (s *Stream) variant() string {
+func (s *Stream) variant(integers bool) string {
 	number := " float64 "
 	switch {
 	case s.Kind == Summary:
 		number = " "
-	case s.Integer:
+	case integers:
 		number = " int64 "
 	}
 	return strings.TrimSpace(string(s.Kind) + number + s.Unit)

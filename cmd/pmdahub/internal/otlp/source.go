@@ -9,6 +9,7 @@ import (
 	"github.com/pmdago/pmda/internal/bridge"
 	"github.com/pmdago/pmda/internal/bridge/otel"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -87,6 +88,7 @@ func (src *source) Describe(services.Call) (*services.Description, error) {
 	oldIDs, oldInDoms := src.ids, src.inDoms
 	src.described, src.ids, src.metrics, src.inDoms = s.changes, map[string]pcp.PMID{}, map[pcp.PMID]*servedMetric{}, map[pcp.InDomID]*inDom{}
 	d := &services.Description{Labels: s.resource.labels}
+	prefix := publish.Component(s.resource.service) // as for a bridge that gives the same names
 	for i, name := range src.namer.Names(metrics) {
 		m := &servedMetric{Metric: metrics[i]}
 		declared, err := m.Declaration(name)
@@ -94,7 +96,7 @@ func (src *source) Describe(services.Call) (*services.Description, error) {
 			src.Tell("the labels of " + name + " are left out: " + err.Error())
 		}
 		shape := m.Shape()
-		desc := pcp.Desc{PMID: oldIDs[name], Type: shape.Type, Sem: shape.Sem, Units: shape.Units, InDom: pcp.NewInDomID(0, catalog.HashedSerial(m.InDom()))}
+		desc := pcp.Desc{PMID: oldIDs[name], Type: shape.Type, Sem: shape.Sem, Units: shape.Units, InDom: pcp.NewInDomID(0, catalog.HashedSerial(prefix+"/"+m.InDom()))}
 		if desc.PMID == 0 {
 			desc.PMID = pcp.PMID(src.newID())
 		}
