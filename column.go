@@ -41,13 +41,17 @@ func Col[R any, T pcp.Native](m Metric, get func(R) T) *TypedColumn[R, T] {
 		return &TypedColumn[R, T]{column: c} // Register will refuse it.
 	}
 	c.value = func(row R) (pcp.Value, bool) { return pcp.ValueOf(get(row)), true }
-	switch direct, isUint64 := any(get).(func(R) uint64); {
-	case isUint64:
+	switch direct := any(get).(type) {
+	case func(R) uint64:
 		c.Number = direct
-	case c.holdsBytes():
-		c.Bytes = func(row R) string { return native.View(get(row)) }
+	case func(R) string:
+		c.Bytes = direct
 	default:
-		c.Number = func(row R) uint64 { return native.Bits(get(row)) }
+		if c.holdsBytes() {
+			c.Bytes = func(row R) string { return native.View(get(row)) }
+		} else {
+			c.Number = func(row R) uint64 { return native.Bits(get(row)) }
+		}
 	}
 	return &TypedColumn[R, T]{column: c}
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/registry"
-	"github.com/pmdago/pmda/pcp"
 )
 
 // A Group is a [Source] of metrics that have a single value each and are read
@@ -23,7 +22,6 @@ type Group[R any] struct {
 type group[R any] struct {
 	read    func(context.Context) (R, error)
 	columns []collect.Column[R]
-	writer  collect.RowWriter[R]
 }
 
 func (g *Group[R]) declare(*Registry) (*registry.Source, error) {
@@ -35,10 +33,14 @@ func (g *Group[R]) declare(*Registry) (*registry.Source, error) {
 		return nil, err
 	}
 	src, err := registry.NewSource(g.callbackLock(), &group[R]{read: g.Collect, columns: readers(columns)}, metrics...)
-	if err == nil && g.Collect == nil {
-		err = src.Invalid("its Group has no Collect function")
+	switch {
+	case err != nil:
+		return nil, err
+	case g.Collect == nil:
+		return nil, src.Invalid("its Group has no Collect function")
 	}
-	return src, err
+	src.Overwrites = true
+	return src, nil
 }
 
 func (g *group[R]) Collect(ctx context.Context, j *collect.Job) error {
@@ -46,8 +48,6 @@ func (g *group[R]) Collect(ctx context.Context, j *collect.Job) error {
 	if err != nil {
 		return err
 	}
-	g.writer.Begin(g.columns, j)
-	defer g.writer.End(j)
-	g.writer.Write(pcp.NoInstance, row)
+	collect.WriteSingle(g.columns, j, row)
 	return nil
 }

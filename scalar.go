@@ -50,22 +50,24 @@ func (s *Scalar[T]) declare(*Registry) (*registry.Source, error) {
 		return nil, errors.New("a Scalar did not come from Func")
 	}
 	src, err := registry.NewSource(s.callbackLock(), s.get, s.column.column.metric)
-	if err == nil && s.get == nil {
-		err = src.Invalid("it has no function to read its value")
+	switch {
+	case err != nil:
+		return nil, err
+	case s.get == nil:
+		return nil, src.Invalid("it has no function to read its value")
 	}
-	return src, err
+	src.Overwrites = true
+	return src, nil
 }
 
 // getter collects without a RowWriter, as an agent may have thousands of them.
 type getter[T pcp.Native] func() T
 
 func (get getter[T]) Collect(_ context.Context, j *collect.Job) error {
-	out := &j.Outputs[0]
-	if out.Vector.HoldsNumbers() {
-		out.Vector.AddNumber(native.Bits(get()))
+	if out := &j.Outputs[0]; out.Vector.HoldsNumbers() {
+		out.Vector.SetSingle(collect.SingleInstance, native.Bits(get()))
 	} else {
-		j.Fail(out, out.Vector.AddBytes(native.View(get())))
+		j.SetBytes(out, native.View(get()))
 	}
-	out.Vector.Instances = collect.SingleInstance
 	return nil
 }

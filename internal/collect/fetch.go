@@ -38,20 +38,26 @@ type Fetch struct {
 	nonTree     *backgroundPlan // nil unless sources are running while trees are refreshed
 	handlerCall guard.Batch
 
-	result pdu.Result
-	gather pdu.Gather
+	// routine says that the last fetch's plan has run again with no fault, so the
+	// list of vectors in result still holds.
+	routine bool
+	result  pdu.Result
+	gather  pdu.Gather
 }
 
 // Start refreshes trees and plans the calls of sources that f needs.
 func (f *Fetch) Start(c *client.Client, sources Sources, policy *guard.Policy, began time.Time) {
-	f.client, f.policy = c, policy
+	f.client, f.policy, f.routine = c, policy, true
 	f.calls = f.prepare(c.BeginFetch(policy, began.Add(policy.Timeout)), sources, policy, began)
 }
 
 // StartHandler plans a single call, of an author's handler that fills in f.
 func (f *Fetch) StartHandler(c *client.Client, handler guard.Task, g *guard.Guard, policy *guard.Policy, began time.Time) {
 	deadline := policy.HandlerDeadline(began)
-	f.client, f.policy, f.calls = c, policy, &f.handlerCall
+	f.client, f.policy, f.calls, f.routine = c, policy, &f.handlerCall, false
+	for i := range f.values {
+		f.values[i].Clear()
+	}
 	f.calls.Clear()
 	f.calls.Add(g, handler)
 	f.calls.Reset(c.BeginFetch(policy, deadline), policy, guard.Fetch, began, deadline)
@@ -98,7 +104,7 @@ func (f *Fetch) prepare(ctx context.Context, sources Sources, policy *guard.Poli
 }
 
 func (f *Fetch) replan(ctx context.Context, sources Sources, policy *guard.Policy, began time.Time) {
-	f.targets = resize(f.targets, len(f.ids))
+	f.routine, f.targets = false, resize(f.targets, len(f.ids))
 	defer clear(f.targets)
 	version, needsTrees := sources.Resolve(ctx, f.ids, f.targets)
 	if !needsTrees {
@@ -129,7 +135,8 @@ func (f *Fetch) settle(policy *guard.Policy) (late bool) {
 		f.nonTree.settle(f.values, policy.Log)
 		f.nonTree = nil
 	}
-	if f.plan.settle(f.values, policy.Log); !f.plan.batch.Reusable() {
+	f.routine = f.plan.settle(f.values, policy.Log) && f.routine
+	if !f.plan.batch.Reusable() {
 		f.plan = nil
 	}
 	return late

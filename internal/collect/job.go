@@ -15,6 +15,7 @@ type Job struct {
 	Selection Selection
 
 	collector  Collector
+	overwrites bool    // see Source
 	restricted bool    // some metric has an Allow function
 	unsettled  bool    // some output has a fault or an onReply function
 	instances  []int32 // memory for the list that the vectors share
@@ -37,6 +38,11 @@ var SingleInstance = []int32{pcp.NoInstance}
 
 // Run implements guard.Task.
 func (j *Job) Run(ctx context.Context) error {
+	if !j.overwrites || j.restricted {
+		for i := range j.Outputs {
+			j.Outputs[i].Vector.Empty()
+		}
+	}
 	if j.restricted && !j.allow(client.From(ctx)) {
 		return nil
 	}
@@ -53,6 +59,17 @@ func (j *Job) allow(c *client.Client) (some bool) {
 		}
 	}
 	return some
+}
+
+// refused reports whether the client may not have out. Testing restricted first
+// saves reading every vector.
+func (j *Job) refused(out *Output) bool { return j.restricted && out.Vector.Code < 0 }
+
+// SetBytes makes a string or an aggregate the only value of out.
+func (j *Job) SetBytes(out *Output, value string) {
+	out.Vector.Empty()
+	j.Fail(out, out.Vector.AddBytes(value))
+	out.Vector.Instances = SingleInstance
 }
 
 // Fail fails one metric of j, unless err is nil.

@@ -43,6 +43,7 @@ func (p *plan) build(f *Fetch, include func(int) bool) (complete bool) {
 		}
 		m, vector := target.Metric, f.values[i].vector
 		if m == nil || target.Err != nil {
+			f.values[i].Clear()
 			f.values[i].Fail(target.Err)
 			complete = false
 			continue
@@ -51,7 +52,7 @@ func (p *plan) build(f *Fetch, include func(int) bool) (complete bool) {
 		if !planned {
 			place, p.jobOf[m.Source] = len(p.jobs), len(p.jobs)
 			j := extend(&p.jobs)
-			j.collector, j.Outputs, j.restricted = m.Source.Collector, j.Outputs[:0], false
+			j.collector, j.overwrites, j.Outputs, j.restricted = m.Source.Collector, m.Source.Overwrites, j.Outputs[:0], false
 			j.Selection = f.profile.Selection(m.Source.InDom)
 		}
 		j := &p.jobs[place]
@@ -73,18 +74,21 @@ func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time)
 	return &p.batch
 }
 
-// settle gives each metric its outcome, once the batch has been waited for.
-func (p *plan) settle(values []Values, log *ratelog.Log) {
+// settle gives each metric its outcome, once the batch has been waited for. It
+// reports whether every job simply wrote its values.
+func (p *plan) settle(values []Values, log *ratelog.Log) (plain bool) {
+	plain = true
 	for i := range p.jobs {
 		j, err := &p.jobs[i], p.batch.Err(i)
+		if err == nil && !j.unsettled {
+			continue
+		}
+		plain = false
 		if p.batch.Running(i) {
 			for k := range j.Outputs {
 				v := &values[j.Outputs[k].index]
 				v.vector = &pdu.Vector{PMID: v.id, Code: pcp.ErrAgain} // The collector keeps the old vector.
 			}
-			continue
-		}
-		if err == nil && !j.unsettled {
 			continue
 		}
 		for k := range j.Outputs {
@@ -98,6 +102,7 @@ func (p *plan) settle(values []Values, log *ratelog.Log) {
 		}
 		j.unsettled = false
 	}
+	return plain
 }
 
 // A backgroundPlan is a plan whose jobs run while the fetch does something else.

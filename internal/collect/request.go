@@ -25,9 +25,6 @@ func (f *Fetch) Decode(p pdu.PDU, profile *Profile) error {
 	if f.repeated = slices.Equal(f.request.PMIDs, f.ids); !f.repeated {
 		f.indexRequest()
 	}
-	for i := range f.values {
-		f.values[i].Clear()
-	}
 	return nil
 }
 

@@ -3,6 +3,7 @@ package collect
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -17,98 +18,92 @@ type Column[R any] struct {
 
 // A RowWriter appends the wanted columns of each row to their vectors.
 //
-// The usual kind of column, a number in every row, is read into a small block
-// that stays in the processor's cache, and encoded a column at a time when that
-// is full. Writing each value to its own vector at once is much slower.
+// The usual kind of column has a 64-bit number in every row. Those vectors are all
+// given room at once, so that writing a value is no more than storing it.
 type RowWriter[R any] struct {
-	numbers   []func(R) uint64
-	block     []uint64 // row after row of numbers
-	instances []int32
-	begun     int // rows, including any that a panic cut short
+	numbers   []numberOutput[R]
 	others    []otherOutput[R]
-	vectors   []*pdu.Vector // one for each of numbers
+	job       *Job
+	instances []int32
+	room      int // the rows that the vectors of numbers can hold
+	begun     int // rows, including any that a panic cut short
 }
 
-const blockSize = 2048
+type numberOutput[R any] struct {
+	read   func(R) uint64
+	slots  pdu.Slots
+	vector *pdu.Vector
+}
 
-// An otherOutput is a column that is not a number in every row.
+// An otherOutput is a column that is not a 64-bit number in every row.
 type otherOutput[R any] struct {
-	*Column[R]
-	job    *Job
-	output *Output
+	Column[R]
+	*Output
 }
 
 // Begin starts on the outputs of j, whose Column fields index columns.
 func (w *RowWriter[R]) Begin(columns []Column[R], j *Job) {
-	w.instances, w.begun = j.instances[:0], 0
+	w.job, w.instances, w.room, w.begun = j, j.instances[:0], 0, 0
 	for i := range j.Outputs {
 		out := &j.Outputs[i]
 		switch c := &columns[out.Column]; {
-		case j.restricted && out.Vector.Code < 0: // The client may not have it. Testing restricted first saves reading every vector.
-		case c.Number != nil && c.When == nil:
-			w.numbers, w.vectors = append(w.numbers, c.Number), append(w.vectors, out.Vector)
+		case j.refused(out):
+		case c.When == nil && out.Vector.HoldsWideNumbers():
+			w.numbers = append(w.numbers, numberOutput[R]{read: c.Number, vector: out.Vector})
 		default:
 			out.instances = out.instances[:0]
-			w.others = append(w.others, otherOutput[R]{c, j, out})
+			w.others = append(w.others, otherOutput[R]{*c, out})
 		}
 	}
 }
 
 // Write reads one row.
 func (w *RowWriter[R]) Write(instance int32, row R) {
-	numbers := w.numbers
-	if cap(w.block)-len(w.block) < len(numbers) {
+	n := len(w.instances)
+	if n == w.room {
 		w.makeRoom()
 	}
 	w.begun++
-	start := len(w.block)
-	w.block = w.block[:start+len(numbers)]
-	cells := w.block[start:][:len(numbers)]
-	for i, number := range numbers {
-		cells[i] = number(row)
+	numbers := w.numbers
+	for i := range numbers {
+		o := &numbers[i]
+		o.slots.Set(n, o.read(row))
 	}
-	for _, o := range w.others {
-		o.write(instance, row)
+	if len(w.others) > 0 {
+		w.writeOthers(instance, row)
 	}
 	w.instances = append(w.instances, instance)
 }
 
-// makeRoom lets the block grow to its full size, and from then on empties it.
-func (w *RowWriter[R]) makeRoom() {
-	if cap(w.block) >= blockSize {
-		w.flush()
-	}
-	w.block = slices.Grow(w.block, len(w.numbers))
-}
-
-func (w *RowWriter[R]) flush() {
-	if len(w.block) == 0 {
-		return
-	}
-	rows := len(w.block) / len(w.vectors)
-	for i, v := range w.vectors {
-		v.AddNumbers(w.block[i:], len(w.vectors), rows)
-	}
-	w.block = w.block[:0]
-}
-
-func (o otherOutput[R]) write(instance int32, row R) {
-	if o.When != nil {
-		if !o.When(row) {
-			return
+func (w *RowWriter[R]) writeOthers(instance int32, row R) {
+	for i := range w.others {
+		o := &w.others[i]
+		if o.When != nil {
+			if !o.When(row) {
+				continue
+			}
+			o.instances = append(o.instances, instance)
 		}
-		o.output.instances = append(o.output.instances, instance)
+		if o.Number != nil {
+			o.Vector.AddNumber(o.Number(row))
+		} else if err := o.Vector.AddBytes(o.Bytes(row)); err != nil {
+			w.job.Fail(o.Output, fmt.Errorf("instance %d: %w", instance, err))
+		}
 	}
-	if o.Number != nil {
-		o.output.Vector.AddNumber(o.Number(row))
-	} else if err := o.output.Vector.AddBytes(o.Bytes(row)); err != nil {
-		o.job.Fail(o.output, fmt.Errorf("instance %d: %w", instance, err))
+}
+
+func (w *RowWriter[R]) makeRoom() {
+	w.room = math.MaxInt
+	for i := range w.numbers {
+		o := &w.numbers[i]
+		o.slots = o.vector.Slots(len(w.instances))
+		w.room = min(w.room, o.slots.Len())
 	}
 }
 
 // End gives each vector its instances, and lets go of the job's memory.
-func (w *RowWriter[R]) End(j *Job) {
-	w.flush()
+func (w *RowWriter[R]) End() {
+	j := w.job
 	if w.begun != len(w.instances) {
 		// Even if Collect has recovered, the columns no longer line up.
 		for i := range j.Outputs {
@@ -117,15 +112,32 @@ func (w *RowWriter[R]) End(j *Job) {
 	}
 	j.instances = w.instances
 	shared := slices.Clip(w.instances)
-	for _, v := range w.vectors {
-		v.Instances = shared
+	for _, o := range w.numbers {
+		o.vector.Truncate(len(shared))
+		o.vector.Instances = shared
 	}
 	for _, o := range w.others {
-		if o.output.Vector.Instances = shared; o.When != nil {
-			o.output.Vector.Instances = slices.Clip(o.output.instances)
+		if o.Vector.Instances = shared; o.When != nil {
+			o.Vector.Instances = slices.Clip(o.instances)
 		}
 	}
-	clear(w.vectors)
+	clear(w.numbers)
 	clear(w.others)
-	w.instances, w.numbers, w.vectors, w.others = nil, w.numbers[:0], w.vectors[:0], w.others[:0]
+	w.job, w.instances, w.numbers, w.others = nil, nil, w.numbers[:0], w.others[:0]
+}
+
+// WriteSingle replaces the values of each output of j with the one that it has in row.
+func WriteSingle[R any](columns []Column[R], j *Job, row R) {
+	for i := range j.Outputs {
+		out := &j.Outputs[i]
+		switch c := &columns[out.Column]; {
+		case j.refused(out):
+		case c.When != nil && !c.When(row):
+			out.Vector.Empty()
+		case c.Number != nil:
+			out.Vector.SetSingle(SingleInstance, c.Number(row))
+		default:
+			j.SetBytes(out, c.Bytes(row))
+		}
+	}
 }

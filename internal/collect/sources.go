@@ -46,6 +46,10 @@ type Source struct {
 	Collector Collector
 	Guard     *guard.Guard
 	InDom     pcp.InDomID // pcp.NullInDom unless it is a table
+
+	// Overwrites says that the collector replaces the last fetch's values of every
+	// output. That saves a pass over what may be thousands, to empty them first.
+	Overwrites bool
 }
 
 // A Collector writes the values that a job asks for.

@@ -58,7 +58,13 @@ func (v *Values) Clear() {
 // Encode returns the parts of the reply and its size. The metrics are in the order
 // of the request, repeats included. Changes are the flags for the result's head.
 func (f *Fetch) Encode(changes int64, log *ratelog.Log) (parts [][]byte, size int) {
-	f.result.Seconds, f.result.Vectors = changes, f.result.Vectors[:0]
+	f.result.Seconds = changes
+	if f.routine {
+		if parts, size = f.gather.EncodeSingles(&f.result); parts != nil {
+			return parts, size
+		}
+	}
+	f.result.Vectors = f.result.Vectors[:0]
 	room := pdu.MaxResult
 	for i, id := range f.request.PMIDs {
 		if len(f.values) != len(f.request.PMIDs) {
@@ -77,7 +83,7 @@ func (f *Fetch) Encode(changes int64, log *ratelog.Log) (parts [][]byte, size in
 		if v.onReply != nil && vector.Code == 0 {
 			v.onReply()
 		}
-		room -= size
+		v.fault, v.onReply, room = nil, nil, room-size
 		f.result.Vectors = append(f.result.Vectors, vector)
 	}
 	return f.gather.Encode(&f.result)

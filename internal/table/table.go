@@ -30,6 +30,10 @@ type Table[R any] struct {
 	fetched fetched.Table
 }
 
+// Generic code is compiled in the author's package, which can inline only what the
+// packages in between have inlined. So this one compiles a Table of its own.
+var _ collect.Collector = (*Table[int])(nil)
+
 // A domain is what an open table has of its instance domain.
 type domain struct {
 	cursor  *instcache.Cursor
@@ -104,7 +108,7 @@ func (t *Table[R]) Collect(ctx context.Context, j *collect.Job) error {
 	}
 	t.fetched.BeginFetch()
 	t.rows.writer.Begin(t.columns, j)
-	defer t.rows.writer.End(j)
+	defer t.rows.writer.End()
 	d.history.Preserve(c, d.active)
 	err := t.run(ctx, d)
 	if err == nil {

@@ -34,6 +34,29 @@ func (g *Gather) Encode(m *Result) (parts [][]byte, size int) {
 	return g.parts, size
 }
 
+// EncodeSingles is Encode in one pass, for a result in which every vector has a
+// single 64-bit number. For any other it returns nil.
+func (g *Gather) EncodeSingles(m *Result) (parts [][]byte, size int) {
+	e := encoder{buf: g.head[:0]}
+	e.header(m.Type(), 0)
+	m.encodeCounts(&e)
+	set := len(e.buf)
+	block := set + loneSetSize*len(m.Vectors)
+	if size = block + size64*len(m.Vectors); size != len(g.head) || len(g.last.now) > 0 {
+		return nil, 0 // The last result was of another kind, and this one is likely to be too.
+	}
+	for _, v := range m.Vectors {
+		if !v.isLone64() {
+			return nil, 0
+		}
+		v.putLone64(g.head[set:], g.head[block:], block)
+		set, block = set+loneSetSize, block+size64
+	}
+	be.PutUint32(g.head, uint32(size))
+	g.parts = append(g.parts[:0], g.head)
+	return g.parts, size
+}
+
 // A setMemo remembers the large value sets of the last result. A set of numbers
 // in blocks holds only instance ids and offsets, so while a client polls a table
 // whose rows stay the same, two fifths of the reply need not be written again.

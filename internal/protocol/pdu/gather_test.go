@@ -33,7 +33,9 @@ func TestGatherForgetsWhatHasChanged(t *testing.T) {
 			v := new(pdu.Vector)
 			v.Reset(pcp.PMID(round+i), types[column.typ])
 			v.Instances = lists[column.list]
-			v.AddNumbers([]uint64{random.Uint64()}, 0, len(v.Instances))
+			for range v.Instances {
+				v.AddNumber(random.Uint64())
+			}
 			result.Vectors = append(result.Vectors, v)
 		}
 		got, _ := reused.Encode(&result)

@@ -67,7 +67,8 @@ func TestWhatARelayAcceptsIsWellFormed(t *testing.T) {
 func TestAppendLeavesItsSourcesAlone(t *testing.T) {
 	var src, out Vector
 	src.Reset(1, pcp.TypeUint64)
-	src.AddNumbers([]uint64{1, 2}, 1, 2)
+	src.AddNumber(1)
+	src.AddNumber(2)
 	before := slices.Clone(src.Data)
 	out.Append(&src, []int32{0, 1})
 	out.Append(&src, []int32{2, 3})

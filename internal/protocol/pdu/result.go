@@ -57,15 +57,7 @@ func (v *Vector) blocks() []byte {
 // The longer runs must follow in order, and last says which of their sets the
 // buffer holds already. It returns the length of the whole PDU.
 func (m *Result) encodeHead(e *encoder, apart int, last *setMemo) int {
-	if m.HighRes {
-		e.int(len(m.Vectors))
-		e.int64(m.Seconds)
-		e.int64(m.Fraction)
-	} else {
-		e.int32(int32(m.Seconds))
-		e.int32(int32(m.Fraction))
-		e.int(len(m.Vectors))
-	}
+	m.encodeCounts(e)
 	var setBytes, shortBytes int
 	for _, v := range m.Vectors {
 		setBytes += v.setSize()
@@ -99,6 +91,18 @@ func (m *Result) encodeHead(e *encoder, apart int, last *setMemo) int {
 		set += v.setSize()
 	}
 	return long - e.start
+}
+
+func (m *Result) encodeCounts(e *encoder) {
+	if m.HighRes {
+		e.int(len(m.Vectors))
+		e.int64(m.Seconds)
+		e.int64(m.Fraction)
+	} else {
+		e.int32(int32(m.Seconds))
+		e.int32(int32(m.Fraction))
+		e.int(len(m.Vectors))
+	}
 }
 
 const loneSetSize = 5 * wordSize
