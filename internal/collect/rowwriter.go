@@ -101,6 +101,30 @@ func (w *RowWriter[R]) makeRoom() {
 	}
 }
 
+// Len returns the number of rows written.
+func (w *RowWriter[R]) Len() int { return len(w.instances) }
+
+// CanRenumber reports whether Renumber may be called.
+func (w *RowWriter[R]) CanRenumber() bool { return len(w.others) == 0 }
+
+// Renumber gives the last rows their instances, and takes out each that has a negative one.
+func (w *RowWriter[R]) Renumber(instances []int32) {
+	first := len(w.instances) - len(instances)
+	w.instances = w.instances[:first]
+	for i, instance := range instances {
+		if instance < 0 {
+			w.begun--
+			continue
+		}
+		if to := len(w.instances); to != first+i {
+			for k := range w.numbers {
+				w.numbers[k].slots.Move(to, first+i)
+			}
+		}
+		w.instances = append(w.instances, instance)
+	}
+}
+
 // End gives each vector its instances, and lets go of the job's memory.
 func (w *RowWriter[R]) End() {
 	j := w.job

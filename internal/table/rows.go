@@ -17,6 +17,9 @@ type Rows[R any] struct {
 	visit     func(id int32, row R) // if not nil, it sees each row that is read
 	skipped   error                 // why the first row that was left out was
 
+	batch        nameBatch
+	unexpectedAt int // the rows written, as of the last that came out of order
+
 	nextLabels pcp.Labels            // from LabelNext, for the next row
 	keepLabels func(id int32, row R) // the visit of a fetch whose rows have labels
 }
@@ -26,17 +29,19 @@ func (r *Rows[R]) Add(name string, row R) {
 	if r.cursor == nil {
 		return
 	}
-	if id, ok := r.cursor.Next(name); ok {
+	if len(r.batch.ends) > 0 {
+		r.addToBatch(name, row)
+	} else if id, ok := r.cursor.Next(name); ok {
 		r.read(id, row)
-		return
+	} else {
+		r.addUnexpected(name, row)
 	}
-	id, err := r.cursor.Add(name)
-	r.readOrSkip(id, err, name, row)
 }
 
 // AddID adds a row with an id of the author's choice.
 func (r *Rows[R]) AddID(id int32, name string, row R) {
 	if r.cursor != nil {
+		r.finishBatch()
 		id, err := r.cursor.AddID(id, name)
 		r.readOrSkip(id, err, name, row)
 	}
@@ -45,6 +50,7 @@ func (r *Rows[R]) AddID(id int32, name string, row R) {
 // AddKeyed adds a row whose id is a hash of key.
 func (r *Rows[R]) AddKeyed(key, name string, row R) {
 	if r.cursor != nil {
+		r.finishBatch()
 		id, err := r.cursor.AddKeyed(key, name)
 		r.readOrSkip(id, err, name, row)
 	}
@@ -53,6 +59,7 @@ func (r *Rows[R]) AddKeyed(key, name string, row R) {
 // LabelNext adds to the labels of the next row.
 func (r *Rows[R]) LabelNext(labels pcp.Labels) {
 	if r.fetching {
+		r.finishBatch()
 		r.visit = r.keepLabels
 	}
 	if r.visit != nil {
@@ -81,6 +88,10 @@ func (r *Rows[R]) readOrSkip(id int32, err error, name string, row R) {
 		return
 	}
 	r.nextLabels = r.nextLabels[:0]
+	r.skip(name, err)
+}
+
+func (r *Rows[R]) skip(name string, err error) {
 	if r.skipped == nil {
 		r.skipped = fmt.Errorf("instance %.200q: %w", name, err)
 	}

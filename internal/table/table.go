@@ -142,6 +142,10 @@ func (t *Table[R]) visit(ctx context.Context, f func(id int32, row R)) error {
 func (t *Table[R]) run(ctx context.Context, d *domain) error {
 	rows, complete := t.rows, false
 	defer func() {
+		rows.finishBatch()
+		if rows.skipped != nil {
+			d.log.Warn("row left out", slog.String("collector", t.name), rows.skipped)
+		}
 		rows.cursor, rows.fetching, rows.selection, rows.visit, rows.skipped = nil, false, collect.Selection{}, nil, nil
 		rows.nextLabels = rows.nextLabels[:0]
 		if changed := d.cursor.End(complete); changed {
@@ -151,9 +155,6 @@ func (t *Table[R]) run(ctx context.Context, d *domain) error {
 	d.cursor.Begin()
 	rows.cursor = d.cursor
 	err := t.addRows(ctx)
-	if rows.skipped != nil {
-		d.log.Warn("row left out", slog.String("collector", t.name), rows.skipped)
-	}
 	complete = err == nil
 	return err
 }

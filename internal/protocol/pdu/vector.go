@@ -146,6 +146,9 @@ func (s *Slots) Set(i int, bits uint64) {
 	be.PutUint64(block[wordSize:], bits)
 }
 
+// Move copies one number over another.
+func (s *Slots) Move(to, from int) { copy(s.data[to*size64:], s.data[from*size64:][:size64]) }
+
 // AddBytes appends a string, or the payload of any other type held in a block.
 func (v *Vector) AddBytes(s string) error {
 	size := len(s)

@@ -97,13 +97,18 @@ func (c *Cursor) add(name, key string) (int32, error) {
 	}
 	d := c.cache.lock()
 	defer d.mu.Unlock()
+	return c.addLocked(name, key, none)
+}
+
+// addLocked adds a row that was not expected. Its slot is none unless that is known.
+func (c *Cursor) addLocked(name, key string, s slot) (id int32, err error) {
 	if c.closed {
 		return 0, ErrClosed
 	}
-	c.diverge()
-	s, err := d.assign(name, key)
-	if err != nil {
-		return 0, err
+	if c.diverge(); s == none {
+		if s, err = c.cache.d.assign(name, key); err != nil {
+			return 0, err
+		}
 	}
 	return c.take(s)
 }

@@ -41,6 +41,21 @@ func (x *index) find(hash uint32, match func(slot) bool) slot {
 	return none
 }
 
+// guess sets each slot to the first with that hash, or none.
+func (x *index) guess(hashes []uint32, slots []slot) {
+	mask := uint32(len(x.cells) - 1)
+	for i, hash := range hashes {
+		if slots[i] = none; x.used > 0 {
+			slots[i] = x.cells[hash&mask].ref - 1 // With no branch on it, the reads overlap.
+		}
+	}
+	for i, hash := range hashes {
+		if slots[i] != none {
+			slots[i] = x.find(hash, func(slot) bool { return true })
+		}
+	}
+}
+
 func (x *index) add(hash uint32, s slot) {
 	x.reserve(x.used + 1)
 	x.place(cell{hash, s + 1})
