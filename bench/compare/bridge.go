@@ -3,11 +3,10 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/bench/internal/workload"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/omlab"
@@ -69,20 +68,11 @@ func (l *lab) serviceCPUTimer(d *pcplab.PMCD, r row, root string, argv ...string
 	if err != nil {
 		return nil, fmt.Errorf("%w\n%s", err, service.Output())
 	}
-	agent, err := onlyChild(d.PID())
+	agent, err := measure.OnlyChild(d.PID())
 	if err != nil {
 		return nil, err
 	}
 	return byCPU(fetch, r.repeats, service.PID(), agent, d.PID())
-}
-
-// onlyChild returns the one process that pmcd has started.
-func onlyChild(pid int) (int, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
-	if err != nil {
-		return 0, err
-	}
-	return strconv.Atoi(strings.TrimSpace(string(text)))
 }
 
 // subtreeTimer waits until the metrics below root have all the values of spec. It

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/bench/internal/workload"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -151,7 +152,7 @@ func TestASilentAgentIsStopped(t *testing.T) {
 
 func TestRatioIsOfPairedRounds(t *testing.T) {
 	t.Parallel()
-	if got := medianRatio([]float64{1, 20, 3}, []float64{4, 80, 1}); got != 0.25 {
+	if got := measure.MedianRatio([]float64{1, 20, 3}, []float64{4, 80, 1}); got != 0.25 {
 		t.Errorf("got %v, want 0.25", got)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/bench/internal/workload"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
@@ -39,7 +40,7 @@ func ownMemory(l *lab, r row) (result, error) {
 			if err := s.awaitSavedIDs(); err != nil {
 				return 0, err
 			}
-			resident, err := memoryBytes(s.process.PID(), "RssAnon")
+			resident, err := measure.MemoryBytes(s.process.PID(), "RssAnon")
 			if err != nil {
 				return 0, err
 			}

@@ -1,5 +1,9 @@
 package main
 
+import (
+	"github.com/pmdago/pmda/bench/internal/measure"
+)
+
 // growthFactor is how many times more instances the large agent has than the small one.
 const growthFactor = 100
 
@@ -27,8 +31,8 @@ func timeGrowth(l *lab, large row) (result, error) {
 	}
 	nLarge, nSmall := float64(large.spec.Instances), float64(small.spec.Instances)
 	return result{
-		Cells: cells{formatSeconds(median(seconds[1])/nSmall) + " → " + formatSeconds(median(seconds[0])/nLarge)},
-		Ratio: medianRatio(seconds[0], seconds[1]) * nSmall / nLarge,
+		Cells: cells{formatSeconds(measure.Median(seconds[1])/nSmall) + " → " + formatSeconds(measure.Median(seconds[0])/nLarge)},
+		Ratio: measure.MedianRatio(seconds[0], seconds[1]) * nSmall / nLarge,
 	}, nil
 }
 

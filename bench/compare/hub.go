@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/bench/internal/workload"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/hublab"
@@ -146,7 +147,7 @@ func crowdFetch(l *lab, r row) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	return result{Cells: cells{formatSeconds(median(seconds))}, Ratio: median(seconds) / hubDeadline.Seconds()}, nil
+	return result{Cells: cells{formatSeconds(measure.Median(seconds))}, Ratio: measure.Median(seconds) / hubDeadline.Seconds()}, nil
 }
 
 func crowdMemory(l *lab, r row) (result, error) {
@@ -154,7 +155,7 @@ func crowdMemory(l *lab, r row) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	bytes, err := memoryBytes(h.pid, "VmHWM")
+	bytes, err := measure.MemoryBytes(h.pid, "VmHWM")
 	return result{Cells: cells{formatBytes(bytes)}, Bytes: bytes}, err
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -37,14 +38,14 @@ func (l *lab) peakOf(p program, r row) (float64, error) {
 		if err != nil {
 			return 0, err
 		}
-		if peaks[i], err = memoryBytes(s.process.PID(), "VmHWM"); err != nil {
+		if peaks[i], err = measure.MemoryBytes(s.process.PID(), "VmHWM"); err != nil {
 			return 0, err
 		}
 		if err := l.cleanUp(); err != nil {
 			return 0, err
 		}
 	}
-	return median(peaks), nil
+	return measure.Median(peaks), nil
 }
 
 func peakMemory(l *lab, r row) (result, error) {

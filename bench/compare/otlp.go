@@ -15,6 +15,7 @@ import (
 	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/bench/internal/workload"
 	"github.com/pmdago/pmda/internal/testing/hublab"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -163,7 +164,7 @@ func pushedMemory(l *lab, r row) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	peak, err := memoryBytes(hub, "VmHWM")
+	peak, err := measure.MemoryBytes(hub, "VmHWM")
 	return result{Cells: cells{formatBytes(peak)}, Bytes: peak}, err
 }
 
@@ -182,7 +183,7 @@ func fetchDuringPushes(l *lab, r row) (result, error) {
 	}
 	quiet := func() (time.Duration, error) {
 		seconds, err := runTurns(r.repeats, fetch)
-		return time.Duration(median(seconds) * float64(time.Second)), err
+		return time.Duration(measure.Median(seconds) * float64(time.Second)), err
 	}
 	body := p.request("busy", 0, r.spec.Metrics, r.spec.Instances)
 	busy := func() (time.Duration, error) {

@@ -9,33 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
-
-// procField returns the value in a /proc file of "name: value" lines.
-func procField(path, name string) (string, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	for line := range strings.Lines(string(text)) {
-		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == name {
-			return strings.TrimSpace(value), nil
-		}
-	}
-	return "", fmt.Errorf("%s has no %s", path, name)
-}
-
-// memoryBytes returns a size from a process's status file, such as VmHWM or RssAnon.
-func memoryBytes(pid int, name string) (float64, error) {
-	field, err := procField(fmt.Sprintf("/proc/%d/status", pid), name)
-	if err != nil {
-		return 0, err
-	}
-	var kib float64
-	_, err = fmt.Sscan(field, &kib)
-	return kib * 1024, err
-}
 
 // cpuTime returns how long all threads of some processes have run, to the nanosecond.
 func cpuTime(pids ...int) (time.Duration, error) {
@@ -77,7 +53,7 @@ func byCPU(turn turnTimer, n int, pids ...int) (turnTimer, error) {
 
 // describeMachine leaves out what /proc does not tell.
 func describeMachine(pcp *pcplab.PCP) string {
-	cpu, _ := procField("/proc/cpuinfo", "model name")
+	cpu, _ := measure.ProcField("/proc/cpuinfo", "model name")
 	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
 	release, _, _ := strings.Cut(strings.TrimSpace(string(kernel)), "-")
 	return fmt.Sprintf("%d cores of %s (%s), Linux %s, %s and PCP %s",

@@ -4,8 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"time"
+
+	"github.com/pmdago/pmda/bench/internal/measure"
 )
 
 // pmcdTimeout is how long pmcd waits for a reply by default. A row that C
@@ -33,20 +34,6 @@ func runRounds(rounds int, timers []turnTimer) ([][]float64, error) {
 	return seconds, nil
 }
 
-func median(samples []float64) float64 {
-	sorted := slices.Sorted(slices.Values(samples))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
-}
-
-// medianRatio pairs the samples by round, which cancels slow changes in the machine's speed.
-func medianRatio(a, b []float64) float64 {
-	ratios := make([]float64, len(a))
-	for i := range ratios {
-		ratios[i] = a[i] / b[i]
-	}
-	return median(ratios)
-}
-
 // compare times programs in turn. The ratio is of the first to the second.
 func (l *lab) compare(r row, programs []program, prepare func(program) (turnTimer, error)) (result, error) {
 	var timers []turnTimer
@@ -66,9 +53,9 @@ func (l *lab) compare(r row, programs []program, prepare func(program) (turnTime
 
 // timeResult summarises seconds by agent and round. The ratio is of the first agent to the second.
 func timeResult(seconds ...[]float64) result {
-	res := result{Ratio: medianRatio(seconds[0], seconds[1])}
+	res := result{Ratio: measure.MedianRatio(seconds[0], seconds[1])}
 	for i, samples := range seconds {
-		res.Cells[i] = formatSeconds(median(samples))
+		res.Cells[i] = formatSeconds(measure.Median(samples))
 	}
 	return res
 }
@@ -145,7 +132,7 @@ func boundedFirstFetch(l *lab, r row) (result, error) {
 	if err != nil {
 		return result{}, err
 	}
-	ours := median(seconds[0])
+	ours := measure.Median(seconds[0])
 	theirs, cell, err := l.timeCOnce(r, work)
 	return result{Cells: cells{formatSeconds(ours), cell}, Ratio: ours / theirs, AtMost: theirs == pmcdTimeout.Seconds()}, err
 }

@@ -6,7 +6,6 @@ package histogram_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/bench/internal/measure"
 )
 
 // BenchmarkObserve times both libraries in turn, so that a busy machine slows them
@@ -36,9 +36,9 @@ func BenchmarkObserve(b *testing.B) {
 					ourTimes, theirTimes, ratios = append(ourTimes, our), append(theirTimes, their), append(ratios, our/their)
 				}
 				b.ReportMetric(0, "ns/op")
-				b.ReportMetric(median(ourTimes), "pmda-ns")
-				b.ReportMetric(median(theirTimes), "client_golang-ns")
-				b.ReportMetric(median(ratios), "ratio")
+				b.ReportMetric(measure.Median(ourTimes), "pmda-ns")
+				b.ReportMetric(measure.Median(theirTimes), "client_golang-ns")
+				b.ReportMetric(measure.Median(ratios), "ratio")
 			})
 		}
 	}
@@ -56,9 +56,4 @@ func nanosPerValue(h prometheus.Observer, values []float64, goroutines int) floa
 	}
 	observers.Wait()
 	return float64(time.Since(began)) / float64(goroutines*len(values))
-}
-
-func median(samples []float64) float64 {
-	slices.Sort(samples)
-	return samples[len(samples)/2]
 }

@@ -13,10 +13,10 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
 	"text/tabwriter"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -84,17 +84,17 @@ func compareFetches(ctx context.Context, installed *pcplab.PCP, rounds int) erro
 		}
 		speed := "-"
 		if s.sources == 1 {
-			speed = fmt.Sprintf("%.1f", medianRatio(python, s))
+			speed = fmt.Sprintf("%.1f", measure.MedianRatio(python.seconds, s.seconds))
 		}
-		fmt.Fprintf(table, "%v\t%.1f ms\t%s\t%.0f MB\n", s, 1000*median(s.seconds), speed, float64(s.peak)/1e6)
+		fmt.Fprintf(table, "%v\t%.1f ms\t%s\t%.0f MB\n", s, 1000*measure.Median(s.seconds), speed, s.peak/1e6)
 	}
 	table.Flush()
-	shapes := medianRatio(deep, wide)
+	shapes := measure.MedianRatio(deep.seconds, wide.seconds)
 	fmt.Printf("\nOne name takes %.2f times as long as 500.\n", shapes)
 
 	var missed []error
 	for target, met := range map[string]bool{
-		"a tenth of Python's time":           min(medianRatio(python, wide), medianRatio(python, deep)) >= 10,
+		"a tenth of Python's time":           min(measure.MedianRatio(python.seconds, wide.seconds), measure.MedianRatio(python.seconds, deep.seconds)) >= 10,
 		"less memory than Python":            max(wide.peak, deep.peak) < python.peak,
 		"the two shapes within a factor 1.5": max(shapes, 1/shapes) <= 1.5,
 	} {
@@ -104,14 +104,3 @@ func compareFetches(ctx context.Context, installed *pcplab.PCP, rounds int) erro
 	}
 	return errors.Join(missed...)
 }
-
-// medianRatio compares the times of two subjects round by round.
-func medianRatio(a, b *subject) float64 {
-	ratios := make([]float64, len(a.seconds))
-	for i := range ratios {
-		ratios[i] = a.seconds[i] / b.seconds[i]
-	}
-	return median(ratios)
-}
-
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -4,11 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http/httptest"
-	"os"
 	"runtime"
-	"strings"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/omlab"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -22,7 +21,7 @@ type subject struct {
 	flags  []string // of the Go agent
 
 	seconds []float64 // of each measured fetch
-	peak    int       // bytes resident
+	peak    float64   // bytes resident
 
 	exporter exporter
 	server   *httptest.Server
@@ -139,16 +138,10 @@ func (s *subject) fetch(ctx context.Context) (time.Duration, error) {
 
 // readPeakMemory reads the high-water mark of pmcd's only child.
 func (s *subject) readPeakMemory() error {
-	child, err := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", s.pmcd.PID()))
+	agent, err := measure.OnlyChild(s.pmcd.PID())
 	if err != nil {
 		return err
 	}
-	status, err := os.ReadFile("/proc/" + strings.TrimSpace(string(child)) + "/status")
-	if err != nil {
-		return err
-	}
-	_, after, _ := strings.Cut(string(status), "VmHWM:")
-	_, err = fmt.Sscan(after, &s.peak)
-	s.peak <<= 10
+	s.peak, err = measure.MemoryBytes(agent, "VmHWM")
 	return err
 }

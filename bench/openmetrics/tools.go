@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -57,8 +58,8 @@ func timeTools(ctx context.Context, installed *pcplab.PCP) error {
 			}
 			seconds = append(seconds, took.Seconds())
 		}
-		fmt.Printf("%-32s %.1f s\n", t.title, median(seconds))
-		if median(seconds) >= toolTarget.Seconds() {
+		fmt.Printf("%-32s %.1f s\n", t.title, measure.Median(seconds))
+		if measure.Median(seconds) >= toolTarget.Seconds() {
 			missed = append(missed, fmt.Errorf("missed the target: %s in under %v", t.title, toolTarget))
 		}
 	}
