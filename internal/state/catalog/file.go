@@ -126,36 +126,22 @@ func appendNumbers(b []byte, numbers ...uint32) []byte {
 }
 
 func (c *Catalog) parse(lines *statedir.Lines) {
-	if lines.Next() && !lines.Header(fileKind, fileVersion) {
-		return
-	}
-	ended := false
-	for lines.Next() {
-		f := statedir.Fields{Rest: lines.Text()}
-		kind := string(f.Word())
-		switch ended = kind == "end"; {
-		case ended:
-		case lines.Cut():
-			f.Fail(statedir.ErrCutShort)
-		case kind == "indom":
+	lines.Records(fileKind, fileVersion, func(kind string, f *statedir.Fields) bool {
+		switch kind {
+		case "indom":
 			// Nothing describes an instance domain, so there is nothing to await.
-			if h := c.indoms.restore(&f, f.Uint(), f.Quoted()); h != nil {
+			if h := c.indoms.restore(f, f.Uint(), f.Quoted()); h != nil {
 				c.indoms.retire(h)
 			}
-		case kind == "metric" || kind == "pinned" || kind == "retired":
-			c.parseMetric(&f, kind)
-		case kind == "former":
-			c.parseFormerAlias(&f)
+		case "metric", "pinned", "retired":
+			c.parseMetric(f, kind)
+		case "former":
+			c.parseFormerAlias(f)
 		default:
-			f.Fail(fmt.Errorf("unknown kind of line %.20q", kind))
+			return false
 		}
-		if err := f.End(); err != nil {
-			lines.Bad(err)
-		}
-	}
-	if !ended {
-		lines.Bad(statedir.ErrCutShort)
-	}
+		return true
+	})
 }
 
 func (c *Catalog) parseMetric(f *statedir.Fields, kind string) {

@@ -109,6 +109,34 @@ func (l *Lines) Header(kind string, latest uint32) bool {
 	return true
 }
 
+// Records reads a whole file that has a header, and "end" as its last line. It calls
+// parse for each line between them, with the first word and the remaining fields.
+// parse reports whether it knows that word.
+func (l *Lines) Records(kind string, latest uint32, parse func(word string, f *Fields) bool) {
+	if l.Next() && !l.Header(kind, latest) {
+		return
+	}
+	ended := false
+	var f Fields
+	for l.Next() {
+		f = Fields{Rest: l.Text()}
+		word := string(f.Word())
+		switch ended = word == "end"; {
+		case ended:
+		case l.Cut():
+			f.Fail(ErrCutShort)
+		case !parse(word, &f):
+			f.Fail(fmt.Errorf("unknown kind of line %.20q", word))
+		}
+		if err := f.End(); err != nil {
+			l.Bad(err)
+		}
+	}
+	if !ended {
+		l.Bad(ErrCutShort)
+	}
+}
+
 // Fields takes a line apart. After a failure every method returns zero.
 type Fields struct {
 	Rest []byte // what is left, from the start of the next field

@@ -169,17 +169,8 @@ func (t *Table) load() {
 }
 
 func (s *service) parse(lines *statedir.Lines) {
-	if lines.Next() && !lines.Header(fileKind, fileVersion) {
-		return
-	}
-	ended := false
-	for lines.Next() {
-		f := statedir.Fields{Rest: lines.Text()}
-		kind := string(f.Word())
-		switch ended = kind == "end"; {
-		case ended:
-		case lines.Cut():
-			f.Fail(statedir.ErrCutShort)
+	lines.Records(fileKind, fileVersion, func(kind string, f *statedir.Fields) bool {
+		switch {
 		case kind == "owner":
 			if owner, err := strconv.Atoi(string(f.Word())); err != nil {
 				f.Fail(err)
@@ -189,19 +180,14 @@ func (s *service) parse(lines *statedir.Lines) {
 		case kind == "gone":
 			s.goneSince = timeOf(f.Uint())
 		case kind == "indom" || kind == "numbered":
-			s.parseInDom(&f, kind == "numbered")
+			s.parseInDom(f, kind == "numbered")
 		case slices.Contains(stateWords, kind):
-			s.parseMetric(&f, listed+metricState(slices.Index(stateWords[listed:], kind)))
+			s.parseMetric(f, listed+metricState(slices.Index(stateWords[listed:], kind)))
 		default:
-			f.Fail(fmt.Errorf("unknown kind of line %.20q", kind))
+			return false
 		}
-		if err := f.End(); err != nil {
-			lines.Bad(err)
-		}
-	}
-	if !ended {
-		lines.Bad(statedir.ErrCutShort)
-	}
+		return true
+	})
 }
 
 func (s *service) parseInDom(f *statedir.Fields, numbered bool) {
