@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -40,20 +39,14 @@ func TestJobsExample(t *testing.T) {
 	wantNoDrop(t, pmcd, "jobs")
 }
 
-// scrape starts a pmproxy that has no key server and discovers nothing, and returns its page for the given names.
+// scrape starts a pmproxy, and returns its page for the given names.
 func scrape(t *testing.T, pmcd *pcplab.PMCD, names string) string {
 	t.Helper()
-	config := "[pmproxy]\npcp.enabled = false\nhttp.enabled = true\nredis.enabled = false\nkeys.enabled = false\nsecure.enabled = false\n"
-	for _, section := range []string{"redis", "keys", "discover", "pmsearch", "pmseries"} {
-		config += "[" + section + "]\nenabled = false\n"
-	}
-	port := strconv.Itoa(pcplab.Port(t))
-	pmcd.Background(t, "pmproxy", "-f", "-A", "-U", pmcd.Get("PCP_USER"), "-c", pmcd.WriteFile(t, "etc/pcp/pmproxy/pmproxy.conf", config),
-		"-i", "127.0.0.1", "-p", port, "-s", pmcd.Path("run/pmproxy.socket"), "-l", pmcd.Path("log/pmcd/pmproxy.log"), "-x", pmcd.Path("log/pmcd/pmproxy.fatal"))
+	address := pmcd.StartProxy(t)
 	client := http.Client{Timeout: pcplab.Timeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	var page []byte
 	pcplab.Eventually(t, func() error {
-		response, err := client.Get("http://127.0.0.1:" + port + "/metrics?names=" + names)
+		response, err := client.Get("http://" + address + "/metrics?names=" + names)
 		if err != nil {
 			return err
 		}

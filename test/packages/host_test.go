@@ -39,17 +39,14 @@ func newHostIn(t *testing.T, tree *pcplab.Tree) *host {
 	h.root, h.work = h.Path("root"), h.Path("work")
 	pcplab.Check(t, os.Mkdir(h.work, 0o755))
 	rpm := pcplab.NeedPrograms(t, "rpm")
-	// dpkg is told that PCP is installed, and rpm not to ask.
-	h.WriteFile(t, "root/var/lib/dpkg/status", "Package: pcp\nStatus: install ok installed\nVersion: 6\nArchitecture: all\nMaintainer: test\nDescription: test\n")
-	h.WriteFile(t, "root/var/lib/dpkg/info/pcp.list", "/.\n")
 	for name, command := range map[string]string{
 		"pmdactl": program(t, "pmdactl"),
 		"sudo":    "", // The tree is ours already.
-		"dpkg":    pcplab.NeedTool(t, "dpkg") + " --root " + h.root + " --log " + h.Path("log/dpkg") + " --force-script-chrootless,not-root,bad-path,unsafe-io",
+		"dpkg":    h.Dpkg(t, h.root),
 		"rpm": fmt.Sprintf("env RPM_CONFIGDIR=%s/usr/lib/rpm %s --dbpath %s/rpmdb --define '_tmppath %s' --noplugins",
 			rpm.Dir, rpm.Path("rpm"), h.root, h.Path("tmp")),
 	} {
-		pcplab.Check(t, os.Chmod(h.WriteFile(t, "bin/"+name, "#!/bin/sh\nexec "+command+` "$@"`+"\n"), 0o755))
+		h.WriteScript(t, "bin/"+name, "exec "+command+` "$@"`)
 	}
 	for _, setting := range rpm.Env(h.Env()) {
 		if name, value, _ := strings.Cut(setting, "="); name == "PATH" {
@@ -64,17 +61,6 @@ func newHostIn(t *testing.T, tree *pcplab.Tree) *host {
 	h.Setenv("CGO_ENABLED", "0")
 	h.Setenv("GOFLAGS", "-trimpath=false")
 	return h
-}
-
-// startLogger starts the host's own pmlogger, on a configuration that pmlogconf maintains.
-func (h *host) startLogger() *pcplab.Logger {
-	h.t.Helper()
-	h.WriteFile(h.t, "var/config/pmlogconf/pmcd", "#pmlogconf-setup 2.0\nident\tpmcd\nforce\tinclude\ndelta\t1 sec\n\tpmcd.pid\n")
-	config := h.Path("var/config/pmlogger/config.default")
-	pcplab.Check(h.t, os.MkdirAll(filepath.Dir(config), 0o755))
-	h.Output(h.t, "pmlogconf", "-c", "-q", "-h", h.Host(), config)
-	pcplab.Check(h.t, os.Chown(config, h.UID(), -1))
-	return h.StartLogger(h.t, pcplab.LoggerConfig{File: config, Options: []string{"-P"}})
 }
 
 func (h *host) try(script string) (string, error) {

@@ -53,7 +53,7 @@ func (m manager) installVersion(n string) string {
 }
 
 func testLife(h *host, m manager) {
-	t, logger, before := h.t, h.startLogger(), h.pmcdFiles()
+	t, logger, before := h.t, h.StartPrimaryLogger(h.t), h.pmcdFiles()
 	h.Setenv("CONFIG", h.Path("etc/pcp/depot"))
 
 	h.run(m.installVersion("1"), "Installed depot", "key is empty")

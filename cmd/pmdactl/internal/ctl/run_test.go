@@ -75,18 +75,17 @@ func TestTheFirstCommandOfTheREADMEIsQuiet(t *testing.T) {
 	t.Parallel()
 	readme, err := os.ReadFile("../../../../README.md")
 	pcplab.Check(t, err)
-	_, commands, _ := strings.Cut(string(readme), "```sh\n")
-	if want := "go run ./cmd/pmdactl run ./examples/simple "; !strings.HasPrefix(commands, want) {
-		t.Fatalf("the README starts with %.60q, and this test runs %q", commands, want)
+	if want := "\npmdactl run ./examples/hello "; !strings.Contains(string(readme), want) {
+		t.Fatalf("the README lacks %q, which this test runs", want)
 	}
-	cmd := exec.CommandContext(t.Context(), pcplab.Build(t, "./cmd/pmdactl"), "run", pcplab.Build(t, "./examples/simple"), "--timeout=1m", "--wait=1m")
+	cmd := exec.CommandContext(t.Context(), pcplab.Build(t, "./cmd/pmdactl"), "run", pcplab.Build(t, "./examples/hello"), "--timeout=1m", "--wait=1m")
 	var warnings strings.Builder
 	cmd.Env, cmd.Stderr = []string{}, &warnings // It must not find the PCP of the tests.
 	out, err := cmd.Output()
 	if err != nil || warnings.Len() > 0 {
 		t.Errorf("ended with %v and warned:\n%s", err, &warnings)
 	}
-	mustMention(t, squeezed(string(out)), "simple.numfetch 1")
+	mustMention(t, squeezed(string(out)), "hello.cpus ")
 }
 
 func TestRunJSON(t *testing.T) {

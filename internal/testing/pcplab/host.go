@@ -1,0 +1,64 @@
+package pcplab
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+)
+
+// WriteScript writes an executable shell script in the tree, and returns its path.
+func (tr *Tree) WriteScript(t testing.TB, name, commands string) string {
+	t.Helper()
+	// A process forked while a script is open for writing would make it "busy".
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	path := tr.WriteFile(t, name, "#!/bin/sh\n"+commands+"\n")
+	Check(t, os.Chmod(path, 0o755))
+	return path
+}
+
+// Dpkg returns the start of a dpkg command that keeps to root, a folder of the
+// tree in which PCP counts as installed.
+func (tr *Tree) Dpkg(t testing.TB, root string) string {
+	t.Helper()
+	database, err := filepath.Rel(tr.Dir, filepath.Join(root, "var/lib/dpkg"))
+	Check(t, err)
+	tr.WriteFile(t, database+"/status", "Package: pcp\nStatus: install ok installed\nVersion: 6\nArchitecture: all\nMaintainer: test\nDescription: test\n")
+	tr.WriteFile(t, database+"/info/pcp.list", "/.\n")
+	return NeedTool(t, "dpkg") + " --root " + root + " --log " + tr.Path("log/dpkg") + " --force-script-chrootless,not-root,bad-path,unsafe-io"
+}
+
+// StartPrimaryLogger starts the host's own pmlogger, on a configuration that pmlogconf maintains.
+func (d *PMCD) StartPrimaryLogger(t testing.TB) *Logger {
+	t.Helper()
+	d.WriteFile(t, "var/config/pmlogconf/pmcd", "#pmlogconf-setup 2.0\nident\tpmcd\nforce\tinclude\ndelta\t1 sec\n\tpmcd.pid\n")
+	config := d.Path("var/config/pmlogger/config.default")
+	d.Output(t, "pmlogconf", "-c", "-q", "-h", d.Host(), config)
+	Check(t, os.Chown(config, d.UID(), -1))
+	return d.StartLogger(t, LoggerConfig{File: config, Options: []string{"-P"}})
+}
+
+// StartProxy starts a pmproxy that has no key server and discovers nothing. It
+// returns the proxy's HTTP address, once that accepts connections.
+func (d *PMCD) StartProxy(t testing.TB) string {
+	t.Helper()
+	config := "[pmproxy]\npcp.enabled = false\nhttp.enabled = true\nredis.enabled = false\nkeys.enabled = false\nsecure.enabled = false\n"
+	for _, section := range []string{"redis", "keys", "discover", "pmsearch", "pmseries"} {
+		config += "[" + section + "]\nenabled = false\n"
+	}
+	port := strconv.Itoa(Port(t))
+	d.Background(t, "pmproxy", "-f", "-A", "-U", d.Get("PCP_USER"), "-c", d.WriteFile(t, "etc/pcp/pmproxy/pmproxy.conf", config),
+		"-i", "127.0.0.1", "-p", port, "-s", d.Path("run/pmproxy.socket"), "-l", d.Path("log/pmcd/pmproxy.log"), "-x", d.Path("log/pmcd/pmproxy.fatal"))
+	address := "127.0.0.1:" + port
+	Eventually(t, func() error {
+		conn, err := net.Dial("tcp", address)
+		if err != nil {
+			return err
+		}
+		return conn.Close()
+	})
+	return address
+}

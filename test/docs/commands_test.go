@@ -1,0 +1,150 @@
+package docs
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/pmdago/pmda/internal/testing/omlab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
+)
+
+// A trial runs a page's commands, in order, as one script on a host of its own.
+type trial struct {
+	agents func(*pcplab.Tree) (pcplab.Config, error) // those that pmcd has already, if any
+	before func(*host)                               // supplies what the page takes for granted
+	prints []string                                  // parts of the commands' output
+	after  func(*host)
+}
+
+var trials = map[string]trial{
+	"README.md": {prints: []string{"hello.cpus ", "Installed hello", "value "}},
+	"installing.md": {
+		before: func(h *host) {
+			// With the project's go.sum, tidy needs no checksum database.
+			h.run(`cp "$CHECKOUT/examples/hello/main.go" "$CHECKOUT/go.sum" .; go mod init hello`)
+		},
+		after: func(h *host) { h.has(h.run(`"$GOBIN/pmdactl" run . --timeout=1m --wait=2m`), "hello.cpus ") },
+	},
+	"tutorial.md": {
+		prints: []string{"ok  \tpmdaacme", "Installed acme", "added   acme.cpus", "its units changed from sec to millisec", "Removed acme"},
+		after:  checkTutorial,
+	},
+	"testing.md": {
+		before: func(h *host) { withAcme(h); withShop(h); h.provide("man") },
+		prints: []string{"hub.shop", "simple.time.user", "PMDAACME", "Saved the schema"},
+		after:  func(h *host) { h.has(h.run("cat METRICS.md"), "acme.uptime") },
+	},
+	"porting.md": {
+		before: func(h *host) {
+			script, err := h.PCP.Shipped("zswap", "pmdazswap.python")
+			pcplab.Check(h.t, err)
+			h.replace("/var/lib/pcp/pmdas/zswap", filepath.Dir(script))
+			python, err := h.PCP.Python()
+			pcplab.Check(h.t, err)
+			h.Setenv("PCP_PYTHON_PROG", python)
+		},
+		after: func(h *host) { h.has(h.run("cat zswap/metrics.go"), `"zswap.pool_pages"`) },
+	},
+	"reliability.md": {prints: []string{"slow.quick  1", "try again"}},
+	"bridges.md": {
+		before: func(h *host) { h.replace("127.0.0.1:8080", "127.0.0.1:0") },
+		prints: []string{"hub.shop.go."},
+	},
+	"hub.md": {before: withShop, prints: []string{"Installed hub", "value 7", "hub.control.forget", "hub.control.release"}},
+	"otlp.md": {
+		before: func(h *host) {
+			h.replace("127.0.0.1:4318", fmt.Sprint("127.0.0.1:", pcplab.Port(h.t)))
+			python := pcplab.NeedPrograms(h.t, "otel-python").Path("python")
+			h.WriteScript(h.t, "work/shop", "exec "+python+` -I "$CHECKOUT/test/docs/testdata/shop.py"`)
+		},
+		prints: []string{"hub.shop.orders", "value 1"},
+	},
+	"openmetrics.md": {
+		before: func(h *host) {
+			exporter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "node_load1 0.25") }))
+			h.t.Cleanup(exporter.Close)
+			h.replace("http://localhost:9100", exporter.URL)
+		},
+		prints: []string{"value 0.25", `"node"] value "success"`},
+	},
+	"openmetrics-switching.md": {
+		agents: func(tree *pcplab.Tree) (pcplab.Config, error) {
+			if err := omlab.WriteSource(tree, "shop.sh", "#!/bin/sh\necho orders 42\n"); err != nil {
+				return pcplab.Config{}, err
+			}
+			return omlab.Python(tree)
+		},
+		before: func(h *host) { h.run("pminfo -f openmetrics.shop.orders") },
+		prints: []string{"restored the agent"},
+		after:  func(h *host) { h.has(h.run("pminfo -f openmetrics.shop.orders"), "value 42") },
+	},
+	"recording.md": {
+		before: withAcme,
+		prints: []string{"Installed acme", "Installed openmetrics"},
+		after:  func(h *host) { h.logger.Await(h.t, "(acme.uptime)", "acme.uptime") },
+	},
+	"upgrading.md": {
+		before: func(h *host) {
+			withAcme(h)
+			h.run("pmdactl check ./acme --save-schema schema.json; pmdactl install ./acme")
+		},
+		prints: []string{"Upgraded acme", "Saved the schema"},
+	},
+	"packaging.md": {before: withAcme, prints: []string{".deb", ".rpm", "Installed acme", "Upgraded acme"}},
+	"fleets.md": {
+		before: func(h *host) {
+			withAcme(h)
+			h.run("pmdactl check ./acme --save-schema schema.json; pmdactl install ./acme")
+			h.provide("curl")
+			proxy := "http://" + h.StartProxy(h.t)
+			h.replace("http://central:44322", proxy)
+			h.replace("http://web1:44322", proxy)
+			h.replace("hostspec=web1", "hostspec="+h.Addr())
+		},
+		prints: []string{".deb", ".rpm", `"name":"acme.uptime"`, "acme_uptime{"},
+	},
+}
+
+func TestCommands(t *testing.T) {
+	t.Parallel()
+	pages := readPages(t)
+	for name, trial := range trials {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			h := newHost(t, trial.agents)
+			if trial.before != nil {
+				trial.before(h)
+			}
+			h.has(h.run(pages[name].script()), trial.prints...)
+			if trial.after != nil {
+				trial.after(h)
+			}
+			h.logger.CheckRunning(t)
+		})
+	}
+}
+
+// withAcme supplies the source of an agent, in ./acme.
+func withAcme(h *host) { h.run("pmdactl new acme") }
+
+// withShop supplies a service that publishes, as ./shop.
+func withShop(h *host) {
+	pcplab.Check(h.t, os.Symlink(pcplab.Build(h.t, "./test/hub/shop"), h.Path("work/shop")))
+}
+
+// checkTutorial checks the merged archive, and that the removal has left nothing in pmcd's files.
+func checkTutorial(h *host) {
+	merged := h.Path("work/acme/merged")
+	h.has(h.Output(h.t, "pminfo", "-d", "-a", merged, "acme.uptime"), "Units: millisec")
+	first, second, _ := strings.Cut(h.Output(h.t, "pmdumplog", "-m", "-M", merged, "acme"), "<mark>")
+	h.has(first, "(acme.uptime): value")
+	h.has(second, "(acme.uptime): value", "(acme.cpus): value")
+	if after := h.pmcdFiles(); after != h.filesAtStart {
+		h.t.Errorf("pmcd's files were:\n%s\nand are:\n%s", h.filesAtStart, after)
+	}
+}

@@ -1,0 +1,151 @@
+package docs
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/pmdago/pmda/internal/testing/hublab"
+	"github.com/pmdago/pmda/internal/testing/pcplab"
+)
+
+//go:embed testdata/prelude.sh
+var prelude string
+
+// A host is a reader's machine: a private pmcd and pmlogger, the commands on PATH, and a folder to work in.
+type host struct {
+	*pcplab.PMCD
+	t            *testing.T
+	logger       *pcplab.Logger
+	filesAtStart string // see pmcdFiles
+	// private pairs each path or address of the pages with the host's own.
+	private []string
+}
+
+// pmdactlScript gives pmdactl time on a busy machine, and spares it compiling for another architecture.
+const pmdactlScript = `command=$1; shift
+case $command in
+check) set -- --timeout=1m --wait=2m --ignore=handshake "$@" ;;
+run | doc) set -- --timeout=1m --wait=2m "$@" ;;
+install | remove) set -- --wait=2m "$@" ;;
+package) case $* in *--arch*) ;; *) set -- --arch=%s "$@" ;; esac ;;
+esac
+exec %s "$command" "$@"`
+
+func newHost(t *testing.T, agents func(*pcplab.Tree) (pcplab.Config, error)) *host {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("the pages are written for Linux")
+	}
+	newTree := pcplab.NewTree
+	if os.Geteuid() == 0 {
+		newTree = pcplab.NewUnprivilegedTree // As on a real host, root installs, and PCP runs as another user.
+	}
+	tree := newTree(t)
+	hublab.Socket(tree)
+	var config pcplab.Config
+	if agents != nil {
+		var err error
+		config, err = agents(tree)
+		pcplab.Check(t, err)
+	}
+	config.Self, config.Options = true, []string{"-t", "60", "-q", "60"}
+	h := &host{PMCD: tree.Start(t, config), t: t}
+	h.logger, h.filesAtStart = h.StartPrimaryLogger(t), h.pmcdFiles()
+
+	root, err := filepath.Abs(checkout)
+	pcplab.Check(t, err)
+	h.private = []string{"/var/lib/pcp", h.Get("PCP_VAR_DIR"), "/usr/lib/", h.Path("root/usr/lib") + "/",
+		"/path/to/pmda", root, "./examples/", root + "/examples/"}
+	h.WriteScript(t, "bin/sudo", `exec "$@"`) // The tree is ours already.
+	h.WriteScript(t, "bin/dpkg", "exec "+h.Dpkg(t, h.Path("root"))+` "$@"`)
+	h.WriteScript(t, "bin/pmdactl", fmt.Sprintf(pmdactlScript, runtime.GOARCH, pcplab.Build(t, "./cmd/pmdactl")))
+	h.addToPath(h.Path("bin"), filepath.Dir(pcplab.Build(t, "./cmd/pmdahub")), filepath.Dir(pcplab.Build(t, "./cmd/pmdaopenmetrics")))
+	pcplab.Check(t, os.Mkdir(h.Path("work"), 0o755))
+	for name, value := range map[string]string{
+		"CHECKOUT": root, "PMCD_SOCKET": h.Socket(), "GOBIN": h.Path("gobin"), "GIT_CONFIG_GLOBAL": h.Path("gitconfig"),
+		"GOPROXY": "off", "no_proxy": "127.0.0.1",
+		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath=false -buildvcs=false", // These let builds share the cache of the other tests.
+	} {
+		h.Setenv(name, value)
+	}
+	return h
+}
+
+// addToPath puts folders at the front of PATH.
+func (h *host) addToPath(folders ...string) {
+	var path string
+	for _, setting := range h.Env() {
+		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
+			path = value
+		}
+	}
+	h.Setenv("PATH", strings.Join(append(folders, path), ":"))
+}
+
+// provide puts a program from scripts/test-programs on PATH, with the environment that only it needs.
+func (h *host) provide(name string) {
+	programs := pcplab.NeedPrograms(h.t, name)
+	var env []string
+	for _, setting := range programs.Env(os.Environ()) {
+		if strings.HasPrefix(setting, "PATH=") || strings.HasPrefix(setting, "LD_LIBRARY_PATH=") {
+			env = append(env, "'"+setting+"'")
+		}
+	}
+	h.WriteScript(h.t, "bin/"+name, "exec env "+strings.Join(env, " ")+" "+programs.Path(name)+` "$@"`)
+}
+
+// replace has the page's commands use own in place of shown.
+func (h *host) replace(shown, own string) { h.private = append([]string{shown, own}, h.private...) }
+
+// shared matches the paths and addresses that belong to the machine, or to other machines.
+var shared = regexp.MustCompile(`[\s=:'"]/(var|etc|run|tmp|opt|usr/lib)\b|[\w.]+:\d{2,}|https?://[a-z]`)
+
+// run runs commands in the work folder, with private paths and addresses, and returns their output.
+func (h *host) run(commands string) string {
+	h.t.Helper()
+	rest := strings.ReplaceAll(commands, "insteadOf https://", "") // git only notes that URL.
+	for i := 0; i < len(h.private); i += 2 {
+		rest = strings.ReplaceAll(rest, h.private[i], "$OWN")
+	}
+	if found := shared.FindString(rest); found != "" {
+		h.t.Fatalf("%q is not private: replace it in the page's trial", found)
+	}
+
+	ctx, cancel := context.WithTimeout(h.t.Context(), 8*pcplab.Timeout) // It may compile.
+	h.t.Cleanup(cancel)
+	// The trace goes to a file of its own, so that a command's text cannot pass for its output.
+	trace := h.Path("log/trace")
+	cmd := h.Command(ctx, "bash", "-c", "exec 9>"+trace+"; BASH_XTRACEFD=9\n"+prelude+strings.NewReplacer(h.private...).Replace(commands))
+	cmd.Dir = h.Path("work")
+	shell, err := h.Launch(cmd) // Closing the tree ends what the commands leave in the background.
+	pcplab.Check(h.t, err)
+	for shell.Running() {
+		_ = shell.Wait() // It gives up sooner than ctx does.
+	}
+	if err := shell.Wait(); err != nil {
+		ran, _ := os.ReadFile(trace) // Without it, the output must do.
+		h.t.Fatalf("%v, after:\n%s\nThe output was:\n%s", err, ran, shell.Output())
+	}
+	return shell.Output()
+}
+
+// pmcdFiles returns pmcd.conf and the namespace.
+func (h *host) pmcdFiles() string {
+	return h.Output(h.t, "cat", h.Get("PCP_PMCDCONF_PATH"), h.Namespace())
+}
+
+func (h *host) has(text string, wants ...string) {
+	h.t.Helper()
+	for _, want := range wants {
+		if !strings.Contains(text, want) {
+			h.t.Errorf("want %q in:\n%s", want, text)
+		}
+	}
+}

@@ -1,0 +1,25 @@
+# This runs ahead of each page's commands. It changes where they act and how long they wait, not what they do.
+set -euo pipefail
+
+# The pages run go install in a clone.
+go() {
+  case $1 in
+  install) command go -C "$CHECKOUT" "$@" ;;
+  *) command go "$@" ;;
+  esac
+}
+
+# A reader who sees no value yet tries again.
+pminfo() {
+  local out deadline=$((SECONDS + 60))
+  until out=$(command pminfo "$@" 2>&1) && [[ $out == *"value "* && $out != *Error* ]]; do
+    ((SECONDS < deadline)) || {
+      echo "$out"
+      return 1
+    }
+    sleep 0.1
+  done
+  echo "$out"
+}
+
+set -x
