@@ -28,13 +28,16 @@ type host struct {
 	private []string
 }
 
-// pmdactlScript gives pmdactl time on a busy machine, and spares it compiling for another architecture.
+// pmdactlScript gives pmdactl time on a busy machine. It also spares packages the time to compile
+// for another architecture, and to compress pmdactl itself, which test/packages covers.
 const pmdactlScript = `command=$1; shift
 case $command in
 check) set -- --timeout=1m --wait=2m --ignore=handshake "$@" ;;
 run | doc) set -- --timeout=1m --wait=2m "$@" ;;
 install | remove) set -- --wait=2m "$@" ;;
-package) case $* in *--arch*) ;; *) set -- --arch=%s "$@" ;; esac ;;
+package)
+  set -- --wait=2m --pmdactl="$0" "$@"
+  case $* in *--arch*) ;; *) set -- --arch=%s "$@" ;; esac ;;
 esac
 exec %s "$command" "$@"`
 
