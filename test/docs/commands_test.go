@@ -25,7 +25,7 @@ var trials = map[string]trial{
 	"README.md": {prints: []string{"hello.cpus ", "Installed hello", "value "}},
 	"installing.md": {
 		before: func(h *host) {
-			// With the project's go.sum, tidy needs no checksum database.
+			// With the project's go.sum, the module cache is all that tidy needs.
 			h.run(`cp "$CHECKOUT/examples/hello/main.go" "$CHECKOUT/go.sum" .; go mod init hello`)
 		},
 		after: func(h *host) { h.has(h.run(`"$GOBIN/pmdactl" run . --timeout=1m --wait=2m`), "hello.cpus ") },

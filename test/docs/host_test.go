@@ -73,7 +73,7 @@ func newHost(t *testing.T, agents func(*pcplab.Tree) (pcplab.Config, error)) *ho
 	pcplab.Check(t, os.Mkdir(h.Path("work"), 0o755))
 	for name, value := range map[string]string{
 		"CHECKOUT": root, "PMCD_SOCKET": h.Socket(), "GOBIN": h.Path("gobin"), "GIT_CONFIG_GLOBAL": h.Path("gitconfig"),
-		"GOPROXY": "off", "no_proxy": "127.0.0.1",
+		"GOPROXY": "off", "GOSUMDB": "off", "GONOPROXY": "none", "no_proxy": "127.0.0.1", // Nothing leaves the machine.
 		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath=false -buildvcs=false", // These let builds share the cache of the other tests.
 	} {
 		h.Setenv(name, value)
@@ -110,6 +110,10 @@ func (h *host) replace(shown, own string) { h.private = append([]string{shown, o
 // shared matches the paths and addresses that belong to the machine, or to other machines.
 var shared = regexp.MustCompile(`[\s=:'"]/(var|etc|run|tmp|opt|usr/lib)\b|[\w.]+:\d{2,}|https?://[a-z]`)
 
+// hostWide matches the programs that act on the whole machine from any tree. PCP's scripts
+// among them call pmsignal, which finds processes by name.
+var hostWide = regexp.MustCompile(`\b(pmsignal|pm(logger|ie)_(check|daily)|pm(log|ie)ctl|systemctl|pkill|killall)\b|/(Install|Remove|Rebuild)\b`)
+
 // run runs commands in the work folder, with private paths and addresses, and returns their output.
 func (h *host) run(commands string) string {
 	h.t.Helper()
@@ -119,6 +123,9 @@ func (h *host) run(commands string) string {
 	}
 	if found := shared.FindString(rest); found != "" {
 		h.t.Fatalf("%q is not private: replace it in the page's trial", found)
+	}
+	if found := hostWide.FindString(commands); found != "" {
+		h.t.Fatalf("%q cannot be kept to the tree: add the command to notRun", found)
 	}
 
 	ctx, cancel := context.WithTimeout(h.t.Context(), 8*pcplab.Timeout) // It may compile.
