@@ -79,11 +79,15 @@ func table(spec workload.Spec) pmda.Source {
 			return nil
 		},
 	}
+	var words *workload.Words
+	if spec.Kind == workload.Strings {
+		words = workload.NewWords()
+	}
 	for m := range width {
-		if spec.Kind == workload.Strings {
+		if words != nil {
 			text := metric(m)
 			text.Sem = pcp.Instant
-			t.Columns = append(t.Columns, pmda.Col(text, func(i int) string { return workload.Word(values[i*width+m] + fetches) }))
+			t.Columns = append(t.Columns, pmda.Col(text, func(i int) string { return words.For(values[i*width+m] + fetches) }))
 		} else {
 			t.Columns = append(t.Columns, pmda.Col(metric(m), func(i int) uint64 { return values[i*width+m] + fetches }))
 		}

@@ -12,6 +12,8 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
+var texts = workload.NewWords()
+
 // A checker knows what one agent must answer.
 type checker struct {
 	spec    workload.Spec
@@ -129,7 +131,7 @@ func (c *checker) checkSets(w words, fetch int) error {
 func (c *checker) holds(kind pcp.Type, payload []byte, want uint64) bool {
 	if c.spec.Kind == workload.Strings {
 		end := len(payload) - 1
-		return kind == pcp.TypeString && end >= 0 && payload[end] == 0 && string(payload[:end]) == workload.Word(want)
+		return kind == pcp.TypeString && end >= 0 && payload[end] == 0 && string(payload[:end]) == texts.For(want)
 	}
 	return kind == pcp.TypeUint64 && len(payload) == 8 && binary.BigEndian.Uint64(payload) == want
 }

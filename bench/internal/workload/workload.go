@@ -89,12 +89,17 @@ func MetricID(m int) (cluster, item int) { return m / 1024, m % 1024 }
 // Name returns the name of instance i.
 func Name(i int) string { return "i" + strconv.Itoa(i) }
 
-// Word returns the string that stands for a value. It has 7 to 41 bytes.
-func Word(value uint64) string { return words[value%uint64(len(words))] }
+// Words are the strings that stand for values. Each has 7 to 41 bytes.
+type Words [1024]string
 
-var words = func() (w [1024]string) {
+// NewWords returns the same words as the C peer has.
+func NewWords() *Words {
+	w := new(Words)
 	for k := range w {
 		w[k] = "value-" + strconv.Itoa(k) + strings.Repeat("x", k%32)
 	}
 	return w
-}()
+}
+
+// For returns the string that stands for a value.
+func (w *Words) For(value uint64) string { return w[value%uint64(len(w))] }
