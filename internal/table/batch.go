@@ -7,12 +7,6 @@ import "github.com/pmdago/pmda/internal/state/instcache"
 // when rows keep coming out of order, their values are written at once, and their
 // ids are found a batch at a time.
 
-// A nameBatch holds the names of the last rows that were written, which have no ids yet.
-type nameBatch struct {
-	text []byte // copies of the names, as the author's may not outlast Add
-	ends []int  // of each name in text
-}
-
 // addUnexpected adds a row that is not known to be the one that came next last time.
 func (r *Rows[R]) addUnexpected(name string, row R) {
 	uniform, selected := r.selection.Uniform()
@@ -29,9 +23,7 @@ func (r *Rows[R]) addUnexpected(name string, row R) {
 
 func (r *Rows[R]) addToBatch(name string, row R) {
 	r.writer.Write(0, row)
-	b := &r.batch
-	b.text = append(b.text, name...)
-	if b.ends = append(b.ends, len(b.text)); len(b.ends) == instcache.BatchSize {
+	if r.batch = append(r.batch, name); len(r.batch) == instcache.BatchSize {
 		r.finishBatch()
 	}
 }
@@ -39,17 +31,12 @@ func (r *Rows[R]) addToBatch(name string, row R) {
 // finishBatch gives the rows of the batch their ids. It must come before any other
 // use of the cursor.
 func (r *Rows[R]) finishBatch() {
-	b := &r.batch
-	if len(b.ends) == 0 {
+	if len(r.batch) == 0 {
 		return
 	}
-	var names [instcache.BatchSize]string
 	var ids [instcache.BatchSize]int32
-	text, start, n := string(b.text), 0, len(b.ends)
-	for i, end := range b.ends {
-		names[i], start = text[start:end], end
-	}
-	b.text, b.ends = b.text[:0], b.ends[:0]
-	r.cursor.AddBatch(names[:n], ids[:n], r.skip)
-	r.writer.Renumber(ids[:n])
+	r.cursor.AddBatch(r.batch, ids[:], r.skip)
+	r.writer.Renumber(ids[:len(r.batch)])
+	clear(r.batch)
+	r.batch = r.batch[:0]
 }

@@ -17,8 +17,8 @@ type Rows[R any] struct {
 	visit     func(id int32, row R) // if not nil, it sees each row that is read
 	skipped   error                 // why the first row that was left out was
 
-	batch        nameBatch
-	unexpectedAt int // the rows written, as of the last that came out of order
+	batch        []string // the names of the last rows written, which have no ids yet
+	unexpectedAt int      // the rows written, as of the last that came out of order
 
 	nextLabels pcp.Labels            // from LabelNext, for the next row
 	keepLabels func(id int32, row R) // the visit of a fetch whose rows have labels
@@ -29,7 +29,7 @@ func (r *Rows[R]) Add(name string, row R) {
 	if r.cursor == nil {
 		return
 	}
-	if len(r.batch.ends) > 0 {
+	if len(r.batch) > 0 {
 		r.addToBatch(name, row)
 	} else if id, ok := r.cursor.Next(name); ok {
 		r.read(id, row)

@@ -22,7 +22,8 @@ func (c *Cursor) AddBatch(names []string, ids []int32, refuse func(name string, 
 }
 
 // findAll looks up the names. It takes each step for all of them before the next, so
-// that the processor waits for the memory of many at once. It may miss a few.
+// that the processor waits for the memory of many at once. It finds only rows
+// of the last collection, and may miss a few of those.
 func (c *Cursor) findAll(names []string, slots []slot) {
 	d := c.cache.d
 	var hashes [BatchSize]uint32
@@ -32,8 +33,8 @@ func (c *Cursor) findAll(names []string, slots []slot) {
 	d.byName.guess(hashes[:len(names)], slots)
 	var found [BatchSize]string
 	for i, s := range slots {
-		if s != none && c.place(s) != taken {
-			found[i] = d.entries[s].name
+		if s != none && c.place(s) > 0 {
+			found[i] = c.order[c.place(s)-1].name
 		}
 	}
 	for i, name := range names {

@@ -53,22 +53,24 @@ func (c *Cursor) push(r row) {
 // take adds an entry to the new order.
 func (c *Cursor) take(s slot) (int32, error) {
 	d := c.cache.d
-	e := &d.entries[s]
+	var r row
 	switch place := c.place(s); place {
 	case taken:
-		return e.id, ErrDuplicate
+		return d.entries[s].id, ErrDuplicate
 	case absent:
 		c.places = extend(c.places, int(s)+1)
 		d.hold(s)
+		r = row{d.entries[s].name, d.entries[s].id, s}
 	default:
 		i := int(place - 1)
 		if c.previous < i && i <= c.previous+maxSkip {
 			c.pos, c.runStart = i+1, i+1
 		}
+		r = c.order[i]
 		c.order[i].id, c.previous = unmatchable, i
 	}
-	c.push(row{e.name, e.id, s})
-	return e.id, nil
+	c.push(r)
+	return r.id, nil
 }
 
 // adoptNewOrder makes the new order the last one. After an incomplete collection it
