@@ -34,10 +34,21 @@ var trials = map[string]trial{
 		prints: []string{"ok  \tpmdaacme", "Installed acme", "added   acme.cpus", "its units changed from sec to millisec", "Removed acme"},
 		after:  checkTutorial,
 	},
-	"testing.md": {
+	"inspecting.md": {
 		before: func(h *host) { withAcme(h); withShop(h); h.provide("man") },
-		prints: []string{"hub.shop", "simple.time.user", "PMDAACME", "Saved the schema"},
+		prints: []string{"hub.shop", "simple.time.user", "PMDAACME"},
 		after:  func(h *host) { h.has(h.run("cat METRICS.md"), "acme.uptime") },
+	},
+	"testing.md": {before: withAcme, prints: []string{"Saved the schema"}},
+	"sockets.md": {
+		before: func(h *host) {
+			h.replace("/run/web", h.Path("work"))
+			socket := h.Path("work/pmda.sock")
+			h.Background(h.t, pcplab.Build(h.t, "./examples/service"), "-listen", "127.0.0.1:0", "-socket", socket)
+			pcplab.Eventually(h.t, func() error { _, err := os.Stat(socket); return err })
+		},
+		prints: []string{"Installed shop"},
+		after:  func(h *host) { h.run("pminfo -f shop.go.sched.goroutines_goroutines") },
 	},
 	"porting.md": {
 		before: func(h *host) {
@@ -55,7 +66,7 @@ var trials = map[string]trial{
 		before: func(h *host) { h.replace("127.0.0.1:8080", "127.0.0.1:0") },
 		prints: []string{"hub.shop.go."},
 	},
-	"hub.md": {before: withShop, prints: []string{"Installed hub", "value 7", "hub.control.forget", "hub.control.release"}},
+	"hub.md": {before: withShop, prints: []string{"Installed hub", "hub.shop.orders", "hub.control.forget", "hub.control.release"}},
 	"otlp.md": {
 		before: func(h *host) {
 			h.replace("127.0.0.1:4318", fmt.Sprint("127.0.0.1:", pcplab.Port(h.t)))
@@ -132,9 +143,10 @@ func TestCommands(t *testing.T) {
 // withAcme supplies the source of an agent, in ./acme.
 func withAcme(h *host) { h.run("pmdactl new acme") }
 
-// withShop supplies a service that publishes, as ./shop.
+// withShop supplies the program of hub.md, as ./shop.
 func withShop(h *host) {
-	pcplab.Check(h.t, os.Symlink(pcplab.Build(h.t, "./test/hub/shop"), h.Path("work/shop")))
+	h.WriteFile(h.t, "work/shop.go", readPages(h.t)["hub.md"].firstBlock("go"))
+	h.run(`go -C "$CHECKOUT" build -o "$PWD/shop" "$PWD/shop.go"`)
 }
 
 // checkTutorial checks the merged archive, and that the removal has left nothing in pmcd's files.

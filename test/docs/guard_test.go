@@ -16,7 +16,6 @@ var notRun = map[string]string{
 	"podman run ":                        "It needs a container engine and an image. test/hub mounts the folder in a namespace.",
 	"scripts/test ":                      "It runs this test.",
 	"scripts/bench ":                     "It takes minutes, on an idle machine.",
-	"go run ./bench/soak":                "It takes minutes.",
 	"scripts/release ":                   "It compiles everything for two architectures. test/release runs it for one.",
 	"go get github.com/pmdago/pmda@":     "It needs a tagged release. test/release makes one, and runs the same command.",
 	"go install github.com/pmdago/pmda/": "It needs a tagged release. test/release makes one, and runs the same command.",

@@ -50,6 +50,16 @@ func (p page) blockLines() (shell, others []string) {
 	return shell, others
 }
 
+// firstBlock returns the text of the page's first block in a language, or "".
+func (p page) firstBlock(language string) string {
+	for _, block := range fence.FindAllStringSubmatch(string(p), -1) {
+		if block[1] == language {
+			return block[2]
+		}
+	}
+	return ""
+}
+
 // script returns the page's shell commands, without those in notRun.
 func (p page) script() string {
 	var script strings.Builder
