@@ -33,12 +33,6 @@ type PCP struct {
 // Find returns the PCP that PMDA_PCP_CONF, PCP_CONF or PCP_DIR names, or the
 // installed one, or else the one that scripts/unpack-pcp left in the cache folder.
 func Find() (*PCP, error) {
-	// This tells scripts/test --both that the package is worth running on another PCP.
-	if used := os.Getenv("PMDA_PCP_USED"); used != "" {
-		if err := os.WriteFile(used, []byte("yes\n"), 0o600); err != nil {
-			return nil, err
-		}
-	}
 	candidates := []string{
 		cmp.Or(os.Getenv("PMDA_PCP_CONF"), os.Getenv("PCP_CONF"), os.Getenv("PCP_DIR")+"/etc/pcp.conf"),
 		filepath.Join(cmp.Or(os.Getenv("PMDA_PCP_CACHE"), filepath.Join(cacheDir(), "pcp")), "etc/pcp.conf"),
@@ -156,7 +150,7 @@ func multiarchDirs(prefix string) []string {
 func (p *PCP) environ() []string {
 	var env []string
 	for _, entry := range os.Environ() {
-		if !hasAnyPrefix(entry, "PCP_", "PMCD_", "PMLOGGER_", "PMPROXY_", "PMNS_", "PMDA_PCP_USED") {
+		if !hasAnyPrefix(entry, "PCP_", "PMCD_", "PMLOGGER_", "PMPROXY_", "PMNS_", usersVariable, secondRunVariable) {
 			env = append(env, entry)
 		}
 	}

@@ -14,6 +14,7 @@ func Need(t testing.TB) *PCP {
 	t.Helper()
 	p, err := Find()
 	Check(t, err)
+	Check(t, noteUser(t))
 	return p
 }
 
