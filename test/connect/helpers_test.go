@@ -103,7 +103,7 @@ func bareCommand(t *testing.T, pkg string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), pcplab.Build(t, pkg), args...)
 	cmd.Dir = t.TempDir()
-	cmd.Env = []string{"PCP_VAR_DIR=" + cmd.Dir, "PCP_USER=" + strconv.Itoa(os.Getuid())}
+	cmd.Env = []string{"PCP_VAR_DIR=" + cmd.Dir, "TMPDIR=" + t.TempDir(), "PCP_USER=" + strconv.Itoa(os.Getuid())}
 	return cmd
 }
 

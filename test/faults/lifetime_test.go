@@ -27,7 +27,7 @@ func (l *idleListener) Close() error              { l.once.Do(func() { close(l.c
 func (*idleListener) Addr() net.Addr              { return &net.UnixAddr{Name: "idle"} }
 
 // synctest also fails the test if any goroutine is left.
-func TestNothingIsWrittenAfterServeReturns(t *testing.T) {
+func TestAFailedSaveWaitsForTheNextServe(t *testing.T) {
 	missing := filepath.Join(t.TempDir(), "missing")
 	t.Setenv("TMPDIR", missing) // No temporary directory can stand in for it either.
 	synctest.Test(t, func(t *testing.T) {
