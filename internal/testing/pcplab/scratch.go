@@ -1,6 +1,7 @@
 package pcplab
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -35,9 +36,10 @@ func tempDir() string {
 
 // withScratch calls use with a path that all of this user's test processes
 // share, and that only one of them uses at a time. Other users can read it, so
-// that tests can run a binary there under another account.
+// that tests can run a binary there under another account. scripts/test sets
+// PMDA_SCRATCH_DIR when it gives a run a temporary folder of its own.
 func withScratch(name string, use func(path string) error) error {
-	dir := filepath.Join(tempDir(), "pcplab-"+strconv.Itoa(os.Getuid()))
+	dir := filepath.Join(cmp.Or(os.Getenv("PMDA_SCRATCH_DIR"), tempDir()), "pcplab-"+strconv.Itoa(os.Getuid()))
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
