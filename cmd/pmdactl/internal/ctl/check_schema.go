@@ -56,6 +56,9 @@ func (s *schemaCheck) loadSchema(cmd *cobra.Command) (func(*check.Schema) []chec
 	return func(latest *check.Schema) (findings []check.Finding) {
 		in.New = latest
 		if s.comparison, s.err = upgrade.Compare(in); s.err != nil {
+			if s.rulesPath != "" {
+				s.err = fmt.Errorf("comparing the metrics, with %s: %w", s.rulesPath, s.err)
+			}
 			return nil
 		}
 		for _, c := range s.comparison.Changes {

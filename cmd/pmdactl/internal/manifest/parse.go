@@ -46,8 +46,17 @@ func (m *Manifest) parse(data []byte) error {
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return syntaxError(err, data)
 	}
+	// A later format may have other keys, so it is refused before those are.
+	setFormat, top := text(new(string), checkFormat), doc.Content[0]
+	for pair := range slices.Chunk(top.Content, 2) {
+		if top.Kind == yaml.MappingNode && pair[0].Value == "format" && !isEmpty(pair[1]) {
+			if err := setFormat(pair[1]); err != nil {
+				return err
+			}
+		}
+	}
 	return mapping(map[string]setter{
-		"format":      text(new(string), checkFormat),
+		"format":      setFormat,
 		"package":     text(&m.Package, CheckPackage),
 		"version":     text(&m.Version, CheckVersion),
 		"description": text(&m.Description, nil),
@@ -59,7 +68,7 @@ func (m *Manifest) parse(data []byte) error {
 		"args":        m.setArgs,
 		"replace":     boolean(func(on bool) { m.Replace = on }),
 		"record":      m.Record.set,
-	})(doc.Content[0])
+	})(top)
 }
 
 // syntaxError adds the line that the parser leaves out when it is the

@@ -59,11 +59,14 @@ func (c Choice) comment() string {
 func ParseChoice(file []byte) (c Choice, err error) {
 	for line := range strings.Lines(string(textfile.Decode(file))) {
 		words := strings.Fields(line)
-		if len(words) < 4 || words[0] != "#" || words[1] != choiceKind {
+		if len(words) < 3 || words[0] != "#" || words[1] != choiceKind {
 			continue
 		}
 		if words[2] != fmt.Sprint(choiceVersion) {
 			return c, fmt.Errorf("its format is version %.20q, and this pmdactl knows only %d", words[2], choiceVersion)
+		}
+		if len(words) == 3 {
+			break
 		}
 		if c.Interval, err = time.ParseDuration(words[3]); err != nil {
 			return c, err
