@@ -7,7 +7,7 @@ import (
 )
 
 // The types that only a hub and its services exchange. PCP uses none of this
-// range. docs/hub.md describes the conversation.
+// range. docs/state.md describes the conversation.
 const (
 	TypeHello Type = 0x7100 + iota
 	TypeWelcome

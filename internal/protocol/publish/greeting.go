@@ -2,7 +2,7 @@
 // listens, how they greet each other, and how names are spelled.
 //
 // After the greeting the service is an agent and the hub is its pmcd, from the
-// exchange of credentials on. docs/hub.md describes the whole conversation.
+// exchange of credentials on. docs/state.md describes the whole conversation.
 package publish
 
 import (
