@@ -1,0 +1,12 @@
+package compat
+
+import "strings"
+
+// intended turns a result of the release into today's. It lists each difference that was
+// made on purpose, so that the recording itself is never edited.
+var intended = map[string]*strings.Replacer{
+	// A metric without a HELP line has an empty text, as in the Python agent, and not an error.
+	"openmetrics.txt": strings.NewReplacer("One-line Help: Error: One-line or help text is not available", "[]"),
+	// Help words this default differently, as --format has another. TestPackageFolder holds the default itself.
+	"flags.txt": strings.NewReplacer(` (default "pmdas")`, ""),
+}
