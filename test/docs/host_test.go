@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -107,26 +106,10 @@ func (h *host) provide(name string) {
 // replace has the page's commands use own in place of shown.
 func (h *host) replace(shown, own string) { h.private = append([]string{shown, own}, h.private...) }
 
-// shared matches the paths and addresses that belong to the machine, or to other machines.
-var shared = regexp.MustCompile(`[\s=:'"]/(var|etc|run|tmp|opt|usr/lib)\b|[\w.]+:\d{2,}|https?://[a-z]`)
-
-// hostWide matches the programs that act on the whole machine from any tree. PCP's scripts
-// among them call pmsignal, which finds processes by name.
-var hostWide = regexp.MustCompile(`\b(pmsignal|pm(logger|ie)_(check|daily)|pm(log|ie)ctl|systemctl|pkill|killall)\b|/(Install|Remove|Rebuild)\b`)
-
 // run runs commands in the work folder, with private paths and addresses, and returns their output.
 func (h *host) run(commands string) string {
 	h.t.Helper()
-	rest := strings.ReplaceAll(commands, "insteadOf https://", "") // git only notes that URL.
-	for i := 0; i < len(h.private); i += 2 {
-		rest = strings.ReplaceAll(rest, h.private[i], "$OWN")
-	}
-	if found := shared.FindString(rest); found != "" {
-		h.t.Fatalf("%q is not private: replace it in the page's trial", found)
-	}
-	if found := hostWide.FindString(commands); found != "" {
-		h.t.Fatalf("%q cannot be kept to the tree: add the command to notRun", found)
-	}
+	pcplab.Check(h.t, checkPrivate(commands, h.private))
 
 	ctx, cancel := context.WithTimeout(h.t.Context(), 8*pcplab.Timeout) // It may compile.
 	h.t.Cleanup(cancel)
