@@ -19,11 +19,13 @@ type trial struct {
 	before func(*host)                               // supplies what the page takes for granted
 	prints []string                                  // parts of the commands' output
 	after  func(*host)
+	anyPCP bool // set if the commands ask nothing of PCP, so that one version is enough
 }
 
 var trials = map[string]trial{
 	"README.md": {prints: []string{"hello.cpus ", "Installed hello", "value "}},
 	"installing.md": {
+		anyPCP: true,
 		before: func(h *host) {
 			// With the project's go.sum, the module cache is all that tidy needs.
 			h.run(`cp "$CHECKOUT/examples/hello/main.go" "$CHECKOUT/go.sum" .; go mod init hello`)
@@ -35,11 +37,12 @@ var trials = map[string]trial{
 		after:  checkTutorial,
 	},
 	"inspecting.md": {
+		anyPCP: true,
 		before: func(h *host) { withAcme(h); withShop(h); h.provide("man") },
 		prints: []string{"hub.shop", "simple.time.user", "PMDAACME"},
 		after:  func(h *host) { h.has(h.run("cat METRICS.md"), "acme.uptime") },
 	},
-	"testing.md": {before: withAcme, prints: []string{"Saved the schema"}},
+	"testing.md": {anyPCP: true, before: withAcme, prints: []string{"Saved the schema"}},
 	"sockets.md": {
 		before: func(h *host) {
 			h.replace("/run/web", h.Path("work"))
@@ -61,8 +64,9 @@ var trials = map[string]trial{
 		},
 		after: func(h *host) { h.has(h.run("cat zswap/metrics.go"), `"zswap.pool_pages"`) },
 	},
-	"reliability.md": {prints: []string{"slow.quick  1", "try again"}},
+	"reliability.md": {anyPCP: true, prints: []string{"slow.quick  1", "try again"}},
 	"bridges.md": {
+		anyPCP: true,
 		before: func(h *host) { h.replace("127.0.0.1:8080", "127.0.0.1:0") },
 		prints: []string{"hub.shop.go."},
 	},
@@ -127,6 +131,9 @@ func TestCommands(t *testing.T) {
 	for name, trial := range trials {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			if trial.anyPCP {
+				pcplab.SkipSecondRun(t)
+			}
 			h := newHost(t, trial.agents)
 			if trial.before != nil {
 				trial.before(h)
