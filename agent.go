@@ -111,9 +111,9 @@ type Agent struct {
 	User string
 
 	// PrivilegedSetup, if set, is called by [Agent.Main] before it gives up root, to read
-	// a secret or open a socket that User may not. Flags have been parsed by then,
-	// and the set-up function comes after. As with that, pmcd is answered meanwhile,
-	// the context ends when the agent does, and an error ends the agent.
+	// a secret or open a socket that User may not. It runs after flags are parsed,
+	// and before the set-up function. pmcd is answered meanwhile, the context ends
+	// when the agent does, and an error ends the agent.
 	//
 	// It is called even if the agent was not started as root.
 	PrivilegedSetup func(context.Context) error

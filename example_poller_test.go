@@ -181,3 +181,24 @@ func ExampleAgent_privilegedSetup() {
 		return reg.Register(pmda.Func(pmda.Metric{Name: "db.has_password"}, func() bool { return password != "" }))
 	})
 }
+
+// A source that relays metrics can tell whether a name has been served with another type.
+func ExampleRegistry_LastDesc() {
+	t, done := exampletest.New()
+	defer done()
+	agent := pmda.Agent{Name: "relay", Domain: 480, Timeout: time.Minute}
+	var reg *pmda.Registry
+	size := pmda.Func(pmda.Metric{Name: "relay.size"}, func() uint32 { return 1 })
+	c := pmdatest.Start(t, agent, func(_ context.Context, r *pmda.Registry) error {
+		reg = r
+		return reg.Register(size)
+	}).Client()
+	fmt.Println(pmdatest.Fetch[uint32](c, "relay.size"))
+
+	reg.Unregister(size)
+	desc, found := reg.LastDesc("relay.size")
+	fmt.Println(desc.Type, found)
+	// Output:
+	// 1
+	// uint32 true
+}
