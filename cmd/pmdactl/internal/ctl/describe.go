@@ -122,7 +122,7 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 
 // trial runs the agent, or attaches to it, and fills in what a lacks.
 func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agentdir.Topic, err error) {
-	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, StartAs: agentStarter(), Occupied: d.occupied, Config: d.config}
+	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, Occupied: d.occupied, Config: d.config}
 	if d.program.Language == launch.Other {
 		o.Domain = d.domain // Its namespace file may need a number for its symbol.
 	}

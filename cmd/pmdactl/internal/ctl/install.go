@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -78,13 +77,6 @@ func openSite() (*install.Site, error) {
 		return nil, fmt.Errorf("%w\nSet PCP_CONF to a readable pcp.conf", err)
 	}
 	return install.NewSite(conf.Get), nil
-}
-
-// agentStarter returns the user who must start a trial run for it to be like
-// one under pmcd, or nil if that is this process's.
-func agentStarter() *syscall.Credential {
-	conf, _ := pcpconf.Load() // It is usable whatever the error.
-	return install.NewSite(conf.Get).AgentStarter()
 }
 
 func (c *installCommand) run(cmd *cobra.Command, args []string) error {

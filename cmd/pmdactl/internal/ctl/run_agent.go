@@ -96,7 +96,6 @@ func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) e
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 
-	t.StartAs = agentStarter()
 	a, err := launch.Open(cmd.Context(), agent, t.Options)
 	if err == nil {
 		if a.HubSocket() != "" && a.Attached() {

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -25,57 +24,39 @@ var ErrNoPMCD = errors.New("cannot reach pmcd")
 type daemon struct {
 	*pmcd.Client
 	address string
-	process process // 0 if unknown
-}
-
-type endpoint struct{ network, address string }
-
-// endpoints returns where the site's pmcd may be. The default port is never
-// among them, as the pmcd there could be another installation's.
-func (s *Site) endpoints() []endpoint {
-	var found []endpoint
-	socket, ports := s.get("PMCD_SOCKET"), s.get("PMCD_PORT")
-	if socket != "" || ports == "" {
-		found = append(found, endpoint{"unix", cmp.Or(socket, filepath.Join(s.get("PCP_RUN_DIR"), "pmcd.socket"))})
-	}
-	for port := range strings.SplitSeq(ports, ",") {
-		if port = strings.TrimSpace(port); port != "" {
-			found = append(found, endpoint{"tcp", net.JoinHostPort("127.0.0.1", port)})
-		}
-	}
-	return found
+	process proc.Process // 0 if unknown
 }
 
 func (s *Site) dial(ctx context.Context, o Options) (*daemon, error) {
 	var failures []string
-	for _, e := range s.endpoints() {
-		c, err := e.dial(ctx, max(o.Timeout, 2*pmcd.AnswerLimit))
+	for _, e := range proc.Endpoints(s.get) {
+		c, err := dialEndpoint(ctx, e, max(o.Timeout, 2*pmcd.AnswerLimit))
 		if err == nil {
-			d := &daemon{Client: c, address: e.address}
+			d := &daemon{Client: c, address: e.Address}
 			d.process = d.findProcess(ctx, e)
 			return d, nil
 		}
 		if !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ENOENT) {
 			return nil, err
 		}
-		failures = append(failures, e.address)
+		failures = append(failures, e.Address)
 	}
 	return nil, fmt.Errorf("%w at %s\nStart it (systemctl start pmcd), or say where it is with PMCD_SOCKET or PMCD_PORT", ErrNoPMCD, strings.Join(failures, " or "))
 }
 
-// dial returns a connection whose replies are in step with its requests.
+// dialEndpoint returns a connection whose replies are in step with its requests.
 //
 // If pmcd fails to pass a new client's credentials to some agent, as when that
 // has just died, it sends an error that nobody asked for, and each later reply
 // is one behind. A request that cannot otherwise fail shows this.
-func (e endpoint) dial(ctx context.Context, timeout time.Duration) (c *pmcd.Client, err error) {
+func dialEndpoint(ctx context.Context, e proc.Endpoint, timeout time.Duration) (c *pmcd.Client, err error) {
 	poll(ctx, timeout, func() bool {
-		if c, err = pmcd.Dial(ctx, e.network, e.address, pmcd.Options{Timeout: timeout}); err != nil {
+		if c, err = pmcd.Dial(ctx, e.Network, e.Address, pmcd.Options{Timeout: timeout}); err != nil {
 			return true
 		}
 		if _, _, err = c.Children(ctx, ""); err != nil {
 			c.Close()
-			err = fmt.Errorf("the pmcd at %s does not list its names: %w", e.address, err)
+			err = fmt.Errorf("the pmcd at %s does not list its names: %w", e.Address, err)
 		}
 		return !pmcd.IsRefusal(err)
 	})
@@ -84,14 +65,14 @@ func (e endpoint) dial(ctx context.Context, timeout time.Duration) (c *pmcd.Clie
 
 // findProcess asks the kernel who listens, and then pmcd for its id. An id
 // is used only if that process is a pmcd, as pmcd may be in a container with other ids.
-func (d *daemon) findProcess(ctx context.Context, e endpoint) process {
-	if p := listener(e); p.isPMCD() {
+func (d *daemon) findProcess(ctx context.Context, e proc.Endpoint) proc.Process {
+	if p := e.Listener(); p.IsPMCD() {
 		return p
 	}
 	if desc, err := d.Metric(ctx, "pmcd.pid"); err == nil {
 		if samples, _ := d.Samples(ctx, desc); len(samples) == 1 {
-			if pid, _ := samples[0].Value.Float64(); process(pid).isPMCD() {
-				return process(pid)
+			if pid, _ := samples[0].Value.Float64(); proc.Process(pid).IsPMCD() {
+				return proc.Process(pid)
 			}
 		}
 	}
@@ -101,15 +82,15 @@ func (d *daemon) findProcess(ctx context.Context, e endpoint) process {
 // checkReads refuses a pmcd that is known to read other files than the site's.
 func (s *Site) checkReads(d *daemon) error {
 	p := d.process
-	confPath := cmp.Or(p.pathOption("-c", "--config"), p.getenv("PCP_PMCDCONF_PATH"))
-	if confPath == "" && len(p.list("environ")) > 0 {
-		if conf, err := pcpconf.ReadFile(cmp.Or(p.getenv("PCP_CONF"), p.getenv("PCP_DIR")+"/etc/pcp.conf")); err == nil {
+	confPath := cmp.Or(p.PathOption("-c", "--config"), p.Getenv("PCP_PMCDCONF_PATH"))
+	if confPath == "" && len(p.Environ()) > 0 {
+		if conf, err := pcpconf.ReadFile(cmp.Or(p.Getenv("PCP_CONF"), p.Getenv("PCP_DIR")+"/etc/pcp.conf")); err == nil {
 			confPath = conf.Get("PCP_PMCDCONF_PATH")
 		}
 	}
 	for _, file := range []struct{ theirs, ours, setting string }{
 		{confPath, s.confPath, "PCP_PMCDCONF_PATH"},
-		{cmp.Or(p.pathOption("-n", "--namespace", "-N", "--uniqnames"), p.getenv("PMNS_DEFAULT")), s.namespacePath, "PMNS_DEFAULT"},
+		{cmp.Or(p.PathOption("-n", "--namespace", "-N", "--uniqnames"), p.Getenv("PMNS_DEFAULT")), s.namespacePath, "PMNS_DEFAULT"},
 	} {
 		theirs, err1 := os.Stat(file.theirs)
 		ours, err2 := os.Stat(file.ours)

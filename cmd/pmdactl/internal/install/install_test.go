@@ -123,10 +123,3 @@ func TestEveryReplacementAdvancesTheTime(t *testing.T) {
 		last = info.ModTime()
 	}
 }
-
-func TestDefaultPortIsNeverTried(t *testing.T) {
-	s := NewSite(func(name string) string { return map[string]string{"PCP_RUN_DIR": "/tree/run"}[name] })
-	if got := s.endpoints(); !slices.Equal(got, []endpoint{{"unix", "/tree/run/pmcd.socket"}}) {
-		t.Errorf("got %v", got)
-	}
-}

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 )
 
 // logMarks is the state of some logs before a change.
@@ -24,11 +26,11 @@ func (s *Site) markLogs(d *daemon, p *plan) logMarks {
 		return logMarks{}
 	}
 	// Agents start in pmcd's working directory.
-	cwd, _ := os.Readlink(d.process.path("cwd"))
+	cwd, _ := d.process.Dir()
 	dir := cmp.Or(cwd, s.LogDir())
 	own := p.Name + ".log"
 	if p.To != nil {
-		own = cmp.Or(option(p.To.Command, "-l", "--log"), own)
+		own = cmp.Or(proc.Option(p.To.Command, "-l", "--log"), own)
 	}
 	inDir := func(path string) string {
 		if filepath.IsAbs(path) {
@@ -38,7 +40,7 @@ func (s *Site) markLogs(d *daemon, p *plan) logMarks {
 	}
 	marks := logMarks{
 		own:    []string{inDir(own + ".prev"), inDir(own)}, // pmcd restarts a dead agent at once, which renames its log.
-		shared: []string{inDir("root.log"), inDir(cmp.Or(d.process.pathOption("-l", "--log"), "pmcd.log"))},
+		shared: []string{inDir("root.log"), inDir(cmp.Or(d.process.PathOption("-l", "--log"), "pmcd.log"))},
 	}
 	for _, path := range slices.Concat(marks.own, marks.shared) {
 		if info, err := os.Stat(path); err == nil {

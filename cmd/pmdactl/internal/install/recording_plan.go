@@ -12,6 +12,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/internal/check"
 )
@@ -123,7 +124,7 @@ func (s *Site) othersRecorded(ctx context.Context, p *plan) (most int) {
 // maxLoggedMetrics allows for a pmcd whose -L has changed the largest size of a request.
 func (s *Site) maxLoggedMetrics() int {
 	const usualSize, bytesPerMetric = 65536, 4
-	size, err := strconv.Atoi(strings.TrimSpace(option(s.findPMCD().args(), "-L")))
+	size, err := strconv.Atoi(strings.TrimSpace(proc.Option(proc.FindPMCD(s.get).Args(), "-L")))
 	if err != nil {
 		return check.MaxLoggedMetrics
 	}

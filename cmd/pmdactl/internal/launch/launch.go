@@ -1,7 +1,7 @@
 // Package launch turns what a user calls an agent (a Go package, an executable,
 // a script or a socket) into a connection on which we act as pmcd. A program runs
 // in a temporary folder with private state, and leaves nothing behind. Under
-// root, it gives up root just as it would under pmcd.
+// root, it starts as the same user, and gives up root, as it would under pmcd.
 package launch
 
 import (
@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -44,8 +45,6 @@ type Options struct {
 	Handshake time.Duration
 	Trace     pmcd.Trace
 
-	// StartAs is the user who starts the program, if that is not this process's.
-	StartAs *syscall.Credential
 	// Names are the agent's names in pmcd's namespace, if they are known already.
 	// A program that takes no -d flag is then trusted to have Domain built in.
 	Names []pmns.Leaf
@@ -64,9 +63,10 @@ type Agent struct {
 
 	o         Options
 	sandbox   *sandbox
-	socket    *address // nil unless the agent listens
-	hub       *hub     // nil unless it publishes
-	domain    int      // to ask for; 0 leaves the agent its own
+	starter   *syscall.Credential // who starts the program, or nil for this process's user
+	socket    *address            // nil unless the agent listens
+	hub       *hub                // nil unless it publishes
+	domain    int                 // to ask for; 0 leaves the agent its own
 	namespace pmcd.Namespace
 	process   *process        // the latest
 	drained   <-chan struct{} // closed once all its standard output has been read
@@ -138,7 +138,7 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 		return fmt.Errorf("preparing the agent's own files: %w", err)
 	}
 	a.o.Args = slices.Concat(first, a.sandbox.linkArgs(a.o.Args))
-	if a.o.StartAs != nil {
+	if a.starter = proc.AgentStarter(a.sandbox.conf.Get); a.starter != nil {
 		if a.Program.Path, err = a.sandbox.share(a.Program.Path); err != nil {
 			return err
 		}
@@ -185,7 +185,7 @@ func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error)
 	cmd = exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.sandbox.workDir(), append(a.sandbox.env(), a.sandbox.configEnv()...), log, log
 	// Its own group also spares it the terminal's interrupt, so that it stops in good order.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: a.o.StartAs}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: a.starter}
 	return cmd, log, nil
 }
 

@@ -8,12 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/fakeagent"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -107,6 +109,23 @@ func TestStateLastsUntilClose(t *testing.T) {
 	pcplab.Check(t, a.Close())
 	if _, err := os.Stat(a.sandbox.top); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("after Close: %v", err)
+	}
+}
+
+func TestProgramsStartAsPMCDWouldStartThem(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux shows pmcd's user")
+	}
+	daemon := pcplab.NewUnprivilegedTree(t).Start(t, pcplab.Config{Self: true})
+	for _, setting := range daemon.Env() {
+		if name, value, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "PCP_") || strings.HasPrefix(name, "PMCD_") {
+			t.Setenv(name, value)
+		}
+	}
+	a := open(t, fakeDir(t, nil), Options{})
+	must(a.Client(t.Context(), nil))
+	if uids := proc.Process(a.process.cmd.Process.Pid).Status().IDs("Uid"); len(uids) == 0 || int(uids[0]) != daemon.UID() {
+		t.Errorf("the agent has the user ids %v, want %d", uids, daemon.UID())
 	}
 }
 

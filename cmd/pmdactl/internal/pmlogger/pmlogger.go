@@ -18,6 +18,8 @@ import (
 	"strings"
 	"syscall"
 	"unicode"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 )
 
 // maxControlFile is far more than a port, a host, a path and a note take.
@@ -76,7 +78,7 @@ func inspect(get func(string) string, pid int) *Logger {
 	if !ok || !status.isLoggerOf(control.owner) {
 		return nil
 	}
-	l := &Logger{PID: pid, Archive: control.archive, get: get, owner: status.owner, options: parseOptions(readArgs(pid))}
+	l := &Logger{PID: pid, Archive: control.archive, get: get, owner: status.owner, options: parseOptions(proc.Process(pid).Args())}
 	if !l.options.recordsThisHost(control.host) {
 		return nil
 	}
@@ -91,7 +93,7 @@ func (l *Logger) findConfig() string {
 		return name
 	}
 	// The link takes more privilege to read than root has in a container.
-	dir, err := os.Readlink(procFile(l.PID, "cwd"))
+	dir, err := proc.Process(l.PID).Dir()
 	if err != nil {
 		dir = filepath.Dir(l.Archive)
 	}

@@ -1,19 +1,12 @@
 package pmlogger
 
 import (
-	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 )
-
-func procFile(pid int, name string) string { return fmt.Sprintf("/proc/%d/%s", pid, name) }
-
-func readArgs(pid int) []string {
-	text, _ := os.ReadFile(procFile(pid, "cmdline")) // A process that has ended has none.
-	return strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
-}
 
 // A status is what the kernel says about a process. That of one that has ended is zero.
 type status struct {
@@ -28,32 +21,18 @@ type signalSet uint64
 func (s signalSet) has(sig syscall.Signal) bool { return s&(1<<(sig-1)) != 0 }
 
 func readStatus(pid int) status {
-	text, _ := os.ReadFile(procFile(pid, "status"))
-	fields := map[string]string{}
-	for line := range strings.Lines(string(text)) {
-		name, value, _ := strings.Cut(line, ":")
-		fields[name] = strings.TrimSpace(value)
-	}
+	fields := proc.Process(pid).Status()
 	const effective = 1 // It follows the real id.
-	uids, gids := parseIDs(fields["Uid"]), parseIDs(fields["Gid"])
+	uids, gids := fields.IDs("Uid"), fields.IDs("Gid")
 	if len(uids) <= effective || len(gids) <= effective || strings.HasPrefix(fields["State"], "Z") {
 		return status{}
 	}
 	return status{
 		name:    fields["Name"],
 		stopped: strings.HasPrefix(fields["State"], "T"),
-		owner:   syscall.Credential{Uid: uids[effective], Gid: gids[effective], Groups: parseIDs(fields["Groups"])},
+		owner:   syscall.Credential{Uid: uids[effective], Gid: gids[effective], Groups: fields.IDs("Groups")},
 		caught:  parseSignals(fields["SigCgt"]),
 	}
-}
-
-func parseIDs(list string) (ids []uint32) {
-	for word := range strings.FieldsSeq(list) {
-		if id, err := strconv.ParseUint(word, 10, 32); err == nil {
-			ids = append(ids, uint32(id))
-		}
-	}
-	return ids
 }
 
 func parseSignals(hex string) signalSet {

@@ -1,4 +1,4 @@
-package install
+package proc
 
 import (
 	"slices"
@@ -7,16 +7,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// listener returns the process that listens at e, or 0.
-func listener(e endpoint) process {
-	if e.network == "unix" {
-		return socketOwner(e.address)
+// Listener returns the process that listens at e, or 0.
+func (e Endpoint) Listener() Process {
+	if e.Network == "unix" {
+		return socketOwner(e.Address)
 	}
-	_, port, _ := strings.Cut(e.address, ":")
+	_, port, _ := strings.Cut(e.Address, ":")
 	return portOwner(port)
 }
 
-func socketOwner(path string) process {
+func socketOwner(path string) Process {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0
@@ -29,13 +29,13 @@ func socketOwner(path string) process {
 	if err != nil {
 		return 0
 	}
-	return process(cred.Pid)
+	return Process(cred.Pid)
 }
 
 // portOwner finds the pmcd that listens on a TCP port.
-func portOwner(port string) process {
-	for _, p := range processes() {
-		if p.isPMCD() && slices.Contains(p.boundAddresses(), boundAddress{"tcp", port}) {
+func portOwner(port string) Process {
+	for _, p := range All() {
+		if p.IsPMCD() && slices.Contains(p.BoundAddresses(), BoundAddress{"tcp", port}) {
 			return p
 		}
 	}

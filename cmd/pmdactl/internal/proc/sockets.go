@@ -1,4 +1,4 @@
-package install
+package proc
 
 import (
 	"os"
@@ -6,27 +6,27 @@ import (
 	"strings"
 )
 
-// A boundAddress is where a socket waits for others.
-type boundAddress struct {
-	network string // "tcp", "udp" or "unix"
-	addr    string // a port, a path, or an abstract name that starts with @
+// A BoundAddress is where a socket waits for others.
+type BoundAddress struct {
+	Network string // "tcp", "udp" or "unix"
+	Addr    string // a port, a path, or an abstract name that starts with @
 }
 
-// boundAddresses returns the addresses on which the process listens.
-func (p process) boundAddresses() []boundAddress {
+// BoundAddresses returns the addresses on which the process listens.
+func (p Process) BoundAddresses() []BoundAddress {
 	open := map[string]bool{}
 	descriptors, _ := os.ReadDir(p.path("fd"))
 	for _, fd := range descriptors {
 		target, _ := os.Readlink(p.path("fd/" + fd.Name()))
 		open[target] = true
 	}
-	var bound []boundAddress
+	var bound []BoundAddress
 	for _, table := range []string{"tcp", "tcp6", "udp", "udp6", "unix"} {
 		text, _ := os.ReadFile(p.path("net/" + table))
 		for line := range strings.Lines(string(text)) {
 			network := strings.TrimSuffix(table, "6")
 			if addr, inode := parseSocket(network, line); addr != "" && open["socket:["+inode+"]"] {
-				bound = append(bound, boundAddress{network, addr})
+				bound = append(bound, BoundAddress{network, addr})
 			}
 		}
 	}

@@ -1,0 +1,65 @@
+package proc
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// An Endpoint is an address at which pmcd may listen, in the form that net.Dial takes.
+type Endpoint struct{ Network, Address string }
+
+// Endpoints returns where the pmcd may be whose settings get looks up. The default
+// port is never among them, as the pmcd there could be another installation's.
+func Endpoints(get func(setting string) string) []Endpoint {
+	var found []Endpoint
+	socket, ports := get("PMCD_SOCKET"), get("PMCD_PORT")
+	if socket != "" || ports == "" {
+		found = append(found, Endpoint{"unix", cmp.Or(socket, filepath.Join(get("PCP_RUN_DIR"), "pmcd.socket"))})
+	}
+	for port := range strings.SplitSeq(ports, ",") {
+		if port = strings.TrimSpace(port); port != "" {
+			found = append(found, Endpoint{"tcp", net.JoinHostPort("127.0.0.1", port)})
+		}
+	}
+	return found
+}
+
+// FindPMCD returns the pmcd that listens at one of [Endpoints], or 0.
+func FindPMCD(get func(setting string) string) Process {
+	for _, e := range Endpoints(get) {
+		if p := e.Listener(); p.IsPMCD() {
+			return p
+		}
+	}
+	return 0
+}
+
+// AgentStarter returns the user as whom that pmcd would now start an agent, if
+// that is not root and this process is. Through pmdaroot, and while pmcd itself
+// starts, agents start as root. Otherwise they start as pmcd's user.
+func AgentStarter(get func(setting string) string) *syscall.Credential {
+	if _, err := os.Lstat(get("PCP_PMCDCONF_PATH")); err != nil || os.Geteuid() != 0 {
+		return nil
+	}
+	pmcd := FindPMCD(get)
+	status := pmcd.Status()
+	uid, gid := status.IDs("Uid"), status.IDs("Gid")
+	if len(uid) == 0 || len(gid) == 0 || uid[0] == 0 || usesPmdaroot(pmcd) {
+		return nil
+	}
+	return &syscall.Credential{Uid: uid[0], Gid: gid[0], Groups: status.IDs("Groups")}
+}
+
+// usesPmdaroot reports whether pmcd has pmdaroot start its agents. A line in
+// pmcd.conf is not enough, as pmcd must have connected while it was root, to start an agent.
+func usesPmdaroot(pmcd Process) bool {
+	return slices.ContainsFunc(All(), func(agent Process) bool {
+		starter := agent.Parent()
+		return starter.Parent() == pmcd && starter.isNamed("pmdaroot")
+	})
+}
