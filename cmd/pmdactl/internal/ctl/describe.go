@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -189,16 +188,12 @@ func (d *describer) namesOf(id launch.Identity) []pmns.Leaf {
 
 // parseChannel reads unix:PATH, inet:PORT, ipv6:PORT or the path of a socket.
 func parseChannel(address string) (pmcdconf.Kind, string, error) {
-	word, addr, _ := strings.Cut(address, ":")
-	kind := pmcdconf.Kind(word)
-	switch {
-	case !launch.IsAddress(address) || kind.IsSocket() && addr == "":
-		return "", "", usagef("%q is not unix:PATH, inet:PORT or ipv6:PORT", address)
-	case !kind.IsSocket():
-		addr = address
-	case kind != pmcdconf.Unix:
-		return kind, addr, nil
+	kind, addr, err := launch.SplitAddress(address)
+	if err != nil {
+		return "", "", usageError{err}
 	}
-	path, err := filepath.Abs(addr)
-	return pmcdconf.Unix, path, err
+	if pmcdconf.Kind(kind) == pmcdconf.Unix {
+		addr, err = filepath.Abs(addr)
+	}
+	return pmcdconf.Kind(kind), addr, err
 }

@@ -1,6 +1,6 @@
 package install
 
-import "strings"
+import "github.com/pmdago/pmda/internal/ident"
 
 // A nameSet maps names to true, and the subtrees above them to false.
 type nameSet map[string]bool
@@ -9,7 +9,10 @@ func newNameSet(names []string) nameSet {
 	set := nameSet{}
 	for _, name := range names {
 		set[name] = true
-		for above := parentName(name); above != "" && !set[above]; above = parentName(above) {
+		for above := range ident.Parents(name) {
+			if set[above] {
+				break
+			}
 			set[above] = false
 		}
 	}
@@ -18,11 +21,11 @@ func newNameSet(names []string) nameSet {
 
 // overlaps reports whether name is in the set, or lies above or below one that is.
 func (s nameSet) overlaps(name string) bool {
-	_, found := s[name]
-	for above := parentName(name); above != "" && !found; above = parentName(above) {
-		found = s[above]
+	for above := range ident.Parents(name) {
+		if s[above] {
+			return true
+		}
 	}
+	_, found := s[name]
 	return found
 }
-
-func parentName(name string) string { return name[:max(0, strings.LastIndexByte(name, '.'))] }

@@ -21,30 +21,40 @@ func IsAddress(agent string) bool {
 		return info.Mode().Type() == fs.ModeSocket
 	}
 	kind, _, found := strings.Cut(agent, ":")
-	return found && (kind == "unix" || kind == "inet" || kind == "ipv6")
+	return found && isKind(kind)
+}
+
+func isKind(word string) bool { return word == "unix" || word == "inet" || word == "ipv6" }
+
+// SplitAddress returns the kind of an address, which is "unix", "inet" or "ipv6", and its path or port.
+func SplitAddress(s string) (kind, where string, err error) {
+	kind, where, _ = strings.Cut(s, ":")
+	switch {
+	case !IsAddress(s) || isKind(kind) && where == "":
+		return "", "", fmt.Errorf("%q is not unix:PATH, inet:PORT or ipv6:PORT", s)
+	case !isKind(kind):
+		return "unix", s, nil
+	}
+	return kind, where, nil
 }
 
 // parseAddress takes no host name, because pmcd too reaches agents only on loopback.
 func parseAddress(s string) (*address, error) {
-	kind, rest, _ := strings.Cut(s, ":")
-	switch {
-	case !IsAddress(s):
-		return nil, fmt.Errorf("%q is not unix:PATH, inet:PORT or ipv6:PORT", s)
-	case kind == "inet" || kind == "ipv6":
-		port, err := net.LookupPort("tcp", rest)
-		if err != nil || port == 0 {
-			return nil, fmt.Errorf("%s: %q is neither a port from 1 to 65535 nor a service name", s, rest)
-		}
-		if kind == "inet" {
-			return &address{"tcp", fmt.Sprintf("127.0.0.1:%d", port)}, nil
-		}
-		return &address{"tcp", fmt.Sprintf("[::1]:%d", port)}, nil
-	case kind != "unix":
-		rest = s
-	case rest == "":
-		return nil, fmt.Errorf("%s lacks the socket's path", s)
+	kind, where, err := SplitAddress(s)
+	if err != nil {
+		return nil, err
 	}
-	return &address{"unix", rest}, nil
+	if kind == "unix" {
+		return &address{"unix", where}, nil
+	}
+	port, err := net.LookupPort("tcp", where)
+	switch {
+	case err != nil || port == 0:
+		return nil, fmt.Errorf("%s: %q is neither a port from 1 to 65535 nor a service name", s, where)
+	case kind == "inet":
+		return &address{"tcp", fmt.Sprintf("127.0.0.1:%d", port)}, nil
+	}
+	return &address{"tcp", fmt.Sprintf("[::1]:%d", port)}, nil
 }
 
 // from resolves a relative path as a process in dir would.

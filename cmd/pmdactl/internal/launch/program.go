@@ -14,9 +14,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/gotool"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
 
@@ -102,7 +101,7 @@ func buildFolder(ctx context.Context, dir, outDir string) (Program, error) {
 		return Program{}, err
 	}
 	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return filepath.Ext(e.Name()) == ".go" }) {
-		return compile(ctx, dir, ".", outDir)
+		return compile(ctx, dir, dir, outDir)
 	}
 	conventional := filepath.Join(dir, "pmda"+filepath.Base(dir))
 	if path := firstFile(conventional, conventional+".python", conventional+".pl", conventional+".perl"); path != "" {
@@ -112,25 +111,18 @@ func buildFolder(ctx context.Context, dir, outDir string) (Program, error) {
 		dir, filepath.Base(conventional))
 }
 
-func compile(ctx context.Context, dir, pkg, outDir string) (Program, error) {
+func compile(ctx context.Context, dir, source, outDir string) (Program, error) {
 	out, err := filepath.Abs(filepath.Join(outDir, "pmda"+strings.TrimPrefix(filepath.Base(dir), "pmda")))
 	if err != nil {
 		return Program{}, err
 	}
-	cmd := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", out, pkg)
-	cmd.Dir = dir
-	// The go command leaves its work folder and its compilers behind when it is killed.
-	cmd.Env = append(cmd.Environ(), "GOTMPDIR="+filepath.Dir(out), "CGO_ENABLED="+cmp.Or(os.Getenv("CGO_ENABLED"), "0"))
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	cmd.WaitDelay = time.Second
-	switch output, err := cmd.CombinedOutput(); {
+	switch err := gotool.Build(ctx, source, out, nil, "-buildvcs=false"); {
 	case ctx.Err() != nil:
 		return Program{}, context.Cause(ctx)
-	case errors.Is(err, exec.ErrNotFound):
-		return Program{}, fmt.Errorf("building %s needs the go command: install Go, or name a built executable", dir)
+	case errors.Is(err, gotool.ErrMissing):
+		return Program{}, fmt.Errorf("cannot build %s, as %w, or name a built executable", dir, err)
 	case err != nil:
-		return Program{}, fmt.Errorf("%s does not build (%w):\n%s", dir, err, bytes.TrimSpace(output))
+		return Program{}, fmt.Errorf("%s does not build: %w", dir, err)
 	}
 	if _, err := buildinfo.ReadFile(out); err != nil {
 		return Program{}, fmt.Errorf("%s is a library: name the folder of the agent's package main", dir)

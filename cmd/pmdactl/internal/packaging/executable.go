@@ -2,7 +2,6 @@ package packaging
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"debug/buildinfo"
 	"debug/elf"
@@ -10,11 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/gotool"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/scaffold"
 )
 
@@ -65,37 +64,18 @@ func (e *Executable) modules() []string {
 // Compile builds the main package at source, a folder or a file, for Linux on
 // arch. The result does not depend on where the source is. It uses the folder work.
 func Compile(ctx context.Context, source, arch, work string) (*Executable, error) {
-	dir, pkg := source, "."
-	if filepath.Ext(source) == ".go" {
-		dir, pkg = filepath.Dir(source), filepath.Base(source)
-	}
 	out := filepath.Join(work, "compiled")
 	defer os.Remove(out)
-	configured, err := goCommand(ctx, dir, nil, "env", "GOFLAGS")
-	if err != nil {
-		return nil, err
-	}
-	_, err = goCommand(ctx, dir, []string{
-		"GOOS=linux", "GOARCH=" + arch, "GOTMPDIR=" + work, "CGO_ENABLED=" + cmp.Or(os.Getenv("CGO_ENABLED"), "0"),
+	configured, err := gotool.Run(ctx, work, nil, "env", "GOFLAGS")
+	if err == nil {
 		// The user's own flags come last, and so prevail.
-		"GOFLAGS=-trimpath -buildvcs=false -ldflags=-s " + string(bytes.TrimSpace(configured)),
-	}, "build", "-o", out, pkg)
+		flags := "GOFLAGS=-trimpath -buildvcs=false -ldflags=-s " + string(bytes.TrimSpace(configured))
+		err = gotool.Build(ctx, source, out, []string{"GOOS=linux", "GOARCH=" + arch, flags})
+	}
 	if err != nil {
 		return nil, fmt.Errorf("building %s for %s: %w", source, arch, err)
 	}
 	return ReadExecutable(out, false)
-}
-
-func goCommand(ctx context.Context, dir string, env []string, args ...string) ([]byte, error) {
-	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "go", args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
-	cmd.Env = append(cmd.Environ(), env...)
-	out, err := cmd.Output()
-	if err != nil {
-		return out, fmt.Errorf("go %s: %w\n%s", args[0], err, bytes.TrimSpace(stderr.Bytes()))
-	}
-	return out, nil
 }
 
 // Pmdactl returns a pmdactl of this one's version for arch: this program itself
@@ -118,7 +98,7 @@ func pmdactlSource(ctx context.Context, release, work string) (string, error) {
 	for _, library := range append(scaffold.Libraries(release), scaffold.Library{Version: release}) {
 		// Any other version might not understand the package's scripts.
 		if library.Dir == "" && strings.HasPrefix(library.Version, "v") {
-			out, err := goCommand(ctx, work, []string{"GOWORK=off"}, "mod", "download", "-json", library.String())
+			out, err := gotool.Run(ctx, work, []string{"GOWORK=off"}, "mod", "download", "-json", library.String())
 			var module struct{ Dir, Error string }
 			if json.Unmarshal(out, &module) != nil || module.Dir == "" {
 				return "", errors.Join(err, errors.New(module.Error))

@@ -1,18 +1,18 @@
 package scaffold
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/gotool"
 )
 
 const (
@@ -94,14 +94,10 @@ func (l Library) use(ctx context.Context, dir, module string) error {
 	}
 	// Unlike go mod tidy, this fetches nothing that only the library's own tests need.
 	for _, args := range append(commands, []string{"list", "-mod=mod", "-deps", "-test", "."}) {
-		var stderr bytes.Buffer
-		cmd := exec.CommandContext(ctx, "go", args...)
-		cmd.Dir, cmd.Stderr = dir, &stderr
-		cmd.Env = append(cmd.Environ(), "GOWORK=off")
-		if err := cmd.Run(); errors.Is(err, exec.ErrNotFound) {
-			return errors.New("writing an agent needs the go command: install Go from https://go.dev/dl")
+		if _, err := gotool.Run(ctx, dir, []string{"GOWORK=off"}, args...); errors.Is(err, gotool.ErrMissing) {
+			return fmt.Errorf("cannot write an agent, as %w", err)
 		} else if err != nil {
-			return fmt.Errorf("%w %v (%w):\n%s", ErrLibrary, l, err, bytes.TrimSpace(stderr.Bytes()))
+			return fmt.Errorf("%w %v: %w", ErrLibrary, l, err)
 		}
 	}
 	return nil
