@@ -1,7 +1,9 @@
 // Valkey serves the statistics of any number of Valkey or Redis servers. It is
 // the model for an agent that polls: see docs/polling.md.
 //
-//	pmdactl run ./examples/valkey -- --config valkey.conf --password-file password
+//	pmdactl run ./examples/valkey
+//
+// That polls the servers in valkey.conf, with the password in the file password.
 package main
 
 import (

@@ -3,6 +3,7 @@ package ctl
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -139,6 +140,9 @@ func (c *installCommand) describeUpgrade(cmd *cobra.Command, site *install.Site,
 	}
 	for _, what := range kept {
 		cmd.Printf("Keeping %s\n", what)
+	}
+	if old, _, _ := site.Installed(a.Name); err == nil && len(old.Args) > 0 && !slices.Equal(old.Args, a.Args) {
+		cmd.Printf("Replacing the former arguments: %s\n", agentdir.Join(old.Args))
 	}
 	return a, err
 }

@@ -24,9 +24,7 @@ func (d *describer) loadManifest() (err error) {
 	case d.manifestPath != "":
 		d.config.Manifest, err = manifest.Load(d.manifestPath)
 	case d.program.Path != "":
-		if d.config.Manifest, err = manifest.Find(d.program.Home); err == nil && d.config.Manifest.Path == "" {
-			d.config.Manifest = nil
-		}
+		d.config.Manifest, err = d.program.FindManifest()
 	}
 	d.config.Name = cmp.Or(d.name, d.program.Name)
 	return err

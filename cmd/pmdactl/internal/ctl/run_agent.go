@@ -19,10 +19,10 @@ import (
 )
 
 const trialHelp = `AGENT is a Go package folder, an executable, a Python or Perl script, or an
-agent's directory. It runs in a temporary folder with private state, and gets the
-arguments that follow --. It runs as you, or gives up root as it would under
-pmcd. To attach to an agent that is listening already, give unix:PATH, inet:PORT
-or ipv6:PORT.`
+agent's directory. It runs in a temporary folder with private state. It gets the
+files and arguments of any pmda.yaml beside it, and then the arguments that follow
+--. It runs as you, or gives up root as it would under pmcd. To attach to an agent
+that is listening already, give unix:PATH, inet:PORT or ipv6:PORT.`
 
 const hubHelp = `For a service that calls Agent.Publish, pmdactl acts as the hub. To wait for one
 that you start yourself, with PMDA_HUB=PATH in its environment, give hub:PATH.`
@@ -96,6 +96,7 @@ func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) e
 	signal.Notify(brokenPipe, syscall.SIGPIPE)
 	defer signal.Stop(brokenPipe)
 
+	t.Config = launch.Config{Find: true, AsShipped: true}
 	a, err := launch.Open(cmd.Context(), agent, t.Options)
 	if err == nil {
 		if a.HubSocket() != "" && a.Attached() {

@@ -14,6 +14,17 @@ type Config struct {
 	Name     string             // the agent's, and so its folder's
 	// AsShipped ignores the files that this host has for the agent.
 	AsShipped bool
+	// Find takes Manifest and Name from the program, for a caller that has not built it.
+	Find bool
+}
+
+// FindManifest returns the manifest beside the program or its source, or nil if there is none.
+func (p Program) FindManifest() (*manifest.Manifest, error) {
+	m, err := manifest.Find(p.Home)
+	if err != nil || m.Path == "" {
+		return nil, err
+	}
+	return m, nil
 }
 
 func (s *sandbox) sysconfDir() string { return filepath.Join(s.home, "etc") }

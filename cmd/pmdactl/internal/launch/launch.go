@@ -133,6 +133,12 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
 	}
 	a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
+	if a.o.Config.Find {
+		a.o.Config.Name = a.Program.Name
+		if a.o.Config.Manifest, err = a.Program.FindManifest(); err != nil {
+			return err
+		}
+	}
 	first, err := a.sandbox.stage(a.o.Config)
 	if err != nil {
 		return fmt.Errorf("preparing the agent's own files: %w", err)

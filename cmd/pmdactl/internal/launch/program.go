@@ -81,13 +81,18 @@ func Build(ctx context.Context, agent, outDir string) (Program, error) {
 }
 
 // locate returns the path of the command that a bare name such as "pmdahub" stands for,
-// if no file here has that name. It looks beside pmdactl first, as sudo changes PATH.
+// if no file here has that name. It looks beside pmdactl first, as sudo changes PATH, and
+// then where a package of that name keeps its agent.
 func locate(agent string) string {
 	if _, err := os.Lstat(agent); err == nil || !strings.HasPrefix(agent, "pmda") || filepath.Base(agent) != agent {
 		return agent
 	}
-	self, _ := os.Executable() // Without it, the first candidate is the name itself.
-	for _, candidate := range []string{filepath.Join(filepath.Dir(self), agent), agent} {
+	candidates := []string{agent}
+	if self, err := os.Executable(); err == nil {
+		bin := filepath.Dir(self)
+		candidates = []string{filepath.Join(bin, agent), filepath.Join(bin, "..", "lib", agent, "agent", agent), agent}
+	}
+	for _, candidate := range candidates {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return path
 		}

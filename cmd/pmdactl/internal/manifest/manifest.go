@@ -107,7 +107,8 @@ func (m *Manifest) ForInstall() []byte {
 
 // Starter returns the manifest of a new agent, whose name must be valid.
 func Starter(name string) []byte {
-	return fmt.Appendf(nil, `# pmdactl install and pmdactl package read this file. Every key is optional.
+	return fmt.Appendf(nil, `# pmdactl reads this file when it runs, installs or packages the agent.
+# Every key is optional.
 version: 0.1.0
 description: %[1]s metrics for Performance Co-Pilot
 # license: Apache-2.0

@@ -91,7 +91,7 @@ func (m Module) files() (map[string][]byte, error) {
 		return nil, err
 	}
 	files := map[string][]byte{
-		".gitignore":      fmt.Appendf(nil, "/pmda%s\n/pmdas/\n", m.Name),
+		".gitignore":      fmt.Appendf(nil, "/pmda%s\n/pmdas/\n/*.deb\n/*.rpm\n/password\n", m.Name),
 		manifest.FileName: manifest.Starter(m.Name),
 	}
 	for _, t := range set.Templates() {
