@@ -106,9 +106,11 @@ var trials = map[string]trial{
 	"upgrading.md": {
 		before: func(h *host) {
 			withAcme(h)
-			h.run("pmdactl check ./acme --save-schema schema.json; pmdactl install ./acme")
+			h.replace("/srv/mail", h.Path("work"))
+			h.replace("/srv/news", h.Path("bin"))
+			h.run("pmdactl check ./acme --save-schema schema.json; pmdactl install ./acme -- -folders /srv/news")
 		},
-		prints: []string{"Upgraded acme", "Saved the schema"},
+		prints: []string{"Replacing the former arguments: -folders /", "Upgraded acme", "Saved the schema"},
 	},
 	"packaging.md": {before: withAcme, prints: []string{".deb", ".rpm", "Installed acme", "Upgraded acme"}},
 	"fleets.md": {
