@@ -18,9 +18,9 @@ type Tree struct {
 
 	// Refresh reads the latest data, and registers and unregisters sources below
 	// Prefix to match. It is called before each fetch of a metric there, and when
-	// a client walks those names or asks about one that is unknown. Once such
-	// questions have kept a client waiting for a quarter of a second, it is answered
-	// from earlier refreshes for a while, so that it never waits for many trees in turn.
+	// a client walks those names or asks about one that is unknown. Once refreshes
+	// have kept a client waiting for a quarter of a second, such questions are answered
+	// from earlier ones for a while, so that it never waits for many trees in turn.
 	//
 	// Trees are refreshed side by side, each after the one around it, within
 	// [Agent.Timeout] less a quarter of it or half a second, whichever is shorter.

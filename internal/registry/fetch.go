@@ -60,7 +60,7 @@ func (r *Registry) target(id pcp.PMID) collect.Target {
 
 // RefreshTrees implements [collect.Sources].
 func (r *Registry) RefreshTrees(ctx context.Context, ids []pcp.PMID, began time.Time) {
-	r.afterRefresh(r.trees.Refresh(ctx, trees.Request{Policy: r.policy.Load(), Began: began}, r.scopesOf(ids)...))
+	r.afterRefresh(r.trees.RefreshForFetch(ctx, trees.Request{Policy: r.policy.Load(), Began: began}, ids, r.scopesOf(ids)...))
 }
 
 // scopesOf returns the trees that a fetch needs. An unknown metric could be below any.

@@ -21,10 +21,10 @@ func (r Request) deadline() time.Time {
 	return r.Began.Add(r.Policy.Timeout - min(r.Policy.Timeout/4, 500*time.Millisecond))
 }
 
-// Refresh refreshes the trees of the scopes that are too old, side by side, and
+// refresh refreshes the trees of the scopes that are too old, side by side, and
 // each after the one around it. It reports whether one of them has succeeded for
 // the first time.
-func (s *Set) Refresh(ctx context.Context, request Request, scopes ...Scope) (firstSuccess bool) {
+func (s *Set) refresh(ctx context.Context, request Request, scopes ...Scope) (firstSuccess bool) {
 	r := round{set: s, request: request, scopes: scopes}
 	for r.startDue(ctx); r.pending > 0; r.pending-- {
 		outcome := <-r.ended
@@ -37,7 +37,7 @@ func (s *Set) Refresh(ctx context.Context, request Request, scopes ...Scope) (fi
 	return firstSuccess
 }
 
-// A round is one call of Refresh. Only the goroutine that made it uses its fields.
+// A round is one call of refresh. Only the goroutine that made it uses its fields.
 type round struct {
 	set     *Set
 	request Request

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -34,7 +35,8 @@ type agent struct {
 
 	scanned  chan struct{} // closed after the first scan
 	capacity *capacity
-	progress pmda.PerClient[progress]
+	listed   atomic.Uint64 // counts the sources that have ever succeeded
+	reach    pmda.PerClient[reach]
 	recorded func() map[pcp.PMID]archive.Metric // by the running pmloggers, as of the first call
 
 	mu       sync.Mutex // guards the fields below

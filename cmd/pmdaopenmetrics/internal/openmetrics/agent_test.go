@@ -148,7 +148,7 @@ func TestFailureToLookRemovesNoSource(t *testing.T) {
 		t.Errorf("the sources are %v", got)
 	}
 	entry := config.Entry{Name: "app", Path: dir + "/app.url"}
-	if r := (&agent{Command: new(Command)}).newReader(entry, nil); !r.unreadable() {
+	if r := (&agent{Command: &Command{newScraper: newScraper}}).newReader(entry, nil); !r.unreadable() {
 		t.Errorf("settings that could not be read would not be loaded again: %v", r.invalid)
 	}
 	restore()

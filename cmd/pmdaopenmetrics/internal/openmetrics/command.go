@@ -36,6 +36,7 @@ type Command struct {
 	refresh, expire config.Duration
 	debug           bool
 	logLevel        slog.LevelVar
+	newScraper      func(*config.Source) scraper // tests replace it
 
 	// Each scrape holds this for reading, so that taking it waits for all and allows no more.
 	scraping sync.RWMutex
@@ -47,6 +48,7 @@ func NewCommand(fs *flag.FlagSet) *Command {
 	c := &Command{
 		Agent:  pmda.Agent{Domain: 144, Timeout: requestTimeout},
 		limits: config.DefaultLimits(), refresh: config.Duration(10 * time.Second), expire: config.Duration(24 * time.Hour),
+		newScraper: newScraper,
 	}
 	c.Agent.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &c.logLevel}))
 	c.Agent.Cleanup = c.cleanUp

@@ -16,12 +16,20 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
+// A scraper gets the documents of one source.
+type scraper interface {
+	Scrape(ctx context.Context, doc *bytes.Buffer) (status int, err error)
+	Close()
+}
+
+func newScraper(settings *config.Source) scraper { return scrape.New(settings) }
+
 // A reader scrapes a source under one version of its settings.
 type reader struct {
 	entry     config.Entry
 	settings  *config.Source
 	invalid   error // why the settings cannot be used
-	scraper   *scrape.Scraper
+	scraper   scraper
 	capacity  *capacity
 	connected bool // whether it has a share of the connections; only the scrape under way uses it
 
@@ -37,7 +45,7 @@ func (a *agent) newReader(entry config.Entry, numbers *ids.Source) *reader {
 	settings, err := config.Load(entry, a.limits)
 	return &reader{
 		entry: entry, settings: settings, invalid: err,
-		scraper: scrape.New(settings), capacity: a.capacity, store: store.New(settings, numbers),
+		scraper: a.newScraper(settings), capacity: a.capacity, store: store.New(settings, numbers),
 	}
 }
 
@@ -80,7 +88,7 @@ type result struct {
 var documents = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // read gets the whole document before it locks the store, so that a slow server holds up no request.
-func (r *reader) read(ctx context.Context) (res result) {
+func (r *reader) read(ctx context.Context, beforeUpdate func()) (res result) {
 	if r.invalid != nil {
 		return result{err: r.invalid}
 	}
@@ -98,11 +106,13 @@ func (r *reader) read(ctx context.Context) (res result) {
 	}
 	res.size, res.fetchTime = doc.Len(), time.Since(began)
 
+	beforeUpdate()
+	began = time.Now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	res.Report, res.err = r.store.Update(ctx, doc.Bytes())
 	r.refused.Store(res.err != nil)
-	res.parseTime = time.Since(began) - res.fetchTime
+	res.parseTime = time.Since(began)
 	return res
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -27,6 +28,7 @@ type source struct {
 	log     *slog.Logger
 	cluster int
 	tree    *pmda.Tree
+	place   atomic.Uint64 // in a walk, which lists sources in the order of their first success; 0 until then
 
 	mu         sync.Mutex // guards the fields below; it is taken after the agent's, and before the reader's
 	metrics    *metricSet
@@ -34,10 +36,13 @@ type source struct {
 	reader     *reader
 	running    *attempt // nil between scrapes
 	began      time.Time
+	ended      time.Time     // of the latest scrape that succeeded
+	took       time.Duration // by that one
 	freshUntil time.Time
 	err        error // of the latest scrape
 	setbacks   int   // slow failures and outlasted requests, since it last succeeded in time
 	status     status
+	fetchDone  <-chan struct{} // of the last fetch that needed no scrape
 }
 
 // An attempt is a scrape that is under way, or waiting for its turn.
@@ -49,6 +54,7 @@ type attempt struct {
 
 	// The source's lock guards these.
 	started time.Time // when its turn came
+	arrived bool      // whether it has its document
 	err     error
 }
 
@@ -74,7 +80,7 @@ func (s *source) configure(entry config.Entry) {
 	}
 	s.abandon()
 	s.reader, s.status.limits = r, r.settings.Limits
-	s.began, s.freshUntil, s.err, s.setbacks = time.Time{}, time.Time{}, nil, 0
+	s.began, s.ended, s.freshUntil, s.err, s.setbacks = time.Time{}, time.Time{}, time.Time{}, nil, 0
 	for _, warning := range r.settings.Warnings {
 		s.log.Warn("problem in the settings", "file", entry.Path, "error", warning)
 	}
@@ -123,19 +129,17 @@ func (s *source) scrapeIfIdle(idle time.Duration) {
 	}
 }
 
-// scrapeAhead starts a scrape for a request that is likely to come, if that could use it.
-func (s *source) scrapeAhead() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil && s.status.limits.MaxAge > 0 {
-		s.scrapeIfStale()
-	}
-}
-
 // scrapeIfStale starts a scrape unless one is under way or the latest will do.
 // The lock must be held.
 func (s *source) scrapeIfStale() {
-	if s.running != nil || s.reader == nil || time.Now().Before(s.freshUntil) {
+	if !time.Now().Before(s.freshUntil) {
+		s.startScrape()
+	}
+}
+
+// startScrape starts a scrape unless one is under way. The lock must be held.
+func (s *source) startScrape() {
+	if s.running != nil || s.reader == nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(s.agent.ctx)
@@ -169,13 +173,17 @@ func (s *source) scrape(ctx context.Context, this *attempt, r *reader) {
 	s.describeCarried()
 	now, maxAge := time.Now(), time.Duration(r.settings.Limits.MaxAge)
 	if took := now.Sub(this.started); result.err == nil {
+		if s.place.Load() == 0 {
+			s.place.Store(s.agent.listed.Add(1))
+		}
 		s.metrics.update(r, &result.Report)
 		if took <= s.agent.fairWait() {
 			s.setbacks = 0
 		} else if s.setbacks > 0 {
 			s.setbacks++
 		}
-		s.freshUntil = freshUntil(this.started, time.Now(), maxAge)
+		s.ended, s.took = time.Now(), took
+		s.freshUntil = freshUntil(this.started, s.ended, maxAge)
 	} else {
 		if took > waitAfterSetbacks || s.setbacks > 0 {
 			s.setbacks++
@@ -199,7 +207,7 @@ func (s *source) readInTurn(ctx context.Context, this *attempt, r *reader) resul
 
 	s.agent.scraping.RLock()
 	defer s.agent.scraping.RUnlock()
-	return r.read(ctx)
+	return r.read(ctx, func() { s.yieldToFetch(ctx, this) })
 }
 
 // freshUntil stops a little short of maxAge, so that a client that samples at

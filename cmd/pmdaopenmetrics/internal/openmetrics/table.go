@@ -20,8 +20,7 @@ func (ms *metricSet) source(m *store.Metric, t target) pmda.Source {
 	})}
 	if !t.shape.Instances {
 		var value store.Sample // The column reads this copy after the lock is released.
-		return &pmda.Group[*store.Sample]{Columns: columns, Collect: func(ctx context.Context) (*store.Sample, error) {
-			ms.agent.noteFetch(ctx, ms.numbers)
+		return &pmda.Group[*store.Sample]{Columns: columns, Collect: func(context.Context) (*store.Sample, error) {
 			return &value, r.withStore(func() error {
 				bare := m.Bare()
 				if bare == nil {
@@ -43,10 +42,7 @@ func (ms *metricSet) source(m *store.Metric, t target) pmda.Source {
 	}
 	return &pmda.Table[*store.Sample]{
 		InDom: inDom, Labels: r.store.Labels, Columns: columns,
-		Collect: func(ctx context.Context, rows *pmda.Rows[*store.Sample]) error {
-			if rows.Fetching() {
-				ms.agent.noteFetch(ctx, ms.numbers)
-			}
+		Collect: func(_ context.Context, rows *pmda.Rows[*store.Sample]) error {
 			return r.withStore(func() error {
 				for _, sample := range m.Samples {
 					if !t.skipBare || sample.Instance != "" {

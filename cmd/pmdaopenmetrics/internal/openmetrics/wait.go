@@ -6,6 +6,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -21,19 +22,26 @@ const (
 // refresh succeeds once the source has values that are young enough to serve.
 // The status has the cause of any failure.
 func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
+	young := s.readAhead(ctx)
+
 	s.mu.Lock()
-	s.scrapeIfStale()
+	// A scrape that was started ahead of some client is waited for only once it has its document.
+	served := s.err == nil && (young || time.Now().Before(s.freshUntil)) && (s.running == nil || !s.running.arrived)
+	if served {
+		s.fetchDone = trees.FetchOf(ctx).Done
+	} else {
+		s.scrapeIfStale()
+	}
 	s.describeCarried()
 	running, failed, setbacks, began := s.running, s.err != nil, s.setbacks, s.began
 	first := s.status.text == statusUnknown
 	s.mu.Unlock()
-	if running == nil && !failed {
+	if served || running == nil && !failed {
 		return nil
 	} else if running == nil {
 		return pcp.ErrAgain
 	}
 
-	asked, progress := time.Now(), s.agent.progress.Get(ctx)
 	deadline, _ := ctx.Deadline()
 	switch setbacks {
 	case 0:
@@ -43,10 +51,6 @@ func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
 		deadline = began.Add(waitAfterSetback)
 	default:
 		deadline = began.Add(waitAfterSetbacks)
-	}
-	if setbacks == 0 && !failed {
-		s.agent.readAhead(progress, s)
-		defer progress.addWait(asked)
 	}
 	if first && setbacks == 0 && !waitFor(ctx, running.done, s.agent.earlyDeadline(ctx)) && !s.hasRun(running, s.agent.Agent.Timeout/2) {
 		return answer.ErrIncomplete // It has not had its chance, so a walk would lack its names.
