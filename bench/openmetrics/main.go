@@ -1,9 +1,9 @@
-// Openmetrics compares pmdaopenmetrics with PCP's Python agent, each under a
-// private pmcd, on full fetches of 50,000 freshly scraped series, and times
-// PCP's tools over many slow sources. It exits with status 1 if a value is wrong
-// or a target is missed.
+// Openmetrics measures pmdaopenmetrics under a private pmcd: full fetches against
+// PCP's Python agent, PCP's tools over slow sources, thousands of sources, and a
+// restart after series that never return. It exits with status 1 if a value is
+// wrong or a target is missed.
 //
-//	go run ./bench/openmetrics [-rounds N] [-only fetch|tools]
+//	go run ./bench/openmetrics [-rounds N] [-only fetch|tools|sources|restart]
 package main
 
 import (
@@ -11,8 +11,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -22,7 +24,7 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 11, "fetches from each agent")
-	only := flag.String("only", "", "measure only `part`: fetch or tools")
+	only := flag.String("only", "", "measure only `part`: fetch, tools, sources or restart")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := run(ctx, max(*rounds, 1), *only)
@@ -38,15 +40,34 @@ func run(ctx context.Context, rounds int, only string) error {
 	if err != nil {
 		return err
 	}
-	switch only {
-	case "fetch":
-		return compareFetches(ctx, installed, rounds)
-	case "tools":
-		return timeTools(ctx, installed)
-	case "":
-		return errors.Join(compareFetches(ctx, installed, rounds), timeTools(ctx, installed))
+	var outcomes []error
+	for _, part := range []struct {
+		name string
+		run  func(context.Context, *pcplab.PCP) error
+	}{
+		{"fetch", func(ctx context.Context, p *pcplab.PCP) error { return compareFetches(ctx, p, rounds) }},
+		{"tools", timeTools},
+		{"sources", walkManySources},
+		{"restart", timeRestart},
+	} {
+		if only == "" || only == part.name {
+			outcomes = append(outcomes, part.run(ctx, installed))
+		}
 	}
-	return fmt.Errorf("-only: want fetch or tools, not %q", only)
+	if len(outcomes) == 0 {
+		return fmt.Errorf("-only: want fetch, tools, sources or restart, not %q", only)
+	}
+	return errors.Join(outcomes...)
+}
+
+// missed returns an error for each target that was not met.
+func missed(targets map[string]bool) (err error) {
+	for _, target := range slices.Sorted(maps.Keys(targets)) {
+		if !targets[target] {
+			err = errors.Join(err, fmt.Errorf("missed the target: %s", target))
+		}
+	}
+	return err
 }
 
 func compareFetches(ctx context.Context, installed *pcplab.PCP, rounds int) error {
@@ -58,7 +79,7 @@ func compareFetches(ctx context.Context, installed *pcplab.PCP, rounds int) erro
 	subjects := []*subject{python, wide, deep, many}
 	for _, s := range subjects {
 		defer s.stop()
-		s.flags = []string{"--max-age", "0", "--refresh", "1h"}
+		s.flags = scrapeAtEachFetch
 		err := s.start(ctx, installed)
 		if err == nil {
 			_, err = s.fetch(ctx) // The first fetch gives out ids.
@@ -92,15 +113,9 @@ func compareFetches(ctx context.Context, installed *pcplab.PCP, rounds int) erro
 	shapes := measure.MedianRatio(deep.seconds, wide.seconds)
 	fmt.Printf("\nOne name takes %.2f times as long as 500.\n", shapes)
 
-	var missed []error
-	for target, met := range map[string]bool{
+	return missed(map[string]bool{
 		"a tenth of Python's time":           min(measure.MedianRatio(python.seconds, wide.seconds), measure.MedianRatio(python.seconds, deep.seconds)) >= 10,
 		"less memory than Python":            max(wide.peak, deep.peak) < python.peak,
 		"the two shapes within a factor 1.5": max(shapes, 1/shapes) <= 1.5,
-	} {
-		if !met {
-			missed = append(missed, fmt.Errorf("missed the target: %s", target))
-		}
-	}
-	return errors.Join(missed...)
+	})
 }

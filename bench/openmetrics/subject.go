@@ -14,11 +14,14 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
+var scrapeAtEachFetch = []string{"--max-age", "0", "--refresh", "1h"}
+
 // A subject is one agent on one workload, with a pmcd and an exporter of its own.
 type subject struct {
 	workload
-	python bool
-	flags  []string // of the Go agent
+	python      bool
+	flags       []string // of the Go agent
+	descriptors int      // how many files it may open; 0 leaves the limit as it is
 
 	seconds []float64 // of each measured fetch
 	peak    float64   // bytes resident
@@ -44,7 +47,15 @@ func (s *subject) String() string {
 }
 
 // start returns once the agent knows every name.
-func (s *subject) start(ctx context.Context, installed *pcplab.PCP) (err error) {
+func (s *subject) start(ctx context.Context, installed *pcplab.PCP) error {
+	if err := s.launch(installed); err != nil {
+		return err
+	}
+	return pcplab.Poll(func() error { return s.connect(ctx) })
+}
+
+// launch returns once pmcd greets clients.
+func (s *subject) launch(installed *pcplab.PCP) (err error) {
 	s.exporter.delay = s.delay
 	s.exporter.doc.Store(new(s.document(0)))
 	s.server = httptest.NewServer(&s.exporter)
@@ -59,15 +70,15 @@ func (s *subject) start(ctx context.Context, installed *pcplab.PCP) (err error) 
 	config, err := omlab.Go(s.flags...)
 	if s.python {
 		config, err = omlab.Python(s.tree)
+	} else if s.descriptors > 0 {
+		config, err = omlab.GoLimited(s.tree, s.descriptors, s.flags...)
 	}
 	if err != nil {
 		return err
 	}
 	config.Self = true // for pmlogger
-	if s.pmcd, err = s.tree.StartPMCD(config); err != nil {
-		return err
-	}
-	return pcplab.Poll(func() error { return s.connect(ctx) })
+	s.pmcd, err = s.tree.StartPMCD(config)
+	return err
 }
 
 // connect dials anew each time, as pmcd may overlook the Python agent's READY until a client arrives.
@@ -126,9 +137,13 @@ func (s *subject) fetch(ctx context.Context) (time.Duration, error) {
 		if len(samples) != s.series {
 			return 0, fmt.Errorf("%v has %d values, want %d", s.ids[i], len(samples), s.series)
 		}
-		for _, sample := range samples {
+		for place, sample := range samples {
+			series := int(sample.Instance)
+			if s.churn {
+				series = place
+			}
 			got, _ := pcp.As[float64](sample.Value)
-			if want := s.value(i%s.names, int(sample.Instance), s.round); got != float64(want) {
+			if want := s.value(i%s.names, series, s.round); got != float64(want) {
 				return 0, fmt.Errorf("%v[%d] is %v, want %d", s.ids[i], sample.Instance, got, want)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/pmdago/pmda/bench/internal/measure"
@@ -43,39 +44,41 @@ func timeTools(ctx context.Context, installed *pcplab.PCP) error {
 	metrics := s.sources * s.names
 
 	fmt.Printf("\n%v, medians of %d rounds\n\n", s, toolRounds)
-	var missed []error
+	fmt.Printf("%-32s %-8s %s\n", "tool", "time", "CPU time of the tool and pmcd")
+	targets := map[string]bool{}
 	for _, t := range []tool{
 		{"pmlogger, to its first record", []string{"pmlogger", "-c", config, "-s", "1", "-l", s.tree.Path("once.log"), archive}, "] value ", metrics},
 		{"pmprobe -I", []string{"pmprobe", "-I", "openmetrics"}, `"0 code:200`, metrics},
 		{"pminfo -l", []string{"pminfo", "-l", "openmetrics"}, `"code":"200"`, metrics},
 		{"pminfo of 20 absent names", lookUp, "Unknown metric name", 20},
 	} {
-		var seconds []float64
+		var seconds, pcpSeconds []float64
 		for range toolRounds {
-			took, err := s.timeTool(ctx, t, archive)
+			took, inPCP, err := s.timeTool(ctx, t, archive)
 			if err != nil {
 				return fmt.Errorf("%s: %w", t.title, err)
 			}
-			seconds = append(seconds, took.Seconds())
+			seconds, pcpSeconds = append(seconds, took.Seconds()), append(pcpSeconds, inPCP.Seconds())
 		}
-		fmt.Printf("%-32s %.1f s\n", t.title, measure.Median(seconds))
-		if measure.Median(seconds) >= toolTarget.Seconds() {
-			missed = append(missed, fmt.Errorf("missed the target: %s in under %v", t.title, toolTarget))
-		}
+		fmt.Printf("%-32s %4.1f s   %4.1f s\n", t.title, measure.Median(seconds), measure.Median(pcpSeconds))
+		targets[fmt.Sprintf("%s in under %v", t.title, toolTarget)] = measure.Median(seconds) < toolTarget.Seconds()
 	}
-	return errors.Join(missed...)
+	return missed(targets)
 }
 
 // timeTool runs t once every source is stale. For pmlogger, it checks the archive.
-func (s *subject) timeTool(ctx context.Context, t tool, archive string) (time.Duration, error) {
-	select {
-	case <-time.After(s.delay + time.Second):
-	case <-ctx.Done():
-		return 0, ctx.Err()
+func (s *subject) timeTool(ctx context.Context, t tool, archive string) (took, inPCP time.Duration, err error) {
+	if err := s.awaitStale(ctx); err != nil {
+		return 0, 0, err
 	}
+	before, errBefore := s.pcpCPUTime()
 	began := time.Now()
 	out, err := s.tree.Run(t.command[0], t.command[1:]...)
-	took := time.Since(began)
+	took = time.Since(began)
+	after, errAfter := s.pcpCPUTime()
+	if err := errors.Join(errBefore, errAfter); err != nil {
+		return 0, 0, err
+	}
 	if t.command[0] == "pmlogger" && err == nil {
 		out, err = s.tree.Run("pmdumplog", archive)
 		for _, suffix := range []string{".0", ".meta", ".index"} {
@@ -83,7 +86,33 @@ func (s *subject) timeTool(ctx context.Context, t tool, archive string) (time.Du
 		}
 	}
 	if got := strings.Count(out, t.want); got < t.count {
-		return 0, errors.Join(fmt.Errorf("the output has %q %d times, want %d", t.want, got, t.count), err)
+		return 0, 0, errors.Join(fmt.Errorf("the output has %q %d times, want %d", t.want, got, t.count), err)
 	}
-	return took, nil
+	return took, after - before, nil
+}
+
+// awaitStale waits until a scrape that began just now would be too old.
+func (s *subject) awaitStale(ctx context.Context) error {
+	select {
+	case <-time.After(s.delay + time.Second):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// pcpCPUTime returns the CPU time so far of pmcd and the tools that have ended. They
+// take turns with the agent, so no agent could make a tool much quicker than that.
+func (s *subject) pcpCPUTime() (time.Duration, error) {
+	var tools syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_CHILDREN, &tools); err != nil {
+		return 0, err
+	}
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", s.pmcd.PID()))
+	if err != nil {
+		return 0, err
+	}
+	var daemon int64
+	_, err = fmt.Sscan(string(stat), &daemon)
+	return time.Duration(daemon + tools.Utime.Nano() + tools.Stime.Nano()), err
 }

@@ -12,6 +12,7 @@ import (
 type workload struct {
 	sources, names, series int
 	delay                  time.Duration // before each reply
+	churn                  bool          // whether all series are new in each round
 }
 
 // value differs in every round, so that no scrape can be served twice.
@@ -19,10 +20,14 @@ func (w workload) value(name, series, round int) int { return 1000*series + name
 
 func (w workload) document(round int) []byte {
 	var doc []byte
+	first := 0
+	if w.churn {
+		first = round * w.series
+	}
 	for m := range w.names {
 		doc = fmt.Appendf(doc, "# HELP m%d_total Requests served.\n# TYPE m%d_total counter\n", m, m)
 		for i := range w.series {
-			doc = fmt.Appendf(doc, "m%d_total{code=\"%d\",method=\"GET\",path=\"/api/v1/item/%d\"} %d\n", m, 200+i%5, i, w.value(m, i, round))
+			doc = fmt.Appendf(doc, "m%d_total{code=\"%d\",method=\"GET\",path=\"/api/v1/item/%d\"} %d\n", m, 200+i%5, first+i, w.value(m, i, round))
 		}
 	}
 	return doc

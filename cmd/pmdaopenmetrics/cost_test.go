@@ -95,10 +95,8 @@ func TestSourcesShareFewDescriptors(t *testing.T) {
 		sources[fmt.Sprintf("s%d.url", i)] = url
 	}
 	tree := newTree(t, sources)
-	config, err := omlab.Go()
+	config, err := omlab.GoLimited(tree, 128, "-t", "60")
 	pcplab.Check(t, err)
-	limited := tree.WriteFile(t, "limited.sh", "ulimit -n 128\nexec "+pcplab.Build(t, "./cmd/pmdaopenmetrics")+" -t 60 \"$@\"\n")
-	config.Agents = []string{"openmetrics 144 pipe binary /bin/sh " + limited}
 	pmcd := start(t, tree, config)
 
 	// A walk may ask the client to try again, but must not be short.
