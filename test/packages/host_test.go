@@ -40,7 +40,7 @@ func newHostIn(t *testing.T, tree *pcplab.Tree) *host {
 	pcplab.Check(t, os.Mkdir(h.work, 0o755))
 	rpm := pcplab.NeedPrograms(t, "rpm")
 	for name, command := range map[string]string{
-		"pmdactl": program(t, "pmdactl"),
+		"pmdactl": pcplab.Build(t, "./cmd/pmdactl"),
 		"sudo":    "", // The tree is ours already.
 		"dpkg":    h.Dpkg(t, h.root),
 		"rpm": fmt.Sprintf("env RPM_CONFIGDIR=%s/usr/lib/rpm %s --dbpath %s/rpmdb --define '_tmppath %s' --noplugins",
@@ -107,7 +107,10 @@ var (
 	managers = []manager{dpkg, rpm}
 )
 
-const secretText = "correct horse battery staple"
+const (
+	depotPackage = "./test/packages/testdata/depot"
+	secretText   = "correct horse battery staple"
+)
 
 // writeSource writes a version's manifest and files in a folder of that name.
 func (h *host) writeSource(version string, args ...string) {
@@ -128,5 +131,5 @@ record: {interval: 100ms}
 	} {
 		pcplab.Check(h.t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
-	h.run("cp " + program(h.t, "depot") + " " + version + "/pmdadepot")
+	h.run("cp " + pcplab.Build(h.t, depotPackage) + " " + version + "/pmdadepot")
 }

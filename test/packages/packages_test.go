@@ -40,12 +40,16 @@ func TestPackages(t *testing.T) {
 		subtest(m.format+" with pmcd stopped", func(h *host) { testStopped(h, m) })
 	}
 	subtest("before pmcd has ever run", testNeverStarted)
-	subtest("into an image", testImage)
-	subtest("content", testContent)
-	subtest("lintian", testLintian)
-	subtest("same bytes", testSameBytes)
-	subtest("both architectures", testArchitectures)
-	subtest("mistakes", testMistakes)
+	// These never reach pmcd.
+	for name, test := range map[string]func(*host){
+		"into an image": testImage, "content": testContent, "lintian": testLintian,
+		"same bytes": testSameBytes, "both architectures": testArchitectures, "mistakes": testMistakes,
+	} {
+		subtest(name, func(h *host) {
+			pcplab.SkipSecondRun(h.t)
+			test(h)
+		})
+	}
 }
 
 func (m manager) installVersion(n string) string {
@@ -184,7 +188,7 @@ func testArchitectures(h *host) {
 	if runtime.GOARCH == other {
 		other, machine = "amd64", elf.EM_X86_64
 	}
-	image, err := os.ReadFile(program(h.t, "depot"))
+	image, err := os.ReadFile(pcplab.Build(h.t, depotPackage))
 	pcplab.Check(h.t, err)
 	const machineOffset = 18
 	binary.LittleEndian.PutUint16(image[machineOffset:], uint16(machine))

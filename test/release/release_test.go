@@ -26,6 +26,7 @@ func newUser(t *testing.T) user {
 	if runtime.GOOS != "linux" {
 		t.Skip("releases are for Linux")
 	}
+	pcplab.SkipSecondRun(t) // test/install and test/packages install agents on both.
 	checkout, err := pcplab.ModuleRoot()
 	pcplab.Check(t, err)
 	u := user{pcplab.Start(t, pcplab.Config{Self: true}), t, t.TempDir(), checkout}
