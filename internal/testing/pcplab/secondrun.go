@@ -14,8 +14,8 @@ const (
 	secondRunVariable = "PMDA_PCP_AGAIN"
 )
 
-// noteUser has t's top-level test run again on the other PCP.
-func noteUser(t testing.TB) error {
+// noteUser has a test, or the top-level one above it, run again on the other PCP.
+func noteUser(test string) error {
 	path := os.Getenv(usersVariable)
 	if path == "" {
 		return nil
@@ -24,7 +24,7 @@ func noteUser(t testing.TB) error {
 	if err != nil {
 		return err
 	}
-	name, _, _ := strings.Cut(t.Name(), "/")
+	name, _, _ := strings.Cut(test, "/")
 	_, err = fmt.Fprintln(list, name)
 	return errors.Join(err, list.Close())
 }

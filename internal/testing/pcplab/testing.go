@@ -14,7 +14,7 @@ func Need(t testing.TB) *PCP {
 	t.Helper()
 	p, err := Find()
 	Check(t, err)
-	Check(t, noteUser(t))
+	Check(t, noteUser(t.Name()))
 	return p
 }
 
