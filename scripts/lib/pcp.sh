@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# need_pcp PCP.CONF unpacks Debian's PCP, unless that file belongs to a PCP that has a pmcd.
+# need_pcp unpacks Debian's PCP, unless another is installed or named. internal/testing/pcplab looks in the same order.
 need_pcp() {
-  [[ -f $1 && -x $(sed -n 's/^PCP_BINADM_DIR=//p' "$1" | tr -d '"')/pmcd ]] || scripts/unpack-pcp >/dev/null
+  local conf=${PMDA_PCP_CONF:-${PCP_CONF:-${PCP_DIR:-}/etc/pcp.conf}}
+  [[ -f $conf && -x $(sed -n 's/^PCP_BINADM_DIR=//p' "$conf" | tr -d '"')/pmcd ]] || scripts/unpack-pcp >/dev/null
 }
