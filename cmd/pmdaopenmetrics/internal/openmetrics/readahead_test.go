@@ -66,6 +66,7 @@ type tool struct {
 
 // startSlow returns a client of an agent whose sources are all stale.
 func startSlow(t *testing.T, exporters *slowExporters, sources int) *tool {
+	t.Helper()
 	c, reg := NewCommand(flag.NewFlagSet("", flag.ContinueOnError)), new(pmda.Registry)
 	c.configDir, c.Agent.StateDir, c.Agent.Logger = t.TempDir(), t.TempDir(), slog.New(slog.DiscardHandler)
 	c.refresh, c.newScraper = config.Duration(time.Hour), func(*config.Source) scraper { return exporters }
