@@ -18,6 +18,8 @@ linters:
     - unconvert
     - usestdlibvars
     - wastedassign
+  disable:
+    - govet # .ci/run runs go vet itself.
   settings:
     nolintlint:
       require-explanation: true
