@@ -40,6 +40,13 @@ func TestPmloggerOutlives200KillsAndRestarts(t *testing.T) {
 			return nil
 		})
 	}
+	// Of two rivals, the later to call Publish serves, and a busy machine may run the younger first.
+	startLast := func(i int) {
+		if slots[i][1] == "shop" {
+			running[1-i].Await(t, "publishing through the hub")
+		}
+		start(i)
+	}
 	for i := range slots {
 		start(i)
 		awaitServing(i)
@@ -49,7 +56,10 @@ func TestPmloggerOutlives200KillsAndRestarts(t *testing.T) {
 		i := random.IntN(len(slots))
 		time.Sleep(time.Duration(random.IntN(20)) * time.Millisecond) // to vary where the kill strikes
 		pcplab.Check(t, running[i].Kill())
-		if start(i); random.IntN(3) > 0 {
+		if random.IntN(3) == 0 {
+			start(i)
+		} else {
+			startLast(i)
 			awaitServing(i)
 		}
 		if kill%20 != 0 {
@@ -65,7 +75,7 @@ func TestPmloggerOutlives200KillsAndRestarts(t *testing.T) {
 		}
 	}
 	pcplab.Check(t, running[0].Kill())
-	start(0)
+	startLast(0)
 	logger.Await(t, fmt.Sprint("value ", running[0].PID()), "hub.shop.pid")
 
 	archive := logger.Finish(t)
