@@ -80,6 +80,7 @@ func (u user) expectPackages(commands []string) {
 		u.expect(name+"-0.1.0-1.", "grep rpm SHA256SUMS")
 		u.run(dpkg + "-i " + name + "_0.1.0_*.deb; ls $ROOT/usr/share/doc/" + name + "/licenses/go/LICENSE")
 		if agent, ok := strings.CutPrefix(name, "pmda"); ok && name != "pmdactl" {
+			u.expect("Upgraded "+agent, `"$ROOT/usr/bin/pmdactl" install `+name) // A bare name finds the package's agent.
 			u.expect("value ", "pminfo -f "+agent+"; "+dpkg+"-r "+name)
 		}
 	}
