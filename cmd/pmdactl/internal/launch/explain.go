@@ -31,6 +31,7 @@ func (a *Agent) Diagnose(err error) error {
 	drop, _ := errors.AsType[*pmcd.DropError](err)
 	inHandshake := drop != nil && drop.During == "handshake"
 	switch {
+	case err == nil: // The cases below would wait for a healthy agent to end.
 	case errors.Is(err, pmcd.ErrNotPDU) && a.onPipe():
 		if a.ended() && !a.process.cmd.ProcessState.Success() {
 			err = fmt.Errorf("%w; the agent ended with %v", err, a.process.cmd.ProcessState)

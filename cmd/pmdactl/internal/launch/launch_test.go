@@ -92,6 +92,18 @@ func open(t *testing.T, agent string, o Options) *Agent {
 	return a
 }
 
+func TestDiagnoseMakesNoErrorOfNone(t *testing.T) {
+	t.Parallel()
+	a := open(t, fakeDir(t, nil), Options{})
+	_, err := a.Client(t.Context(), nil)
+	pcplab.Check(t, err)
+	a.process.signal(syscall.SIGKILL)
+	if !a.process.wait(pcplab.Timeout) {
+		t.Fatal("the agent does not end")
+	}
+	pcplab.Check(t, a.Diagnose(nil))
+}
+
 func TestStateLastsUntilClose(t *testing.T) {
 	t.Parallel()
 	a := open(t, fakeDir(t, nil), Options{Args: []string{"remember"}})
