@@ -92,9 +92,13 @@ func moveBetween(t *testing.T, doors ...wayIn) (described string) {
 	t.Helper()
 	d, endpoint := startHub(t)
 	logger := d.Record(t, "hub")
+	// The last process outlives the pmlogger, or one that pushed before it would serve again until it expires.
+	stop := func() {}
+	defer func() { stop() }()
 	for i, door := range doors {
 		n := int64(3 + i)
-		stop := door(t, d, endpoint, n)
+		stop()
+		stop = door(t, d, endpoint, n)
 		for _, name := range []string{"int.histogram.sum", "float.gauge"} {
 			logger.Await(t, fmt.Sprintf("] value %d\n", n), "hub.shop."+name)
 		}
@@ -105,7 +109,6 @@ func moveBetween(t *testing.T, doors ...wayIn) (described string) {
 		} else if now != described {
 			t.Errorf("the metrics were:\n%s\nand are:\n%s", described, now)
 		}
-		stop()
 	}
 
 	archive, names := logger.Finish(t), strings.Fields(d.Output(t, "pminfo", "hub.shop"))
