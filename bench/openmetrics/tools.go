@@ -27,8 +27,16 @@ type tool struct {
 }
 
 // timeTools times clients that go through 24 slow sources, under the default flags.
+// Labels give each metric an instance domain, which makes much more work for PCP.
 func timeTools(ctx context.Context, installed *pcplab.PCP) error {
-	s := &subject{workload: workload{sources: 24, names: 200, series: 1, delay: 700 * time.Millisecond}}
+	labelled := workload{sources: 24, names: 200, series: 1, delay: 700 * time.Millisecond}
+	unlabelled := labelled
+	unlabelled.unlabelled = true
+	return errors.Join(timeToolsOn(ctx, installed, unlabelled), timeToolsOn(ctx, installed, labelled))
+}
+
+func timeToolsOn(ctx context.Context, installed *pcplab.PCP, w workload) error {
+	s := &subject{workload: w}
 	defer s.stop()
 	if err := s.start(ctx, installed); err != nil {
 		return fmt.Errorf("%v: %w", s, err)
@@ -42,14 +50,18 @@ func timeTools(ctx context.Context, installed *pcplab.PCP) error {
 		lookUp = append(lookUp, fmt.Sprintf("openmetrics.s%d.absent", i))
 	}
 	metrics := s.sources * s.names
+	shape, recorded, instance, label := "with labels", "] value ", `"0 code:200`, `"code":"200"`
+	if w.unlabelled {
+		shape, recorded, instance, label = "without labels", "_total): value ", "_total 1 PM_IN_NULL", `"source":"s`
+	}
 
-	fmt.Printf("\n%v, medians of %d rounds\n\n", s, toolRounds)
+	fmt.Printf("\n%v, %s, medians of %d rounds\n\n", s, shape, toolRounds)
 	fmt.Printf("%-32s %-8s %s\n", "tool", "time", "CPU time of the tool and pmcd")
 	targets := map[string]bool{}
 	for _, t := range []tool{
-		{"pmlogger, to its first record", []string{"pmlogger", "-c", config, "-s", "1", "-l", s.tree.Path("once.log"), archive}, "] value ", metrics},
-		{"pmprobe -I", []string{"pmprobe", "-I", "openmetrics"}, `"0 code:200`, metrics},
-		{"pminfo -l", []string{"pminfo", "-l", "openmetrics"}, `"code":"200"`, metrics},
+		{"pmlogger, to its first record", []string{"pmlogger", "-c", config, "-s", "1", "-l", s.tree.Path("once.log"), archive}, recorded, metrics},
+		{"pmprobe -I", []string{"pmprobe", "-I", "openmetrics"}, instance, metrics},
+		{"pminfo -l", []string{"pminfo", "-l", "openmetrics"}, label, metrics},
 		{"pminfo of 20 absent names", lookUp, "Unknown metric name", 20},
 	} {
 		var seconds, pcpSeconds []float64
@@ -61,7 +73,7 @@ func timeTools(ctx context.Context, installed *pcplab.PCP) error {
 			seconds, pcpSeconds = append(seconds, took.Seconds()), append(pcpSeconds, inPCP.Seconds())
 		}
 		fmt.Printf("%-32s %4.1f s   %4.1f s\n", t.title, measure.Median(seconds), measure.Median(pcpSeconds))
-		targets[fmt.Sprintf("%s in under %v", t.title, toolTarget)] = measure.Median(seconds) < toolTarget.Seconds()
+		targets[fmt.Sprintf("%s, %s, in under %v", t.title, shape, toolTarget)] = measure.Median(seconds) < toolTarget.Seconds()
 	}
 	return missed(targets)
 }

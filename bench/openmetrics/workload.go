@@ -13,6 +13,7 @@ type workload struct {
 	sources, names, series int
 	delay                  time.Duration // before each reply
 	churn                  bool          // whether all series are new in each round
+	unlabelled             bool          // whether each name is one series without labels
 }
 
 // value differs in every round, so that no scrape can be served twice.
@@ -26,6 +27,10 @@ func (w workload) document(round int) []byte {
 	}
 	for m := range w.names {
 		doc = fmt.Appendf(doc, "# HELP m%d_total Requests served.\n# TYPE m%d_total counter\n", m, m)
+		if w.unlabelled {
+			doc = fmt.Appendf(doc, "m%d_total %d\n", m, w.value(m, 0, round))
+			continue
+		}
 		for i := range w.series {
 			doc = fmt.Appendf(doc, "m%d_total{code=\"%d\",method=\"GET\",path=\"/api/v1/item/%d\"} %d\n", m, 200+i%5, first+i, w.value(m, i, round))
 		}
