@@ -40,6 +40,9 @@ func (o outcome) verdict() (target, verdict string) {
 }
 
 func (o outcome) ratioText() string {
+	if o.maxBytes > 0 && o.Ratio == 0 {
+		return "" // The size has nothing to be compared with.
+	}
 	text := strconv.FormatFloat(o.Ratio, 'f', max(2, decimals(o.Ratio, 2)), 64)
 	if o.AtMost {
 		return "under " + text
