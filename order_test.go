@@ -12,7 +12,7 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A table of 64-bit numbers finds the ids of shuffled rows in batches, and one with a
+// A table of numbers finds the ids of shuffled rows in batches, and one with a
 // string as well finds them singly. Both must give the same replies.
 func TestShuffledRowsKeepTheirIDsAndValues(t *testing.T) {
 	var names []int

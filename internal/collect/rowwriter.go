@@ -3,7 +3,6 @@ package collect
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -18,24 +17,22 @@ type Column[R any] struct {
 
 // A RowWriter appends the wanted columns of each row to their vectors.
 //
-// The usual kind of column has a 64-bit number in every row. Those vectors are all
-// given room at once, so that writing a value is no more than storing it.
+// The usual kind of column, a number in every row, is read into a small block
+// that stays in the processor's cache, and encoded a column at a time when that
+// is full. Writing each value to its own vector at once is up to a quarter slower.
 type RowWriter[R any] struct {
-	numbers   []numberOutput[R]
-	others    []otherOutput[R]
-	job       *Job
+	numbers   []func(R) uint64
+	block     []uint64 // row after row of numbers
 	instances []int32
-	room      int // the rows that the vectors of numbers can hold
 	begun     int // rows, including any that a panic cut short
+	others    []otherOutput[R]
+	vectors   []*pdu.Vector // one for each of numbers
+	job       *Job
 }
 
-type numberOutput[R any] struct {
-	read   func(R) uint64
-	slots  pdu.Slots
-	vector *pdu.Vector
-}
+const blockSize = 2048
 
-// An otherOutput is a column that is not a 64-bit number in every row.
+// An otherOutput is a column that is not a number in every row.
 type otherOutput[R any] struct {
 	Column[R]
 	*Output
@@ -43,13 +40,13 @@ type otherOutput[R any] struct {
 
 // Begin starts on the outputs of j, whose Column fields index columns.
 func (w *RowWriter[R]) Begin(columns []Column[R], j *Job) {
-	w.job, w.instances, w.room, w.begun = j, j.instances[:0], 0, 0
+	w.job, w.instances, w.begun = j, j.instances[:0], 0
 	for i := range j.Outputs {
 		out := &j.Outputs[i]
 		switch c := &columns[out.Column]; {
 		case j.refused(out):
-		case c.When == nil && out.Vector.HoldsWideNumbers():
-			w.numbers = append(w.numbers, numberOutput[R]{read: c.Number, vector: out.Vector})
+		case c.Number != nil && c.When == nil:
+			w.numbers, w.vectors = append(w.numbers, c.Number), append(w.vectors, out.Vector)
 		default:
 			out.instances = out.instances[:0]
 			w.others = append(w.others, otherOutput[R]{*c, out})
@@ -59,15 +56,16 @@ func (w *RowWriter[R]) Begin(columns []Column[R], j *Job) {
 
 // Write reads one row.
 func (w *RowWriter[R]) Write(instance int32, row R) {
-	n := len(w.instances)
-	if n == w.room {
-		w.makeRoom()
+	numbers := w.numbers
+	if cap(w.block)-len(w.block) < len(numbers) {
+		w.MakeRoom(1)
 	}
 	w.begun++
-	numbers := w.numbers
-	for i := range numbers {
-		o := &numbers[i]
-		o.slots.Set(n, o.read(row))
+	start := len(w.block)
+	w.block = w.block[:start+len(numbers)]
+	cells := w.block[start:][:len(numbers)]
+	for i, number := range numbers {
+		cells[i] = number(row)
 	}
 	if len(w.others) > 0 {
 		w.writeOthers(instance, row)
@@ -92,13 +90,25 @@ func (w *RowWriter[R]) writeOthers(instance int32, row R) {
 	}
 }
 
-func (w *RowWriter[R]) makeRoom() {
-	w.room = math.MaxInt
-	for i := range w.numbers {
-		o := &w.numbers[i]
-		o.slots = o.vector.Slots(len(w.instances))
-		w.room = min(w.room, o.slots.Len())
+// MakeRoom lets the block take so many more rows. It grows to its full size, and
+// from then on is emptied.
+func (w *RowWriter[R]) MakeRoom(rows int) {
+	cells := rows * len(w.numbers)
+	if cap(w.block) >= blockSize && cap(w.block)-len(w.block) < cells {
+		w.flush()
 	}
+	w.block = slices.Grow(w.block, cells)
+}
+
+func (w *RowWriter[R]) flush() {
+	if len(w.block) == 0 {
+		return
+	}
+	rows := len(w.block) / len(w.vectors)
+	for i, v := range w.vectors {
+		v.AddNumbers(w.block[i:], len(w.vectors), rows)
+	}
+	w.block = w.block[:0]
 }
 
 // Len returns the number of rows written.
@@ -107,27 +117,33 @@ func (w *RowWriter[R]) Len() int { return len(w.instances) }
 // CanRenumber reports whether Renumber may be called.
 func (w *RowWriter[R]) CanRenumber() bool { return len(w.others) == 0 }
 
-// Renumber gives the last rows their instances, and takes out each that has a negative one.
+// Renumber gives the last rows their instances, and takes out each that has a negative
+// one. MakeRoom must have been called for them all.
 func (w *RowWriter[R]) Renumber(instances []int32) {
-	first := len(w.instances) - len(instances)
-	w.instances = w.instances[:first]
+	if w.begun != len(w.instances) {
+		return // End will fail the columns.
+	}
+	width := len(w.numbers)
+	cells := w.block[len(w.block)-len(instances)*width:]
+	w.instances = w.instances[:len(w.instances)-len(instances)]
+	kept := 0
 	for i, instance := range instances {
 		if instance < 0 {
-			w.begun--
 			continue
 		}
-		if to := len(w.instances); to != first+i {
-			for k := range w.numbers {
-				w.numbers[k].slots.Move(to, first+i)
-			}
+		if kept != i {
+			copy(cells[kept*width:], cells[i*width:][:width])
 		}
 		w.instances = append(w.instances, instance)
+		kept++
 	}
+	w.block, w.begun = w.block[:len(w.block)-len(cells)+kept*width], len(w.instances)
 }
 
 // End gives each vector its instances, and lets go of the job's memory.
 func (w *RowWriter[R]) End() {
 	j := w.job
+	w.flush()
 	if w.begun != len(w.instances) {
 		// Even if Collect has recovered, the columns no longer line up.
 		for i := range j.Outputs {
@@ -136,18 +152,18 @@ func (w *RowWriter[R]) End() {
 	}
 	j.instances = w.instances
 	shared := slices.Clip(w.instances)
-	for _, o := range w.numbers {
-		o.vector.Truncate(len(shared))
-		o.vector.Instances = shared
+	for _, v := range w.vectors {
+		v.Instances = shared
 	}
 	for _, o := range w.others {
 		if o.Vector.Instances = shared; o.When != nil {
 			o.Vector.Instances = slices.Clip(o.instances)
 		}
 	}
-	clear(w.numbers)
+	clear(w.vectors)
 	clear(w.others)
-	w.job, w.instances, w.numbers, w.others = nil, nil, w.numbers[:0], w.others[:0]
+	w.job, w.instances = nil, nil
+	w.numbers, w.vectors, w.others = w.numbers[:0], w.vectors[:0], w.others[:0]
 }
 
 // WriteSingle replaces the values of each output of j with the one that it has in row.

@@ -16,7 +16,7 @@ const (
 	// A look at the heap pauses the process, so it comes only after many requests. A
 	// fetch counts for less, as it usually allocates nothing.
 	checkSmallEvery   = 48
-	checkLargeEvery   = 1 << 16
+	checkLargeEvery   = 1024
 	fetchesPerRequest = 16
 )
 

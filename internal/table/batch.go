@@ -13,6 +13,7 @@ func (r *Rows[R]) addUnexpected(name string, row R) {
 	if r.fetching && uniform && selected && r.visit == nil && r.writer.CanRenumber() {
 		inRun := r.unexpectedAt == r.writer.Len()
 		if r.unexpectedAt = r.writer.Len() + 1; inRun {
+			r.writer.MakeRoom(instcache.BatchSize)
 			r.addToBatch(name, row)
 			return
 		}

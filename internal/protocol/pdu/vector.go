@@ -87,26 +87,43 @@ func (v *Vector) HoldsNumbers() bool { return v.header != 0 || v.Format == Forma
 // size64 is the length of the block of a 64-bit number.
 const size64 = 12
 
-// HoldsWideNumbers reports whether v is for numbers of 64 bits.
-func (v *Vector) HoldsWideNumbers() bool { return blockLength(v.header) == size64 }
-
 // AddNumber appends a number of v's type, given as its bits.
 func (v *Vector) AddNumber(bits uint64) {
-	switch {
-	case v.HoldsWideNumbers():
-		block := v.extend(size64)
-		be.PutUint32(block, v.header)
-		be.PutUint64(block[wordSize:], bits)
+	if n := len(v.Data); blockLength(v.header) == size64 && cap(v.Data)-n >= size64 {
+		v.Data = v.Data[:n+size64]
+		put64((*[size64]byte)(v.Data[n:]), v.header, bits)
+		return
+	}
+	v.AddNumbers([]uint64{bits}, 1, 1)
+}
+
+func put64(block *[size64]byte, header uint32, bits uint64) {
+	be.PutUint32(block[:4], header)
+	be.PutUint64(block[4:], bits)
+}
+
+// AddNumbers is AddNumber for n elements of bits that are stride apart.
+func (v *Vector) AddNumbers(bits []uint64, stride, n int) {
+	switch header := v.header; {
 	case v.Format == FormatInline:
-		be.PutUint32(v.extend(wordSize), uint32(bits))
+		for i, dst := 0, v.extend(n*wordSize); len(dst) >= wordSize; i, dst = i+stride, dst[wordSize:] {
+			be.PutUint32(dst, uint32(bits[i]))
+		}
+	case v.typ == pcp.TypeFloat32:
+		for i, dst := 0, v.extend(n*8); len(dst) >= 8; i, dst = i+stride, dst[8:] {
+			be.PutUint64(dst, uint64(header)<<32|uint64(uint32(bits[i])))
+		}
 	default:
-		be.PutUint64(v.extend(2*wordSize), uint64(v.header)<<32|uint64(uint32(bits)))
+		dst := v.extend(n * size64)
+		for i, at := 0, 0; at+size64 <= len(dst); i, at = i+stride, at+size64 {
+			put64((*[size64]byte)(dst[at:at+size64]), header, bits[i])
+		}
 	}
 }
 
 // SetSingle makes a number the only value of v, under the given instances.
 func (v *Vector) SetSingle(instances []int32, bits uint64) {
-	if v.isLone64() && &v.Instances[0] == &instances[0] && v.HoldsWideNumbers() && !v.borrowed {
+	if v.isLone64() && &v.Instances[0] == &instances[0] && blockLength(v.header) == size64 && !v.borrowed {
 		be.PutUint64(v.Data[wordSize:], bits)
 		return
 	}
@@ -114,40 +131,6 @@ func (v *Vector) SetSingle(instances []int32, bits uint64) {
 	v.AddNumber(bits)
 	v.Instances = instances
 }
-
-// Slots are the places of the 64-bit numbers in a vector. They let a table store
-// its values with no call, and no check of their type.
-type Slots struct {
-	data   []byte
-	header [wordSize]byte
-}
-
-// Slots keeps v's first n numbers, and returns room for more than that. The caller
-// sets the numbers in order, and ends with Truncate.
-func (v *Vector) Slots(n int) Slots {
-	v.Truncate(n)
-	v.extend(size64)
-	s := Slots{data: v.Data[:cap(v.Data)]}
-	be.PutUint32(s.header[:], v.header)
-	return s
-}
-
-// Truncate makes v hold the first n of its slots.
-func (v *Vector) Truncate(n int) { v.Data = v.Data[:n*size64] }
-
-// Len returns the number of slots.
-func (s *Slots) Len() int { return len(s.data) / size64 }
-
-// Set stores the i'th number.
-func (s *Slots) Set(i int, bits uint64) {
-	at := i * size64
-	block := (*[size64]byte)(s.data[at : at+size64 : at+size64])
-	*(*[wordSize]byte)(block[:]) = s.header
-	be.PutUint64(block[wordSize:], bits)
-}
-
-// Move copies one number over another.
-func (s *Slots) Move(to, from int) { copy(s.data[to*size64:], s.data[from*size64:][:size64]) }
 
 // AddBytes appends a string, or the payload of any other type held in a block.
 func (v *Vector) AddBytes(s string) error {
