@@ -20,7 +20,10 @@ func (r *Registry) instanceLabels(ctx context.Context, id pcp.InDomID) ([]pcp.La
 	}
 	sets, err := r.collectLabels(ctx, *d)
 	instances := func(yield func(int32) bool) {
-		for i := 0; i < len(sets) && yield(sets[i].Instance); i++ {
+		for _, set := range sets {
+			if !yield(set.Instance) {
+				return
+			}
 		}
 	}
 	if sets = append(sets, goneLabels(ctx, d.history, instances)...); len(sets) == 0 {

@@ -58,7 +58,11 @@ func TestSlowRequestsAreCutOff(t *testing.T) {
 			t.Errorf("a slow header ends after %v, with %q", took, reply)
 		}
 		reply, took := trickle(head, body)
-		parsed := must(http.ReadResponse(bufio.NewReader(strings.NewReader(reply)), nil))
+		parsed, err := http.ReadResponse(bufio.NewReader(strings.NewReader(reply)), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer parsed.Body.Close()
 		defer parsed.Body.Close()
 		if parsed.StatusCode != http.StatusServiceUnavailable || parsed.Header.Get("Retry-After") == "" || !strings.Contains(reply, "to arrive") || took != bodyTimeout {
 			t.Errorf("a slow body ends after %v, with %q", took, reply)
