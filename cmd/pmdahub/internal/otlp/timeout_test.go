@@ -63,7 +63,6 @@ func TestSlowRequestsAreCutOff(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer parsed.Body.Close()
-		defer parsed.Body.Close()
 		if parsed.StatusCode != http.StatusServiceUnavailable || parsed.Header.Get("Retry-After") == "" || !strings.Contains(reply, "to arrive") || took != bodyTimeout {
 			t.Errorf("a slow body ends after %v, with %q", took, reply)
 		}
