@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -127,8 +128,14 @@ func (d *PMCD) Stop() error {
 
 // Restart stops pmcd if it is running, and starts it on the files as they are now.
 func (d *PMCD) Restart() error {
+	sockets := d.agentSockets()
 	if err := d.Stop(); err != nil {
 		return err
+	}
+	// pmcd unlinks these as it stops. On a loaded machine, a new pmcd can dial before
+	// their agents have had the CPU time to make them again. Some agents never do.
+	for limit := time.Now().Add(5 * time.Second); len(sockets) > 0 && time.Now().Before(limit); time.Sleep(5 * time.Millisecond) {
+		sockets = slices.DeleteFunc(sockets, isSocket)
 	}
 	for _, path := range []string{d.logFile(), d.Socket(), d.pidFile()} {
 		if err := os.RemoveAll(path); err != nil {
@@ -136,6 +143,21 @@ func (d *PMCD) Restart() error {
 		}
 	}
 	return d.start()
+}
+
+// agentSockets returns the paths at which agents that pmcd did not start are listening.
+func (d *PMCD) agentSockets() (paths []string) {
+	for _, line := range d.config.Agents {
+		if _, path, ok := strings.Cut(line, " socket unix "); ok && isSocket(path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func isSocket(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Type() == os.ModeSocket
 }
 
 // Reload sends SIGHUP and waits until pmcd has reread its files and restarted dead agents.
