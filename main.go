@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
@@ -42,21 +43,24 @@ func (a *Agent) Main(setup func(context.Context, *Registry) error) {
 
 	err := a.run(stopped, setup)
 	a.cleanUp()
-	switch {
-	case err == nil || stopped.Err() != nil:
-		os.Exit(0)
-	case errors.Is(err, transport.ErrTerminal):
-		fmt.Fprint(os.Stderr, a.howToRun())
-	default:
-		a.logger().Error("agent failed", "error", err)
+	if err != nil && stopped.Err() == nil {
+		os.Exit(1)
 	}
-	os.Exit(1)
+	os.Exit(0)
 }
 
-func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) error) error {
+// run reports a failure before it closes the channel, as pmcd then kills the agent.
+func (a *Agent) run(ctx context.Context, setup setupFunc) error {
+	var once sync.Once
+	fail := func(err error) error {
+		if err != nil && ctx.Err() == nil {
+			once.Do(func() { a.report(err) })
+		}
+		return err
+	}
 	s, err := a.settings()
 	if err != nil {
-		return err
+		return fail(err)
 	}
 	s.ownsProcess = true
 	if s.debug.Any {
@@ -65,14 +69,19 @@ func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) 
 	// The channel comes before the log, so that whoever starts the agent by hand sees it fail.
 	end, err := s.open()
 	if err != nil {
-		return err
+		return fail(err)
 	}
 	defer end.close()
 	if err := a.OpenLog(); err != nil {
 		s.Logger.Warn("logging to standard error", "error", err)
 	}
 	s.openOptional(ctx)
-	steps, err := a.startUpSteps(s, setup)
+	return fail(a.setUpAndServe(ctx, end, setup, fail))
+}
+
+// setUpAndServe answers pmcd while setup runs, and after. If setup fails, it calls fail and then stops.
+func (a *Agent) setUpAndServe(ctx context.Context, end *endpoint, setup setupFunc, fail func(error) error) error {
+	steps, err := a.startUpSteps(end.settings, setup)
 	if err != nil {
 		return err
 	}
@@ -92,12 +101,12 @@ func (a *Agent) run(ctx context.Context, setup func(context.Context, *Registry) 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go startup.Run(func() error { return steps(ctx, reg) }, func(err error) {
-		if err != nil {
-			stop(fmt.Errorf("start-up: %w", err))
-			return
+		if err == nil {
+			started()
+			ready()
+		} else if ctx.Err() == nil { // Otherwise setup was only cut short.
+			stop(fail(fmt.Errorf("start-up: %w", err)))
 		}
-		started()
-		ready()
 	})
 	err = end.serve(ctx, handler)
 	if ctx.Err() != nil {
@@ -143,6 +152,14 @@ func (a *Agent) cleanUp() {
 	select {
 	case <-done:
 	case <-time.After(time.Second):
+	}
+}
+
+func (a *Agent) report(err error) {
+	if errors.Is(err, transport.ErrTerminal) {
+		fmt.Fprint(os.Stderr, a.howToRun())
+	} else {
+		a.logger().Error("agent failed", "error", err)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -68,6 +69,24 @@ func TestFailedStart(t *testing.T) {
 		}
 		wantText(t, agent.Output(), "start-up", "the backend is gone")
 	}
+}
+
+// pmcd kills an agent soon after its channel closes, and pmdactl then reads the log.
+func TestFailureIsLoggedBeforeTheChannelCloses(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	hold := tree.WriteFile(t, "hold", "")
+	daemon := tree.Start(t, onPipe(t, "-hold", hold, "-fail", "error", "-stuck-cleanup", "-l-"))
+	daemon.Await(t, tryAgain, "pminfo", "-f", "faulty.pid")
+	pcplab.Check(t, os.Remove(hold))
+
+	const dropped = `Cleanup "faulty"`
+	awaitText(t, func() string {
+		_, _ = daemon.Run("pminfo", "-f", "faulty.pid") // A request makes pmcd notice.
+		return daemon.Log()
+	}, dropped)
+	before, _, _ := strings.Cut(daemon.Log(), dropped)
+	wantText(t, before, "the backend is gone")
 }
 
 // The example runs with the library's own timeout and pmcd's.

@@ -26,6 +26,10 @@ func main() {
 	flag.BoolFunc("disk-full", "make every write to a file fail", func(string) error {
 		return syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{})
 	})
+	flag.BoolFunc("stuck-cleanup", "never finish cleaning up", func(string) error {
+		agent.Cleanup = func() { select {} }
+		return nil
+	})
 	agent.Main(func(_ context.Context, reg *pmda.Registry) error {
 		if *spin {
 			return reg.Register(spinners()...)
