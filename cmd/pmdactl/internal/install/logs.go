@@ -63,36 +63,53 @@ var routine = regexp.MustCompile(strings.Join([]string{
 func (marks logMarks) since() string {
 	const maxLines = 30
 	var b strings.Builder
-	for _, path := range slices.Concat(marks.own, marks.shared) {
-		lines := slices.DeleteFunc(strings.Split(marks.gained(path), "\n"), routine.MatchString)
+	for _, log := range marks.read(os.Open) {
+		lines := slices.DeleteFunc(strings.Split(log.gained, "\n"), routine.MatchString)
 		if len(lines) > maxLines { // The start stays too, as a panic's cause is at the top of its trace.
 			lines = slices.Concat(lines[:maxLines/2], []string{"..."}, lines[len(lines)-maxLines/2:])
 		}
 		if len(lines) > 0 {
-			fmt.Fprintf(&b, "\nFrom %s:\n  %s", path, strings.Join(lines, "\n  "))
+			fmt.Fprintf(&b, "\nFrom %s:\n  %s", log.path, strings.Join(lines, "\n  "))
 		}
 	}
 	return b.String()
 }
 
-func (marks logMarks) gained(path string) string {
+// A logText is what one log has gained.
+type logText struct {
+	path, gained string
+	file         os.FileInfo
+}
+
+// read takes a log before its .prev, so that one that is renamed meanwhile is met twice and not missed.
+func (marks logMarks) read(open func(string) (*os.File, error)) (logs []logText) {
+	for _, path := range slices.Backward(slices.Concat(marks.own, marks.shared)) {
+		// Opening a FIFO would wait for a writer.
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		file, err := open(path)
+		if err != nil {
+			continue
+		}
+		if now, err := file.Stat(); err == nil {
+			logs = slices.DeleteFunc(logs, func(l logText) bool { return os.SameFile(l.file, now) })
+			logs = slices.Insert(logs, 0, logText{path, marks.gained(file, now), now})
+		}
+		_ = file.Close() // It was only read.
+	}
+	return logs
+}
+
+func (marks logMarks) gained(file *os.File, now os.FileInfo) string {
 	const maxBytes = 1 << 20
-	now, err := os.Stat(path)
-	if err != nil || !now.Mode().IsRegular() {
-		return ""
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
 	start := max(0, now.Size()-maxBytes)
 	for _, before := range marks.before {
 		switch {
 		case !os.SameFile(before, now):
 		case now.ModTime().Equal(before.ModTime()) && now.Size() == before.Size():
 			return ""
-		case slices.Contains(marks.shared, path):
+		case slices.Contains(marks.shared, file.Name()):
 			start = max(start, min(before.Size(), now.Size()))
 		}
 	}
