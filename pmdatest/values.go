@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -133,13 +134,11 @@ func StoreInstance[T pcp.Native](c *Client, metric, instance string, value T) er
 // store catches the wrong type itself, so that a mistake in a test is not
 // taken for the agent's refusal.
 func store(ctx context.Context, session *pmcd.Client, d pcp.Desc, instance int32, v pcp.Value) error {
-	if v.Type() != d.Type && (v.Type() != pcp.TypeString || !isEvent(d.Type)) {
+	if v.Type() != d.Type && (v.Type() != pcp.TypeString || !pdu.HoldsEvents(d.Type)) {
 		return fmt.Errorf("pmdatest: the metric's type is %v, but the value's is %v", d.Type, v.Type())
 	}
 	return session.Store(ctx, pcp.Sample{PMID: d.PMID, Instance: instance, Value: v})
 }
-
-func isEvent(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighResEvent }
 
 // An Event is one event record. Write its literals with field names.
 type Event struct {
@@ -154,7 +153,7 @@ type Event struct {
 func (c *Client) Events(metric string) (events []Event) {
 	c.s.t.Helper()
 	c.s.must(c.withDesc(metric, func(ctx context.Context, session *pmcd.Client, d pcp.Desc) error {
-		if !isEvent(d.Type) {
+		if !pdu.HoldsEvents(d.Type) {
 			return fmt.Errorf("its type is %v", d.Type)
 		}
 		samples, err := session.Samples(ctx, d)

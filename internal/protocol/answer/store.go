@@ -34,7 +34,7 @@ func (a *Agent) storedSamples(ctx context.Context, v *pdu.Vector) ([]pcp.Sample,
 	if len(v.Instances) == 0 {
 		return nil, pcp.ErrBadStore
 	}
-	if desc.Type == pcp.TypeEvent || desc.Type == pcp.TypeHighResEvent {
+	if pdu.HoldsEvents(desc.Type) {
 		return v.Samples(pcp.TypeString) // This is a filter, from pmevent -x.
 	}
 	return v.Samples(desc.Type)

@@ -10,6 +10,9 @@ import (
 
 const flagMissed = 1 << 31
 
+// HoldsEvents reports whether values of type t are event records.
+func HoldsEvents(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighResEvent }
+
 // EventSize returns the most bytes that event takes in an array of either type.
 func EventSize(event pcp.Event) int {
 	size := 6 * wordSize

@@ -168,7 +168,7 @@ func (v *Vector) AddValue(x pcp.Value) error {
 	switch t := x.Type(); {
 	case t != v.typ:
 		return fmt.Errorf("a value of type %v among those of type %v: %w", t, v.typ, pcp.ErrType)
-	case t == pcp.TypeEvent || t == pcp.TypeHighResEvent:
+	case HoldsEvents(t):
 		payload, err := appendEvents(nil, t, x.Events())
 		if err != nil {
 			return err
@@ -213,7 +213,7 @@ func (v *Vector) nextValue(t pcp.Type, data []byte) (x pcp.Value, rest []byte, e
 		return x, nil, fmt.Errorf("a value of type %v where the type is %v", got, t)
 	case t == pcp.TypeInt32 || t == pcp.TypeUint32:
 		return x, nil, fmt.Errorf("a value of type %v in a block", t)
-	case t == pcp.TypeEvent || t == pcp.TypeHighResEvent:
+	case HoldsEvents(t):
 		x, err = parseEvents(t, payload)
 	case t == pcp.TypeString:
 		text, _, terminated := strings.Cut(string(payload), "\x00")

@@ -12,6 +12,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/internal/check"
 	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -100,7 +101,7 @@ func NewPort(inv *inventory.Inventory) (*Port, error) {
 			described = append(described, pmcd.Metric{Name: name, Desc: m.Desc})
 		}
 		switch d := m.Desc; {
-		case isEvent(d.Type) && d.InDom == pcp.NullInDom:
+		case pdu.HoldsEvents(d.Type) && d.InDom == pcp.NullInDom:
 			name := queueNames.add(camelCase(p.shortName(m.Name))) + "Queue"
 			p.Queues = append(p.Queues, queue{name, p.metric(m), d.Type == pcp.TypeHighResEvent})
 		case d.InDom != pcp.NullInDom && d.InDom.Domain() == inv.Domain:
@@ -211,7 +212,7 @@ func (p *Port) addOverride(m inventory.Metric, domain int) (foreignInDom bool) {
 	if foreignInDom = d.InDom != pcp.NullInDom && d.InDom.Domain() != domain; foreignInDom {
 		o.Assignments = append(o.Assignments, fmt.Sprintf("desc.InDom = pcp.NewInDomID(%d, %d)", d.InDom.Domain(), d.InDom.Serial()))
 		p.notef("%s has another agent's instance domain, so its values need a Fetch method in descriptors.go", m.Name)
-	} else if isEvent(d.Type) {
+	} else if pdu.HoldsEvents(d.Type) {
 		p.notef("%s has events for each instance, so its values need a Fetch method in descriptors.go", m.Name)
 	}
 	if goTypes[d.Type] == "" || d.Type == pcp.TypeStaticAggregate || foreignInDom {
@@ -264,8 +265,6 @@ func (p *Port) labels(owner string, labels pcp.Labels) string {
 	}
 	return labelsSource(kept)
 }
-
-func isEvent(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighResEvent }
 
 // HasTables reports whether any source has instances.
 func (p *Port) HasTables() bool {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
@@ -110,7 +111,7 @@ func TestAPortDeclaresAllThatTheOldAgentDid(t *testing.T) {
 	for _, m := range got.Metrics {
 		// Nothing may serve a zero as if it had been read.
 		samples, err := c.Samples(t.Context(), m.Desc)
-		if err != nil && !errors.Is(err, pcp.ErrAppVersion) || len(samples) > 0 && m.Desc.InDom == pcp.NullInDom && !isEvent(m.Desc.Type) {
+		if err != nil && !errors.Is(err, pcp.ErrAppVersion) || len(samples) > 0 && m.Desc.InDom == pcp.NullInDom && !pdu.HoldsEvents(m.Desc.Type) {
 			t.Errorf("%s has the values %v, %v", m.Name, samples, err)
 		}
 	}

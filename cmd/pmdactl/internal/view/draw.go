@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -42,8 +43,8 @@ func (v *liveView) entry(r row) entry {
 	rate, hasRate := past.rate()
 	x, isNumber := r.value.Value.Float64()
 	e.points = past.points
-	switch isRate := isEvent(m.Desc.Type) || m.Desc.Sem == pcp.Counter && !v.totals && v.order != byValue; {
-	case !isNumber && !isEvent(m.Desc.Type):
+	switch isRate := pdu.HoldsEvents(m.Desc.Type) || m.Desc.Sem == pcp.Counter && !v.totals && v.order != byValue; {
+	case !isNumber && !pdu.HoldsEvents(m.Desc.Type):
 		e.remark = exact(r.value.Value)
 	case isRate:
 		e.number, e.unit = readableRate(rate, m.Desc.Units)

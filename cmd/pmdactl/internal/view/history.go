@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -76,13 +77,11 @@ func (h *History) Add(snapshot *Snapshot) {
 
 // differs reports whether v is news: a first value, another one, or any event.
 func (s *series) differs(v pcp.Value) bool {
-	if isEvent(v.Type()) {
+	if pdu.HoldsEvents(v.Type()) {
 		return len(v.Events()) > 0
 	}
 	return s.at.IsZero() || v.String() != s.last.String()
 }
-
-func isEvent(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighResEvent }
 
 func (s *series) point(desc pcp.Desc, v pcp.Value, now time.Time) (float64, bool) {
 	x, isNumber := v.Float64()
@@ -91,7 +90,7 @@ func (s *series) point(desc pcp.Desc, v pcp.Value, now time.Time) (float64, bool
 		elapsed = math.NaN() // no rate yet
 	}
 	switch {
-	case isEvent(desc.Type):
+	case pdu.HoldsEvents(desc.Type):
 		n := 0
 		for _, e := range v.Events() {
 			n += max(e.Missed, 1)

@@ -12,6 +12,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -95,7 +96,7 @@ func (s *Snapshot) jsonValue(v pcp.Value) json.RawMessage {
 	if x, isNumber := v.Float64(); isNumber && !math.IsNaN(x) && !math.IsInf(x, 0) {
 		return json.RawMessage(v.String())
 	}
-	if !isEvent(v.Type()) {
+	if !pdu.HoldsEvents(v.Type()) {
 		return jsonString(v.String())
 	}
 	events := []jsonEvent{}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -140,7 +141,7 @@ func (s *rowSelector) rank(desc pcp.Desc, v pcp.Value, past *series) float64 {
 	x, known := v.Float64()
 	if s.order == byRate {
 		x, known = past.rate()
-		known = known && (desc.Sem == pcp.Counter || isEvent(desc.Type))
+		known = known && (desc.Sem == pcp.Counter || pdu.HoldsEvents(desc.Type))
 	}
 	if !known || math.IsNaN(x) {
 		return math.Inf(-1)

@@ -41,13 +41,11 @@ func (j *job) partOf(call Call, b *binding, v *pdu.Vector, began time.Time) (par
 			partial = slices.ContainsFunc(tr.ids, func(id int32) bool { return !keep(id) })
 		}
 	}
-	if t := b.metric.desc.Type; partial || t != b.own.Type || holdsEvents(t) {
+	if t := b.metric.desc.Type; partial || t != b.own.Type || pdu.HoldsEvents(t) {
 		return j.rewrite(b, v, tr.ids, keep)
 	}
 	return part{values: v, instances: tr.ids}, nil
 }
-
-func holdsEvents(t pcp.Type) bool { return t == pcp.TypeEvent || t == pcp.TypeHighResEvent }
 
 // translate returns the table's ids for a vector's instances. It has them listed
 // if one is new, but only once in the fetch that began at that time.
@@ -120,7 +118,7 @@ func (j *job) rewrite(b *binding, v *pdu.Vector, ids []int32, keep func(int32) b
 			continue
 		}
 		value := shape.Convert(sample.Value, t)
-		if holdsEvents(t) {
+		if pdu.HoldsEvents(t) {
 			value = j.process.view.translateEvents(value)
 		}
 		if err := out.AddValue(value); err != nil {
