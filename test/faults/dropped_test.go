@@ -68,20 +68,20 @@ func TestLoggerOutlivesARestartWithNoStateDirectory(t *testing.T) {
 	config := onPipe(t, "-state", tree.Path("absent"), "-hold", hold)
 	config.Self, config.Env = true, []string{"TMPDIR=" + temp}
 	daemon := tree.Start(t, config)
-	daemon.Await(t, "value", "pminfo", "-f", "faulty.churn")
-	logger := daemon.Record(t, "faulty.churn")
-	logger.Await(t, "value", "faulty.churn")
+	daemon.Await(t, "value", "pminfo", "-f", "faulty.late.pid")
+	logger := daemon.Record(t, "faulty.late.pid")
+	logger.Await(t, "value", "faulty.late.pid")
 
 	// The next run has not registered the metric when pmlogger looks it up again.
 	tree.WriteFile(t, "hold", "")
 	agent, err := os.FindProcess(number(t, daemon, "faulty.pid"))
 	pcplab.Check(t, err)
 	pcplab.Check(t, agent.Signal(os.Interrupt))
-	logger.Await(t, tryAgain, "faulty.churn")
-	logger.AwaitRecords(t, 2, "faulty.churn")
+	logger.Await(t, tryAgain, "faulty.late.pid")
+	logger.AwaitRecords(t, 2, "faulty.late.pid")
 	pcplab.Check(t, os.Remove(hold))
-	daemon.Await(t, "value", "pminfo", "-f", "faulty.churn")
-	logger.AwaitRecords(t, 2, "faulty.churn")
+	daemon.Await(t, "value", "pminfo", "-f", "faulty.late.pid")
+	logger.AwaitRecords(t, 2, "faulty.late.pid")
 	logger.Finish(t)
 }
 
