@@ -130,6 +130,7 @@ func TestPollerServesValuesAndHealth(t *testing.T) {
 		must(t, f.SetTargets(pmda.Target{Name: "down", Labels: pcp.Labels{pcp.NewLabel("zone", "b")}}))
 		labels, err := r.InstanceLabels(t.Context(), r.desc("t.polls").InDom)
 		equal(t, fmt.Sprint(labels[2], err), `{"zone":"b"} <nil>`)
+		synctest.Wait() // With another secret it is a new target, whose first poll is in the background.
 		r.expect("2=0", "t.poll.up")
 	})
 }
