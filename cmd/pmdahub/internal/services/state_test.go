@@ -111,6 +111,7 @@ func TestForgetting(t *testing.T) {
 			b.want("none", "shop.logged") // as a pmlogger that is never restarted does
 			time.Sleep(day)
 		}
+		synctest.Wait() // A sweep is due at the same instant.
 		b.want("none", "shop.logged")
 		files, _ := filepath.Glob(filepath.Join(o.StateDir, "*", "shop", "*"))
 		if _, err := b.Desc(unused.PMID); !errors.Is(err, pcp.ErrPMID) || len(files) != 1 {
