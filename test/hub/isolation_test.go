@@ -2,7 +2,6 @@ package hub
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -48,7 +47,8 @@ func (h host) startAs(t *testing.T, attr *syscall.SysProcAttr, args ...string) *
 	program := h.Path("shop")
 	if _, err := os.Stat(program); err != nil {
 		binary, err := os.ReadFile(pcplab.Build(t, "./test/hub/shop"))
-		pcplab.Check(t, errors.Join(err, os.WriteFile(program, binary, 0o755)))
+		pcplab.Check(t, err)
+		h.WriteProgram(t, "shop", string(binary))
 	}
 	cmd := h.Command(context.Background(), program, args...)
 	cmd.SysProcAttr, cmd.Env = attr, []string{"PMDA_HUB=" + h.socket} // It has nothing else of PCP's.

@@ -2,7 +2,6 @@ package install_test
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,9 +34,7 @@ func siteForKills(t *testing.T) *site {
 
 func (s *site) script(name, text string) string {
 	s.t.Helper()
-	path := s.WriteFile(s.t, name, "#!/bin/bash\n"+text+"\n")
-	pcplab.Check(s.t, os.Chmod(path, 0o755))
-	return path
+	return s.WriteProgram(s.t, name, "#!/bin/bash\n"+text+"\n")
 }
 
 func TestInstallAndRemoveAfterAKillAtEachStep(t *testing.T) {

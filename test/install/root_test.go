@@ -33,7 +33,7 @@ func TestTrialRunsHaveThePrivilegeOfTheInstalledAgent(t *testing.T) {
 			private := t.TempDir()
 			agent, note := filepath.Join(private, "acme"), s.Path("log/note")
 			pcplab.Check(t, os.Chmod(private, 0o700))
-			pcplab.Check(t, os.WriteFile(agent, []byte(s.read(s.acme)), 0o700))
+			pcplab.Check(t, pcplab.WriteExecutable(agent, s.read(s.acme), 0o700))
 			s.Setenv("TMPDIR", private)
 			want := fmt.Sprintf("started as %d, runs as %[1]d\n", s.UID())
 			if pmdaroot {

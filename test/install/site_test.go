@@ -156,7 +156,7 @@ func (s *site) shell(dir, script string) string {
 // putOnPath makes a script the first of its name on PATH, and returns its folder.
 func (s *site) putOnPath(name, script string) string {
 	s.t.Helper()
-	pcplab.Check(s.t, os.Chmod(s.WriteFile(s.t, "bin/"+name, "#!/bin/sh\n"+script+"\n"), 0o755))
+	s.WriteScript(s.t, "bin/"+name, script)
 	s.Setenv("PATH", s.Path("bin")+":"+strings.TrimSpace(s.Output(s.t, "printenv", "PATH")))
 	return s.Path("bin")
 }

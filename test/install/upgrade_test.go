@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -219,8 +218,7 @@ func TestTrialRunLeavesTheLiveAgentsAddressesAlone(t *testing.T) {
 	listen := "-listen=" + port + "," + path
 	s.upgrade(listen, "-size=u32")
 	// The file's name does not tell which agent this is.
-	renamed := s.WriteFile(t, "v2", s.read(s.acme))
-	pcplab.Check(t, os.Chmod(renamed, 0o755))
+	renamed := s.WriteProgram(t, "v2", s.read(s.acme))
 
 	out := s.ok("install", s.acme, "--dry-run", "--", listen, "-size=u64")
 	if _, err := s.Run("unshare", "--net", "--mount", "true"); err == nil {

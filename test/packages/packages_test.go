@@ -193,11 +193,9 @@ func testArchitectures(h *host) {
 	const machineOffset = 18
 	binary.LittleEndian.PutUint16(image[machineOffset:], uint16(machine))
 	h.Setenv("FOREIGN", h.WriteFile(h.t, "foreign", string(image)))
-	pcplab.Check(h.t, os.Chmod(h.WriteFile(h.t, "bin/go", `#!/bin/sh
-[ "$1 ${GOARCH:-}" = "build `+other+`" ] || exec `+pcplab.NeedTool(h.t, "go")+` "$@"
+	h.WriteScript(h.t, "bin/go", `[ "$1 ${GOARCH:-}" = "build `+other+`" ] || exec `+pcplab.NeedTool(h.t, "go")+` "$@"
 echo "$GOOS ${PWD##*/} $GOFLAGS" >>"$FOREIGN.log"
-cp "$FOREIGN" "$3"
-`), 0o755))
+cp "$FOREIGN" "$3"`)
 	source, err := filepath.Abs("testdata/depot")
 	pcplab.Check(h.t, err)
 	h.writeSource("1")

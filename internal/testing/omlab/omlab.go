@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
@@ -21,18 +20,12 @@ func ConfigDir(tree *pcplab.Tree) string {
 // WriteSource writes a file in the config directory, executable if it starts with #!.
 func WriteSource(tree *pcplab.Tree, name, content string) error {
 	path := filepath.Join(ConfigDir(tree), name)
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
 	mode := os.FileMode(0o644)
 	if strings.HasPrefix(content, "#!") {
 		mode = 0o755
 	}
-	// A process forked while a script is open for writing would make it "busy".
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
 	hidden := filepath.Join(filepath.Dir(path), ".new")
-	if err := os.WriteFile(hidden, []byte(content), mode); err != nil {
+	if err := pcplab.WriteExecutable(hidden, content, mode); err != nil {
 		return err
 	}
 	return os.Rename(hidden, path)

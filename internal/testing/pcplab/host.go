@@ -9,15 +9,31 @@ import (
 	"testing"
 )
 
-// WriteScript writes an executable shell script in the tree, and returns its path.
-func (tr *Tree) WriteScript(t testing.TB, name, commands string) string {
-	t.Helper()
-	// A process forked while a script is open for writing would make it "busy".
+// WriteExecutable is [os.WriteFile] for a program that will be run. It makes the folder too.
+func WriteExecutable(path, content string, mode os.FileMode) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	// A process forked while a program is open for writing would make it "busy".
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	path := tr.WriteFile(t, name, "#!/bin/sh\n"+commands+"\n")
-	Check(t, os.Chmod(path, 0o755))
-	return path
+	if err := os.WriteFile(path, []byte(content), mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+// WriteProgram writes a file in the tree that any user can run, and returns its path.
+func (tr *Tree) WriteProgram(t testing.TB, name, content string) string {
+	t.Helper()
+	Check(t, WriteExecutable(tr.Path(name), content, 0o755))
+	return tr.Path(name)
+}
+
+// WriteScript is [Tree.WriteProgram] for a shell script.
+func (tr *Tree) WriteScript(t testing.TB, name, commands string) string {
+	t.Helper()
+	return tr.WriteProgram(t, name, "#!/bin/sh\n"+commands+"\n")
 }
 
 // Dpkg returns the start of a dpkg command that keeps to root, a folder of the

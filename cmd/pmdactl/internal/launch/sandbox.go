@@ -7,6 +7,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/pmdago/pmda/internal/host/account"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
@@ -99,7 +100,9 @@ func (s *sandbox) share(program string) (string, error) {
 	// The path shows in the list of processes, so it must not give away home.
 	path := filepath.Join(s.binDir(), filepath.Base(program))
 	if path != program {
+		syscall.ForkLock.RLock() // A child forked now would keep the copy open, and so unfit to run.
 		err = os.WriteFile(path, data, 0o755)
+		syscall.ForkLock.RUnlock()
 	}
 	return path, errors.Join(err, os.Chmod(path, 0o755), os.Chmod(s.binDir(), 0o711))
 }

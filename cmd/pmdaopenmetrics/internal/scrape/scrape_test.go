@@ -44,10 +44,7 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 func file(t *testing.T, content string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
-	// A process forked while the file is open for writing would make it "busy".
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	pcplab.Check(t, os.WriteFile(path, []byte(content), 0o755))
+	pcplab.Check(t, pcplab.WriteExecutable(path, content, 0o755))
 	return path
 }
 
