@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pmdago/pmda/internal/guard/override"
 	"github.com/pmdago/pmda/internal/host/daemon"
 	"github.com/pmdago/pmda/internal/host/helpfile"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 	"github.com/pmdago/pmda/internal/host/pmdaroot"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/host/transport"
-	"github.com/pmdago/pmda/internal/override"
-	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,9 +7,9 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/pmdago/pmda/internal/guard/override"
 	"github.com/pmdago/pmda/internal/host/pmdaroot"
 	"github.com/pmdago/pmda/internal/host/transport"
-	"github.com/pmdago/pmda/internal/override"
 )
 
 // A Conn is one connection to pmcd, with the handshake done. Its methods may be

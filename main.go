@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/host/transport"
-	"github.com/pmdago/pmda/internal/startup"
 )
 
 // Main runs the program as an agent, and never returns.
@@ -100,7 +100,7 @@ func (a *Agent) setUpAndServe(ctx context.Context, end *endpoint, setup setupFun
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go startup.Run(func() error { return steps(ctx, reg) }, func(err error) {
+	go guard.RunSetup(func() error { return steps(ctx, reg) }, func(err error) {
 		if err == nil {
 			started()
 			ready()

@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/pmdago/pmda/internal/client"
 	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/guard/client"
 )
 
 // OncePerFetch returns a function that calls read at most once for each request

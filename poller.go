@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/poll"
+	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/pmdago/pmda/internal/collect"
-	"github.com/pmdago/pmda/internal/native"
+	"github.com/pmdago/pmda/internal/protocol/native"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )

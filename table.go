@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/pmdago/pmda/internal/collect/table"
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/registry"
-	"github.com/pmdago/pmda/internal/table"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/registry"
-	"github.com/pmdago/pmda/internal/trees"
 )
 
 // A Tree is a [Source] for a part of the namespace whose metrics are found at

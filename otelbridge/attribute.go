@@ -4,7 +4,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/pmdago/pmda/internal/bridge"
-	"github.com/pmdago/pmda/internal/bridge/otel"
+	"github.com/pmdago/pmda/internal/naming/otel"
 )
 
 func attributes(pairs []attribute.KeyValue) []otel.Attribute {

@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/pmdago/pmda/internal/bridge"
-	"github.com/pmdago/pmda/internal/bridge/otel"
+	"github.com/pmdago/pmda/internal/naming/otel"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/native"
+	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/protocol/native"
 )
 
 // LabelValue is the set of Go types that a label's value may have.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/native"
+	"github.com/pmdago/pmda/internal/protocol/native"
 )
 
 // Native is the set of Go types that a metric's values may have. On every

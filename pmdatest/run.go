@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/override"
+	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/override"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
-	"github.com/pmdago/pmda/internal/startup"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -87,7 +87,7 @@ func (r *run) newRegistry(agent pmda.Agent, setup func(context.Context, *pmda.Re
 		return setup(r.ctx, reg)
 	}
 	return h, func() {
-		startup.Run(steps, func(err error) {
+		guard.RunSetup(steps, func(err error) {
 			if err != nil {
 				r.end(fmt.Errorf("setup: %w", err))
 				return

@@ -12,7 +12,7 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"

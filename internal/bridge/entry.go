@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -5,7 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/pmdago/pmda/internal/promname"
+	"github.com/pmdago/pmda/internal/naming/promname"
 	"github.com/pmdago/pmda/pcp"
 )
 

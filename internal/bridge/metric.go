@@ -15,7 +15,7 @@ import (
 	"strconv"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/ratelog"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/registry/shape"
 )
 
 // maxMissing is how many metrics stay listed that only failed readings have lacked.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/promname"
+	"github.com/pmdago/pmda/internal/naming/promname"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // maxName leaves room for a prefix within the longest name that a Registry takes.

@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/bom"
 	"github.com/pmdago/pmda/internal/state/atomicfile"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -73,7 +72,7 @@ func parseSchema(data []byte) (*Schema, error) {
 	case bytes.IndexByte(data, 0) >= 0:
 		return nil, errors.New("it holds NUL bytes; save it as UTF-8")
 	}
-	data = bom.Trim(data)
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var s Schema
 	err := json.Unmarshal(data, &s)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -3,7 +3,7 @@ package collect
 import (
 	"context"
 
-	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
-	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/pmdago/pmda/internal/client"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 )
 
 // These tests run on synctest's clock, so their durations are exact.

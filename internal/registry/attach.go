@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/poll"
+	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/internal/state/statedir"

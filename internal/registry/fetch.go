@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/collect"
-	"github.com/pmdago/pmda/internal/trees"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 

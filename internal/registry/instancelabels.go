@@ -6,9 +6,9 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/client"
-	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )

@@ -5,11 +5,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/client"
-	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/instcache"
-	"github.com/pmdago/pmda/internal/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"weak"
 
-	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"

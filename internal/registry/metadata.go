@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/ident"
 	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/catalog"
-	"github.com/pmdago/pmda/internal/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -1,6 +1,6 @@
 package registry
 
-import "github.com/pmdago/pmda/internal/poll"
+import "github.com/pmdago/pmda/internal/refresh/poll"
 
 // countAgents starts the pollers when the first agent attaches, and stops them
 // when the last detaches.

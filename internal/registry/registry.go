@@ -8,12 +8,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/pmdago/pmda/internal/counted"
-	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/poll"
+	"github.com/pmdago/pmda/internal/guard/counted"
+	"github.com/pmdago/pmda/internal/refresh/poll"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/instcache"
-	"github.com/pmdago/pmda/internal/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 

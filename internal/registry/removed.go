@@ -3,7 +3,7 @@ package registry
 import (
 	"maps"
 
-	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
 )

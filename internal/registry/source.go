@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/collect"
-	"github.com/pmdago/pmda/internal/fetched"
+	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/poll"
-	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/refresh/poll"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/instcache"
-	"github.com/pmdago/pmda/internal/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 

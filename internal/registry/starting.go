@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/catalog"
-	"github.com/pmdago/pmda/internal/trees"
 )
 
 // Starting marks the registry as incomplete until done is called. Meanwhile the

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pmdago/pmda/internal/client"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/answer"
-	"github.com/pmdago/pmda/internal/trees"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/pmdago/pmda/internal/counted"
+	"github.com/pmdago/pmda/internal/guard/counted"
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"

@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pmdago/pmda/internal/client"
 	"github.com/pmdago/pmda/internal/collect"
-	"github.com/pmdago/pmda/internal/counted"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
+	"github.com/pmdago/pmda/internal/guard/counted"
 	"github.com/pmdago/pmda/internal/host/pmdaroot"
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/answer"

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
-
-	"github.com/pmdago/pmda/internal/bom"
 )
 
 // parse returns the NAME=VALUE settings in a file, and an error for the first
@@ -31,7 +29,7 @@ func parse(data []byte) (map[string]string, error) {
 
 // lines splits a file whatever line ends and byte order mark an editor gave it.
 func lines(data []byte) []string {
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(bom.Decode(data)), "\n")
+	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff")), "\n")
 }
 
 func parseSetting(line string) (name, value string, err error) {

@@ -84,15 +84,20 @@ func TestBadFilesLeaveAUsableConfig(t *testing.T) {
 	}
 }
 
+// PCP cannot read such a file either, so the host has no settings to agree with.
+func TestUTF16IsRefused(t *testing.T) {
+	wide := "\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00"
+	if got, err := parse([]byte(wide)); err == nil || len(got) > 0 {
+		t.Errorf("%q, %v", got, err)
+	}
+}
+
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	wide := strings.Join(strings.Split(sample, ""), "\x00")
 	for name, text := range map[string]string{
 		"clean":    sample,
 		"CRLF":     strings.ReplaceAll(sample, "\n", "\r\n"),
 		"CR":       strings.ReplaceAll(sample, "\n", "\r"),
 		"BOM":      "\ufeff" + sample,
-		"UTF-16LE": "\xff\xfe" + wide + "\x00",
-		"UTF-16BE": "\xfe\xff\x00" + wide,
 		"unended":  strings.TrimSpace(sample),
 		"spaces":   strings.NewReplacer("=", " = ", "\n", " \t\n  ").Replace(sample),
 		"comments": strings.ReplaceAll(sample, "\n", " # it's \"so\"\n"),

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/pmdago/pmda/internal/native"
+	"github.com/pmdago/pmda/internal/protocol/native"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -6,7 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // MaxName is the most bytes in the name of a service, and in that of a replica.

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-
-	"github.com/pmdago/pmda/internal/bom"
 )
 
 // ErrCutShort describes a last line that lacks its newline.
@@ -44,7 +42,7 @@ func (l *Lines) Next() bool {
 		l.number++
 		l.start, l.end = l.end, l.end+int64(len(line))
 		if l.number == 1 {
-			line = bom.Trim(line)
+			line = bytes.TrimPrefix(line, []byte("\ufeff"))
 		}
 		line, whole := bytes.CutSuffix(line, []byte("\n"))
 		l.text = TrimSpace(bytes.TrimSuffix(line, []byte("\r")))

@@ -12,7 +12,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
 	"github.com/pmdago/pmda/internal/check"
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // A metricsPlan is what an install knows of how the agent's metrics change.

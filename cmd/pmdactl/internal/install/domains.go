@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
-	"github.com/pmdago/pmda/internal/textfile"
 	"github.com/pmdago/pmda/pcp"
 )
 

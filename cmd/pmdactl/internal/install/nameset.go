@@ -1,6 +1,6 @@
 package install
 
-import "github.com/pmdago/pmda/internal/ident"
+import "github.com/pmdago/pmda/internal/protocol/ident"
 
 // A nameSet maps names to true, and the subtrees above them to false.
 type nameSet map[string]bool

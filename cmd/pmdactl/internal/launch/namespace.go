@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
-	"github.com/pmdago/pmda/internal/textfile"
 	"github.com/pmdago/pmda/pcp"
 )
 

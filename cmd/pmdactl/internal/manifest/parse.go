@@ -20,8 +20,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/textfile"
+	"github.com/pmdago/pmda/cmd/internal/textfile"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // A setter checks the value of one key, and stores it.

@@ -4,8 +4,6 @@ package pmcdconf
 import (
 	"fmt"
 	"strings"
-
-	"github.com/pmdago/pmda/internal/bom"
 )
 
 // A File is the text of a pmcd.conf. It is immutable: edits return a new one.
@@ -27,7 +25,7 @@ func Parse(path, text string) (*File, error) {
 		return nil, fmt.Errorf("%s ends its lines with CR alone, so pmcd reads it as one line; save it with LF", path)
 	}
 	f := &File{path: path, text: text, access: len(text)}
-	start := len(text) - len(bom.Trim(text)) // The text is not decoded, as edits must keep every other byte.
+	start := len(text) - len(strings.TrimPrefix(text, "\ufeff")) // The text is not decoded, as edits must keep every other byte.
 	for start < len(text) {
 		end, next := lineEnd(text, start)
 		words, err := splitWords(strings.ReplaceAll(text[start:end], "\\\n", " "))
@@ -128,7 +126,7 @@ func (f *File) insert(line string) string {
 		_, at = lineEnd(f.text, f.agents[len(f.agents)-1].start)
 	}
 	before, after := f.text[:at], f.text[at:]
-	if bom.Trim(before) == "" || strings.HasSuffix(before, "\n") {
+	if strings.TrimPrefix(before, "\ufeff") == "" || strings.HasSuffix(before, "\n") {
 		return before + line + ending + after
 	}
 	if strings.HasSuffix(before, "\r") {

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/textfile"
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 )
 
 // Limits that stop a wrong file, or an #include loop, quickly.

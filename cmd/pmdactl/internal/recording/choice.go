@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/textfile"
+	"github.com/pmdago/pmda/cmd/internal/textfile"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 const (

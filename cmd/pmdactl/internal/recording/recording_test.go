@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 var acme = &Inventory{Discrete: map[string]bool{

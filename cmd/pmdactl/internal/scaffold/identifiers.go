@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // shortName leaves out the root that all names share.

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/textfile"
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/host/account"
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 )
 

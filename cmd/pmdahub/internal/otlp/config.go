@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/textfile"
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 )
 
 // DefaultExpire lets an SDK miss one of its exports, which are 60 s apart by default.

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
-	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 )
 
 const (

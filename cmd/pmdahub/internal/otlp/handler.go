@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
-	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 )
 
 const metricsPath = "/v1/metrics"

@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/host/transport"
-	"github.com/pmdago/pmda/internal/ratelog"
 )
 
 var errConnections = fmt.Errorf("over %d connections", maxConnections)

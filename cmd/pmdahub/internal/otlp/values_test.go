@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/registry/shape"
 )
 
 // inBubble runs a test with a clock that moves only when it sleeps.

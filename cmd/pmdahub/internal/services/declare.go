@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/pmdago/pmda/internal/ident"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -15,8 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/protocol/publish"
-	"github.com/pmdago/pmda/internal/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )
 

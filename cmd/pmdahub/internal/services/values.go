@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/pdu"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
-	"github.com/pmdago/pmda/internal/textfile"
 )
 
 const maxFileSize = 1 << 20

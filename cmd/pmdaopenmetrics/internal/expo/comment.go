@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
-	"github.com/pmdago/pmda/internal/promname"
+	"github.com/pmdago/pmda/internal/naming/promname"
 )
 
 // A Comment is a line such as "# TYPE up gauge".

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
-	"github.com/pmdago/pmda/internal/promname"
+	"github.com/pmdago/pmda/internal/naming/promname"
 )
 
 // MaxName is the length of the longest metric name, in bytes.

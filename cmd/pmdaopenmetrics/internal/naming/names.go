@@ -5,7 +5,7 @@ package naming
 import (
 	"strings"
 
-	"github.com/pmdago/pmda/internal/promname"
+	"github.com/pmdago/pmda/internal/naming/promname"
 )
 
 // Instance returns "key:value key:value" for sorted labels.

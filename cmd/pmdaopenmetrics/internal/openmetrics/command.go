@@ -20,7 +20,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/archive"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/store"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/registry/shape"
 )
 
 // A metricSet is the metrics that one source has in the registry. The source's lock guards it.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/store"
-	"github.com/pmdago/pmda/internal/promname"
-	"github.com/pmdago/pmda/internal/shape"
+	"github.com/pmdago/pmda/internal/naming/promname"
+	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/trees"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 )
 
 // Tools such as pminfo and pmprobe fetch many metrics in batches, and so would wait

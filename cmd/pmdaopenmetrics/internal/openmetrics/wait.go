@@ -6,7 +6,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/protocol/answer"
-	"github.com/pmdago/pmda/internal/trees"
+	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/internal/redact"
+	"github.com/pmdago/pmda/internal/refresh/redact"
 )
 
 // PublicURL returns u without its credentials.

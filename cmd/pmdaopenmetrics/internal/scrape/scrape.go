@@ -16,8 +16,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/internal/textfile"
 )
 
 // ErrTimeout reports a scrape that outlasted its source's timeout.

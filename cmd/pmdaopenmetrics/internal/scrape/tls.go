@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
-	"github.com/pmdago/pmda/internal/textfile"
 )
 
 func loadTLS(settings config.TLS) (*tls.Config, error) {

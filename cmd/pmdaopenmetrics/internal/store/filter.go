@@ -5,7 +5,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
-	"github.com/pmdago/pmda/internal/promname"
+	"github.com/pmdago/pmda/internal/naming/promname"
 )
 
 // maxRemembered bounds the memory for names that never come again.

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // ShortAge is the age up to which a refresh serves a request that does not need

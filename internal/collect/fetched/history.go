@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/client"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/redact"
+	"github.com/pmdago/pmda/internal/refresh/redact"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 )
 
 // Options are the fields of pmda.Poller that have the same names. Zero values

@@ -8,7 +8,7 @@ import (
 	"hash/fnv"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // Metric returns a sample's name below its prefix. Colons and dots separate

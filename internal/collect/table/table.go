@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pmdago/pmda/internal/client"
 	"github.com/pmdago/pmda/internal/collect"
-	"github.com/pmdago/pmda/internal/fetched"
-	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/collect/fetched"
+	"github.com/pmdago/pmda/internal/guard/client"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )

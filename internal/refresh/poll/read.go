@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/internal/ratelog"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 )
 
 const maxErrorLength = 1024

@@ -3,7 +3,7 @@ package otel
 import (
 	"strings"
 
-	"github.com/pmdago/pmda/internal/promname"
+	"github.com/pmdago/pmda/internal/naming/promname"
 	"github.com/pmdago/pmda/pcp"
 )
 

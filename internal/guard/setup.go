@@ -1,5 +1,4 @@
-// Package startup runs an agent's set-up function, for Agent.Main and for pmdatest.
-package startup
+package guard
 
 import (
 	"errors"
@@ -7,9 +6,9 @@ import (
 	"runtime/debug"
 )
 
-// Run calls setup, and then finish with its outcome, even if it panics or ends
-// its goroutine.
-func Run(setup func() error, finish func(error)) {
+// RunSetup calls an agent's set-up function, and then finish with its outcome, even
+// if it panics or ends its goroutine.
+func RunSetup(setup func() error, finish func(error)) {
 	err := errors.New("it ended its goroutine, as runtime.Goexit and t.Fatal do")
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/ident"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/pcp"
 )
 

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/client"
-	"github.com/pmdago/pmda/internal/override"
+	"github.com/pmdago/pmda/internal/guard/client"
+	"github.com/pmdago/pmda/internal/guard/override"
 	"github.com/pmdago/pmda/pcp"
 )
 
