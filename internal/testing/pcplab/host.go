@@ -1,10 +1,8 @@
 package pcplab
 
 import (
-	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"testing"
 )
@@ -55,26 +53,4 @@ func (d *PMCD) StartPrimaryLogger(t testing.TB) *Logger {
 	d.Output(t, "pmlogconf", "-c", "-q", "-h", d.Host(), config)
 	Check(t, os.Chown(config, d.UID(), -1))
 	return d.StartLogger(t, LoggerConfig{File: config, Options: []string{"-P"}})
-}
-
-// StartProxy starts a pmproxy that has no key server and discovers nothing. It
-// returns the proxy's HTTP address, once that accepts connections.
-func (d *PMCD) StartProxy(t testing.TB) string {
-	t.Helper()
-	config := "[pmproxy]\npcp.enabled = false\nhttp.enabled = true\nredis.enabled = false\nkeys.enabled = false\nsecure.enabled = false\n"
-	for _, section := range []string{"redis", "keys", "discover", "pmsearch", "pmseries"} {
-		config += "[" + section + "]\nenabled = false\n"
-	}
-	port := strconv.Itoa(Port(t))
-	d.Background(t, "pmproxy", "-f", "-A", "-U", d.Get("PCP_USER"), "-c", d.WriteFile(t, "etc/pcp/pmproxy/pmproxy.conf", config),
-		"-i", "127.0.0.1", "-p", port, "-s", d.Path("run/pmproxy.socket"), "-l", d.Path("log/pmcd/pmproxy.log"), "-x", d.Path("log/pmcd/pmproxy.fatal"))
-	address := "127.0.0.1:" + port
-	Eventually(t, func() error {
-		conn, err := net.Dial("tcp", address)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	})
-	return address
 }

@@ -23,6 +23,8 @@ type LoggerConfig struct {
 	// Archive is the archive's name, in a folder of its own. The default has strftime
 	// fields, like the stock pmlogger's, so that SIGUSR2 starts a new archive.
 	Archive string
+	// Parent is the folder in which the archive's own is made. The default is the tree's log.
+	Parent string
 	// Options are added to the command line, such as "-P".
 	Options []string
 }
@@ -47,7 +49,7 @@ func (d *PMCD) StartLogger(t testing.TB, c LoggerConfig) *Logger {
 	if !d.config.Self {
 		t.Fatal("pmlogger needs Config.Self")
 	}
-	dir, err := os.MkdirTemp(d.Path("log"), "logger")
+	dir, err := os.MkdirTemp(cmp.Or(c.Parent, d.Path("log")), "logger")
 	Check(t, err)
 	Check(t, os.Chmod(dir, 0o755))
 	Check(t, os.Chown(dir, d.UID(), -1))
