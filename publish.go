@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pmdago/pmda/internal/host/selinux"
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -107,7 +108,7 @@ func (p *publisher) run(ctx context.Context) error {
 			wait = refusedRedial
 			fallthrough
 		default:
-			p.report(ctx, slog.LevelWarn, "cannot publish, and will keep trying", "error", fmt.Sprint(p.Addr, ": ", err))
+			p.report(ctx, slog.LevelWarn, "cannot publish, and will keep trying", "error", fmt.Sprint(p.Addr, ": ", selinux.Explain(err)))
 		}
 		select {
 		case <-ctx.Done():
