@@ -17,6 +17,7 @@ import (
 	"github.com/pmdago/pmda/internal/host/pmdaroot"
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -129,7 +130,8 @@ type Agent struct {
 	// about 150 ms after it hangs up.
 	Cleanup func()
 
-	connected bool // guarded by agentMu
+	connected bool         // guarded by agentMu
+	flags     []about.Flag // kept by Parse in a trial run
 }
 
 // agentMu is not a field, so that an Agent may be copied.

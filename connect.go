@@ -48,7 +48,7 @@ func (a *Agent) connect(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	end, err := s.open()
+	end, err := s.openForProcess()
 	if err != nil {
 		return nil, err
 	}

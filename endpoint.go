@@ -7,6 +7,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/host/helpfile"
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/session"
 )
@@ -16,6 +17,14 @@ type endpoint struct {
 	*settings
 	pipe     *transport.Channel
 	listener *transport.Listener
+}
+
+// openForProcess opens the channel of an agent that may use standard input and output.
+func (s *settings) openForProcess() (*endpoint, error) {
+	if about.Trial() == about.TrialOnPipe {
+		s.kind = transport.Pipe
+	}
+	return s.open()
 }
 
 func (s *settings) open() (*endpoint, error) {

@@ -67,7 +67,7 @@ func (a *Agent) run(ctx context.Context, setup setupFunc) error {
 		slog.SetLogLoggerLevel(slog.LevelDebug)
 	}
 	// The channel comes before the log, so that whoever starts the agent by hand sees it fail.
-	end, err := s.open()
+	end, err := s.openForProcess()
 	if err != nil {
 		return fail(err)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/host/daemon"
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/about"
 )
 
 // Parse parses args with fs, and sets a's fields from PCP's standard flags:
@@ -24,6 +25,9 @@ func (a *Agent) Parse(fs *flag.FlagSet, args []string) error {
 	f := before
 	if err := daemon.Parse(fs, args, &f); err != nil {
 		return err
+	}
+	if about.Trial() != "" {
+		a.flags = daemon.ListFlags(fs)
 	}
 	// A field that no flag changed may be bound to one of the program's own flags.
 	update(&a.Domain, before.Domain, f.Domain)
@@ -51,6 +55,9 @@ func update[T comparable](field *T, before, after T) {
 //
 // [Agent.Main] calls it. An agent inside another program should not.
 func (a *Agent) OpenLog() error {
+	if about.Trial() != "" {
+		return nil // pmdactl reads standard error, and the installed agent's log must stay.
+	}
 	conf := a.pcpConf()
 	path := a.LogFile
 	if path == "" {

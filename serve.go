@@ -9,6 +9,7 @@ import (
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/internal/session"
 )
@@ -31,6 +32,7 @@ func (s *settings) attach(h Handler) (*session.Agent, error) {
 		StartsNotReady: s.StartsNotReady, WantsIdentity: s.Credentials || s.Containers,
 		OwnsProcess: s.ownsProcess, SideBySide: s.override.SideBySide,
 	}
+	agent.Self = about.Agent{Name: s.Name, Domain: s.Domain, NotReady: s.StartsNotReady, Flags: s.flags}
 	if r, ok := h.(*Registry); ok {
 		agent.Sources, agent.Lists = &r.inner, &r.inner
 	} else {

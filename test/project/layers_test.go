@@ -29,7 +29,7 @@ var groups = []group{
 	{"callbacks and their clients", []string{"internal/guard/..."}},
 	{"saved state and its limits", []string{"internal/state/...", "internal/quota"}},
 	{"the host", []string{"internal/host/..."}},
-	{"the wire codec", []string{"internal/protocol/pdu"}},
+	{"the wire codec", []string{"internal/protocol/pdu", "internal/protocol/about"}},
 	{"PCP's vocabulary", []string{"pcp", "internal/protocol/ident", "internal/protocol/native"}},
 }
 

@@ -32,7 +32,7 @@ func Parse(fs *flag.FlagSet, args []string, f *Flags) error {
 	for _, o := range options {
 		o.addTo(fs)
 	}
-	setUsage(fs, options)
+	setUsage(fs)
 	return fs.Parse(rewriteArgs(fs, args))
 }
 

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/pmdago/pmda/internal/protocol/about"
 )
 
 // The code addresses of package flag's own usage functions, taken before the
@@ -20,29 +22,36 @@ var (
 func codeOf(f func()) uintptr { return reflect.ValueOf(f).Pointer() }
 
 // setUsage installs our usage text, unless the author has written one.
-func setUsage(fs *flag.FlagSet, options []*option) {
+func setUsage(fs *flag.FlagSet) {
 	code := codeOf(fs.Usage)
 	if fs.Usage == nil || code == stockSetUsage || code == stockCommandLineUsage && codeOf(flag.Usage) == stockUsage {
-		fs.Usage = func() { printUsage(fs, options) }
+		fs.Usage = func() { printUsage(fs) }
 	}
 }
 
-func printUsage(fs *flag.FlagSet, options []*option) {
+func printUsage(fs *flag.FlagSet) {
 	w := tabwriter.NewWriter(fs.Output(), 0, 0, 2, ' ', 0)
 	defer w.Flush()
 	fmt.Fprintf(w, "Usage: %s [flags]\n\n", filepath.Base(fs.Name()))
 	fmt.Fprint(w, "This is a Performance Co-Pilot agent: pmcd starts it, or dials its socket.\n")
+	heading := ""
+	for _, f := range ListFlags(fs) {
+		if f.Heading() != heading {
+			heading = f.Heading()
+			fmt.Fprintf(w, "\n%s:\n", heading)
+		}
+		fmt.Fprintf(w, "  %s\t%s\n", f.Synopsis(), strings.ReplaceAll(f.Usage, "\n", "\n\t"))
+	}
+}
 
-	heading := "\nFlags:\n"
+// ListFlags returns the author's flags and then the standard ones, which [Parse] must have added to fs.
+func ListFlags(fs *flag.FlagSet) (flags []about.Flag) {
 	fs.VisitAll(func(f *flag.Flag) {
 		if !isStandard(f) {
-			fmt.Fprint(w, heading, usageLine(dashed(f.Name), f))
-			heading = ""
+			flags = append(flags, describe(f, dashed(f.Name)))
 		}
 	})
-
-	fmt.Fprint(w, "\nFlags of every agent:\n")
-	for _, o := range options {
+	for _, o := range (&parser{flags: new(Flags)}).options() {
 		var names []string
 		var last *flag.Flag
 		for _, name := range []string{o.short, o.long} {
@@ -51,10 +60,10 @@ func printUsage(fs *flag.FlagSet, options []*option) {
 			}
 		}
 		if last != nil {
-			fmt.Fprint(w, usageLine(strings.Join(names, ", "), last))
+			flags = append(flags, describe(last, names...))
 		}
 	}
-	fmt.Fprint(w, "  -?, --help\tshow this text\n")
+	return append(flags, about.Flag{Names: []string{"-?", "--help"}, Usage: "show this text", Standard: true})
 }
 
 func dashed(name string) string {
@@ -64,12 +73,12 @@ func dashed(name string) string {
 	return "--" + name
 }
 
-func usageLine(names string, f *flag.Flag) string {
+func describe(f *flag.Flag, names ...string) about.Flag {
 	value, usage := flag.UnquoteUsage(f)
 	switch f.DefValue {
 	case "", "0", "0s", "false", "[]":
 	default:
 		usage += " (default " + f.DefValue + ")"
 	}
-	return fmt.Sprintf("  %s\t%s\n", strings.TrimSpace(names+" "+value), strings.ReplaceAll(usage, "\n", "\n\t"))
+	return about.Flag{Names: names, Value: value, Usage: usage, Standard: isStandard(f)}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/host/helpfile"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -31,11 +32,14 @@ type Handler interface {
 type Lists interface {
 	EncodedInstances(context.Context, pcp.InDomID) (*pdu.Encoded, error)
 	EncodedLabels(ctx context.Context, id pcp.InDomID, newReply func() *pdu.LabelBuilder) (*pdu.Encoded, error)
+	// Roots returns the first components of the names, and the subtrees whose names come at run time.
+	Roots() (roots, dynamic []string)
 }
 
 // An Agent answers requests with a Handler.
 type Agent struct {
-	Name     string // for the "agent" label
+	Name     string      // for the "agent" label
+	Self     about.Agent // what the settings tell of the agent
 	Handler  Handler
 	HelpFile *helpfile.File // may be nil
 	Policy   *guard.Policy
@@ -64,6 +68,9 @@ func (a *Agent) answer(ctx context.Context, request pdu.Message) (pdu.Message, e
 	case *pdu.InstanceRequest:
 		return a.instances(ctx, m.Query)
 	case *pdu.TextRequest:
+		if about.IsRequest(m) {
+			return a.describeSelf(ctx, m)
+		}
 		return a.text(ctx, m)
 	case *pdu.LabelRequest:
 		return a.labels(ctx, m)

@@ -64,6 +64,10 @@ func (a *Agent) children(ctx context.Context, m *pdu.Children) (pdu.Message, err
 	if err != nil {
 		return nil, err
 	}
+	return childrenOf(leaves, m), nil
+}
+
+func childrenOf(leaves []pcp.Leaf, m *pdu.Children) *pdu.Names {
 	reply, seen := &pdu.Names{}, map[string]bool{}
 	for _, leaf := range leaves {
 		child, _, subtree := strings.Cut(strings.TrimPrefix(leaf.Name[len(m.Name):], "."), ".")
@@ -76,7 +80,7 @@ func (a *Agent) children(ctx context.Context, m *pdu.Children) (pdu.Message, err
 			reply.Subtree = append(reply.Subtree, subtree)
 		}
 	}
-	return reply, nil
+	return reply
 }
 
 // traverse gives an empty list in place of any error but [ErrIncomplete]. In PCP 7

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -192,6 +193,24 @@ func (c *Client) Help(ctx context.Context, s pcp.Subject) (oneLine, long string,
 	}
 	long, err = c.text(ctx, s, pdu.TextLong)
 	return oneLine, long, err
+}
+
+// About asks an agent to describe itself. The domain matters only if the peer is
+// a pmcd. The result is nil, with no error, for a foreign agent: one in another
+// language, or from before agents did this.
+func (c *Client) About(ctx context.Context, domain int) (*about.Agent, error) {
+	answer, err := ask[*pdu.Text](ctx, c, about.Request(domain), pdu.TypeText)
+	switch {
+	case IsRefusal(err) && !errors.Is(err, pcp.ErrAgain) && !errors.Is(err, pcp.ErrNoAgent):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	self, err := about.Decode(answer.Text)
+	if errors.Is(err, about.ErrForeign) {
+		return nil, nil
+	}
+	return self, err
 }
 
 func (c *Client) text(ctx context.Context, s pcp.Subject, length int32) (string, error) {

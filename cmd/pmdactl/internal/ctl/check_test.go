@@ -12,6 +12,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 	"github.com/pmdago/pmda/internal/check"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -43,6 +44,44 @@ func TestCheckHearsAnAgentThatNeedsNotReady(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestAnAgentDescribesItself(t *testing.T) {
+	t.Parallel()
+	id, err := launch.Identify(t.Context(), pcplab.Build(t, shopPackage), launch.Options{Domain: 300, Timeout: pcplab.Timeout})
+	pcplab.Check(t, err)
+	if self := id.Self; self.Name != "shop" || self.Domain != 300 || self.Dynamic != nil || self.NotReady || !self.Owns("--kilos") || self.Owns("-d") {
+		t.Errorf("the shop says %+v", self)
+	}
+	for program, want := range map[string]string{
+		"./cmd/pmdahub":         "[hub] [hub] [hub.control] false",
+		"./cmd/pmdaopenmetrics": "[openmetrics] [openmetrics] [] true",
+	} {
+		id, err := launch.Identify(t.Context(), pcplab.Build(t, program), launch.Options{Timeout: pcplab.Timeout})
+		pcplab.Check(t, err)
+		if got := fmt.Sprint(id.Self.Roots, id.Self.Dynamic, id.Self.Recordable, id.Self.Owns("-u")); got != want {
+			t.Errorf("%s says %s, want %s", program, got, want)
+		}
+	}
+}
+
+func TestPMCDPassesOnTheDescription(t *testing.T) {
+	t.Parallel()
+	tree := pcplab.NewTree(t)
+	config := tree.Stock(t, "simple").Config()
+	config.Agents = append(config.Agents, pcplab.Pipe("shop", 471, pcplab.Build(t, shopPackage), "-p", "-l", "-"))
+	config.Roots = append(config.Roots, pcplab.Dynamic("shop", 471))
+	daemon := tree.Start(t, config)
+	daemon.Await(t, "apples", "pminfo", "-f", "shop.stock")
+	c, err := pmcd.Dial(t.Context(), "unix", daemon.Socket(), pmcd.Options{Timeout: pcplab.Timeout})
+	pcplab.Check(t, err)
+	defer c.Close()
+	if self, err := c.About(t.Context(), 471); err != nil || self == nil || self.Name != "shop" || self.Flags != nil {
+		t.Errorf("got %+v, %v; want the shop without its flags", self, err)
+	}
+	if self, err := c.About(t.Context(), 253); err != nil || self != nil || daemon.Drops("simple") > 0 {
+		t.Errorf("an agent in C gave %+v, %v", self, err)
+	}
 }
 
 func TestRunAndCheckOtherLanguages(t *testing.T) {

@@ -84,7 +84,7 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 	a = agentdir.Agent{
 		Name: d.name, Roots: d.roots,
 		Program: d.program.Path, Args: args, Manifest: d.config.Manifest, Kind: pmcdconf.Pipe, NotReady: d.notReady,
-		LongFlags: d.program.TakesLongFlags(),
+		LongFlags: d.program.Language == launch.Go,
 	}
 	if d.program.Interpreter != "" {
 		a.Interpreter = []string{d.program.Interpreter}
@@ -142,6 +142,9 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 		return nil, fmt.Errorf("the service has the domain %d, which --domain cannot change; change it in the service", id.Domain)
 	}
 	a.Name, a.NotReady = cmp.Or(a.Name, id.Name), id.NotReady && a.Program != ""
+	if id.Self != nil {
+		a.Self, a.LongFlags, a.OwnsFlagD = id.Self, id.Self.Flags != nil, id.Self.Owns("-d")
+	}
 	if o.Domain == 0 {
 		a.Domain = id.Domain
 	}
@@ -153,12 +156,6 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 	}
 	if d.static {
 		topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
-	}
-	if err == nil {
-		a.OwnsFlagD, err = agent.OwnsFlagD(ctx)
-	}
-	if err == nil && !a.NotReady && a.Program != "" {
-		a.NotReady, err = agent.AnnouncesReady(ctx) // This comes last, as it restarts the agent.
 	}
 	return topics, err
 }

@@ -98,7 +98,7 @@ func (c *packageCommand) namespaceFile(a agentdir.Agent) ([]byte, error) {
 func (c *packageCommand) inspect(ctx context.Context, a agentdir.Agent, meta packaging.Metadata, content *packaging.Agent) (schema *check.Schema, err error) {
 	c.config.Name = a.Name
 	agent, err := launch.Open(ctx, a.Program, launch.Options{
-		Config: c.config, Domain: a.Domain, Names: a.Leaves(), NotReady: a.NotReady, Wait: c.wait,
+		Config: c.config, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: c.wait,
 	})
 	if err != nil {
 		return nil, err

@@ -22,8 +22,8 @@ func TestActingAsTheHub(t *testing.T) {
 		{0, "run", "", "kiosk.papers 12 count | Through a host's hub, clients see kiosk.papers as hub.kiosk.papers"},
 		{0, "run", "--hub -- -name news-stand -delay 100ms", "as hub.news_stand.kiosk.papers"},
 		{0, "check", "--strict", "ok: 0 errors, 0 warnings in 1 metric"},
-		{exitFailure, "run", "-- -name control", "the service did not publish: the agent ended with exit status 1"},
-		{exitFailure, "run", "--wait=50ms -- -addr " + filepath.Join(t.TempDir(), "other"), "within 50ms: it must call Agent.Publish"},
+		{exitFailure, "run", "--hub -- -name control", "the service did not publish: the agent ended with exit status 1"},
+		{exitFailure, "run", "--hub --wait=50ms -- -addr " + filepath.Join(t.TempDir(), "other"), "within 50ms: it must call Agent.Publish"},
 		{exitFailure, "doc", "", "publishes through the hub, so it is no agent of its own"},
 		{exitUsage, "run", "--hub --socket unix:s", "[hub socket]"},
 	} {

@@ -56,7 +56,7 @@ func goPackage(program string) string {
 // host has saved for a domain, and returns its metrics.
 func (s *Site) trialSchema(ctx context.Context, a agentdir.Agent, idsOf int, o Options) (schema *check.Schema, err error) {
 	agent, err := launch.Open(ctx, a.Program, launch.Options{
-		Args: a.Args, Domain: a.Domain, Names: a.Leaves(), NotReady: a.NotReady, Wait: o.Timeout,
+		Args: a.Args, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: o.Timeout,
 		Config: launch.Config{Manifest: a.Manifest, Name: a.Name},
 		IDsOf:  idsOf, Occupied: s.Occupied(a.Name, a.Program),
 	})

@@ -66,7 +66,7 @@ func (h *hub) prefix() string { return "hub." + publish.Component(h.service) }
 
 // hubHint ends the message for a program that did not speak on its pipe, and may be slow to publish.
 func (a *Agent) hubHint() string {
-	if a.o.Hub == HubIfNeeded && a.Program.publishes {
+	if a.o.Hub == HubIfNeeded && a.mayPublish() {
 		return "; if it publishes, add --hub"
 	}
 	return ""
@@ -88,18 +88,8 @@ func (a *Agent) prepareHubAddress(agent string) error {
 	return err
 }
 
-// prepareHub decides whether the program is to publish to us.
-func (a *Agent) prepareHub(agent string) error {
-	needed := a.Program.publishes && a.Program.onlyListens && a.socket == nil
-	switch {
-	case a.o.Hub == HubNever && needed:
-		return fmt.Errorf("%s publishes through the hub, so it is no agent of its own: install pmdahub once on each host, "+
-			"and see its metrics with 'pmdactl run'", agent)
-	case a.o.Hub == HubAlways || needed:
-		a.hub = a.newHub(a.privateHubSocket())
-	}
-	return nil
-}
+// mayPublish reports whether the program, though started on a pipe, may dial a hub instead.
+func (a *Agent) mayPublish() bool { return a.Program.Language == Go && a.onPipe() }
 
 // acceptService starts the program, if there is one, and admits the first service that dials.
 func (a *Agent) acceptService(ctx context.Context) (io.ReadWriteCloser, error) {
@@ -122,7 +112,7 @@ func (a *Agent) acceptService(ctx context.Context) (io.ReadWriteCloser, error) {
 }
 
 func (a *Agent) startService() error {
-	cmd, log, err := a.command(a.standardFlags())
+	cmd, log, err := a.command(a.o.DomainArgs)
 	if err != nil {
 		return err
 	}

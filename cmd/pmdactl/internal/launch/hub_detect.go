@@ -14,8 +14,7 @@ import (
 )
 
 // A pipeOrHub is the stream to a program that may be a pipe agent or a service
-// that publishes. Its executable cannot tell, because one that uses reflection
-// links every method. The stream becomes whichever the program speaks on first.
+// that publishes. The stream becomes whichever the program speaks on first.
 type pipeOrHub struct {
 	pipe   io.ReadWriteCloser
 	cancel context.CancelFunc

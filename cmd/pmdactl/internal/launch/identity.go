@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -15,12 +16,13 @@ var ErrNoNames = errors.New("the agent lists no metrics: register some or, if it
 
 // An Identity is what a trial run tells about an agent.
 type Identity struct {
-	Name      string // its "agent" label, or else from its file's name
+	Name      string // as it says, or its "agent" label, or else from its file's name
 	Domain    int
 	Roots     []string       // the first components of its names
 	Namespace pmcd.Namespace // zero if the agent serves all its names itself
 	Metrics   []pmcd.Metric
-	NotReady  bool // its line in pmcd.conf needs this keyword
+	NotReady  bool         // its line in pmcd.conf needs this keyword
+	Self      *about.Agent // nil for a foreign agent
 }
 
 // Identify runs agent briefly to learn who it is. Errors carry its log.
@@ -34,36 +36,7 @@ func Identify(ctx context.Context, agent string, o Options) (id Identity, err er
 	if err == nil {
 		id, err = a.Identify(ctx, c)
 	}
-	if err == nil && !id.NotReady {
-		id.NotReady, err = a.AnnouncesReady(ctx)
-	}
 	return id, a.Explain(err)
-}
-
-// AnnouncesReady reports whether a Go agent on a pipe needs pmcd.conf's notready
-// keyword. It shows that only while nobody asks anything, so this restarts it.
-// Call it after [Agent.Client].
-func (a *Agent) AnnouncesReady(ctx context.Context) (bool, error) {
-	if a.Program.Language != Go || a.socket != nil || a.o.NotReady {
-		return a.o.NotReady, nil
-	}
-	a.Stop()
-	conn, err := a.Start(ctx)
-	if err != nil {
-		return false, err
-	}
-	err = conn.Idle(ctx, a.startup)
-	return conn.Stats().UnaskedReady, err
-}
-
-// OwnsFlagD reports whether a Go agent gives -d a meaning of its own, in which
-// case its usage lists --domain alone.
-func (a *Agent) OwnsFlagD(ctx context.Context) (bool, error) {
-	if !a.Program.TakesLongFlags() {
-		return false, nil
-	}
-	usage, err := a.Usage(ctx)
-	return strings.Contains(usage, "\n  --domain "), err
 }
 
 // Identify asks the running agent who it is, through a client of it.
@@ -72,6 +45,37 @@ func (a *Agent) Identify(ctx context.Context, c *pmcd.Client) (Identity, error) 
 	if err != nil {
 		return Identity{}, err
 	}
+	self, err := a.About(ctx, c)
+	switch {
+	case err != nil:
+		return Identity{}, err
+	case self == nil:
+		return a.identifyForeign(ctx, c, metrics)
+	case len(self.Roots) == 0:
+		return Identity{}, ErrNoNames
+	}
+	return Identity{
+		Name: self.Name, Domain: self.Domain, Roots: self.Roots, Namespace: a.namespace, Metrics: metrics,
+		NotReady: self.NotReady || a.o.NotReady, Self: self,
+	}, nil
+}
+
+// About returns what the running agent says of itself, or nil if it is foreign.
+func (a *Agent) About(ctx context.Context, c *pmcd.Client) (*about.Agent, error) {
+	self, err := c.About(ctx, a.domain)
+	if pmcd.IsRefusal(err) {
+		return nil, nil // A foreign agent may say "try again" to anything.
+	}
+	if self != nil {
+		for i, f := range self.Flags {
+			self.Flags[i].Usage = a.sandbox.unexpand(f.Usage)
+		}
+	}
+	return self, err
+}
+
+// identifyForeign works from the agent's metrics and labels.
+func (a *Agent) identifyForeign(ctx context.Context, c *pmcd.Client, metrics []pmcd.Metric) (Identity, error) {
 	known := slices.IndexFunc(metrics, func(m pmcd.Metric) bool { return m.Desc.PMID != pcp.NullPMID })
 	if known < 0 {
 		return Identity{}, ErrNoNames

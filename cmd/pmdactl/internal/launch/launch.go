@@ -12,7 +12,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -46,8 +46,9 @@ type Options struct {
 	Trace     pmcd.Trace
 
 	// Names are the agent's names in pmcd's namespace, if they are known already.
-	// A program that takes no -d flag is then trusted to have Domain built in.
 	Names []pmns.Leaf
+	// DomainArgs tell the program its Domain, if it is known how.
+	DomainArgs []string
 	// IDsOf is a domain whose saved ids the program gets a copy of, as those of Domain.
 	IDsOf int
 	// Occupied are addresses of a running agent, which the program must leave alone.
@@ -68,10 +69,10 @@ type Agent struct {
 	hub       *hub                // nil unless it publishes
 	domain    int                 // to ask for; 0 leaves the agent its own
 	namespace pmcd.Namespace
+	described bool            // the program has been seen to describe itself, so the files beside it say nothing
 	process   *process        // the latest
 	drained   <-chan struct{} // closed once all its standard output has been read
 	conn      *pmcd.Agent
-	startup   time.Duration // from the handshake until it had started
 }
 
 // Open prepares agent, which is anything that [Build] or [IsAddress] accepts, or hub:PATH.
@@ -120,19 +121,9 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if a.Program, err = Build(ctx, agent, a.sandbox.binDir()); err != nil {
 		return err
 	}
-	if a.domain != 0 && !a.Program.takesFlags && a.o.Names == nil {
-		return fmt.Errorf("%s takes no -d flag: change the domain in its source instead", agent)
+	if a.o.Hub == HubAlways {
+		a.hub = a.newHub(a.privateHubSocket())
 	}
-	if err := a.prepareHub(agent); err != nil {
-		return err
-	}
-	if a.Program.onlyListens && a.onPipe() {
-		return fmt.Errorf("%s listens on a socket: say where with --socket, or start it yourself and give its address, such as unix:PATH", agent)
-	}
-	if a.Program.Language == Other {
-		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
-	}
-	a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
 	if a.o.Config.Find {
 		a.o.Config.Name = a.Program.Name
 		if a.o.Config.Manifest, err = a.Program.FindManifest(); err != nil {
@@ -149,6 +140,9 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 			return err
 		}
 	}
+	if err := a.settleFlags(ctx); err != nil {
+		return err
+	}
 	if a.o.IDsOf != 0 {
 		return a.sandbox.copyIDs(a.o.IDsOf, a.o.Domain)
 	}
@@ -164,22 +158,50 @@ func (a *Agent) onPipe() bool { return a.socket == nil && a.hub == nil }
 // StateDir returns where the agent keeps its ids, unless it chooses elsewhere.
 func (a *Agent) StateDir() string { return a.sandbox.stateDir() }
 
-func (a *Agent) standardFlags() []string {
-	var flags []string
+// settleFlags decides how the program is told its domain, and whether it is waited for.
+// An agent that describes itself is asked. For any other, PCP's conventions hold.
+func (a *Agent) settleFlags(ctx context.Context) error {
+	noFlagD := fmt.Errorf("%s takes no -d flag: change the domain in its source instead", a.Program.Path)
+	var self *about.Agent
+	inDoubt := a.domain != 0 && a.o.DomainArgs == nil || a.o.Names == nil && a.hasConventionalFiles()
+	if a.Program.Language == Go && inDoubt {
+		self = a.askFirst(ctx)
+	}
+	if a.described = self != nil; !a.described {
+		a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
+	}
+	flag := "-d"
 	switch {
-	case !a.Program.takesFlags:
+	case a.Program.Language == Python || a.Program.Language == Perl:
+		if a.domain != 0 && a.o.Names == nil {
+			return noFlagD
+		}
+		a.o.DomainArgs = nil
 		return nil
-	case a.Program.Language != Go && a.domain != 0:
-		return []string{"-d", strconv.Itoa(a.domain)}
-	case a.Program.Language != Go:
+	case self == nil:
+		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
+	case a.domain == 0 || a.domain == self.Domain:
 		return nil
-	case a.domain != 0:
-		flags = append(flags, "--domain="+strconv.Itoa(a.domain))
+	case self.Flags == nil:
+		return noFlagD
+	case self.Owns(flag):
+		flag = "--domain"
 	}
-	if a.onPipe() {
-		flags = append(flags, "--pipe")
+	if a.domain != 0 && a.o.DomainArgs == nil {
+		a.o.DomainArgs = []string{flag, strconv.Itoa(a.domain)}
 	}
-	return append(flags, "--log=-")
+	return nil
+}
+
+// askFirst runs the program just to have it describe itself, and returns nil if it does not.
+// Any fault of the program shows again in the run that follows.
+func (a *Agent) askFirst(ctx context.Context) (self *about.Agent) {
+	if c, err := a.Client(ctx, nil); err == nil {
+		self, _ = c.About(ctx, 0)
+	}
+	a.Stop()
+	_ = os.Remove(a.sandbox.stderr())
+	return self
 }
 
 // command prepares the program with its output going to log, which the caller closes.
@@ -190,6 +212,11 @@ func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error)
 	argv := slices.Concat(a.Program.Argv(), flags, a.o.Args)
 	cmd = exec.Command(argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.sandbox.workDir(), append(a.sandbox.env(), a.sandbox.configEnv()...), log, log
+	trial := about.TrialOnSocket
+	if a.onPipe() {
+		trial = about.TrialOnPipe
+	}
+	cmd.Env = append(cmd.Env, about.TrialVariable+"="+trial)
 	// Its own group also spares it the terminal's interrupt, so that it stops in good order.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: a.starter}
 	return cmd, log, nil
@@ -198,26 +225,11 @@ func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error)
 // Start runs the program, or dials the socket, and shakes hands. The agent may
 // still be starting. An earlier run must have been stopped.
 func (a *Agent) Start(ctx context.Context) (*pmcd.Agent, error) {
-	conn, err := a.connect(ctx)
-	// A program that uses reflection links Agent.Parse whether or not it calls it.
-	if err != nil && a.Program.Language == Go && a.Program.takesFlags && (a.domain == 0 || a.o.Names != nil) && refusedFlag.MatchString(a.Log()) {
-		a.Stop()
-		a.Program.takesFlags = false
-		_ = os.Remove(a.sandbox.stderr()) // The log holds only the complaint about our flags.
-		return a.connect(ctx)
-	}
-	return conn, err
-}
-
-// refusedFlag matches the complaints of package flag and of pflag.
-var refusedFlag = regexp.MustCompile(`(?m)(not defined|unknown flag): --?(domain|pipe|log)$`)
-
-func (a *Agent) connect(ctx context.Context) (*pmcd.Agent, error) {
 	stream, err := a.openStream(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if a.o.Hub == HubIfNeeded && a.Program.publishes && a.onPipe() {
+	if a.mayPublish() {
 		stream = a.offerHub(stream)
 	}
 	a.conn, err = pmcd.Connect(ctx, stream, pmcd.Options{
@@ -225,6 +237,10 @@ func (a *Agent) connect(ctx context.Context) (*pmcd.Agent, error) {
 	})
 	if either, ok := stream.(*pipeOrHub); ok && err == nil {
 		a.hub = either.detectedHub()
+	}
+	if a.hub != nil && a.o.Hub == HubNever {
+		return nil, fmt.Errorf("%s publishes through the hub, so it is no agent of its own: install pmdahub once on each host, "+
+			"and see its metrics with 'pmdactl run'", a.Program.Name)
 	}
 	return a.conn, err
 }
@@ -240,7 +256,7 @@ func (a *Agent) openStream(ctx context.Context) (io.ReadWriteCloser, error) {
 		}
 		return conn, nil
 	}
-	cmd, log, err := a.command(a.standardFlags())
+	cmd, log, err := a.command(a.o.DomainArgs)
 	if err != nil {
 		return nil, err
 	}
@@ -261,13 +277,12 @@ func (a *Agent) Client(ctx context.Context, attrs pmcd.Attributes) (*pmcd.Client
 	if err != nil {
 		return nil, err
 	}
-	c, began := conn.NewClient(attrs), time.Now()
+	c := conn.NewClient(attrs)
 	if err := c.AwaitStart(ctx, a.o.Wait); errors.Is(err, pmcd.ErrStarting) {
 		return nil, fmt.Errorf("%w: allow it longer with --wait", err)
 	} else if err != nil {
 		return nil, err
 	}
-	a.startup = time.Since(began)
 	if a.hub != nil {
 		err = a.awaitFirstMetric(ctx, c)
 	}

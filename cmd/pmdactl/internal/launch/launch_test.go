@@ -39,9 +39,6 @@ func actAsAgent(args []string) {
 		case "crash":
 			_ = os.WriteFile("fake.log", []byte("no licence\n"), 0o644)
 			syscall.Exit(3)
-		case "--pipe":
-			fmt.Fprintln(os.Stderr, "flag provided but not defined: -pipe")
-			syscall.Exit(2)
 		case "chatter":
 			fmt.Println("starting up now")
 		case "complain":
@@ -196,15 +193,6 @@ func TestRelativePathsInArguments(t *testing.T) {
 	}
 	pcplab.Check(t, a.Close())
 	must(os.Stat("near"))
-}
-
-func TestGoAgentThatRefusesTheStandardFlags(t *testing.T) {
-	t.Parallel()
-	a := open(t, fakeDir(t, nil), Options{})
-	a.Program.Language = Go
-	if _, err := a.Client(t.Context(), nil); err != nil || a.Log() != "args []" {
-		t.Errorf("got %v, and the log %q", err, a.Log())
-	}
 }
 
 func TestSockets(t *testing.T) {

@@ -68,7 +68,7 @@ func (a *Agent) findNamespace(ctx context.Context) (pmcd.Namespace, error) {
 		return ownNames(a.o.Names, 0), nil
 	case a.o.PMNS != "":
 		return a.loadNamespace(a.o.PMNS)
-	case a.Attached(), a.Program.Language == Go:
+	case a.Attached(), a.described:
 		return pmcd.Namespace{}, nil
 	case a.Program.Language == Python:
 		return a.printedNamespace(ctx, "PCP_PYTHON_PMNS")
@@ -78,9 +78,18 @@ func (a *Agent) findNamespace(ctx context.Context) (pmcd.Namespace, error) {
 	return a.shippedNamespace()
 }
 
-func (a *Agent) shippedNamespace() (pmcd.Namespace, error) {
+// hasConventionalFiles reports whether the program comes with any file that describes a foreign agent.
+func (a *Agent) hasConventionalFiles() bool {
+	return a.shippedNamespacePath() != "" || a.Program.findSibling("domain.h", "Install") != ""
+}
+
+func (a *Agent) shippedNamespacePath() string {
 	complete := "root_" + a.Program.Name
-	path := cmp.Or(a.Program.findSibling("pmns", complete, "root"), firstFile(filepath.Join(a.pmnsDir(), complete)))
+	return cmp.Or(a.Program.findSibling("pmns", complete, "root"), firstFile(filepath.Join(a.pmnsDir(), complete)))
+}
+
+func (a *Agent) shippedNamespace() (pmcd.Namespace, error) {
+	path := a.shippedNamespacePath()
 	if path == "" {
 		return pmcd.Namespace{}, nil
 	}

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"debug/buildinfo"
@@ -25,7 +24,7 @@ type Language int
 // The languages.
 const (
 	Other  Language = iota // C, or anything else that runs as it is
-	Go                     // with this library
+	Go                     // with this library or not
 	Python                 // with PCP's binding
 	Perl                   // likewise
 )
@@ -38,15 +37,7 @@ type Program struct {
 	Interpreter string // what to run Path with, if it cannot run by itself
 	Built       bool   // Path was just compiled
 	Home        string // where its domain.h, pmns and Install would be
-
-	takesFlags  bool // PCP's standard ones
-	publishes   bool // it may call Agent.Publish
-	onlyListens bool // it cannot use a pipe
 }
-
-// TakesLongFlags reports whether the program knows the long forms of PCP's
-// standard flags. Its author may have given the short ones another meaning.
-func (p Program) TakesLongFlags() bool { return p.Language == Go && p.takesFlags }
 
 // Argv returns the start of the program's command line.
 func (p Program) Argv() []string {
@@ -157,7 +148,9 @@ func inspect(path string) (Program, error) {
 	case notExecutable != nil:
 		return Program{}, fmt.Errorf("%s is not executable: if it is an agent, 'chmod +x' it", path)
 	default:
-		p.inspectBinary()
+		if _, err := buildinfo.ReadFile(path); err == nil {
+			p.Language = Go
+		}
 		return p, nil
 	}
 	if needsInterpreter {
@@ -180,25 +173,6 @@ func readShebang(path string) string {
 		return line
 	}
 	return ""
-}
-
-// inspectBinary relies on the names of linked functions, which even a stripped
-// Go binary keeps. Only an agent that calls Agent.Parse takes the standard flags.
-func (p *Program) inspectBinary() {
-	p.takesFlags = true
-	if _, err := buildinfo.ReadFile(p.Path); err != nil {
-		return
-	}
-	image, _ := os.ReadFile(p.Path)
-	// The name is put together at run time, so that pmdactl itself does not contain it.
-	links := func(method string) bool {
-		return bytes.Contains(image, fmt.Appendf(nil, "\x00%s.(*Agent).%s", "github.com/pmdago/pmda", method))
-	}
-	if links("") {
-		p.Language, p.takesFlags = Go, links("Parse\x00")
-		p.publishes = links("Publish\x00")
-		p.onlyListens = !links("Main\x00") && !links("Connect\x00")
-	}
 }
 
 // firstFile returns the first of paths that is a regular file, or "".

@@ -57,6 +57,12 @@ func (s *sandbox) tmpDir() string   { return filepath.Join(s.home, "tmp") }
 func (s *sandbox) stateDir() string { return filepath.Join(s.varDir(), "config", "pmda") }
 func (s *sandbox) stderr() string   { return filepath.Join(s.top, "stderr") }
 
+// unexpand names the sandbox's folders by their settings, as their paths differ in every run.
+func (s *sandbox) unexpand(text string) string {
+	return strings.NewReplacer(s.varDir(), "$PCP_VAR_DIR", s.workDir(), "$PCP_LOG_DIR",
+		s.tmpDir(), "$PCP_TMP_DIR", s.sysconfDir(), "$PCP_SYSCONF_DIR").Replace(text)
+}
+
 // linkShared lets the agent find in a private folder what the host's has, such as its configuration.
 func linkShared(shared, private string) {
 	entries, _ := os.ReadDir(shared)

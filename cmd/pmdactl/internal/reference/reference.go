@@ -12,6 +12,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -25,20 +26,21 @@ type Reference struct {
 	Date    time.Time // of the manual page; optional
 
 	inventory *inventory.Inventory
-	flags     []flagGroup
+	flags     []about.Flag
 }
 
-// Describe asks a running agent, through a client of it, and runs its program for the flags.
+// Describe asks a running agent, through a client of it. A foreign agent tells no flags.
 func Describe(ctx context.Context, agent *launch.Agent, c *pmcd.Client, id launch.Identity) (*Reference, error) {
 	inv, err := inventory.Take(ctx, c, id.Domain, id.Metrics)
 	if err != nil {
 		return nil, err
 	}
-	usage, err := agent.Usage(ctx)
-	if err != nil {
-		return nil, err
+	r := &Reference{Name: id.Name, inventory: inv}
+	self, err := agent.About(ctx, c)
+	if self != nil {
+		r.flags = self.Flags
 	}
-	return &Reference{Name: id.Name, inventory: inv, flags: parseUsage(usage)}, nil
+	return r, err
 }
 
 // ManName returns the file name of the manual page.
@@ -68,12 +70,12 @@ func (r *Reference) writeBody(f format) {
 	if names := labelNames(inv.Labels); names != "" {
 		f.paragraph(printable("Labels of every metric: " + names + "."))
 	}
-	for _, group := range r.flags {
-		f.section(printable(group.title))
-		for _, flag := range group.flags {
-			f.entry(printable(flag.names))
-			writeText(f, flag.usage)
+	for i, flag := range r.flags {
+		if i == 0 || flag.Heading() != r.flags[i-1].Heading() {
+			f.section(flag.Heading())
 		}
+		f.entry(printable(flag.Synopsis()))
+		writeText(f, flag.Usage)
 	}
 	f.section("Metrics")
 	for _, m := range inv.Metrics {

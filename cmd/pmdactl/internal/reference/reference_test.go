@@ -2,7 +2,6 @@ package reference
 
 import (
 	"bytes"
-	"fmt"
 	"html"
 	"math/rand/v2"
 	"reflect"
@@ -16,6 +15,7 @@ import (
 	goldmarkhtml "github.com/yuin/goldmark/renderer/html"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -45,7 +45,7 @@ func saying(texts ...string) *Reference {
 			Name: "m" + text, Help: text, Desc: pcp.Desc{InDom: indom}, Labels: pcp.Labels{pcp.NewLabel(text, 1)},
 		})
 		r.inventory.InDoms = append(r.inventory.InDoms, inventory.InDom{ID: indom, Help: "first line\n" + text})
-		r.flags = append(r.flags, flagGroup{"Flags", []flag{{"-" + text, text}}})
+		r.flags = append(r.flags, about.Flag{Names: []string{"-" + text}, Usage: text})
 	}
 	return r
 }
@@ -146,7 +146,7 @@ func TestLayout(t *testing.T) {
 	disks := pcp.NewInDomID(400, 1)
 	r := &Reference{
 		Name: "acme", Version: "1.2.0", Date: time.Date(2026, 3, 4, 0, 0, 0, 0, time.UTC),
-		flags: []flagGroup{{"Flags", []flag{{"-d, --domain number", "use this\nnumber"}}}},
+		flags: []about.Flag{{Names: []string{"-d", "--domain"}, Value: "number", Usage: "use this\nnumber"}},
 		inventory: &inventory.Inventory{
 			Domain: 400,
 			Metrics: []inventory.Metric{{
@@ -173,38 +173,4 @@ func TestLayout(t *testing.T) {
 			t.Errorf("want %q and no label's value in:\n%s", c.want, c.text)
 		}
 	}
-}
-
-func TestParseUsage(t *testing.T) {
-	t.Parallel()
-	for usage, want := range map[string]string{
-		"":                        "[]",
-		"no flags here\n  at all": "[]",
-		"Usage: a [flags]\n\nFlags:\n  --peer host  whom to ask\n               -1 for nobody\n\nFlags of every agent:\n  -p, --pipe  talk\n": "" +
-			"[{Flags [{--peer host whom to ask\n-1 for nobody}]} {Flags of every agent [{-p, --pipe talk}]}]",
-		"Usage of /tmp/x/a:\r\n  -peer string\r\n    \twhom to ask\r\n  -v\tsay more\r\n": "[{Flags [{-peer string whom to ask} {-v say more}]}]",
-		"Usage of a:\n      --peer string   whom to ask\n":                                "[{Flags [{--peer string whom to ask}]}]",
-		"Usage: a [options]\n\nOptions:\n  -d N, --domain=N\n                    the number\nSee the manual.\n  It is long.\n": "" +
-			"[{Options [{-d N, --domain=N the number}]}]",
-	} {
-		if got := fmt.Sprint(parseUsage(usage)); got != want {
-			t.Errorf("%q: got %q, want %q", usage, got, want)
-		}
-	}
-}
-
-func FuzzParseUsage(f *testing.F) {
-	f.Add("Flags:\n  -a  b\n    c\n\nMore:\n  --d\te\n")
-	f.Fuzz(func(t *testing.T, usage string) {
-		for _, group := range parseUsage(usage) {
-			if group.title == "" || len(group.flags) == 0 {
-				t.Errorf("the group %q", group)
-			}
-			for _, flag := range group.flags {
-				if !strings.HasPrefix(flag.names, "-") || !strings.Contains(usage, flag.names) {
-					t.Errorf("the flag %q", flag)
-				}
-			}
-		}
-	})
 }

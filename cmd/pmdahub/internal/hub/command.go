@@ -64,7 +64,7 @@ func (c *Command) wrap(reg *pmda.Registry) pmda.Handler {
 	o.StateDir = cmp.Or(c.Agent.StateDir, filepath.Join(pmda.Config("PCP_VAR_DIR"), "config", "pmda"))
 	o.NamesChanged, o.LabelsChanged, o.Access = reg.NamesChanged, reg.LabelsChanged, c.access.resolve(o.Logger)
 	c.options, c.table = o, services.New(o)
-	return &handler{Registry: reg, table: c.table, root: o.Root}
+	return &handler{Registry: reg, table: c.table, root: o.Root, recordable: c.recordable}
 }
 
 // Setup registers the hub's own metrics, and opens its doors.

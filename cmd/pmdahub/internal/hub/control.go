@@ -19,6 +19,15 @@ const (
 	controlSerial  = 0
 )
 
+// recordable returns the only subtrees that may be recorded.
+func (c *Command) recordable() []string {
+	subtrees := []string{c.options.Root + "." + publish.Control}
+	for _, name := range c.options.Record {
+		subtrees = append(subtrees, c.options.Root+"."+name)
+	}
+	return subtrees
+}
+
 func (c *Command) controlMetrics() []pmda.Source {
 	prefix := c.options.Root + "." + publish.Control
 	metric := func(item int, name string, sem pcp.Sem, units pcp.Units, help string) pmda.Metric {
@@ -61,14 +70,10 @@ func (c *Command) controlMetrics() []pmda.Source {
 				func(s row) uint64 { return s.ReplyBytes }),
 		},
 	}
-	recorded := []string{prefix}
-	for _, name := range c.options.Record {
-		recorded = append(recorded, c.options.Root+"."+name)
-	}
 	return []pmda.Source{
 		table,
 		pmda.Func(metric(100, "recorded", pcp.Discrete, 0, "the subtrees that pmdactl install --record records"),
-			func() string { return strings.Join(recorded, " ") }),
+			func() string { return strings.Join(c.recordable(), " ") }),
 		pmda.Func(metric(101, "socket", pcp.Instant, 0, "the path that services dial, or why they cannot"), func() string {
 			if fault := *c.socketFault.Load(); fault != "" {
 				return "error: " + fault

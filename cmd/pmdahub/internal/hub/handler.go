@@ -6,6 +6,7 @@ import (
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -20,6 +21,13 @@ type handler struct {
 	table   *services.Table
 	root    string
 	vectors []*pdu.Vector // of the fetch in hand
+
+	recordable func() []string
+}
+
+// AmendAbout spares pmdactl's question a listing of every service.
+func (h *handler) AmendAbout(a *about.Agent) {
+	a.Roots, a.Dynamic, a.Recordable = []string{h.root}, []string{h.root}, h.recordable()
 }
 
 func isControl(id pcp.PMID) bool         { return id.Cluster() == controlCluster }
