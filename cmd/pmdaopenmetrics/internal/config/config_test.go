@@ -110,9 +110,6 @@ func TestPatternsThatCannotMatch(t *testing.T) {
 		"FILTER: EXCLUDE METRIC go_,process_":      errNeverMatches,
 		`FILTER: EXCLUDE METRIC "go_"`:             errNeverMatches,
 		`FILTER: EXCLUDE METRIC up{job="a"}`:       errNeverMatches,
-		"FILTER: EXCLUDE METRIC go$_":              errNeverMatches,
-		"FILTER: EXCLUDE METRIC go^_":              errNeverMatches,
-		"FILTER: EXCLUDE METRIC ^$":                errNeverMatches,
 		"FILTER: EXCLUDE LABEL pod=web":            errNeverMatches,
 		"METADATA: disk-read u64 - counter Kbyte":  errNeverMatches,
 

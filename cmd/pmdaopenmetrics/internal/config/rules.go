@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 )
 
 // An Action is what a FILTER line does with the names that it matches.
@@ -55,8 +55,8 @@ func (r *Rules) Accepts(name string) (bool, error) { return firstMatch(r.accepte
 var actions = map[string]Action{"INCLUDE": Include, "EXCLUDE": Exclude, "OPTIONAL": Optional}
 
 func (r *Rules) addFilter(line string) error {
-	verb, line := text.Word(line)
-	subject, pattern := text.Word(line)
+	verb, line := expo.Word(line)
+	subject, pattern := expo.Word(line)
 	action, known := actions[strings.ToUpper(verb)]
 	rules, inName := &r.labels, inLabelName
 	if strings.EqualFold(subject, "METRIC") {
@@ -83,7 +83,7 @@ func (r *Rules) addMetadata(line string) error {
 	if len(strings.Fields(line)) < 4 {
 		return errors.New("want a pattern, a type, an instance domain, semantics and units")
 	}
-	pattern, fields := text.Word(line)
+	pattern, fields := expo.Word(line)
 	matches, err := compile(pattern)
 	if err != nil {
 		return err

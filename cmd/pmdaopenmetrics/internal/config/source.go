@@ -13,7 +13,7 @@ import (
 	"unicode"
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 )
 
 const maxFileSize = 1 << 20
@@ -85,9 +85,9 @@ func readSettings(path string) ([]byte, error) {
 func settingLines(data []byte) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		number := 0
-		for raw := range bytes.Lines(text.LineFeeds(textfile.Decode(data))) {
+		for raw := range bytes.Lines(expo.LineFeeds(textfile.Decode(data))) {
 			number++
-			if line := string(text.Trim(raw)); line != "" && line[0] != '#' && !yield(number, line) {
+			if line := string(expo.Trim(raw)); line != "" && line[0] != '#' && !yield(number, line) {
 				return
 			}
 		}
@@ -127,11 +127,11 @@ func (s *Source) parseLine(line, dir string) error {
 	case "HEADER":
 		err = s.addHeader(value)
 	case "FILTER":
-		err = s.Rules.addFilter(text.UTF8(value))
+		err = s.Rules.addFilter(expo.UTF8(value))
 	case "METADATA":
-		err = s.Rules.addMetadata(text.UTF8(value))
+		err = s.Rules.addMetadata(expo.UTF8(value))
 	case "ACCEPT":
-		err = s.Rules.addAccept(text.UTF8(value))
+		err = s.Rules.addAccept(expo.UTF8(value))
 	case "TIMEOUT":
 		if err = s.Limits.Timeout.Set(value); err == nil && s.Limits.Timeout == 0 {
 			err = ErrZeroTimeout

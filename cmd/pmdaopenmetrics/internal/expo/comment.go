@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 	"github.com/pmdago/pmda/internal/naming/promname"
 )
 
@@ -18,11 +17,11 @@ type Comment struct {
 // ParseComment reads a line that starts with #.
 func ParseComment(line []byte) Comment {
 	var c Comment
-	keyword, rest := text.Word(text.UTF8(string(line[1:])))
+	keyword, rest := Word(UTF8(string(line[1:])))
 	if strings.HasPrefix(rest, `"`) {
 		c.Name, rest, _ = unquote(rest) // if unclosed, the comment names nothing
 	} else {
-		c.Name, rest = text.Word(rest)
+		c.Name, rest = Word(rest)
 	}
 	c.Keyword, c.Rest = keyword, strings.Join(strings.Fields(rest), " ")
 	return c
@@ -41,7 +40,7 @@ type Families map[string]Family
 func ParseFamilies(doc []byte) Families {
 	families := Families{}
 	for line := range bytes.Lines(doc) {
-		if line = text.Trim(line); len(line) == 0 || line[0] != '#' {
+		if line = Trim(line); len(line) == 0 || line[0] != '#' {
 			continue
 		}
 		c := ParseComment(line)

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 	"github.com/pmdago/pmda/internal/naming/promname"
 )
 
@@ -108,7 +107,7 @@ func (s *Series) Parse(series string) error {
 			return err
 		}
 	}
-	switch s.Name = text.UTF8(s.Name); {
+	switch s.Name = UTF8(s.Name); {
 	case s.Name == "":
 		return errNoName
 	case len(s.Name) > MaxName:
@@ -152,7 +151,7 @@ func (s *Series) parseItem(in string) (rest string, err error) {
 			return "", err
 		}
 	} else if end := strings.IndexAny(in, "= \t,}\""); end > 0 {
-		name, in = text.UTF8(in[:end]), in[end:]
+		name, in = UTF8(in[:end]), in[end:]
 	}
 	in, equals := strings.CutPrefix(skipBlanks(in), "=")
 	in = skipBlanks(in)
@@ -183,7 +182,7 @@ func unquote(in string) (value, rest string, err error) {
 			escaped = true
 			i++
 		case '"':
-			if value = text.UTF8(in[1:i]); escaped {
+			if value = UTF8(in[1:i]); escaped {
 				value = unescaper.Replace(value)
 			}
 			return value, in[i+1:], nil

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 )
 
 var (
@@ -23,12 +21,12 @@ var (
 func Value(rest []byte) ([]byte, error) {
 	value, rest := field(rest)
 	if len(rest) > 1 || len(rest) == 1 && rest[0] != '\n' {
-		if rest = text.Trim(rest); len(rest) > 0 && !isTimestampOrExemplar(rest) {
+		if rest = Trim(rest); len(rest) > 0 && !isTimestampOrExemplar(rest) {
 			return nil, errTrailingText
 		}
 	}
 	if n := len(value); n > 0 && (value[0]|value[n-1]) >= utf8.RuneSelf {
-		value = text.Trim(value)
+		value = Trim(value)
 	}
 	if len(value) == 0 {
 		return nil, errNoValue

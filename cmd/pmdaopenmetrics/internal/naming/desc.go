@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -41,9 +40,9 @@ var (
 // ParseDesc reads "type indom semantics units". The result is usable even with
 // an error, which says what was put in place of a field that is wrong.
 func ParseDesc(fields string) (Desc, error) {
-	typ, fields := text.Word(fields)
-	indom, fields := text.Word(fields)
-	sem, units := text.Word(fields)
+	typ, fields := expo.Word(fields)
+	indom, fields := expo.Word(fields)
+	sem, units := expo.Word(fields)
 
 	d := Desc{Explicit: true, Singular: indom == "PM_INDOM_NULL"}
 	var problem, err error
@@ -69,6 +68,6 @@ func ParsePCP(c expo.Comment) (Desc, error) {
 	if c.Keyword == "PCP" {
 		return ParseDesc("double - " + c.Rest)
 	}
-	_, fields := text.Word(c.Rest)
+	_, fields := expo.Word(c.Rest)
 	return ParseDesc(fields)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 )
 
 func loadTLS(settings config.TLS) (*tls.Config, error) {
@@ -48,5 +48,5 @@ func readPEM(path string) ([]byte, error) {
 		_, err := data.ReadFrom(io.LimitReader(r, 16<<20))
 		return err
 	})
-	return text.Trim(text.LineFeeds(textfile.Decode(data.Bytes()))), err
+	return expo.Trim(expo.LineFeeds(textfile.Decode(data.Bytes()))), err
 }

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 	"github.com/pmdago/pmda/internal/naming/promname"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -110,7 +110,7 @@ func (m *Metric) pythonSpelling(name string) string {
 		return name
 	}
 	doubled := strings.ReplaceAll(name, `\`, `\\`)
-	for _, spelling := range [...]string{name, doubled, text.Latin1(name), text.Latin1(doubled)} {
+	for _, spelling := range [...]string{name, doubled, expo.Latin1(name), expo.Latin1(doubled)} {
 		if m.unusual[spelling] {
 			return spelling
 		}

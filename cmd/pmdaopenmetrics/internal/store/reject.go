@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 )
 
 // compressions has the first bytes of the formats that servers compress with.
@@ -35,7 +35,7 @@ func (u *update) rejection() error {
 		return nil
 	case binary || !utf8.Valid(start) && u.Series == 0:
 		return errors.New("the document is binary or compressed, and not text")
-	case bytes.HasPrefix(text.Trim(start), []byte("<")):
+	case bytes.HasPrefix(expo.Trim(start), []byte("<")):
 		return errors.New("the document is an HTML or XML page, and not metrics")
 	case u.Series == 0:
 		return fmt.Errorf("the document has no valid sample: %w", u.FirstBad)

@@ -5,7 +5,6 @@ import (
 	"math"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -68,7 +67,7 @@ func (s *Sample) set(typ pcp.Type, rest []byte) error {
 			return errLongValue
 		}
 		if s.text != string(value) {
-			s.text = text.UTF8(string(value))
+			s.text = expo.UTF8(string(value))
 		}
 	default:
 		var f float64

@@ -15,7 +15,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/text"
 )
 
 // A generation counts documents.
@@ -87,7 +86,7 @@ type fatalError struct{ error }
 // not keep. After an error no Samples may be served.
 func (s *Store) Update(ctx context.Context, doc []byte) (Report, error) {
 	s.now++
-	u := update{Store: s, doc: text.LineFeeds(doc)}
+	u := update{Store: s, doc: expo.LineFeeds(doc)}
 	err := u.read(ctx)
 	if len(u.outdated) > 0 {
 		u.discard()
@@ -162,7 +161,7 @@ func (u *update) expected(line []byte) (known *series, rest []byte, ok bool) {
 }
 
 func (u *update) readUnexpected(line []byte) error {
-	if line = text.Trim(line); len(line) == 0 {
+	if line = expo.Trim(line); len(line) == 0 {
 		return nil
 	}
 	if line[0] == '#' {

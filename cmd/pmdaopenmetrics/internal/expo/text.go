@@ -1,5 +1,4 @@
-// Package text splits and trims the lines of settings and documents.
-package text
+package expo
 
 import (
 	"bytes"
