@@ -42,6 +42,9 @@ quote{v="`+strings.Repeat("too \\\"long\\\" for a label ", 2800)+`"} 7
 	await(t, pmcd, "-f openmetrics.control.status openmetrics.control.bad_lines", `"my_app"] value 1`,
 		`"my_app"] value "success, but skipped 1 of the lines; first, line 3: no closing brace"`,
 		`down.url: HTTP status 503 Service Unavailable"`)
+	if out := await(t, pmcd, "-f openmetrics.control.up", `"my_app"] value 1`, `"down"] value 0`); strings.Contains(out, `"control"`) {
+		t.Errorf("the totals are up or down:\n%s", out)
+	}
 }
 
 func TestManyNamesKeepTheirIDs(t *testing.T) {

@@ -47,6 +47,14 @@ func (s *status) include(other status) {
 	s.overwritten += other.overwritten
 }
 
+// up has no value for the totals, or before a source's first scrape has ended.
+func (s status) up() (value uint32, known bool) {
+	if s.failing {
+		return 0, true
+	}
+	return 1, s.cluster != 0 && s.text != statusUnknown
+}
+
 func milliseconds[D ~int64](d D) uint64 { return uint64(time.Duration(d).Milliseconds()) }
 
 // controlMetrics has the Python agent's metrics under their ids. Ours start at
@@ -96,6 +104,7 @@ func (a *agent) controlMetrics() []pmda.Source {
 				func(s status) uint64 { return uint64(s.limits.MaxSize) }),
 			pmda.Col(metric(108, "max_series", pcp.Discrete, pcp.Count, "most series that a document may have"),
 				func(s status) uint64 { return uint64(s.limits.MaxSeries) }),
+			pmda.OptionalCol(metric(109, "up", pcp.Instant, 0, "1 if the latest scrape succeeded, and 0 if it failed"), status.up),
 		},
 	}
 	debug := pmda.Func(metric(4, "debug", pcp.Discrete, 0, "whether every scrape is logged; store 1 or 0"), a.debugging)
