@@ -74,6 +74,7 @@ type session struct {
 	notReady *notReadyNotice // nil while pmcd takes the agent to be ready
 	last     lastRequest
 	slowest  guard.Slowest
+	budget   *guard.Budget
 
 	watchdog *guard.Watchdog[*collect.Fetch]
 	spare    spareFetch
@@ -97,7 +98,8 @@ func Serve(ctx context.Context, channel *transport.Channel, agent *Agent) error 
 		Agent: agent, channel: channel, reader: pdu.NewReader(channel, maxRequest),
 		ended: make(chan error, 1), clients: map[int32]*client.Client{}, garbage: newGarbageLimit(agent.OwnsProcess),
 	}
-	s.ctx, s.spare.channel, s.spare.ownsProcess = s.slowest.Context(inner), channel, agent.OwnsProcess
+	s.budget, s.ctx = guard.NewBudget(s.slowest.Context(inner), agent.Policy)
+	s.spare.channel, s.spare.ownsProcess = channel, agent.OwnsProcess
 	s.watchdog = guard.NewWatchdog(agent.Policy.SequentialLimit(), !channel.InMemory(), func(f *collect.Fetch) {
 		s.loop(func() error { return s.takeOver(f) })
 	})
@@ -196,7 +198,12 @@ func (s *session) request(p pdu.PDU) error {
 	}
 	c.ClearRequest()
 	s.Status.Requests.Add(1)
+	s.budget.End(s.last.began, s.last.took)
 	s.last = lastRequest{kind: p.Type(), began: time.Now()}
+	if oncePerRound(p.Type()) {
+		s.budget.NoteClient(c.Round())
+	}
+	s.budget.Begin(s.last.began)
 	if period := s.Status.NotReady.Current(); period != nil && mayBeNotReady(p.Type()) {
 		return s.sendNotReady(period)
 	}
@@ -214,6 +221,12 @@ func (s *session) request(p pdu.PDU) error {
 	}
 	defer c.ClearRequest()
 	return s.send(s.answer(c.Context(), request))
+}
+
+// oncePerRound reports whether pmcd makes only one request of type t for one of a client's.
+// Those about names and descriptors come in batches.
+func oncePerRound(t pdu.Type) bool {
+	return t == pdu.TypeFetch || t == pdu.TypeInstanceRequest || t == pdu.TypeLabelRequest || t == pdu.TypeResult
 }
 
 // notice takes in a PDU that must not be answered, even if it is malformed.

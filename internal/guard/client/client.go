@@ -20,6 +20,7 @@ type Client struct {
 	ctx      context.Context
 	end      context.CancelFunc
 
+	round         guard.Round              // only the session touches it
 	fetchContext  guard.ReusedContext      // only the fetch in progress touches it
 	locals        sync.Map                 // from the key given to Local to its *T
 	requestLocals atomic.Pointer[sync.Map] // likewise for RequestLocal; nil until that is called
@@ -51,6 +52,9 @@ func (c *Client) Pmdaroot() *pmdaroot.Client { return c.pmdaroot }
 
 // Context returns a context that carries the client, and ends when it leaves.
 func (c *Client) Context() context.Context { return c.ctx }
+
+// Round returns the last of pmcd's rounds in which the client asked, for [guard.Budget].
+func (c *Client) Round() *guard.Round { return &c.round }
 
 // End records that the client has left.
 func (c *Client) End() { c.end() }

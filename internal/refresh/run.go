@@ -1,0 +1,119 @@
+package refresh
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+// A run is one call of Job.Run. The lock of the job guards its times.
+type run struct {
+	ctx    context.Context // ends on Reset
+	cancel context.CancelFunc
+	pool   *Pool
+	place  place
+
+	beat    time.Time // when it was due, if it keeps to the rhythm of the runs before it
+	began   time.Time // zero while it is queued
+	awaited time.Time // from when requests count their wait; zero if none needs it
+
+	settle   sync.Once
+	announce func()        // closes settled, once
+	settled  chan struct{} // closed when it has an outcome, or has been cancelled
+	returned chan struct{} // closed when Run has returned too
+}
+
+// enqueue adds a run to a job that has none. The caller holds mu.
+func (j *Job[T]) enqueue(urgent bool) *run {
+	stopTimer(&j.runTimer)
+	r := &run{pool: j.policy.Pool, settled: make(chan struct{}), returned: make(chan struct{})}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.announce = sync.OnceFunc(func() { close(r.settled) })
+	r.place.start = func() { j.execute(r) }
+	j.run = r
+	r.pool.add(&r.place, urgent)
+	return r
+}
+
+// begin returns the timeout of r, unless r was cancelled in the queue.
+func (j *Job[T]) begin(r *run) (timeout time.Duration, ok bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	r.began = time.Now()
+	return j.policy.Timeout, j.run == r
+}
+
+func (j *Job[T]) execute(r *run) {
+	timeout, ok := j.begin(r)
+	if !ok {
+		return
+	}
+	ctx := r.ctx
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	var none, value T
+	var err error
+	// The outcome is known at the timeout, even if Run never returns.
+	stop := context.AfterFunc(ctx, func() {
+		j.record(r, none, &TimeoutError{timeout})
+		r.announce()
+	})
+	returned := false
+	defer func() {
+		stop()
+		switch cause := recover(); {
+		case cause != nil:
+			err = &PanicError{fmt.Sprint(cause), string(debug.Stack())}
+		case !returned:
+			err = &PanicError{"runtime.Goexit was called", string(debug.Stack())}
+		case err != nil && timeout > 0 && time.Since(r.began) >= timeout:
+			err = &TimeoutError{timeout}
+		}
+		if err != nil {
+			value = none // The counters of an earlier result would seem to stand still.
+		}
+		j.record(r, value, err)
+		j.finish(r)
+	}()
+	value, err = j.Run(ctx)
+	returned = true
+}
+
+// record gives r its outcome. Only the first call counts.
+func (j *Job[T]) record(r *run, value T, err error) {
+	r.settle.Do(func() {
+		r.pool.remove(&r.place)
+		j.mu.Lock()
+		before, cancelled := j.health, r.ctx.Err() != nil
+		if !cancelled {
+			j.value = value
+			j.health.record(r.began, time.Now(), err)
+			j.pace.Record(j.health.Took, j.policy.Wait, err != nil)
+			j.due = j.policy.nextDue(&j.health, r.beat)
+		}
+		after := j.health
+		j.mu.Unlock()
+		if !cancelled && j.Report != nil {
+			j.Report(before, after)
+		}
+	})
+}
+
+// finish lets the job run again, now that Run has returned.
+func (j *Job[T]) finish(r *run) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.run = nil; j.lastAsked.IsZero() {
+		j.becomeIdle()
+	} else {
+		j.schedule()
+	}
+	r.cancel()
+	r.announce()
+	close(r.returned)
+}
