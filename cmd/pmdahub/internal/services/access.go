@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// A User is whom a door has found a process to belong to.
+// A User is whom a receiver has found a process to belong to.
 type User struct {
 	UID    int
 	PID    int // 0 if unknown

@@ -16,18 +16,18 @@ import (
 // A declaration works out the view for one description of a process. It adds the
 // metrics that the service lacks, and never changes those that it has.
 type declaration struct {
-	process *Process
-	service *service
-	offers  []offer
-	offered map[string]int // how many of them have each name
+	process    *Process
+	service    *service
+	candidates []candidate
+	nameCounts map[string]int // how many of them have each name
 
-	view    *view
-	feeds   map[feedKey]*feed
-	inDoms  map[pcp.InDomID]*inDom // where the metrics of each of the process's domains have gone
-	room    int                    // for names, as far as the owner's limit goes
-	removed map[pcp.PMID]bool
-	added   bool
-	notices []string
+	view     *view
+	mappings map[mappingKey]*mapping
+	inDoms   map[pcp.InDomID]*inDom // where the metrics of each of the process's domains have gone
+	room     int                    // for names, as far as the owner's limit goes
+	removed  map[pcp.PMID]bool
+	added    bool
+	notices  []string
 }
 
 // bindAll reports false if the process has left.
@@ -41,14 +41,14 @@ func (d *declaration) bindAll() bool {
 	d.replaceForgotten()
 	d.room = t.opts.Limits.UserMetrics - t.usageOf(s.owner).metrics
 	// Known names come first, so that a new metric joins the instance domain of its table.
-	for _, o := range d.offers {
+	for _, o := range d.candidates {
 		if m := s.byName[o.Name]; m != nil && m.inDom != nil && o.Desc.InDom != pcp.NullInDom {
 			d.inDoms[o.Desc.InDom] = cmp.Or(d.inDoms[o.Desc.InDom], m.inDom)
 		}
 	}
 	over := 0
 	var limit error
-	for _, o := range d.offers {
+	for _, o := range d.candidates {
 		if err := d.placeAllNames(o); err != nil {
 			over, limit = over+1, cmp.Or(limit, fmt.Errorf("from %s on, as %w", o.Name, err))
 		}
@@ -60,25 +60,25 @@ func (d *declaration) bindAll() bool {
 }
 
 // replaceForgotten removes the metrics that root has had forgotten, where they
-// would keep an offer from having its own name and shape.
+// would keep a candidate from having its own name and shape.
 func (d *declaration) replaceForgotten() {
 	s := d.service
 	if !slices.ContainsFunc(s.metrics, func(m *metric) bool { return m.state == replaceable }) {
 		return
 	}
 	shapes, subtrees := map[string]shape.Shape{}, map[string]bool{}
-	for _, o := range d.offers {
+	for _, o := range d.candidates {
 		shapes[o.Name] = o.shape
 		for parent := range ident.Parents(o.Name) {
 			subtrees[parent] = true
 		}
 	}
 	// A service that has used up its names gets them all back.
-	full := len(s.byName)+len(d.offers) > s.limit
+	full := len(s.byName)+len(d.candidates) > s.limit
 	d.added = s.removeMetrics(func(m *metric) bool {
 		doomed := m.state == replaceable && slices.ContainsFunc(m.names, func(name string) bool {
-			if offered, ok := shapes[name]; ok {
-				return offered != shape.Of(m.desc)
+			if wanted, ok := shapes[name]; ok {
+				return wanted != shape.Of(m.desc)
 			}
 			for parent := range ident.Parents(name) {
 				if _, ok := shapes[parent]; ok {
@@ -94,9 +94,9 @@ func (d *declaration) replaceForgotten() {
 	})
 }
 
-// placeAllNames binds each name of an offer. Archives do not merge if a metric's
+// placeAllNames binds each name of a candidate. Archives do not merge if a metric's
 // aliases differ, so an alias that comes later is a metric of its own.
-func (d *declaration) placeAllNames(o offer) error {
+func (d *declaration) placeAllNames(o candidate) error {
 	names := append([]string{o.Name}, o.Aliases...)
 	for len(names) > 0 {
 		m, err := d.place(o, names[0], names[1:])
@@ -108,19 +108,19 @@ func (d *declaration) placeAllNames(o offer) error {
 	return nil
 }
 
-// place binds an offer to the metric that the rule for shapes gives one of its
+// place binds a candidate to the metric that the rule for shapes gives one of its
 // names. If that metric is new, it gets the aliases that are free.
-func (d *declaration) place(o offer, wanted string, aliases []string) (*metric, error) {
+func (d *declaration) place(o candidate, wanted string, aliases []string) (*metric, error) {
 	s, name := d.service, wanted
 	// No archive can hold a name both as a metric and as a subtree.
 	for leaf := s.leafAbove(name); leaf != ""; leaf = s.leafAbove(name) {
 		name = leaf + "_tree" + name[len(leaf):]
 	}
-	plan := shape.Place(func(candidate string) (pcp.Desc, bool) {
-		if m := s.byName[candidate]; m != nil && d.mayTake(o, m) {
+	plan := shape.Place(func(name string) (pcp.Desc, bool) {
+		if m := s.byName[name]; m != nil && d.mayBind(o, m) {
 			return m.desc, true
 		}
-		return pcp.Desc{Type: pcp.TypeUnsupported}, !s.isFree(candidate) // Nothing fits that type.
+		return pcp.Desc{Type: pcp.TypeUnsupported}, !s.isFree(name) // Nothing fits that type.
 	}, name, o.shape)
 
 	m := s.byName[plan.Name]
@@ -147,10 +147,10 @@ func (d *declaration) place(o offer, wanted string, aliases []string) (*metric, 
 	return m, nil
 }
 
-// mayTake reports whether an offer can be bound to m, which is not so if m belongs
-// to another offer.
-func (d *declaration) mayTake(o offer, m *metric) bool {
-	return d.view.bindings[m] == nil && (d.offered[m.names[0]] == 0 || o.isCalled(m.names[0]))
+// mayBind reports whether a candidate can be bound to m, which is not so if m belongs
+// to another candidate.
+func (d *declaration) mayBind(o candidate, m *metric) bool {
+	return d.view.bindings[m] == nil && (d.nameCounts[m.names[0]] == 0 || o.isCalled(m.names[0]))
 }
 
 func (d *declaration) serviceIsFull() error {
@@ -177,7 +177,7 @@ const maxIDs = 1 << 20
 
 // add makes a metric. Its id is a hash of its name unless that is taken, and so
 // is the same on most hosts. The hub's own ids lie below all hashes.
-func (d *declaration) add(name string, aliases []string, o offer) (*metric, error) {
+func (d *declaration) add(name string, aliases []string, o candidate) (*metric, error) {
 	if err := d.takeRoom(); err != nil {
 		return nil, err
 	}
@@ -204,7 +204,7 @@ func (d *declaration) add(name string, aliases []string, o offer) (*metric, erro
 
 // inDomFor returns the domain for a new metric. One that is made for it is known
 // by the serial that the process uses, or as that of replicas' single values.
-func (d *declaration) inDomFor(o offer) *inDom {
+func (d *declaration) inDomFor(o candidate) *inDom {
 	s, t := d.service, d.service.table
 	key := "replicas"
 	if o.Desc.InDom != pcp.NullInDom {
@@ -221,14 +221,14 @@ func (d *declaration) inDomFor(o offer) *inDom {
 	}
 }
 
-func (d *declaration) bind(m *metric, o offer) *binding {
+func (d *declaration) bind(m *metric, o candidate) *binding {
 	b := &binding{metric: m, name: m.names[0], own: o.Desc, help: o.Help, labels: o.Labels, inDom: o.inDom}
 	if m.inDom != nil || o.Desc.InDom != pcp.NullInDom {
-		key := feedKey{o.Desc.InDom, m.inDom}
-		if b.feed = cmp.Or(d.feeds[key], d.process.feeds[key]); b.feed == nil {
-			b.feed = &feed{feedKey: key, process: d.process}
+		key := mappingKey{o.Desc.InDom, m.inDom}
+		if b.mapping = cmp.Or(d.mappings[key], d.process.mappings[key]); b.mapping == nil {
+			b.mapping = &mapping{mappingKey: key, process: d.process}
 		}
-		d.feeds[key] = b.feed
+		d.mappings[key] = b.mapping
 	}
 	d.view.bindings[m] = b
 	return b

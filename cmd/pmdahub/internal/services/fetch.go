@@ -132,7 +132,7 @@ func codeOf(err error) pcp.Error {
 	return pcp.ErrGeneric
 }
 
-// run has the process's turn.
+// run has the process's lock.
 func (j *job) run(call Call) (err error) {
 	p, began := j.process, time.Now()
 	defer func() {
@@ -199,17 +199,17 @@ func (j *job) request() Request {
 // unwanted lists the known instances that the client's profile leaves out. Naming
 // those that it wants instead would miss one that has yet to be listed.
 func (j *job) unwanted() (skips []Skip) {
-	feeds := map[pcp.InDomID]*feed{} // nil where several share the process's domain
+	mappings := map[pcp.InDomID]*mapping{} // nil where several share the process's domain
 	for _, m := range j.metrics {
 		if b := j.process.view.bindings[m]; b != nil && b.own.InDom != pcp.NullInDom {
-			if f, seen := feeds[b.own.InDom]; !seen {
-				feeds[b.own.InDom] = b.feed
-			} else if f != b.feed {
-				feeds[b.own.InDom] = nil
+			if f, seen := mappings[b.own.InDom]; !seen {
+				mappings[b.own.InDom] = b.mapping
+			} else if f != b.mapping {
+				mappings[b.own.InDom] = nil
 			}
 		}
 	}
-	for _, f := range feeds {
+	for _, f := range mappings {
 		if f == nil || f.to == nil || f.listing == nil {
 			continue
 		}

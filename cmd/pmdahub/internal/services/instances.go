@@ -18,15 +18,15 @@ func (t *Table) inDom(id pcp.InDomID) (d *inDom, serving []*Process) {
 	return d, d.service.serving
 }
 
-// eachFeed calls f, with the process's turn, for each feed into d. It returns
+// eachMapping calls f, with the process's lock, for each mapping into d. It returns
 // which of the processes succeeded in time.
-func eachFeed(call Call, d *inDom, serving []*Process, f func(call Call, process int, feed *feed) error) []bool {
+func eachMapping(call Call, d *inDom, serving []*Process, f func(call Call, process int, mapping *mapping) error) []bool {
 	succeeded := make([]bool, len(serving))
 	sideBySide(len(serving), func(i int) {
 		succeeded[i] = nil == serving[i].ask(call, func(call Call) error {
-			for key, feed := range serving[i].feeds {
+			for key, mapping := range serving[i].mappings {
 				if key.to == d {
-					if err := f(call, i, feed); err != nil {
+					if err := f(call, i, mapping); err != nil {
 						return err
 					}
 				}
@@ -48,7 +48,7 @@ func (t *Table) Instances(call Call, q pcp.InstanceQuery) ([]pcp.Instance, error
 	if found := lookUp(d.cache, q); found != nil {
 		return found, nil
 	}
-	eachFeed(call, d, serving, func(call Call, _ int, f *feed) error {
+	eachMapping(call, d, serving, func(call Call, _ int, f *mapping) error {
 		justFetched := q.All() && f.listedFor != nil && f.listedFor == call.Client && time.Since(f.listedAt) < recent
 		if f.listedFor = nil; justFetched {
 			return nil
@@ -82,7 +82,7 @@ func lookUp(cache *instcache.Cache, q pcp.InstanceQuery) []pcp.Instance {
 func (t *Table) instanceLabels(call Call, id pcp.InDomID) (sets []pcp.LabelSet) {
 	d, serving := t.inDom(id)
 	byProcess := make([][]pcp.LabelSet, len(serving))
-	succeeded := eachFeed(call, d, serving, func(call Call, i int, f *feed) error {
+	succeeded := eachMapping(call, d, serving, func(call Call, i int, f *mapping) error {
 		sets, err := f.labels(call)
 		byProcess[i] = append(byProcess[i], sets...)
 		return err
@@ -98,8 +98,8 @@ func (t *Table) instanceLabels(call Call, id pcp.InDomID) (sets []pcp.LabelSet) 
 	return sets
 }
 
-// labels returns a set for each of the feed's instances.
-func (f *feed) labels(call Call) ([]pcp.LabelSet, error) {
+// labels returns a set for each of the mapping's instances.
+func (f *mapping) labels(call Call) ([]pcp.LabelSet, error) {
 	p, own := f.process, map[int32]pcp.Labels{}
 	complete := f.listing != nil
 	if f.from != pcp.NullInDom {

@@ -22,12 +22,12 @@ type Process struct {
 	instances     atomic.Int64
 	userInstances *atomic.Int64
 
-	// turn holds a token while someone calls the source, and guards the fields below.
-	turn  chan struct{}
-	stale bool // its metrics may differ from the view
-	feeds map[feedKey]*feed
+	// calling is the process's lock. It holds a token while someone calls the source, and guards the fields below.
+	calling  chan struct{}
+	stale    bool // its metrics may differ from the view
+	mappings map[mappingKey]*mapping
 
-	// view is nil until the process is ready. Changing it takes both the turn and
+	// view is nil until the process is ready. Changing it takes both the process's lock and
 	// the table's lock, so either is enough for reading it.
 	view *view
 
@@ -43,10 +43,10 @@ func (p *Process) Name() string { return p.table.opts.Root + "." + p.service.nam
 // Refresh has the table read the source's description, and serve the process if
 // it does not yet.
 func (p *Process) Refresh(deadline time.Time) error {
-	if !p.takeTurn(deadline) {
+	if !p.lock(deadline) {
 		return ErrLate
 	}
-	defer p.endTurn()
+	defer p.unlock()
 	return p.describe(Call{Deadline: deadline})
 }
 
@@ -118,23 +118,23 @@ func (p *Process) tell(text string) {
 	}
 }
 
-func (p *Process) takeTurn(deadline time.Time) bool {
+func (p *Process) lock(deadline time.Time) bool {
 	select {
-	case p.turn <- struct{}{}:
+	case p.calling <- struct{}{}:
 		return true
 	default:
 	}
 	timer := time.NewTimer(time.Until(deadline))
 	defer timer.Stop()
 	select {
-	case p.turn <- struct{}{}:
+	case p.calling <- struct{}{}:
 		return true
 	case <-timer.C:
 		return false
 	}
 }
 
-func (p *Process) endTurn() { <-p.turn }
+func (p *Process) unlock() { <-p.calling }
 
 // silenceLimit is how long a process may leave a request unanswered before it is dropped.
 const silenceLimit = time.Minute
@@ -146,7 +146,7 @@ func (p *Process) ask(call Call, work func(Call) error) error {
 	if !slow {
 		return p.askAndWait(call, work)
 	}
-	if !p.takeTurn(time.Time{}) {
+	if !p.lock(time.Time{}) {
 		return p.failed(ErrLate)
 	}
 	done := make(chan error, 1)
@@ -168,15 +168,15 @@ func (p *Process) ask(call Call, work func(Call) error) error {
 
 // askAndWait is ask that waits until the deadline even for a slow process.
 func (p *Process) askAndWait(call Call, work func(Call) error) error {
-	if !p.takeTurn(call.Deadline) {
+	if !p.lock(call.Deadline) {
 		return p.failed(ErrLate)
 	}
 	return p.failed(p.timed(call, work))
 }
 
-// timed runs work, and ends the turn that its caller took for that.
+// timed runs work, and releases the lock that its caller took for that.
 func (p *Process) timed(call Call, work func(Call) error) (err error) {
-	defer p.endTurn()
+	defer p.unlock()
 	defer func() {
 		// Whatever a service sends, it must not end the hub.
 		if cause := recover(); cause != nil {

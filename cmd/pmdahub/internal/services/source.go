@@ -10,7 +10,7 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A Source is one process of a service, as a door presents it. Its metric,
+// A Source is one process of a service, as a receiver presents it. Its metric,
 // domain and instance ids are its own, and need last only as long as it does:
 // the table gives clients other ids, which it keeps by name.
 //

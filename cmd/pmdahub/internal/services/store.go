@@ -78,9 +78,9 @@ func (t *Table) resolveStore(samples []pcp.Sample) (metrics []*metric, processes
 }
 
 // ownSamples returns the samples that are for this process, in its ids and types,
-// and marks them as taken. It needs the turn.
+// and marks them as taken. It needs the process's lock.
 func (p *Process) ownSamples(call Call, metrics []*metric, samples []pcp.Sample, taken []bool) (own []pcp.Sample, err error) {
-	listed := map[*feed]bool{}
+	listed := map[*mapping]bool{}
 	for i, sample := range samples {
 		b := p.view.bindings[metrics[i]]
 		if b == nil {
@@ -88,7 +88,7 @@ func (p *Process) ownSamples(call Call, metrics []*metric, samples []pcp.Sample,
 		}
 		found := sample.Instance == pcp.NoInstance
 		// A value for no instance, such as a filter for events, goes to every replica.
-		if f := b.feed; f != nil && (!found || b.own.InDom != pcp.NullInDom) {
+		if f := b.mapping; f != nil && (!found || b.own.InDom != pcp.NullInDom) {
 			if !listed[f] {
 				if listed[f], err = true, f.list(call); err != nil {
 					return nil, err

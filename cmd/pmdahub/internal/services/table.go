@@ -1,7 +1,7 @@
 // Package services is the hub's table of services: who owns each name, which
 // processes serve it, and the descriptors and ids that clients know it by.
 //
-// A door presents each process as a [Source]. The table answers clients from
+// A receiver presents each process as a [Source]. The table answers clients from
 // what it has saved, and asks a Source only for what can change at any moment.
 package services
 
@@ -172,7 +172,7 @@ func (t *Table) admit(who Publisher, source Source) (p *Process, claimed bool, e
 		t.instances[who.User.UID] = new(atomic.Int64)
 	}
 	p = &Process{
-		table: t, service: s, who: who, source: source, turn: make(chan struct{}, 1),
+		table: t, service: s, who: who, source: source, calling: make(chan struct{}, 1),
 		userInstances: t.instances[who.User.UID], stale: true,
 	}
 	s.processes = append(s.processes, p)

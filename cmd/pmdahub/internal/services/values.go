@@ -50,7 +50,7 @@ func (j *job) partOf(call Call, b *binding, v *pdu.Vector, began time.Time) (par
 // translate returns the table's ids for a vector's instances. It has them listed
 // if one is new, but only once in the fetch that began at that time.
 func (b *binding) translate(call Call, own []int32, began time.Time) (*translation, error) {
-	f := b.feed
+	f := b.mapping
 	if f == nil {
 		return singleValue, nil
 	}
@@ -85,7 +85,7 @@ func (b *binding) translate(call Call, own []int32, began time.Time) (*translati
 
 // sameInstances reports whether tr is for own. The columns of a table share one
 // slice, which is then compared only once in a fetch.
-func (f *feed) sameInstances(tr *translation, own []int32, began time.Time) bool {
+func (f *mapping) sameInstances(tr *translation, own []int32, began time.Time) bool {
 	now := comparison{tr, &own[0], len(own), began}
 	if f.matched != now && !slices.Equal(tr.own, own) {
 		return false

@@ -26,16 +26,16 @@ type binding struct {
 	labels pcp.Labels
 	inDom  *InDom // never nil
 
-	// feed is nil if neither side has instances. If only the process has, the
+	// mapping is nil if neither side has instances. If only the process has, the
 	// metric takes the value of the instance without a name.
-	feed *feed
+	mapping *mapping
 
-	last *translation // guarded by the process's turn
+	last *translation // guarded by the process's lock
 }
 
 var errNoMetrics = fmt.Errorf("the process has no metrics yet: %w", pcp.ErrAgain)
 
-// describe brings the view up to date. It needs the turn.
+// describe brings the view up to date. It needs the process's lock.
 func (p *Process) describe(call Call) error {
 	description, err := p.source.Describe(call)
 	now := time.Now()
@@ -81,12 +81,12 @@ func (p *Process) declare(description *Description) error {
 	}
 	t.mu.Unlock()
 
-	for key, f := range p.feeds {
-		if d.feeds[key] == nil {
+	for key, f := range p.mappings {
+		if d.mappings[key] == nil {
 			f.release()
 		}
 	}
-	p.feeds = d.feeds
+	p.mappings = d.mappings
 	if first {
 		p.log(slog.LevelInfo, "process is ready", slog.Int("metrics", len(d.view.bindings)))
 	}

@@ -26,7 +26,7 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// A hub is a table with this door, on a private socket.
+// A hub is a table with this server, on a private socket.
 type hub struct {
 	*services.Table
 	path string

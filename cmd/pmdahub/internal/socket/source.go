@@ -17,7 +17,7 @@ import (
 // A source is one connection, as a [services.Source]. The table makes one request
 // at a time, which guards all fields but clients.
 type source struct {
-	door          *door
+	server        *server
 	link          *link
 	name          string // as the service spells it
 	wantsIdentity bool
@@ -92,7 +92,7 @@ func (s *source) introduce(client *pmda.Client) {
 		s.link.queue(number, &pdu.Error{Code: pcp.ErrNotConnected})
 	}
 	s.clients[number] = client
-	s.door.awaitLeaving(client)
+	s.server.awaitLeaving(client)
 	if !s.wantsIdentity {
 		return
 	}

@@ -1,5 +1,5 @@
-// Package socket is the hub's door for services that call pmda.Agent.Publish. They
-// dial a unix socket, and on each connection the door plays pmcd.
+// Package socket is the hub's server for services that call pmda.Agent.Publish. They
+// dial a unix socket, and on each connection the server plays pmcd.
 package socket
 
 import (
@@ -35,8 +35,8 @@ const (
 	repliesPerUser = 8
 )
 
-// A door is what the connections of one listener share.
-type door struct {
+// A server is what the connections of one listener share.
+type server struct {
 	table   *services.Table
 	log     *ratelog.Log
 	hangUps *hangUpWatcher
@@ -49,7 +49,7 @@ type door struct {
 
 // A user is what one account's connections hold, from before they say who they are.
 type user struct {
-	connections int // guarded by the door's lock
+	connections int // guarded by the server's lock
 	replyBytes  atomic.Int64
 }
 
@@ -63,7 +63,7 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 		return err
 	}
 	defer hangUps.close()
-	d := &door{
+	d := &server{
 		table: table, log: ratelog.New(log), hangUps: hangUps,
 		users: map[int]*user{}, sources: map[*source]bool{}, clients: map[*pmda.Client]bool{},
 	}
@@ -85,7 +85,7 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 }
 
 // serve lasts as long as the connection.
-func (d *door) serve(ctx context.Context, conn *net.UnixConn) {
+func (d *server) serve(ctx context.Context, conn *net.UnixConn) {
 	peer, err := transport.PeerOf(conn)
 	var u *user
 	if err == nil {
@@ -111,13 +111,13 @@ func (d *door) serve(ctx context.Context, conn *net.UnixConn) {
 }
 
 // serveLink returns an error only if the greeting fails.
-func (d *door) serveLink(l *link, user services.User) error {
+func (d *server) serveLink(l *link, user services.User) error {
 	greeting := greetingStream{l, time.Now().Add(greetingTimeout)}
 	hello, err := publish.ReadHello(greeting)
 	if err != nil {
 		return err
 	}
-	s := &source{door: d, link: l, name: hello.Name, clients: map[int32]*pmda.Client{}}
+	s := &source{server: d, link: l, name: hello.Name, clients: map[int32]*pmda.Client{}}
 	process, err := d.table.Join(services.Publisher{Name: hello.Name, Replica: hello.Replica, Started: hello.Started, User: user}, s)
 	if err != nil {
 		publish.Refuse(greeting, err) // The table has logged it.
@@ -135,7 +135,7 @@ func (d *door) serveLink(l *link, user services.User) error {
 	return nil
 }
 
-func (d *door) enter(uid int) (*user, error) {
+func (d *server) enter(uid int) (*user, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.users[uid] == nil {
@@ -149,7 +149,7 @@ func (d *door) enter(uid int) (*user, error) {
 	return u, nil
 }
 
-func (d *door) exit(uid int) {
+func (d *server) exit(uid int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.users[uid].connections--; d.users[uid].connections == 0 {
@@ -158,7 +158,7 @@ func (d *door) exit(uid int) {
 }
 
 // track has s hear when its peer hangs up, and when clients leave.
-func (d *door) track(s *source) (untrack func()) {
+func (d *server) track(s *source) (untrack func()) {
 	d.hangUps.add(s.link)
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -172,7 +172,7 @@ func (d *door) track(s *source) (untrack func()) {
 }
 
 // awaitLeaving arranges to tell the services that have met a client when it leaves.
-func (d *door) awaitLeaving(client *pmda.Client) {
+func (d *server) awaitLeaving(client *pmda.Client) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.clients[client] {
@@ -192,7 +192,7 @@ func (d *door) awaitLeaving(client *pmda.Client) {
 }
 
 func (s *source) shakeHands(conn io.ReadWriter, prefix string) error {
-	if err := publish.Welcome(conn, prefix, s.door.table.ServiceTimeout()); err != nil {
+	if err := publish.Welcome(conn, prefix, s.server.table.ServiceTimeout()); err != nil {
 		return fmt.Errorf("greeting: %w", err)
 	}
 	p, err := pdu.ReadCreds(conn)

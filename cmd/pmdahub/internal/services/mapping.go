@@ -13,11 +13,11 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A feed carries the instances of one of a process's domains into one of the
+// A mapping carries the instances of one of a process's domains into one of the
 // table's. They are matched by name, so a process needs no memory of its ids.
-// The process's turn guards all of it.
-type feed struct {
-	feedKey
+// The process's lock guards all of it.
+type mapping struct {
+	mappingKey
 	process *Process
 
 	cursor  *instcache.Cursor // holds the instances, so that clients can list them
@@ -31,12 +31,12 @@ type feed struct {
 	listErr   error
 }
 
-type feedKey struct {
+type mappingKey struct {
 	from pcp.InDomID // null for a single value
 	to   *inDom      // likewise nil
 }
 
-// A listing is the instances of a feed at one moment. It never changes.
+// A listing is the instances of a mapping at one moment. It never changes.
 type listing struct {
 	own, ids []int32         // the process's ids, and for each the table's or leftOut
 	place    map[int32]int32 // of each of the process's ids
@@ -57,8 +57,8 @@ type translation struct {
 // stopped serving. pmlogger lists them after a fetch, to record their names.
 const instancesLinger = 5 * time.Second
 
-// list asks the process for the feed's instances.
-func (f *feed) list(call Call) error {
+// list asks the process for the mapping's instances.
+func (f *mapping) list(call Call) error {
 	p, instances := f.process, []Instance{{ID: pcp.NoInstance}}
 	if f.from != pcp.NullInDom {
 		var err error
@@ -78,7 +78,7 @@ func (f *feed) list(call Call) error {
 }
 
 // number gives instances the table's ids.
-func (f *feed) number(instances []Instance) *listing {
+func (f *mapping) number(instances []Instance) *listing {
 	if f.to != nil {
 		if f.cursor == nil {
 			f.cursor = f.to.cache.Cursor()
@@ -114,7 +114,7 @@ func (f *feed) number(instances []Instance) *listing {
 
 var errLongName = errors.New("its name is over " + strconv.Itoa(maxInstanceName) + " bytes")
 
-func (f *feed) idOf(inst Instance) (int32, error) {
+func (f *mapping) idOf(inst Instance) (int32, error) {
 	replica, name := f.process.who.Replica, inst.Name
 	switch {
 	case f.to == nil && name == "":
@@ -134,22 +134,22 @@ func (f *feed) idOf(inst Instance) (int32, error) {
 	return f.cursor.Add(replica + name)
 }
 
-func (f *feed) size() int {
+func (f *mapping) size() int {
 	if f.listing == nil {
 		return 0
 	}
 	return len(f.listing.own)
 }
 
-func (f *feed) setListing(l *listing) {
+func (f *mapping) setListing(l *listing) {
 	before := f.size()
 	f.listing = l
 	f.process.instances.Add(int64(f.size() - before))
 	f.process.userInstances.Add(int64(f.size() - before))
 }
 
-// release takes the feed's instances out of the listings. They keep their ids.
-func (f *feed) release() {
+// release takes the mapping's instances out of the listings. They keep their ids.
+func (f *mapping) release() {
 	if f.cursor != nil {
 		f.cursor.Close()
 	}
@@ -157,15 +157,15 @@ func (f *feed) release() {
 	f.cursor, f.last, f.listedFor = nil, nil, nil
 }
 
-// releaseInstances releases the feeds of a process, unless it serves again.
+// releaseInstances releases the mappings of a process, unless it serves again.
 func (p *Process) releaseInstances() {
-	p.turn <- struct{}{}
-	defer p.endTurn()
+	p.calling <- struct{}{}
+	defer p.unlock()
 	p.table.mu.Lock()
 	serves := p.serves
 	p.table.mu.Unlock()
 	if !serves {
-		for _, f := range p.feeds {
+		for _, f := range p.mappings {
 			f.release()
 		}
 	}

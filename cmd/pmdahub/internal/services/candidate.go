@@ -13,15 +13,17 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// An offer is a metric of a description, checked and with the labels that
+// A candidate is a metric of a description, checked and with the labels that
 // clients are to see.
-type offer struct {
+type candidate struct {
 	Metric
 	shape shape.Shape
 	inDom *InDom // never nil
 }
 
-func (o offer) isCalled(name string) bool { return name == o.Name || slices.Contains(o.Aliases, name) }
+func (o candidate) isCalled(name string) bool {
+	return name == o.Name || slices.Contains(o.Aliases, name)
+}
 
 // The labels that the hub adds. A service may have its own value for the first.
 const (
@@ -32,7 +34,7 @@ const (
 // newDeclaration checks a description. It takes no lock, as that may take a while.
 func newDeclaration(p *Process, description *Description) *declaration {
 	d := &declaration{
-		process: p, service: p.service, feeds: map[feedKey]*feed{}, inDoms: map[pcp.InDomID]*inDom{}, removed: map[pcp.PMID]bool{},
+		process: p, service: p.service, mappings: map[mappingKey]*mapping{}, inDoms: map[pcp.InDomID]*inDom{}, removed: map[pcp.PMID]bool{},
 		view: &view{bindings: map[*metric]*binding{}, byOwnID: map[pcp.PMID]*binding{}, numbered: map[pcp.InDomID]bool{}},
 	}
 	// Replicas share their metrics, so what a replica says of itself goes on its instances.
@@ -53,31 +55,31 @@ func newDeclaration(p *Process, description *Description) *declaration {
 	// Some room beyond the limit lets known metrics keep their places when new ones come first.
 	metrics := description.Metrics[:min(len(description.Metrics), 2*p.table.opts.Limits.Metrics)]
 	ids := make(map[pcp.PMID]bool, len(metrics))
-	d.offered = make(map[string]int, len(metrics))
+	d.nameCounts = make(map[string]int, len(metrics))
 	for _, m := range metrics {
-		if err := checkMetric(m, ids[m.Desc.PMID], d.offered[m.Name]); err != nil {
+		if err := checkMetric(m, ids[m.Desc.PMID], d.nameCounts[m.Name]); err != nil {
 			d.notify("the metric %.200q is left out, as %v", m.Name, err)
 			continue
 		}
 		ids[m.Desc.PMID] = true
-		d.offered[m.Name]++
+		d.nameCounts[m.Name]++
 		m.Aliases = slices.DeleteFunc(slices.Clone(m.Aliases), func(alias string) bool {
-			seen := d.offered[alias] > 0
-			d.offered[alias] = max(d.offered[alias], 1)
+			seen := d.nameCounts[alias] > 0
+			d.nameCounts[alias] = max(d.nameCounts[alias], 1)
 			return seen
 		})
-		o := offer{Metric: m, shape: shape.Of(m.Desc), inDom: cmp.Or(inDoms[m.Desc.InDom], none)}
+		o := candidate{Metric: m, shape: shape.Of(m.Desc), inDom: cmp.Or(inDoms[m.Desc.InDom], none)}
 		o.shape.Instances = o.shape.Instances || p.who.Replica != ""
 		if o.Help, o.Labels = cleanHelp(m.Help), usual; len(m.Labels)+len(o.inDom.Labels) > 0 {
 			own := pmcd.MergeLabels(pmcd.MergeLabels(common, o.inDom.Labels), m.Labels)
 			o.Labels = pmcd.MergeLabels(hubs, d.checkLabels(m.Name, own))
 		}
-		d.offers = append(d.offers, o)
+		d.candidates = append(d.candidates, o)
 	}
 	return d
 }
 
-// checkMetric lets a name stand twice, since a door may have shortened two to one.
+// checkMetric lets a name stand twice, since a receiver may have shortened two to one.
 func checkMetric(m Metric, idSeen bool, nameSeen int) error {
 	badName := func(name string) bool {
 		return len(name) > maxMetricName || strings.Count(name, ".") >= maxNameDepth || !ident.ValidDynamicPath(name)
