@@ -47,7 +47,7 @@ func (r *Registry) RegisterSelf(prefix string) error {
 			},
 		})
 	if err == nil {
-		r.totals.Timed.Store(true)
+		r.totals.Timed.Add(1)
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func (e *endpoint) serve(ctx context.Context, h Handler) error {
 
 // serveChannel answers on one channel until it or ctx ends.
 func (s *settings) serveChannel(ctx context.Context, channel *transport.Channel, h Handler) error {
-	agent, err := s.attach(h)
+	agent, err := s.attachForPMCD(h)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (s *settings) serveChannel(ctx context.Context, channel *transport.Channel,
 // serveEach serves connections side by side, because pmcd may dial again while
 // its old connection is still open.
 func (e *endpoint) serveEach(ctx context.Context, h Handler) error {
-	agent, err := e.attach(h)
+	agent, err := e.attachForPMCD(h)
 	if err != nil {
 		return err
 	}

@@ -133,6 +133,7 @@ func (r *request) finish(c *call, state int32) {
 	if !c.state.CompareAndSwap(state, finished) {
 		g.lock.overdue.Add(-1)
 		if state == running && !time.Now().Before(r.deadline) {
+			g.noteDuration(time.Since(r.began))
 			r.policy.Log.Print(slog.LevelWarn, "late collector returned", g.subject(), r.elapsed())
 		}
 		return
@@ -158,6 +159,7 @@ func (b *Batch) Wait() (late bool) {
 		if state >= finished {
 			continue
 		}
+		c.guard.timed.Store(true)
 		if probationEnd.IsZero() {
 			probationEnd = time.Now().Add(b.policy.probationWait())
 		}

@@ -51,7 +51,7 @@ func (c *call) invoke(ctx context.Context, p *Policy) {
 	if c.state.Load() == abandoned {
 		return // Its time ran out while another request's call held the lock.
 	}
-	if p.Totals.Timed.Load() {
+	if p.Totals.Timed.Load() > 0 || g.timed.Load() {
 		defer g.countCall(time.Now())
 	}
 	returned := false
@@ -66,6 +66,8 @@ func (c *call) invoke(ctx context.Context, p *Policy) {
 	}()
 	if c.err = c.task.Run(ctx); c.err != nil {
 		g.reportError(ctx, p, c.err)
+	} else {
+		g.noteSuccess()
 	}
 	returned = true
 }

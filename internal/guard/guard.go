@@ -59,6 +59,7 @@ type Lock struct {
 type Guard struct {
 	lock        *Lock
 	onProbation atomic.Uint32 // a set of Purposes
+	history
 
 	Name         string // for the log
 	Faults       Faults
@@ -71,8 +72,10 @@ func New(name string, lock *Lock) *Guard { return &Guard{Name: name, lock: lock}
 func (g *Guard) subject() slog.Attr { return slog.String("collector", g.Name) }
 
 func (g *Guard) countCall(began time.Time) {
+	took := time.Since(began)
 	g.Calls.Add(1)
-	g.Nanos.Add(uint64(time.Since(began)))
+	g.Nanos.Add(uint64(took))
+	g.noteDuration(took)
 }
 
 // reportError logs a task's error. A bare code is one that the author chose for
@@ -82,12 +85,14 @@ func (g *Guard) reportError(ctx context.Context, p *Policy, err error) {
 	if _, bare := err.(pcp.Error); bare || errors.Is(err, ErrLate) || ctx.Err() != nil { //nolint:errorlint // a wrapped code has more to say
 		return
 	}
+	g.noteFault(fmt.Sprint(err))
 	g.Faults.Errors.Add(1)
 	p.Totals.Errors.Add(1)
 	p.Log.Warn("collector failed", g.subject(), err)
 }
 
 func (g *Guard) reportPanic(p *Policy, cause, stack string) {
+	g.noteFault("panic: " + cause)
 	g.Faults.Panics.Add(1)
 	p.Totals.Panics.Add(1)
 	p.Log.Print(slog.LevelError, "collector panicked", g.subject(), slog.String("panic", cause), slog.String("stack", stack))

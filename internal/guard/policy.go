@@ -34,7 +34,7 @@ type Faults struct{ Timeouts, Panics, Errors atomic.Uint64 }
 // Totals sums the faults of all guards.
 type Totals struct {
 	Faults
-	Timed atomic.Bool // whether guards count and time calls, which costs two clock reads each
+	Timed atomic.Int32 // above 0 while all guards are to count and time calls, which costs two clock reads each
 }
 
 // HandlerDeadline returns the deadline of a handler that is not a registry. It

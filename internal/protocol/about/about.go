@@ -21,8 +21,9 @@ const (
 	format  = "pmdago-agent"
 	version = 1
 
-	// requestKind has a bit that none of PCP's clients sets.
-	requestKind = pdu.TextInDom | pdu.TextOneLine | 1<<8
+	// Each kind of request has a bit that none of PCP's clients sets.
+	requestKind       = pdu.TextInDom | pdu.TextOneLine | 1<<8
+	socketRequestKind = pdu.TextInDom | pdu.TextOneLine | 1<<9
 )
 
 // An Agent is what an agent says of itself.

@@ -50,6 +50,9 @@ type Agent struct {
 
 	// Lists is nil unless the Handler is a registry.
 	Lists Lists
+
+	// OpenDiagnostics returns the address of the agent's diagnostic socket. It is nil behind a hub.
+	OpenDiagnostics func() (string, error)
 }
 
 // Answer returns the reply to a request, which may be an error PDU.
@@ -70,6 +73,10 @@ func (a *Agent) answer(ctx context.Context, request pdu.Message) (pdu.Message, e
 	case *pdu.TextRequest:
 		if about.IsRequest(m) {
 			return a.describeSelf(ctx, m)
+		}
+		if about.IsSocketRequest(m) && a.OpenDiagnostics != nil {
+			address, err := a.OpenDiagnostics()
+			return &pdu.Text{Ident: m.Ident, Text: address}, err
 		}
 		return a.text(ctx, m)
 	case *pdu.LabelRequest:

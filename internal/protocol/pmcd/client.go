@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -199,18 +200,37 @@ func (c *Client) Help(ctx context.Context, s pcp.Subject) (oneLine, long string,
 // a pmcd. The result is nil, with no error, for a foreign agent: one in another
 // language, or from before agents did this.
 func (c *Client) About(ctx context.Context, domain int) (*about.Agent, error) {
-	answer, err := ask[*pdu.Text](ctx, c, about.Request(domain), pdu.TypeText)
-	switch {
-	case IsRefusal(err) && !errors.Is(err, pcp.ErrAgain) && !errors.Is(err, pcp.ErrNoAgent):
-		return nil, nil
-	case err != nil:
+	text, err := c.askOurs(ctx, about.Request(domain))
+	if err != nil {
 		return nil, err
 	}
-	self, err := about.Decode(answer.Text)
+	self, err := about.Decode(text)
 	if errors.Is(err, about.ErrForeign) {
 		return nil, nil
 	}
 	return self, err
+}
+
+// DiagnosticSocket has an agent open its diagnostic socket, and returns the address.
+// The error is [about.ErrForeign] for an agent that has none.
+func (c *Client) DiagnosticSocket(ctx context.Context, domain int) (string, error) {
+	address, err := c.askOurs(ctx, about.SocketRequest(domain))
+	if err == nil && !strings.HasPrefix(address, about.SocketPrefix) {
+		return "", about.ErrForeign
+	}
+	return address, err
+}
+
+// askOurs asks what only this library's agents know. Another's refusal gives no text, and no error.
+func (c *Client) askOurs(ctx context.Context, request *pdu.TextRequest) (string, error) {
+	answer, err := ask[*pdu.Text](ctx, c, request, pdu.TypeText)
+	switch {
+	case IsRefusal(err) && !errors.Is(err, pcp.ErrAgain) && !errors.Is(err, pcp.ErrNoAgent):
+		return "", nil
+	case err != nil:
+		return "", err
+	}
+	return answer.Text, nil
 }
 
 func (c *Client) text(ctx context.Context, s pcp.Subject, length int32) (string, error) {

@@ -4,6 +4,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/pmdago/pmda/internal/protocol/about"
 )
 
 // A BoundAddress is where a socket waits for others.
@@ -12,7 +14,7 @@ type BoundAddress struct {
 	Addr    string // a port, a path, or an abstract name that starts with @
 }
 
-// BoundAddresses returns the addresses on which the process listens.
+// BoundAddresses returns the addresses on which the process listens, but for an agent's diagnostic socket.
 func (p Process) BoundAddresses() []BoundAddress {
 	open := map[string]bool{}
 	descriptors, _ := os.ReadDir(p.path("fd"))
@@ -38,7 +40,7 @@ func parseSocket(network, line string) (addr, inode string) {
 	f := strings.Fields(line)
 	if network == "unix" {
 		const stateColumn, inodeColumn, pathColumn, unconnected = 5, 6, 7, "01"
-		if len(f) <= pathColumn || f[stateColumn] != unconnected {
+		if len(f) <= pathColumn || f[stateColumn] != unconnected || strings.HasPrefix(f[pathColumn], about.SocketPrefix) {
 			return "", ""
 		}
 		return strings.Join(f[pathColumn:], " "), f[inodeColumn]
