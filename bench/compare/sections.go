@@ -17,6 +17,7 @@ var sections = []section{
 	{title: "Through pmcd", columns: []string{"Go", "Replay", "C"}, ratio: "Go / replay", rows: pmcdRows},
 	hubSection,
 	otlpSection,
+	scrapeSection,
 	bridgeSection,
 	{title: "Less friendly work", columns: goAndC, ratio: "Go / C", rows: unfriendlyRows},
 	{title: "Sockets", columns: goAndC, ratio: "Go / C", rows: slices.Concat(socketRows(overUnix), socketRows(overInet))},
