@@ -1,3 +1,5 @@
+//go:build !hook
+
 // Pmdactl creates, runs, checks, packages and installs PCP agents.
 // Run "pmdactl help" for its commands.
 package main

@@ -99,11 +99,11 @@ func (h *host) pmcdFiles() string {
 }
 
 // A manager is a package manager, as the commands that take a package's file or name.
-type manager struct{ format, install, remove string }
+type manager struct{ format, install, remove, verify string }
 
 var (
-	dpkg     = manager{"deb", "dpkg -i ", "dpkg -r "}
-	rpm      = manager{"rpm", `rpm -U --nodeps --prefix "$ROOT/usr" `, "rpm -e "}
+	dpkg     = manager{"deb", "dpkg -i ", "dpkg -r ", "dpkg -V "}
+	rpm      = manager{"rpm", `rpm -U --oldpackage --nodeps --prefix "$ROOT/usr" `, "rpm -e ", "rpm -V --nodeps --nouser --nogroup "}
 	managers = []manager{dpkg, rpm}
 )
 

@@ -30,6 +30,7 @@ type Agent struct {
 	Roots  []string    // the dynamic roots, if the user chose them
 
 	Program     string   // the file to copy; none for a service that is listening already
+	InPlace     bool     // Program is run where it is, and not copied
 	Interpreter []string // what runs Program, if it is a script
 	Args        []string
 	// Manifest, if any, names its own files, and has the arguments that come before Args.
@@ -137,14 +138,20 @@ func (a Agent) ChannelArgs() []string {
 	return []string{flag, a.Addr}
 }
 
+// HookName is the file name of the part of pmdactl that a package has beside its agent.
+const HookName = "pmdactl-hook"
+
 // LauncherName is the file name of the script that [Agent.Launcher] returns.
 const LauncherName = "start"
 
-// Launcher returns a script that becomes the executable beside it, with the
-// script's own arguments and then args. It carries what pmcd.conf cannot.
+// Launcher returns a script that becomes the agent, with the script's own
+// arguments and then args. It carries what pmcd.conf cannot.
 func (a Agent) Launcher(args []string) []byte {
-	words := slices.Concat([]string{"exec"}, quoteAll(a.Interpreter),
-		[]string{`"${0%/*}/"` + Quote(a.Executable()), `"$@"`}, quoteAll(args))
+	program := `"${0%/*}/"` + Quote(a.Executable())
+	if a.InPlace {
+		program = Quote(a.Program)
+	}
+	words := slices.Concat([]string{"exec"}, quoteAll(a.Interpreter), []string{program, `"$@"`}, quoteAll(args))
 	return []byte("#!/bin/sh\n# Written by pmdactl, as pmcd.conf cannot carry this command line unchanged.\n" + strings.Join(words, " ") + "\n")
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
@@ -42,6 +43,11 @@ func (c *packageCommand) gather(cmd *cobra.Command, m *manifest.Manifest, args [
 	content := packaging.Agent{Name: a.Name, FileName: a.Executable(), Manifest: &shipped, Flags: c.installFlags(a, m.Record)}
 	if content.PMNS, err = c.namespaceFile(a); err != nil {
 		return content, err
+	}
+	if c.selinuxPath != "" {
+		if content.SELinux, err = textfile.Read(c.selinuxPath); err != nil {
+			return content, err
+		}
 	}
 	schema, err := c.inspect(cmd.Context(), a, *meta, &content)
 	if err != nil {

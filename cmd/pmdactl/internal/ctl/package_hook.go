@@ -3,8 +3,10 @@ package ctl
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -16,11 +18,18 @@ import (
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
 
+// HookMain is [Main] for a program that only packages run, and that links none of the other commands.
+func HookMain(args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{Use: "pmdactl", Version: version(), SilenceErrors: true, SilenceUsage: true}
+	root.AddCommand(newHookCommand())
+	return executeUntilSignal(root, args, stdout, stderr)
+}
+
 // newHookCommand returns what a package's scripts run. It is install or remove,
 // adapted to the state of pmcd. A package has its own pmdactl, so this can change freely.
 func newHookCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:                packaging.HookCommand + " {install NAME SCRIPT AGENT [flags] | remove NAME}",
+		Use:                packaging.HookCommand + " {install NAME SCRIPT AGENT [flags] | repair NAME SCRIPT | remove NAME}",
 		Hidden:             true,
 		DisableFlagParsing: true,
 		Args:               cobra.MinimumNArgs(2),
@@ -31,6 +40,8 @@ func newHookCommand() *cobra.Command {
 			switch {
 			case args[0] == "install" && len(args) >= 4:
 				return installPackaged(cmd, args[1], args[2], args[3], args[4:])
+			case args[0] == "repair" && len(args) == 3:
+				return repairPackaged(cmd, args[1], args[2])
 			case args[0] == "remove":
 				return removePackaged(cmd, args[1])
 			}
@@ -81,9 +92,30 @@ func installPackaged(cmd *cobra.Command, name, script, program string, flags []s
 		return err
 	}
 	if err := runAsChild(cmd, newInstallCommand(), append([]string{program}, flags...)); err != nil {
-		return fmt.Errorf("%w\nThe package is unpacked, but pmcd does not use this version. To try again, with any flags of pmdactl install, run: %s", err, agentdir.Quote(script))
+		state := "The package is unpacked, but pmcd does not use this version."
+		if installed, _, _ := site.Installed(name); installed.Program == program {
+			state = fmt.Sprintf(replacedInPlace, filepath.Base(filepath.Dir(script)))
+		}
+		return fmt.Errorf("%w\n%s\nTo try again, with any flags of pmdactl install, run: %s", err, state, agentdir.Quote(script))
 	}
 	return site.CancelDeferred(name)
+}
+
+const replacedInPlace = `If this was an upgrade, the old program has been replaced already. It serves on if it is running, but pmcd's next start runs the new one.
+To go back, install the previous version of the package: dnf downgrade %s, or apt install %[1]s=VERSION`
+
+// repairPackaged installs the agent again if it is meant to be in pmcd, as another package may have taken it out.
+func repairPackaged(cmd *cobra.Command, name, script string) error {
+	site, err := openSite()
+	if err != nil {
+		return err
+	}
+	if installed, err := site.Manages(name); err != nil || !installed {
+		return err
+	}
+	again := exec.CommandContext(cmd.Context(), script)
+	again.Stdout, again.Stderr = cmd.OutOrStdout(), cmd.ErrOrStderr()
+	return again.Run()
 }
 
 // removePackaged succeeds if the agent never got into pmcd, as the package could not be removed otherwise.

@@ -24,6 +24,7 @@ type nativeFlags struct {
 	pmdactls, docs      []string
 	version             string
 	schemaPath, rulesIn string
+	selinuxPath         string
 	self                bool
 }
 
@@ -34,11 +35,12 @@ func (c *packageCommand) addNativeFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.StringSliceVar(&c.formats, "format", nil, "write packages in these `FORMATS`: deb, rpm")
 	f.StringVar(&c.version, "version", "", "give the packages this `VERSION` (default: the manifest's)")
-	f.StringSliceVar(&c.arches, "arch", nil, "write packages for these `ARCHES` (default: amd64,arm64, or an executable's own)")
+	f.StringSliceVar(&c.arches, "arch", nil, "write packages for these `ARCHES`, of "+strings.Join(packaging.Arches, ", ")+" (default: the first two, or an executable's own)")
 	f.StringVar(&c.schemaPath, "schema", "", "ship the rewrite rules for the changes since the schema in `FILE`")
 	f.StringVar(&c.rulesIn, "rules", "", "ship the rewrite rules in `FILE`, from check --rules")
+	f.StringVar(&c.selinuxPath, "selinux", "", "have the rpm load the SELinux module in `FILE`, written in CIL")
 	f.StringArrayVar(&c.docs, "doc", nil, "add the file or folder `PATH` to the packages' documentation (repeatable)")
-	f.StringArrayVar(&c.pmdactls, "pmdactl", nil, "put this pmdactl `FILE` in the packages of its architecture (repeatable)")
+	f.StringArrayVar(&c.pmdactls, "pmdactl", nil, "put this pmdactl-hook or pmdactl `FILE` in the packages of its architecture (repeatable)")
 	f.BoolVar(&c.self, "self", false, "AGENT is a pmdactl, to be packaged as a plain command")
 	cobra.CheckErr(f.MarkHidden("self")) // It serves scripts/release.
 	c.addManifestFlag(cmd)
@@ -46,7 +48,7 @@ func (c *packageCommand) addNativeFlags(cmd *cobra.Command) {
 }
 
 func (c *packageCommand) checkNativeFlags(cmd *cobra.Command, agentArgs []string) error {
-	for _, name := range []string{"version", "arch", "schema", "rules", "doc", "pmdactl", "manifest", "self"} {
+	for _, name := range []string{"version", "arch", "schema", "rules", "selinux", "doc", "pmdactl", "manifest", "self"} {
 		if cmd.Flags().Changed(name) && len(c.formats) == 0 {
 			return usagef("--%s needs --format deb, rpm or both", name)
 		}
@@ -63,7 +65,7 @@ func (c *packageCommand) checkNativeFlags(cmd *cobra.Command, agentArgs []string
 	}
 	for _, arch := range c.arches {
 		if !slices.Contains(packaging.Arches, arch) {
-			return usagef("--arch: %q is neither %s", arch, strings.Join(packaging.Arches, " nor "))
+			return usagef("--arch: %q is none of %s", arch, strings.Join(packaging.Arches, ", "))
 		}
 	}
 	if err := manifest.CheckVersion(c.version); err != nil && cmd.Flags().Changed("version") {
@@ -87,8 +89,11 @@ func (c *packageCommand) writeNative(cmd *cobra.Command, source string, args []s
 		return err
 	}
 	if c.self {
-		const description = "Pmdactl creates, tries, checks, packages and installs agents (PMDAs)\nfor Performance Co-Pilot."
-		return c.save(cmd, packaging.ForCommand(meta, description, programs[c.arches[0]]), m, work)
+		hook, err := c.hookFor(cmd.Context(), c.arches[0], work)
+		if err != nil {
+			return err
+		}
+		return c.save(cmd, packaging.ForPmdactl(meta, programs[c.arches[0]], hook), m)
 	}
 	agent, err := c.gather(cmd, m, args, &meta)
 	if err != nil {
@@ -97,18 +102,18 @@ func (c *packageCommand) writeNative(cmd *cobra.Command, source string, args []s
 	// Every package is put together before the first is written, so that a failure leaves no part of a release.
 	var packages []*packaging.Package
 	for _, arch := range c.arches {
-		pmdactl, err := c.pmdactlFor(cmd.Context(), arch, work)
+		hook, err := c.hookFor(cmd.Context(), arch, work)
 		if err != nil {
 			return err
 		}
-		p, err := packaging.ForAgent(meta, arch, agent, programs[arch], pmdactl)
+		p, err := packaging.ForAgent(meta, arch, agent, programs[arch], hook)
 		if err != nil {
 			return err
 		}
 		packages = append(packages, p)
 	}
 	for _, p := range packages {
-		if err := c.save(cmd, p, m, work); err != nil {
+		if err := c.save(cmd, p, m); err != nil {
 			return err
 		}
 	}
@@ -149,7 +154,7 @@ func (c *packageCommand) programs(ctx context.Context, source, work string) (map
 		}
 		c.arches = []string{given.Arch}
 	case len(c.arches) == 0:
-		c.arches = packaging.Arches
+		c.arches = packaging.DefaultArches
 	}
 	c.arches = slices.Compact(slices.Sorted(slices.Values(c.arches)))
 	programs := map[string]*packaging.Executable{}
@@ -163,16 +168,16 @@ func (c *packageCommand) programs(ctx context.Context, source, work string) (map
 	return programs, nil
 }
 
-func (c *packageCommand) pmdactlFor(ctx context.Context, arch, work string) (*packaging.Executable, error) {
+func (c *packageCommand) hookFor(ctx context.Context, arch, work string) (*packaging.Executable, error) {
 	for _, path := range c.pmdactls {
 		if e, err := packaging.ReadExecutable(path, false); err != nil || e.Arch == arch || e.Arch == "" {
 			return e, err
 		}
 	}
-	return packaging.Pmdactl(ctx, arch, release, work)
+	return packaging.Hook(ctx, arch, release, work)
 }
 
-func (c *packageCommand) save(cmd *cobra.Command, p *packaging.Package, m *manifest.Manifest, work string) error {
+func (c *packageCommand) save(cmd *cobra.Command, p *packaging.Package, m *manifest.Manifest) error {
 	var secrets []string
 	for _, name := range m.Secrets {
 		secrets = append(secrets, m.Source(name))
@@ -189,7 +194,7 @@ func (c *packageCommand) save(cmd *cobra.Command, p *packaging.Package, m *manif
 		return err
 	}
 	for _, format := range c.formats {
-		path, err := p.Write(packaging.Format(format), cmp.Or(c.output, "."), work)
+		path, err := p.Write(packaging.Format(format), cmp.Or(c.output, "."))
 		if err != nil {
 			return fmt.Errorf("writing the %s: %w", format, err)
 		}

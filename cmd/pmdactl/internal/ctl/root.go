@@ -27,15 +27,18 @@ const (
 // Main runs pmdactl and returns its exit status. An interrupt cancels the
 // command's context, so that it can undo its work and stop its agent.
 func Main(args []string, stdout, stderr io.Writer) int {
+	return executeUntilSignal(newRootCommand(), args, stdout, stderr)
+}
+
+func executeUntilSignal(root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	// A reader that leaves early, as head does, must not end us while we hold PCP's lock.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return execute(ctx, args, stdout, stderr)
+	return executeRoot(ctx, root, args, stdout, stderr)
 }
 
-func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	root := newRootCommand()
+func executeRoot(ctx context.Context, root *cobra.Command, args []string, stdout, stderr io.Writer) int {
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
 	root.SetOut(stdout)
 	root.SetErr(stderr)

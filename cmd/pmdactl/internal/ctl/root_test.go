@@ -1,6 +1,8 @@
 package ctl
 
 import (
+	"context"
+	"io"
 	"strings"
 	"testing"
 )
@@ -69,4 +71,8 @@ func TestCommandLine(t *testing.T) {
 			t.Errorf("pmdactl %s: exit status %d, want %d and %q in:\n%.600s", c.line, status, c.status, c.want, out)
 		}
 	}
+}
+
+func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	return executeRoot(ctx, newRootCommand(), args, stdout, stderr)
 }

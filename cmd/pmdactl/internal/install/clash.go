@@ -1,6 +1,7 @@
 package install
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -65,11 +66,8 @@ func (p *planner) addWarnings(a agentdir.Agent) {
 	if p.installedByOthers() {
 		p.warnf("this line gives way, with any arguments in it, until you remove %s: %s", a.Name, p.conf.Line(a.Name))
 	}
-	if script := filepath.Join(p.dir, "Remove"); p.installedByOthers() && exists(script) {
+	if script := filepath.Join(p.dir, "Remove"); p.installedByOthers() && exists(script) && !isPackaged(a.Program) {
 		p.warnf("%s would take out your agent too, and removing the package that it came in runs it. If that happens, install again", script)
-	}
-	for _, marker := range filesWithPrefix(p.dir, ".Need") {
-		p.warnf("%s makes PCP run its own script for %s when pmcd next starts. Delete that file", marker, a.Name)
 	}
 	for _, arg := range a.Args {
 		if _, value, ok := strings.Cut(arg, "="); ok {
@@ -84,6 +82,18 @@ func (p *planner) addWarnings(a agentdir.Agent) {
 			p.warnf("whenever pmcd starts %s it dials %s again, which a C agent does not survive. A pipe avoids that", a.Name, e.Name)
 		}
 	}
+}
+
+// planMarkers deals with the files that have PCP run its own script for the agent, which would evict ours.
+func (p *planner) planMarkers(replace bool) (err error) {
+	for _, marker := range filesWithPrefix(p.dir, ".Need") {
+		if replace {
+			err = errors.Join(err, p.Changes.set(marker, content{}))
+		} else {
+			p.warnf("%s makes PCP run its own script for %s when pmcd next starts. Delete that file", marker, p.Name)
+		}
+	}
+	return err
 }
 
 func launchedOnSocket(e pmcdconf.Entry) bool { return e.Kind.IsSocket() && len(e.Command) > 0 }

@@ -52,7 +52,7 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 	// Only what a trial of the old agent shows can be missed in a trial of the new one.
 	var oldTrial *check.Schema
 	if ours && (m.Old == nil || next != nil && len(lacking(next, m.Old)) > 0) {
-		oldTrial, _ = p.trialSchema(ctx, installed, installed.Domain, o) // A broken agent must not stop its upgrade.
+		oldTrial = p.installedSchema(ctx, installed, o)
 	}
 	if m.Old == nil {
 		m.Old = oldTrial

@@ -3,11 +3,8 @@ package install
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 )
 
 // Check returns [ErrNoNamespace] if pmcd has never run, [ErrNoPMCD] if it does
@@ -33,19 +30,21 @@ func (s *Site) Manages(name string) (bool, error) {
 }
 
 // deferredDir is apart from the agent's own folder, where PCP may have an Install script.
-func (s *Site) deferredDir(name string) string { return s.agentDir(name) + ".pending" }
+// It sorts after that folder, so that an agent replaces PCP's if both are waiting.
+func (s *Site) deferredDir(name string) string { return s.agentDir(name) + "~pending" }
 
-// Defer has pmcd's service run a program when it next starts, by PCP's
-// convention of a marker beside an Install script.
+// Defer has pmcd's service run a program when it next starts, by PCP's convention of a
+// marker beside an Install script. That is a link, which works where /var forbids programs.
 func (s *Site) Defer(name, program string) error {
 	dir := s.deferredDir(name)
-	script := fmt.Appendf(nil, "#!/bin/sh\n# Written by pmdactl, which removes this folder once the agent is installed.\nexec %s\n", agentdir.Quote(program))
 	var cs changes
-	err := errors.Join(cs.set(filepath.Join(dir, "Install"), executable(script)), cs.set(filepath.Join(dir, ".NeedInstall"), textFile("")))
-	if err != nil {
+	if err := errors.Join(s.CancelDeferred(name), cs.set(filepath.Join(dir, ".NeedInstall"), textFile(""))); err != nil {
 		return err
 	}
-	return cs.apply()
+	if err := cs.apply(); err != nil {
+		return err
+	}
+	return os.Symlink(program, filepath.Join(dir, "Install"))
 }
 
 // CancelDeferred undoes [Site.Defer].

@@ -133,6 +133,9 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if err := p.compareMetrics(ctx, a, o); err != nil {
 		return nil, err
 	}
+	if err := errors.Join(p.planSchema(ctx, a, o), p.planMarkers(o.Force)); err != nil {
+		return nil, err
+	}
 	if err := p.planRecording(ctx, a.Inventory, o.Record); err != nil {
 		return nil, err
 	}

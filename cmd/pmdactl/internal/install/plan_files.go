@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"os"
@@ -22,14 +23,19 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 		}
 	}
 	if a.Program != "" {
-		program, err := os.ReadFile(a.Program)
-		if err != nil {
-			return entry, err
-		}
 		folder := p.folderFor(a)
-		rec.Program = filepath.Join(folder, a.Executable())
-		contents[rec.Program] = executable(program)
-		entry.Command = append([]string{filepath.Join(p.dir, rec.Program)}, a.DomainArgs()...)
+		if a.InPlace = isPackaged(a.Program); a.InPlace {
+			rec.Packaged = a.Program
+			delete(contents, schemaName) // planSchema replaces it.
+		} else {
+			program, err := os.ReadFile(a.Program)
+			if err != nil {
+				return entry, err
+			}
+			rec.Program = filepath.Join(folder, a.Executable())
+			contents[rec.Program] = executable(program)
+		}
+		entry.Command = append([]string{rec.program(p.dir)}, a.DomainArgs()...)
 		args := append(a.ChannelArgs(), a.Args...)
 		if len(a.Interpreter) == 0 && agentdir.FitsConf(args) {
 			entry.Command = append(entry.Command, args...)
@@ -37,13 +43,16 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 			rec.Launcher, rec.LauncherArgs = filepath.Join(folder, agentdir.LauncherName), args
 			contents[rec.Launcher] = executable(a.Launcher(args))
 			entry.Command[0] = filepath.Join(p.dir, rec.Launcher)
+			if a.InPlace {
+				entry.Command = slices.Insert(entry.Command, 0, shell)
+			}
 		}
 	}
 	var err error
 	if rec.Line, err = entry.Line(); err != nil {
 		return entry, err
 	}
-	for _, rel := range []string{".", filepath.Dir(rec.Program)} {
+	for _, rel := range []string{".", filepath.Dir(cmp.Or(rec.Program, rec.Launcher))} {
 		if !exists(filepath.Join(p.dir, rel)) && !slices.Contains(rec.Dirs, rel) {
 			rec.Dirs = append(rec.Dirs, rel)
 		}

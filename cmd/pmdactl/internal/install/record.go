@@ -27,7 +27,9 @@ type record struct {
 	Domain        int `json:"domain"`
 	BuiltInDomain int `json:"builtInDomain"` // 0 if unknown
 
-	// Paths are relative to the agent's directory.
+	Packaged string `json:"packaged,omitempty"` // the path of a program that runs in place; Program is then empty
+
+	// These paths are relative to the agent's directory.
 	Program  string   `json:"program,omitempty"`
 	Launcher string   `json:"launcher,omitempty"`
 	Dirs     []string `json:"dirs,omitempty"` // those that we made, outermost first
@@ -80,7 +82,19 @@ func (r *record) content() (content, error) {
 
 // files returns the files that we put in the agent's directory, besides the record.
 func (r *record) files() []string {
-	return slices.DeleteFunc([]string{r.Program, r.Launcher}, func(rel string) bool { return rel == "" })
+	files := []string{r.Program, r.Launcher}
+	if r.Packaged != "" {
+		files = append(files, schemaName)
+	}
+	return slices.DeleteFunc(files, func(rel string) bool { return rel == "" })
+}
+
+// program returns the path of the agent's program, or "" for a service.
+func (r *record) program(dir string) string {
+	if r.Program == "" {
+		return r.Packaged
+	}
+	return filepath.Join(dir, r.Program)
 }
 
 // owns reports whether e is still what we installed in dir. PCP's scripts may have replaced it since.
@@ -89,9 +103,10 @@ func (r *record) owns(dir string, e pmcdconf.Entry) bool {
 		return false
 	}
 	if len(e.Command) == 0 {
-		return r.Program == ""
+		return r.program(dir) == ""
 	}
-	return slices.ContainsFunc(r.files(), func(rel string) bool { return filepath.Join(dir, rel) == e.Command[0] })
+	started := withoutShell(e.Command)[0]
+	return started == r.program(dir) || r.Launcher != "" && started == filepath.Join(dir, r.Launcher)
 }
 
 // command returns what the arguments of e's running process include.
@@ -99,7 +114,7 @@ func (r *record) command(dir string, e pmcdconf.Entry) []string {
 	if len(e.Command) == 0 || !r.owns(dir, e) {
 		return e.Command
 	}
-	return append([]string{filepath.Join(dir, r.Program)}, e.Command[1:]...) // A launcher replaces itself with the program.
+	return append([]string{r.program(dir)}, withoutShell(e.Command)[1:]...) // A launcher replaces itself with the program.
 }
 
 func (r *replaced) leaves() ([]pmns.Leaf, error) {
@@ -129,11 +144,11 @@ func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
 		return a, false, nil
 	}
 	a = agentdir.Agent{Name: name, Domain: e.Domain, Kind: e.Kind, Addr: e.Addr, NotReady: e.NotReady, Roots: r.Roots}
-	a.Program = filepath.Join(s.agentDir(name), r.Program)
+	a.Program, a.InPlace = r.program(s.agentDir(name)), r.Packaged != ""
 	if ns, err := s.readNamespace(); err == nil {
 		a.Names = leavesOf(ns, e.Domain)
 	}
-	a.Args = slices.Concat(e.Command[1:], r.LauncherArgs)
+	a.Args = slices.Concat(withoutShell(e.Command)[1:], r.LauncherArgs)
 	short, long := a, a
 	long.LongFlags, long.OwnsFlagD = true, true
 	a.OwnsFlagD = index(a.Args, long.DomainArgs()) == 0

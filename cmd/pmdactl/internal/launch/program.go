@@ -81,7 +81,7 @@ func locate(agent string) string {
 	candidates := []string{agent}
 	if self, err := os.Executable(); err == nil {
 		bin := filepath.Dir(self)
-		candidates = []string{filepath.Join(bin, agent), filepath.Join(bin, "..", "lib", agent, "agent", agent), agent}
+		candidates = []string{filepath.Join(bin, agent), filepath.Join(bin, "..", "libexec", agent, agent), agent}
 	}
 	for _, candidate := range candidates {
 		if path, err := exec.LookPath(candidate); err == nil {

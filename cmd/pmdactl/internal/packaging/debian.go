@@ -1,19 +1,107 @@
 package packaging
 
 import (
+	"archive/tar"
+	"bytes"
+	"crypto/md5"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/goreleaser/nfpm/v2"
+	"github.com/ulikunitz/xz"
 )
 
+func (p *Package) debName() string {
+	return fmt.Sprintf("%s_%s_%s.deb", p.Name, p.Version, arches[p.arch].deb)
+}
+
+// writeDeb writes the archive that deb(5) describes.
+func (p *Package) writeDeb(w io.Writer, contents files) error {
+	maps.Copy(contents, p.debianFiles())
+	data := files{}
+	for name, f := range contents {
+		data[path.Join("usr", name)] = f
+	}
+	controlTar, controlErr := p.tarXZ(p.controlFiles(data))
+	dataTar, err := p.tarXZ(data)
+	if err := errors.Join(controlErr, err); err != nil {
+		return err
+	}
+	archive := []byte("!<arch>\n")
+	add := func(name string, member []byte) {
+		archive = fmt.Appendf(archive, "%-16s%-12d%-6d%-6d%-8d%-10d`\n%s", name, p.Time.Unix(), 0, 0, 100644, len(member), member)
+		if len(member)%2 == 1 {
+			archive = append(archive, '\n')
+		}
+	}
+	add("debian-binary", []byte("2.0\n"))
+	add("control.tar.xz", controlTar)
+	add("data.tar.xz", dataTar)
+	_, err = w.Write(archive)
+	return err
+}
+
+func (p *Package) tarXZ(contents files) ([]byte, error) {
+	var archive bytes.Buffer
+	compressor, err := xz.NewWriter(&archive)
+	if err != nil {
+		return nil, err
+	}
+	w := tar.NewWriter(compressor)
+	for _, name := range contents.withFolders() {
+		f, isFile := contents[name]
+		header := &tar.Header{
+			Name: "./" + name, Mode: int64(f.mode), Size: int64(len(f.data)),
+			Uname: "root", Gname: "root", ModTime: p.Time, Format: tar.FormatGNU,
+		}
+		if !isFile {
+			header.Name, header.Mode = header.Name+"/", 0o755
+		}
+		if err := w.WriteHeader(header); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write(f.data); err != nil {
+			return nil, err
+		}
+	}
+	err = errors.Join(w.Close(), compressor.Close())
+	return archive.Bytes(), err
+}
+
+// controlFiles returns what dpkg reads about a package with those contents.
+func (p *Package) controlFiles(contents files) files {
+	var sums []byte
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(contents)) {
+		sums = fmt.Appendf(sums, "%x  %s\n", md5.Sum(contents[name].data), name)
+		size += len(contents[name].data)
+	}
+	text := fmt.Appendf(nil, "Package: %s\nVersion: %s\nSection: utils\nPriority: optional\nArchitecture: %s\nMaintainer: %s\nInstalled-Size: %d\n",
+		p.Name, p.Version, arches[p.arch].deb, p.Maintainer, size>>10)
+	control := files{"md5sums": {0o644, sums}}
+	if p.agent != nil {
+		text = append(text, "Depends: pcp\n"...)
+		for name, script := range p.debScripts() {
+			control[name] = file{0o755, []byte(script)}
+		}
+	}
+	if p.Homepage != "" {
+		text = fmt.Appendf(text, "Homepage: %s\n", p.Homepage)
+	}
+	text = fmt.Appendf(text, "Description: %s\n %s\n", p.Summary, strings.ReplaceAll(p.description, "\n", "\n "))
+	control["control"] = file{0o644, text}
+	return control
+}
+
 // debianFiles returns the files that Debian's policy asks for, besides the copyright.
-func (p *Package) debianFiles(info *nfpm.Info) map[string]file {
+func (p *Package) debianFiles() files {
 	changelog := fmt.Sprintf("%s (%s) unstable; urgency=medium\n\n  * Version %[2]s.\n\n -- %s  %s\n",
-		p.Name, info.Version, p.Maintainer, p.Time.UTC().Format(time.RFC1123Z))
+		p.Name, p.Version, p.Maintainer, p.Time.UTC().Format(time.RFC1123Z))
 	var overrides strings.Builder
 	override := func(tag, reason, name string) {
 		fmt.Fprintf(&overrides, "# %s\n%s: %s [usr/%s]\n", reason, p.Name, tag, name)
@@ -26,19 +114,8 @@ func (p *Package) debianFiles(info *nfpm.Info) map[string]file {
 			override("unstripped-binary-or-object", "It is packaged as it was built.", name)
 		}
 	}
-	return map[string]file{
+	return files{
 		p.docDir() + "/changelog.gz":        compressed([]byte(changelog)),
 		"share/lintian/overrides/" + p.Name: {0o644, []byte(overrides.String())},
 	}
-}
-
-// copyright names the licence, and the Go modules that the programs were built from.
-func (p *Package) copyright() []byte {
-	text := fmt.Appendf(nil, "Package: %s\nMaintainer: %s\nLicense: %s\n", p.Name, p.Maintainer, p.License)
-	for _, name := range slices.Sorted(maps.Keys(p.programs)) {
-		if modules := p.programs[name].modules(); len(modules) > 0 {
-			text = fmt.Appendf(text, "\n/usr/%s includes these Go modules, each under its own licence:\n  %s\n", name, strings.Join(modules, "\n  "))
-		}
-	}
-	return append(text, "\nOn Debian, the texts of common licences are in /usr/share/common-licenses.\n"...)
 }

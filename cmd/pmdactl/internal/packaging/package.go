@@ -1,8 +1,8 @@
 // Package packaging writes deb and rpm packages.
 //
-// An agent's package holds the agent and a pmdactl in a folder of its own, and
-// its scripts run that pmdactl. So a package is installed by the same code as
-// any agent, and unpacking an upgrade does not touch the copy that pmcd runs.
+// An agent's package holds the agent and a hook: pmdactl as built with the tag hook,
+// which has only the command that the package's scripts run. So a package is
+// installed by the same code as any agent, and needs no other package but PCP's.
 package packaging
 
 import (
@@ -17,15 +17,10 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/goreleaser/nfpm/v2"
-	"github.com/goreleaser/nfpm/v2/deb"
-	"github.com/goreleaser/nfpm/v2/files"
-	"github.com/goreleaser/nfpm/v2/rpm"
-
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/internal/state/atomicfile"
 )
 
@@ -53,30 +48,44 @@ type Package struct {
 	Metadata
 	arch        string
 	description string
-	depends     []string
-	files       map[string]file // by their paths below /usr
+	files       files
 	programs    map[string]*Executable
-	scripts     map[Format]scripts
+	agent       *Agent // nil in the package of a plain command
 }
+
+// files holds files by their paths below /usr.
+type files map[string]file
 
 type file struct {
 	mode fs.FileMode
 	data []byte
 }
 
-// scripts holds the text of those that a package has.
-type scripts struct{ postInstall, preRemove, postRemove string }
+// withFolders returns all the paths in order, with those of the folders that hold the files.
+func (f files) withFolders() []string {
+	var names []string
+	for name := range f {
+		for ; name != "."; name = path.Dir(name) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 func newPackage(meta Metadata, arch, description string) *Package {
 	meta.License = cmp.Or(meta.License, "Unspecified")
 	meta.Maintainer = cmp.Or(meta.Maintainer, "Unknown maintainer <unknown@example.org>")
-	return &Package{Metadata: meta, arch: arch, description: description, files: map[string]file{}, programs: map[string]*Executable{}}
+	// Both formats sort a version with a tilde before the same one without, as a hyphen does in Go.
+	meta.Version = strings.ReplaceAll(strings.Replace(strings.TrimPrefix(meta.Version, "v"), "-", "~", 1), "-", ".")
+	return &Package{Metadata: meta, arch: arch, description: description, files: files{}, programs: map[string]*Executable{}}
 }
 
-// ForCommand returns the package of a program that is no agent, and goes to /usr/bin.
-func ForCommand(meta Metadata, description string, program *Executable) *Package {
-	p := newPackage(meta, program.Arch, description)
-	p.addProgram("bin/"+meta.Name, program)
+// ForPmdactl returns the package of pmdactl itself, with the hook that it puts in other packages.
+func ForPmdactl(meta Metadata, pmdactl, hook *Executable) *Package {
+	p := newPackage(meta, pmdactl.Arch, "Pmdactl creates, tries, checks, packages and installs agents (PMDAs)\nfor Performance Co-Pilot.")
+	p.addProgram("bin/"+p.Name, pmdactl)
+	p.addProgram(p.programDir()+"/"+agentdir.HookName, hook)
 	return p
 }
 
@@ -84,8 +93,9 @@ func (p *Package) addProgram(name string, program *Executable) {
 	p.files[name], p.programs[name] = file{0o755, program.data}, program
 }
 
-func (p *Package) libDir() string { return "lib/" + p.Name }
-func (p *Package) docDir() string { return "share/doc/" + p.Name }
+func (p *Package) programDir() string { return "libexec/" + p.Name }
+func (p *Package) libDir() string     { return "lib/" + p.Name }
+func (p *Package) docDir() string     { return "share/doc/" + p.Name }
 
 // AddDocs adds a file or a folder to the package's documentation. A file that
 // is the same as one of secrets, by whatever link, is an error.
@@ -107,72 +117,30 @@ func (p *Package) AddDocs(source string, secrets []string) error {
 	})
 }
 
-// Write saves the package in dir under its conventional name, and returns its
-// path. It uses the folder work, as nfpm takes content only from files.
-func (p *Package) Write(format Format, dir, work string) (string, error) {
-	work, err := os.MkdirTemp(work, "package")
-	if err != nil {
-		return "", err
-	}
-	defer os.RemoveAll(work)
-	info, packager, contents := p.info(), nfpm.Packager(rpm.DefaultRPM), maps.Clone(p.files)
-	contents[p.docDir()+"/copyright"] = file{0o644, p.copyright()}
+// Write saves the package in dir under its conventional name, and returns its path.
+func (p *Package) Write(format Format, dir string) (string, error) {
+	name, write := p.rpmName(), p.writeRPM
 	if format == Deb {
-		packager, info.Description = deb.Default, p.Summary+"\n"+p.description
-		maps.Copy(contents, p.debianFiles(info))
+		name, write = p.debName(), p.writeDeb
 	}
-
-	saved := 0
-	save := func(data []byte) string {
-		saved++
-		name := filepath.Join(work, strconv.Itoa(saved))
-		err = cmp.Or(err, os.WriteFile(name, data, 0o600))
-		return name
-	}
-	owned := map[string]bool{}
-	for _, name := range slices.Sorted(maps.Keys(contents)) {
-		info.Contents = append(info.Contents, p.content(name, files.TypeFile, save(contents[name].data), contents[name].mode))
-		// An rpm removes only the folders that it lists.
-		for dir := path.Dir(name); !owned[dir] && (strings.HasPrefix(dir, p.libDir()) || strings.HasPrefix(dir, p.docDir())); dir = path.Dir(dir) {
-			owned[dir] = true
-		}
-	}
-	for _, dir := range slices.Sorted(maps.Keys(owned)) {
-		info.Contents = append(info.Contents, p.content(dir, files.TypeDir, "", 0o755))
-	}
-	s := p.scripts[format]
-	for field, text := range map[*string]string{
-		&info.Scripts.PostInstall: s.postInstall, &info.Scripts.PreRemove: s.preRemove, &info.Scripts.PostRemove: s.postRemove,
-	} {
-		if text != "" {
-			*field = save([]byte(text))
-		}
-	}
-	if err = cmp.Or(err, os.MkdirAll(dir, 0o755)); err != nil {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return "", err
 	}
-	name := filepath.Join(dir, packager.ConventionalFileName(info))
-	return name, atomicfile.Write(name, 0o644, func(w io.Writer) error { return packager.Package(info, w) })
+	contents := maps.Clone(p.files)
+	contents[p.docDir()+"/copyright"] = file{0o644, p.copyright()}
+	name = filepath.Join(dir, name)
+	return name, atomicfile.Write(name, 0o644, func(w io.Writer) error { return write(w, contents) })
 }
 
-func (p *Package) info() *nfpm.Info {
-	// Both formats sort a version with a tilde before the same one without, as a hyphen does in Go.
-	version := strings.Replace(strings.TrimPrefix(p.Version, "v"), "-", "~", 1)
-	info := &nfpm.Info{
-		Name: p.Name, Version: strings.ReplaceAll(version, "-", "."), VersionSchema: "none", Arch: p.arch,
-		Description: p.description, License: p.License, Maintainer: p.Maintainer, Homepage: p.Homepage,
-		Section: "utils", Priority: "optional", MTime: p.Time, DisableGlobbing: true,
+// copyright names the licence, and the Go modules that the programs were built from.
+func (p *Package) copyright() []byte {
+	text := fmt.Appendf(nil, "Package: %s\nMaintainer: %s\nLicense: %s\n", p.Name, p.Maintainer, p.License)
+	for _, name := range slices.Sorted(maps.Keys(p.programs)) {
+		if modules := p.programs[name].modules(); len(modules) > 0 {
+			text = fmt.Appendf(text, "\n/usr/%s includes these Go modules, each under its own licence:\n  %s\n", name, strings.Join(modules, "\n  "))
+		}
 	}
-	info.Depends = p.depends
-	info.RPM = nfpm.RPM{Summary: p.Summary, BuildHost: "localhost", Prefixes: []string{"/usr"}}
-	return nfpm.WithDefaults(info)
-}
-
-func (p *Package) content(name, kind, source string, mode fs.FileMode) *files.Content {
-	return &files.Content{
-		Source: source, Destination: "/usr/" + name, Type: kind,
-		FileInfo: &files.ContentFileInfo{Owner: "root", Group: "root", Mode: mode, MTime: p.Time},
-	}
+	return append(text, "\nOn Debian, the texts of common licences are in /usr/share/common-licenses.\n"...)
 }
 
 // compressed returns a file in the form that Debian asks of manual pages and changelogs.

@@ -1,0 +1,89 @@
+package packaging
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/google/rpmpack"
+)
+
+// These are rpm's numbers for the parts of a header that rpmpack has no field for.
+const (
+	tagTriggerScripts     = 1065
+	tagTriggerName        = 1066
+	tagTriggerVersion     = 1067
+	tagTriggerFlags       = 1068
+	tagTriggerIndex       = 1069
+	tagChangelogTime      = 1080
+	tagChangelogName      = 1081
+	tagChangelogText      = 1082
+	tagTriggerInterpreter = 1092
+
+	triggerAfterRemoval = 1 << 18
+	folderMode          = 0o40755
+)
+
+const rpmRelease = "1"
+
+func (p *Package) rpmName() string {
+	return fmt.Sprintf("%s-%s-%s.%s.rpm", p.Name, p.Version, rpmRelease, arches[p.arch].rpm)
+}
+
+func (p *Package) writeRPM(w io.Writer, contents files) error {
+	r, err := rpmpack.NewRPM(rpmpack.RPMMetaData{
+		Name: p.Name, Epoch: rpmpack.NoEpoch, Version: p.Version, Release: rpmRelease, Arch: arches[p.arch].rpm,
+		Summary: p.Summary, Description: p.description, Licence: p.License, Packager: p.Maintainer, URL: p.Homepage,
+		Group: "Unspecified", BuildHost: "localhost", BuildTime: p.Time, Compressor: "zstd:best", Prefixes: []string{"/usr"},
+	})
+	if err != nil {
+		return err
+	}
+	addText := func(tag int, text string) { r.AddCustomTag(tag, rpmpack.EntryStringSlice([]string{text})) }
+	addNumber := func(tag int, n uint32) { r.AddCustomTag(tag, rpmpack.EntryUint32([]uint32{n})) }
+	when := uint32(p.Time.Unix())
+	addNumber(tagChangelogTime, when)
+	addText(tagChangelogName, p.Maintainer+" - "+r.FullVersion())
+	addText(tagChangelogText, "- Version "+p.Version+".")
+
+	if a := p.agent; a != nil {
+		r.Requires = rpmpack.Relations{{Name: "pcp"}}
+		scripts := p.rpmScripts()
+		r.AddPostin(scripts.afterInstall)
+		r.AddPreun(scripts.beforeRemoval)
+		if a.SELinux != nil {
+			contents[p.selinuxModule()] = file{0o644, a.SELinux}
+		}
+		if displaced := DefaultName(a.Name); a.Manifest.Replace && displaced != p.Name {
+			addText(tagTriggerName, displaced)
+			addText(tagTriggerVersion, "")
+			addNumber(tagTriggerFlags, triggerAfterRemoval)
+			addNumber(tagTriggerIndex, 0)
+			addText(tagTriggerInterpreter, "/bin/sh")
+			addText(tagTriggerScripts, scripts.afterDisplacedRemoval)
+		}
+	}
+
+	for _, name := range contents.withFolders() {
+		f, isFile := contents[name]
+		entry := rpmpack.RPMFile{Name: "/usr/" + name, Body: f.data, Mode: uint(f.mode), Owner: "root", Group: "root", MTime: when}
+		switch {
+		case !isFile && !p.ownsFolder(name):
+			continue
+		case !isFile:
+			entry.Mode = folderMode
+		case strings.HasPrefix(name, "share/man/"), strings.HasPrefix(name, p.docDir()+"/"):
+			entry.Type = rpmpack.DocFile
+		}
+		r.AddFile(entry)
+	}
+	return r.Write(w)
+}
+
+// ownsFolder reports whether a folder is the package's alone. An rpm removes only the folders that it lists.
+func (p *Package) ownsFolder(name string) bool {
+	return slices.ContainsFunc([]string{p.programDir(), p.libDir(), p.docDir()}, func(own string) bool {
+		return strings.HasPrefix(name+"/", own+"/")
+	})
+}
