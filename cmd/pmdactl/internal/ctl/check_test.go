@@ -30,6 +30,14 @@ func TestCheckStatus(t *testing.T) {
 	mustMention(t, out+errs, "error [start]", "exit status 1", "the till is locked")
 }
 
+func identify(t *testing.T, agent string, o launch.Options) (id launch.Identity, err error) {
+	err = launch.With(t.Context(), agent, o, func(a *launch.Agent, c *pmcd.Client) (err error) {
+		id, err = a.Identify(t.Context(), c)
+		return err
+	})
+	return id, err
+}
+
 func TestCheckHearsAnAgentThatNeedsNotReady(t *testing.T) {
 	t.Parallel()
 	shop, args := pcplab.Build(t, shopPackage), []string{"-announce", "-delay=50ms"}
@@ -38,7 +46,7 @@ func TestCheckHearsAnAgentThatNeedsNotReady(t *testing.T) {
 	pcplab.Eventually(t, func() error {
 		var out strings.Builder
 		execute(t.Context(), append([]string{"check", shop, "--"}, args...), &out, &out)
-		id, err := launch.Identify(t.Context(), shop, launch.Options{Args: args})
+		id, err := identify(t, shop, launch.Options{Args: args})
 		if !strings.Contains(out.String(), "error [ready]") || !id.NotReady {
 			return errors.Join(fmt.Errorf("NotReady is %v, and check says:\n%s", id.NotReady, &out), err)
 		}
@@ -48,7 +56,7 @@ func TestCheckHearsAnAgentThatNeedsNotReady(t *testing.T) {
 
 func TestAnAgentDescribesItself(t *testing.T) {
 	t.Parallel()
-	id, err := launch.Identify(t.Context(), pcplab.Build(t, shopPackage), launch.Options{Domain: 300, Timeout: pcplab.Timeout})
+	id, err := identify(t, pcplab.Build(t, shopPackage), launch.Options{Domain: 300, Timeout: pcplab.Timeout})
 	pcplab.Check(t, err)
 	if self := id.Self; self.Name != "shop" || self.Domain != 300 || self.Dynamic != nil || self.NotReady || !self.Owns("--kilos") || self.Owns("-d") {
 		t.Errorf("the shop says %+v", self)
@@ -57,7 +65,7 @@ func TestAnAgentDescribesItself(t *testing.T) {
 		"./cmd/pmdahub":         "[hub] [hub] [hub.control] false",
 		"./cmd/pmdaopenmetrics": "[openmetrics] [openmetrics] [] true",
 	} {
-		id, err := launch.Identify(t.Context(), pcplab.Build(t, program), launch.Options{Timeout: pcplab.Timeout})
+		id, err := identify(t, pcplab.Build(t, program), launch.Options{Timeout: pcplab.Timeout})
 		pcplab.Check(t, err)
 		if got := fmt.Sprint(id.Self.Roots, id.Self.Dynamic, id.Self.Recordable, id.Self.Owns("-u")); got != want {
 			t.Errorf("%s says %s, want %s", program, got, want)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
@@ -33,7 +34,7 @@ type describer struct {
 	target   string // a program's path, or a service's address
 	program  launch.Program
 	config   launch.Config
-	occupied launch.Addresses // by the running version of the agent
+	occupied sandbox.Addresses // by the running version of the agent
 }
 
 func (d *describer) addFlags(cmd *cobra.Command) {
@@ -125,38 +126,32 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 	if d.program.Language == launch.Other {
 		o.Domain = d.domain // Its namespace file may need a number for its symbol.
 	}
-	agent, err := launch.Open(ctx, d.target, o)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(agent.Explain(err), agent.Close()) }()
-	c, err := agent.Client(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	id, err := agent.Identify(ctx, c)
-	if err != nil {
-		return nil, err
-	}
-	if a.Program == "" && d.domain != 0 && d.domain != id.Domain {
-		return nil, fmt.Errorf("the service has the domain %d, which --domain cannot change; change it in the service", id.Domain)
-	}
-	a.Name, a.NotReady = cmp.Or(a.Name, id.Name), id.NotReady && a.Program != ""
-	if id.Self != nil {
-		a.Self, a.LongFlags, a.OwnsFlagD = id.Self, id.Self.Flags != nil, id.Self.Owns("-d")
-	}
-	if o.Domain == 0 {
-		a.Domain = id.Domain
-	}
-	if len(a.Names) == 0 {
-		a.Names = d.namesOf(id)
-	}
-	if a.Inventory, err = recording.NewInventory(ctx, c, id.Metrics); err != nil {
-		return nil, err
-	}
-	if d.static {
-		topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
-	}
+	err = launch.With(ctx, d.target, o, func(agent *launch.Agent, c *pmcd.Client) error {
+		id, err := agent.Identify(ctx, c)
+		if err != nil {
+			return err
+		}
+		if a.Program == "" && d.domain != 0 && d.domain != id.Domain {
+			return fmt.Errorf("the service has the domain %d, which --domain cannot change; change it in the service", id.Domain)
+		}
+		a.Name, a.NotReady = cmp.Or(a.Name, id.Name), id.NotReady && a.Program != ""
+		if id.Self != nil {
+			a.Self, a.LongFlags, a.OwnsFlagD = id.Self, id.Self.Flags != nil, id.Self.Owns("-d")
+		}
+		if o.Domain == 0 {
+			a.Domain = id.Domain
+		}
+		if len(a.Names) == 0 {
+			a.Names = d.namesOf(id)
+		}
+		if a.Inventory, err = recording.NewInventory(ctx, c, id.Metrics); err != nil {
+			return err
+		}
+		if d.static {
+			topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
+		}
+		return err
+	})
 	return topics, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
@@ -96,7 +97,7 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	dir, removeDir, err := launch.TempDir()
+	dir, removeDir, err := sandbox.TempDir()
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 )
 
 type packageCommand struct {
@@ -55,7 +56,7 @@ func (c *packageCommand) run(cmd *cobra.Command, args []string) error {
 	if err := c.checkNativeFlags(cmd, args[1:]); err != nil {
 		return err
 	}
-	build, removeBuild, err := launch.TempDir()
+	build, removeBuild, err := sandbox.TempDir()
 	if err != nil {
 		return err
 	}

@@ -9,14 +9,15 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/internal/check"
 )
 
 // Occupied returns the addresses that a trial run of program must leave alone:
 // those of the running agent of that name, and of any built from the same Go package.
-func (s *Site) Occupied(name, program string) launch.Addresses {
-	var occupied launch.Addresses
+func (s *Site) Occupied(name, program string) sandbox.Addresses {
+	var occupied sandbox.Addresses
 	conf, err := s.readConf()
 	if err != nil {
 		return occupied

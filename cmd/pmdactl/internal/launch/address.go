@@ -39,12 +39,16 @@ func SplitAddress(s string) (kind, where string, err error) {
 }
 
 // parseAddress takes no host name, because pmcd too reaches agents only on loopback.
-func parseAddress(s string) (*address, error) {
+// A relative path is from dir.
+func parseAddress(s, dir string) (*address, error) {
 	kind, where, err := SplitAddress(s)
 	if err != nil {
 		return nil, err
 	}
 	if kind == "unix" {
+		if !filepath.IsAbs(where) {
+			where = filepath.Join(dir, where)
+		}
 		return &address{"unix", where}, nil
 	}
 	port, err := net.LookupPort("tcp", where)
@@ -57,25 +61,6 @@ func parseAddress(s string) (*address, error) {
 	return &address{"tcp", fmt.Sprintf("[::1]:%d", port)}, nil
 }
 
-// from resolves a relative path as a process in dir would.
-func (a *address) from(dir string) *address {
-	if a.network != "unix" || filepath.IsAbs(a.target) {
-		return a
-	}
-	return &address{a.network, filepath.Join(dir, a.target)}
-}
-
 func (a *address) dial(ctx context.Context, limit time.Duration) (net.Conn, error) {
 	return (&net.Dialer{Timeout: limit}).DialContext(ctx, a.network, a.target)
-}
-
-// await dials until the process p listens, exits or runs out of time.
-func (a *address) await(ctx context.Context, p *process, limit time.Duration) (net.Conn, error) {
-	deadline := time.Now().Add(limit)
-	for {
-		conn, err := a.dial(ctx, limit)
-		if err == nil || ctx.Err() != nil || time.Now().After(deadline) || p.wait(10*time.Millisecond) {
-			return conn, err
-		}
-	}
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Log returns the end of what the program has logged or printed.
-func (a *Agent) Log() string { return a.sandbox.log() }
+func (a *Agent) Log() string { return a.sandbox.Log() }
 
 // Warnings returns the lines of the log that log/slog marks as warnings or errors.
 func (a *Agent) Warnings() string { return warnings(a.Log()) }
@@ -33,12 +33,12 @@ func (a *Agent) Diagnose(err error) error {
 	switch {
 	case err == nil: // The cases below would wait for a healthy agent to end.
 	case errors.Is(err, pmcd.ErrNotPDU) && a.onPipe():
-		if a.ended() && !a.process.cmd.ProcessState.Success() {
-			err = fmt.Errorf("%w; the agent ended with %v", err, a.process.cmd.ProcessState)
+		if a.ended() && !a.process.State().Success() {
+			err = fmt.Errorf("%w; the agent ended with %v", err, a.process.State())
 		}
 		return fmt.Errorf("%w: standard output carries the protocol, so print to standard error%s", err, a.hubHint())
 	case (drop == nil || errors.Is(err, pmcd.ErrGone)) && a.ended():
-		return fmt.Errorf("%w: the agent ended with %v", err, a.process.cmd.ProcessState)
+		return fmt.Errorf("%w: the agent ended with %v", err, a.process.State())
 	case inHandshake && a.onPipe() && errors.Is(err, pmcd.ErrLate):
 		return fmt.Errorf("%w: if the agent listens on a socket, say where with --socket%s", err, a.hubHint())
 	case inHandshake && a.Attached() && a.hub == nil && errors.Is(err, pmcd.ErrGone):
@@ -51,7 +51,7 @@ func (a *Agent) Diagnose(err error) error {
 
 // ended waits a moment for the program to end, and for the last of its output.
 func (a *Agent) ended() bool {
-	if a.process == nil || !a.process.wait(time.Second) {
+	if a.process == nil || !a.process.Wait(time.Second) {
 		return false
 	}
 	if a.drained != nil {

@@ -8,11 +8,10 @@ import (
 	"io"
 	"log/slog"
 	"net"
-	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/protocol/publish"
@@ -43,7 +42,8 @@ func (a *Agent) newHub(socket string) *hub {
 	return &hub{socket: socket, timeout: cmp.Or(a.o.Timeout, pmcd.AnswerLimit) / 5}
 }
 
-func (a *Agent) privateHubSocket() string { return filepath.Join(a.sandbox.home, "hub.socket") }
+// privateHubSocket is where, in the sandbox, a program that is known to publish is told to dial.
+const privateHubSocket = "hub.socket"
 
 func listenAsHub(socket string) (net.Listener, error) {
 	return transport.ListenPublic(socket, slog.New(slog.DiscardHandler))
@@ -72,25 +72,6 @@ func (a *Agent) hubHint() string {
 	return ""
 }
 
-// prepareHubAddress prepares for hub:PATH.
-func (a *Agent) prepareHubAddress(agent string) error {
-	path := strings.TrimPrefix(agent, hubScheme)
-	switch {
-	case a.o.Hub == HubNever:
-		return fmt.Errorf("only pmdactl run and check can act as the hub, as %s asks", agent)
-	case path == "":
-		return fmt.Errorf("%s lacks the socket's path", agent)
-	case len(a.o.Args) > 0 || a.o.Socket != "":
-		return fmt.Errorf("you start the service that dials %s, so it takes neither arguments nor --socket", agent)
-	}
-	path, err := filepath.Abs(path)
-	a.hub = a.newHub(path)
-	return err
-}
-
-// mayPublish reports whether the program, though started on a pipe, may dial a hub instead.
-func (a *Agent) mayPublish() bool { return a.Program.Language == Go && a.onPipe() }
-
 // acceptService starts the program, if there is one, and admits the first service that dials.
 func (a *Agent) acceptService(ctx context.Context) (io.ReadWriteCloser, error) {
 	listener, err := listenAsHub(a.hub.socket)
@@ -99,27 +80,16 @@ func (a *Agent) acceptService(ctx context.Context) (io.ReadWriteCloser, error) {
 	}
 	var exited <-chan struct{}
 	if !a.Attached() {
-		if err := a.startService(); err != nil {
+		if err := a.startProcess(sandbox.Command{Env: []string{publish.SocketVariable + "=" + a.hub.socket}}); err != nil {
 			return nil, errors.Join(err, listener.Close())
 		}
-		exited = a.process.exited
+		exited = a.process.Exited()
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, a.o.Wait, fmt.Errorf(
 		"no service dialled %s within %v: it must call Agent.Publish, with no other Agent.Addr; or allow it longer with --wait",
 		a.hub.socket, a.o.Wait))
 	defer cancel()
 	return a.hub.admit(ctx, listener, exited)
-}
-
-func (a *Agent) startService() error {
-	cmd, log, err := a.command(a.o.DomainArgs)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	cmd.Env = append(cmd.Env, publish.SocketVariable+"="+a.hub.socket)
-	a.process, err = a.startProcess(cmd)
-	return err
 }
 
 // admit greets the first service that dials, unless ctx ends or the program exits first. It closes the listener.

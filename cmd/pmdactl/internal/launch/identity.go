@@ -1,9 +1,12 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pmdago/pmda/internal/protocol/about"
@@ -25,18 +28,46 @@ type Identity struct {
 	Self      *about.Agent // nil for a foreign agent
 }
 
-// Identify runs agent briefly to learn who it is. Errors carry its log.
-func Identify(ctx context.Context, agent string, o Options) (id Identity, err error) {
-	a, err := Open(ctx, agent, o)
-	if err != nil {
-		return Identity{}, err
+// askIfInDoubt runs a Go program just to have it describe itself, if how to start it depends on
+// that. It returns nil otherwise, or if the program does not. Any fault shows again in the next run.
+func (a *Agent) askIfInDoubt(ctx context.Context) (self *about.Agent) {
+	inDoubt := a.o.Domain != 0 && a.o.DomainArgs == nil || a.o.Names == nil && a.hasConventionalFiles()
+	if a.Program.Language != Go || !inDoubt {
+		return nil
 	}
-	defer func() { err = errors.Join(err, a.Close()) }()
-	c, err := a.Client(ctx, nil)
-	if err == nil {
-		id, err = a.Identify(ctx, c)
+	if c, err := a.Client(ctx, nil); err == nil {
+		self, _ = c.About(ctx, 0)
 	}
-	return id, a.Explain(err)
+	a.Stop()
+	a.sandbox.ClearLog()
+	return self
+}
+
+// settleFlags decides how the program is told its domain, and whether it is waited for.
+// Without its own description, PCP's conventions hold.
+func (a *Agent) settleFlags(self *about.Agent) error {
+	o, flag := &a.o, "-d"
+	isScript := a.Program.Language == Python || a.Program.Language == Perl
+	if self == nil {
+		o.NotReady = o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
+	}
+	switch {
+	case isScript && (o.Domain == 0 || o.Names != nil):
+		o.DomainArgs = nil
+		return nil
+	case self != nil && cmp.Or(o.Domain, self.Domain) == self.Domain:
+		return nil
+	case isScript, self != nil && self.Flags == nil:
+		return fmt.Errorf("%s takes no -d flag: change the domain in its source instead", a.Program.Path)
+	case self == nil:
+		o.Domain = cmp.Or(o.Domain, a.Program.headerDomain())
+	case self.Owns(flag):
+		flag = "--domain"
+	}
+	if o.Domain != 0 && o.DomainArgs == nil {
+		o.DomainArgs = []string{flag, strconv.Itoa(o.Domain)}
+	}
+	return nil
 }
 
 // Identify asks the running agent who it is, through a client of it.
@@ -62,13 +93,13 @@ func (a *Agent) Identify(ctx context.Context, c *pmcd.Client) (Identity, error) 
 
 // About returns what the running agent says of itself, or nil if it is foreign.
 func (a *Agent) About(ctx context.Context, c *pmcd.Client) (*about.Agent, error) {
-	self, err := c.About(ctx, a.domain)
+	self, err := c.About(ctx, a.o.Domain)
 	if pmcd.IsRefusal(err) {
 		return nil, nil // A foreign agent may say "try again" to anything.
 	}
 	if self != nil {
 		for i, f := range self.Flags {
-			self.Flags[i].Usage = a.sandbox.unexpand(f.Usage)
+			self.Flags[i].Usage = a.sandbox.Unexpand(f.Usage)
 		}
 	}
 	return self, err

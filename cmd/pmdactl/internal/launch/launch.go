@@ -1,7 +1,8 @@
 // Package launch turns what a user calls an agent (a Go package, an executable,
-// a script or a socket) into a connection on which we act as pmcd. A program runs
-// in a temporary folder with private state, and leaves nothing behind. Under
-// root, it starts as the same user, and gives up root, as it would under pmcd.
+// a script or a socket) into a connection on which we act as pmcd.
+//
+// This file prepares an agent, and start.go starts and stops it. A program runs in
+// a sandbox, and leaves nothing behind.
 package launch
 
 import (
@@ -9,18 +10,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
+	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
-	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -52,9 +49,19 @@ type Options struct {
 	// IDsOf is a domain whose saved ids the program gets a copy of, as those of Domain.
 	IDsOf int
 	// Occupied are addresses of a running agent, which the program must leave alone.
-	Occupied Addresses
+	Occupied sandbox.Addresses
 	// Config gives the program its own files.
 	Config Config
+}
+
+// Config gives a program the arguments and files of its manifest, as an install would leave them.
+type Config struct {
+	Manifest *manifest.Manifest // nil for none
+	Name     string             // the agent's, and so its folder's
+	// AsShipped ignores the files that this host has for the agent.
+	AsShipped bool
+	// Find takes Manifest and Name from the program, for a caller that has not built it.
+	Find bool
 }
 
 // An Agent can be started and stopped many times, and keeps its state until it
@@ -62,17 +69,29 @@ type Options struct {
 type Agent struct {
 	Program Program // zero if attached
 
-	o         Options
-	sandbox   *sandbox
-	starter   *syscall.Credential // who starts the program, or nil for this process's user
-	socket    *address            // nil unless the agent listens
-	hub       *hub                // nil unless it publishes
-	domain    int                 // to ask for; 0 leaves the agent its own
+	o         Options // with what has been learnt since
+	sandbox   *sandbox.Sandbox
+	socket    *address // nil unless the agent listens
+	hub       *hub     // nil unless it publishes
 	namespace pmcd.Namespace
-	described bool            // the program has been seen to describe itself, so the files beside it say nothing
-	process   *process        // the latest
-	drained   <-chan struct{} // closed once all its standard output has been read
-	conn      *pmcd.Agent
+
+	// These are of the latest start.
+	process *sandbox.Process
+	drained <-chan struct{} // closed once all its standard output has been read
+	conn    *pmcd.Agent
+}
+
+// With opens agent, starts it, and calls use with a client of it. An error carries the agent's log.
+func With(ctx context.Context, agent string, o Options, use func(*Agent, *pmcd.Client) error) error {
+	a, err := Open(ctx, agent, o)
+	if err != nil {
+		return err
+	}
+	c, err := a.Client(ctx, nil)
+	if err == nil {
+		err = use(a, c)
+	}
+	return errors.Join(a.Explain(err), a.Close())
 }
 
 // Open prepares agent, which is anything that [Build] or [IsAddress] accepts, or hub:PATH.
@@ -80,22 +99,17 @@ func Open(ctx context.Context, agent string, o Options) (*Agent, error) {
 	if o.Domain < 0 || o.Domain > pcp.MaxDomain {
 		return nil, fmt.Errorf("domain %d is outside 1 to %d", o.Domain, pcp.MaxDomain)
 	}
-	sandbox, err := newSandbox()
+	box, err := sandbox.New()
 	if err != nil {
 		return nil, fmt.Errorf("making a folder for the agent: %w", err)
 	}
+	box.Occupied = o.Occupied
 	o.Wait, o.Handshake = cmp.Or(o.Wait, DefaultWait), cmp.Or(o.Handshake, defaultHandshake)
-	a := &Agent{o: o, sandbox: sandbox, domain: o.Domain}
-	switch {
-	case strings.HasPrefix(agent, hubScheme):
-		err = a.prepareHubAddress(agent)
-	case IsAddress(agent):
-		err = a.prepareSocket(agent)
-	default:
+	a := &Agent{o: o, sandbox: box}
+	if strings.HasPrefix(agent, hubScheme) || IsAddress(agent) {
+		err = a.prepareAddress(ctx, agent)
+	} else {
 		err = a.prepareProgram(ctx, agent)
-	}
-	if err == nil {
-		a.namespace, err = a.findNamespace(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(err, a.Close())
@@ -103,218 +117,85 @@ func Open(ctx context.Context, agent string, o Options) (*Agent, error) {
 	return a, nil
 }
 
-func (a *Agent) prepareSocket(agent string) (err error) {
-	if len(a.o.Args) > 0 || a.o.Socket != "" {
-		return fmt.Errorf("the agent at %s is running already, so it takes neither arguments nor --socket", agent)
+// prepareAddress prepares for an agent or a service that someone else starts.
+func (a *Agent) prepareAddress(ctx context.Context, agent string) (err error) {
+	switch path, isHub := strings.CutPrefix(agent, hubScheme); {
+	case isHub && a.o.Hub == HubNever:
+		return fmt.Errorf("only pmdactl run and check can act as the hub, as %s asks", agent)
+	case len(a.o.Args) > 0 || a.o.Socket != "":
+		return fmt.Errorf("the agent at %s is running already, or is started by you, so it takes neither arguments nor --socket", agent)
+	case !isHub:
+		a.socket, err = parseAddress(agent, ".")
+	case path == "":
+		return fmt.Errorf("%s lacks the socket's path", agent)
+	default:
+		path, err = filepath.Abs(path)
+		a.hub = a.newHub(path)
 	}
-	a.socket, err = parseAddress(agent)
+	if err == nil {
+		a.namespace, err = a.findNamespace(ctx, false)
+	}
 	return err
 }
 
+// prepareProgram builds the program, and settles its channel, its files, its arguments and its names.
 func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if a.o.Socket != "" {
-		if a.socket, err = parseAddress(a.o.Socket); err != nil {
+		if a.socket, err = parseAddress(a.o.Socket, a.sandbox.WorkDir()); err != nil {
 			return err
 		}
-		a.socket = a.socket.from(a.sandbox.workDir())
-	}
-	if a.Program, err = Build(ctx, agent, a.sandbox.binDir()); err != nil {
-		return err
 	}
 	if a.o.Hub == HubAlways {
-		a.hub = a.newHub(a.privateHubSocket())
+		a.hub = a.newHub(a.sandbox.Path(privateHubSocket))
 	}
-	if a.o.Config.Find {
-		a.o.Config.Name = a.Program.Name
-		if a.o.Config.Manifest, err = a.Program.FindManifest(); err != nil {
-			return err
-		}
+	if a.Program, err = Build(ctx, agent, a.sandbox.BinDir()); err != nil {
+		return err
 	}
-	first, err := a.sandbox.stage(a.o.Config)
-	if err != nil {
-		return fmt.Errorf("preparing the agent's own files: %w", err)
+	if err := a.prepareFiles(); err != nil {
+		return err
 	}
-	a.o.Args = slices.Concat(first, a.sandbox.linkArgs(a.o.Args))
-	if a.starter = proc.AgentStarter(a.sandbox.conf.Get); a.starter != nil {
-		if a.Program.Path, err = a.sandbox.share(a.Program.Path); err != nil {
-			return err
-		}
-	}
-	if err := a.settleFlags(ctx); err != nil {
+	self := a.askIfInDoubt(ctx)
+	if err := a.settleFlags(self); err != nil {
 		return err
 	}
 	if a.o.IDsOf != 0 {
-		return a.sandbox.copyIDs(a.o.IDsOf, a.o.Domain)
+		if err := a.sandbox.CopyIDs(a.o.IDsOf, a.o.Domain); err != nil {
+			return err
+		}
 	}
-	return nil
+	a.namespace, err = a.findNamespace(ctx, self == nil)
+	return err
+}
+
+// prepareFiles lets the program reach its manifest's files, those in its arguments, and itself.
+func (a *Agent) prepareFiles() (err error) {
+	c := a.o.Config
+	if c.Find {
+		c.Name = a.Program.Name
+		if c.Manifest, err = a.Program.FindManifest(); err != nil {
+			return err
+		}
+	}
+	var first []string
+	if c.Manifest != nil {
+		if first, err = a.sandbox.Stage(c.Manifest, c.Name, c.AsShipped); err != nil {
+			return fmt.Errorf("preparing the agent's own files: %w", err)
+		}
+	}
+	a.o.Args = slices.Concat(first, a.sandbox.LinkArgs(a.o.Args))
+	a.Program.Path, err = a.sandbox.Adopt(a.Program.Path)
+	return err
 }
 
 // Attached reports whether the agent is someone else's process, so that
 // stopping it only hangs up.
 func (a *Agent) Attached() bool { return a.Program.Path == "" }
 
-func (a *Agent) onPipe() bool { return a.socket == nil && a.hub == nil }
-
 // StateDir returns where the agent keeps its ids, unless it chooses elsewhere.
-func (a *Agent) StateDir() string { return a.sandbox.stateDir() }
-
-// settleFlags decides how the program is told its domain, and whether it is waited for.
-// An agent that describes itself is asked. For any other, PCP's conventions hold.
-func (a *Agent) settleFlags(ctx context.Context) error {
-	noFlagD := fmt.Errorf("%s takes no -d flag: change the domain in its source instead", a.Program.Path)
-	var self *about.Agent
-	inDoubt := a.domain != 0 && a.o.DomainArgs == nil || a.o.Names == nil && a.hasConventionalFiles()
-	if a.Program.Language == Go && inDoubt {
-		self = a.askFirst(ctx)
-	}
-	if a.described = self != nil; !a.described {
-		a.o.NotReady = a.o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
-	}
-	flag := "-d"
-	switch {
-	case a.Program.Language == Python || a.Program.Language == Perl:
-		if a.domain != 0 && a.o.Names == nil {
-			return noFlagD
-		}
-		a.o.DomainArgs = nil
-		return nil
-	case self == nil:
-		a.domain = cmp.Or(a.domain, a.Program.headerDomain())
-	case a.domain == 0 || a.domain == self.Domain:
-		return nil
-	case self.Flags == nil:
-		return noFlagD
-	case self.Owns(flag):
-		flag = "--domain"
-	}
-	if a.domain != 0 && a.o.DomainArgs == nil {
-		a.o.DomainArgs = []string{flag, strconv.Itoa(a.domain)}
-	}
-	return nil
-}
-
-// askFirst runs the program just to have it describe itself, and returns nil if it does not.
-// Any fault of the program shows again in the run that follows.
-func (a *Agent) askFirst(ctx context.Context) (self *about.Agent) {
-	if c, err := a.Client(ctx, nil); err == nil {
-		self, _ = c.About(ctx, 0)
-	}
-	a.Stop()
-	_ = os.Remove(a.sandbox.stderr())
-	return self
-}
-
-// command prepares the program with its output going to log, which the caller closes.
-func (a *Agent) command(flags []string) (cmd *exec.Cmd, log *os.File, err error) {
-	if log, err = os.OpenFile(a.sandbox.stderr(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-		return nil, nil, err
-	}
-	argv := slices.Concat(a.Program.Argv(), flags, a.o.Args)
-	cmd = exec.Command(argv[0], argv[1:]...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = a.sandbox.workDir(), append(a.sandbox.env(), a.sandbox.configEnv()...), log, log
-	trial := about.TrialOnSocket
-	if a.onPipe() {
-		trial = about.TrialOnPipe
-	}
-	cmd.Env = append(cmd.Env, about.TrialVariable+"="+trial)
-	// Its own group also spares it the terminal's interrupt, so that it stops in good order.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: a.starter}
-	return cmd, log, nil
-}
-
-// Start runs the program, or dials the socket, and shakes hands. The agent may
-// still be starting. An earlier run must have been stopped.
-func (a *Agent) Start(ctx context.Context) (*pmcd.Agent, error) {
-	stream, err := a.openStream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if a.mayPublish() {
-		stream = a.offerHub(stream)
-	}
-	a.conn, err = pmcd.Connect(ctx, stream, pmcd.Options{
-		Handshake: a.o.Handshake, Timeout: a.o.Timeout, NotReady: a.o.NotReady, Namespace: a.namespace, Trace: a.o.Trace,
-	})
-	if either, ok := stream.(*pipeOrHub); ok && err == nil {
-		a.hub = either.detectedHub()
-	}
-	if a.hub != nil && a.o.Hub == HubNever {
-		return nil, fmt.Errorf("%s publishes through the hub, so it is no agent of its own: install pmdahub once on each host, "+
-			"and see its metrics with 'pmdactl run'", a.Program.Name)
-	}
-	return a.conn, err
-}
-
-func (a *Agent) openStream(ctx context.Context) (io.ReadWriteCloser, error) {
-	if a.hub != nil {
-		return a.acceptService(ctx)
-	}
-	if a.Attached() {
-		conn, err := a.socket.dial(ctx, a.o.Handshake)
-		if err != nil {
-			return nil, fmt.Errorf("%w: start the agent first, and run this as a user that it admits", err)
-		}
-		return conn, nil
-	}
-	cmd, log, err := a.command(a.o.DomainArgs)
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	if a.socket == nil {
-		return a.startOnPipes(cmd)
-	}
-	if a.process, err = a.startProcess(cmd); err != nil {
-		return nil, err
-	}
-	return a.socket.await(ctx, a.process, a.o.Handshake)
-}
-
-// Client starts the agent, waits until it has finished starting, and returns a
-// client of it.
-func (a *Agent) Client(ctx context.Context, attrs pmcd.Attributes) (*pmcd.Client, error) {
-	conn, err := a.Start(ctx)
-	if err != nil {
-		return nil, err
-	}
-	c := conn.NewClient(attrs)
-	if err := c.AwaitStart(ctx, a.o.Wait); errors.Is(err, pmcd.ErrStarting) {
-		return nil, fmt.Errorf("%w: allow it longer with --wait", err)
-	} else if err != nil {
-		return nil, err
-	}
-	if a.hub != nil {
-		err = a.awaitFirstMetric(ctx, c)
-	}
-	return c, err
-}
-
-// Stop hangs up and ends the program with its children. It reports whether a
-// program had to be killed.
-func (a *Agent) Stop() (killed bool) {
-	// A healthy agent gets ample time, as it may be saving state on a busy machine.
-	exitTimeout := time.Second / 2
-	if a.conn != nil {
-		if a.conn.Err() == nil {
-			exitTimeout = 3 * time.Second
-		}
-		a.conn.Close()
-		a.conn = nil
-	}
-	if a.process == nil {
-		return false
-	}
-	if !a.onPipe() {
-		a.process.signal(syscall.SIGTERM) // A socket agent or a service may be meant to outlive pmcd.
-	}
-	killed = !a.process.wait(exitTimeout)
-	a.process.kill()
-	a.process = nil
-	return killed
-}
+func (a *Agent) StateDir() string { return a.sandbox.StateDir() }
 
 // Close stops the agent and removes its files.
 func (a *Agent) Close() error {
 	a.Stop()
-	return a.sandbox.remove()
+	return a.sandbox.Remove()
 }

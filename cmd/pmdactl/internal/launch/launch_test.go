@@ -50,7 +50,7 @@ func actAsAgent(args []string) {
 			_ = child.Start()
 			defer time.Sleep(time.Hour)
 		case "read":
-			_, path := splitFlag(args[i+1])
+			path := strings.TrimPrefix(strings.TrimPrefix(args[i+1], "--file="), "-f")
 			fmt.Fprintf(os.Stderr, "read %s\n", must(os.ReadFile(path)))
 		case "remember":
 			state := must(os.OpenFile(filepath.Join(os.Getenv("PCP_VAR_DIR"), "config/pmda/400.7"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644))
@@ -89,13 +89,21 @@ func open(t *testing.T, agent string, o Options) *Agent {
 	return a
 }
 
+func identify(t *testing.T, agent string, o Options) (id Identity, err error) {
+	err = With(t.Context(), agent, o, func(a *Agent, c *pmcd.Client) (err error) {
+		id, err = a.Identify(t.Context(), c)
+		return err
+	})
+	return id, err
+}
+
 func TestDiagnoseMakesNoErrorOfNone(t *testing.T) {
 	t.Parallel()
 	a := open(t, fakeDir(t, nil), Options{})
 	_, err := a.Client(t.Context(), nil)
 	pcplab.Check(t, err)
-	a.process.signal(syscall.SIGKILL)
-	if !a.process.wait(pcplab.Timeout) {
+	a.process.Signal(syscall.SIGKILL)
+	if !a.process.Wait(pcplab.Timeout) {
 		t.Fatal("the agent does not end")
 	}
 	pcplab.Check(t, a.Diagnose(nil))
@@ -116,7 +124,7 @@ func TestStateLastsUntilClose(t *testing.T) {
 		t.Errorf("the state is %q", state)
 	}
 	pcplab.Check(t, a.Close())
-	if _, err := os.Stat(a.sandbox.top); !errors.Is(err, os.ErrNotExist) {
+	if _, err := os.Stat(filepath.Dir(a.sandbox.BinDir())); !errors.Is(err, os.ErrNotExist) {
 		t.Errorf("after Close: %v", err)
 	}
 }
@@ -133,7 +141,7 @@ func TestProgramsStartAsPMCDWouldStartThem(t *testing.T) {
 	}
 	a := open(t, fakeDir(t, nil), Options{})
 	must(a.Client(t.Context(), nil))
-	if uids := proc.Process(a.process.cmd.Process.Pid).Status().IDs("Uid"); len(uids) == 0 || int(uids[0]) != daemon.UID() {
+	if uids := proc.Process(a.process.PID()).Status().IDs("Uid"); len(uids) == 0 || int(uids[0]) != daemon.UID() {
 		t.Errorf("the agent has the user ids %v, want %d", uids, daemon.UID())
 	}
 }
@@ -208,7 +216,7 @@ func TestSockets(t *testing.T) {
 		fmt.Sprint("inet:", l.Addr().(*net.TCPAddr).Port): {},
 		fakeDir(t, nil): {Args: []string{"listen", "s"}, Socket: "unix:s"},
 	} {
-		if id, err := Identify(t.Context(), agent, o); err != nil || len(id.Metrics) != 3 {
+		if id, err := identify(t, agent, o); err != nil || len(id.Metrics) != 3 {
 			t.Errorf("%s: got %+v, %v", agent, id, err)
 		}
 	}
@@ -241,7 +249,7 @@ func TestErrorsSayWhatToDo(t *testing.T) {
 	} {
 		t.Run(tc.want, func(t *testing.T) {
 			t.Parallel()
-			if _, err := Identify(t.Context(), tc.agent, tc.o); err == nil || !strings.Contains(err.Error(), tc.want) {
+			if _, err := identify(t, tc.agent, tc.o); err == nil || !strings.Contains(err.Error(), tc.want) {
 				t.Errorf("got %v", err)
 			}
 		})
@@ -253,5 +261,19 @@ func TestDiagnoseKeepsTheCause(t *testing.T) {
 	a := open(t, fakeDir(t, nil), Options{Args: []string{"crash"}})
 	if _, err := a.Start(t.Context()); !errors.Is(a.Explain(err), pmcd.ErrGone) {
 		t.Errorf("got %v", a.Explain(err))
+	}
+}
+
+func TestOnlyTheDomainsOwnFilesAreCopied(t *testing.T) {
+	host := t.TempDir()
+	ids := filepath.Join(host, "config/pmda")
+	pcplab.Check(t, errors.Join(os.MkdirAll(ids, 0o755),
+		os.WriteFile(ids+"/400.7", []byte("ours"), 0o640), os.WriteFile(ids+"/40.7", []byte("another's"), 0o644),
+		os.WriteFile(host+"/private", []byte("secret"), 0o600), os.Symlink(host+"/private", ids+"/400.8")))
+	t.Setenv("PCP_VAR_DIR", host)
+	a := open(t, fakeDir(t, nil), Options{IDsOf: 400, Domain: 401})
+	copies := must(filepath.Glob(a.StateDir() + "/*"))
+	if !slices.Equal(copies, []string{a.StateDir() + "/401.7"}) || string(must(os.ReadFile(copies[0]))) != "ours" {
+		t.Errorf("the sandbox has %q", copies)
 	}
 }

@@ -6,7 +6,8 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/exec"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 )
 
 // pipes is our end of an agent's standard input and output.
@@ -19,7 +20,7 @@ func (p pipes) Read(b []byte) (int, error)  { return p.out.Read(b) }
 func (p pipes) Write(b []byte) (int, error) { return p.in.Write(b) }
 func (p pipes) Close() error                { return errors.Join(p.in.Close(), p.out.Close()) }
 
-func (a *Agent) startOnPipes(cmd *exec.Cmd) (io.ReadWriteCloser, error) {
+func (a *Agent) startOnPipes() (io.ReadWriteCloser, error) {
 	stdin, in, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -30,8 +31,7 @@ func (a *Agent) startOnPipes(cmd *exec.Cmd) (io.ReadWriteCloser, error) {
 		return nil, errors.Join(err, in.Close())
 	}
 	defer stdout.Close()
-	cmd.Stdin, cmd.Stdout = stdin, stdout
-	if a.process, err = a.startProcess(cmd); err != nil {
+	if err := a.startProcess(sandbox.Command{Stdin: stdin, Stdout: stdout}); err != nil {
 		return nil, errors.Join(err, in.Close(), out.Close())
 	}
 	received, relayed := io.Pipe()
@@ -41,14 +41,14 @@ func (a *Agent) startOnPipes(cmd *exec.Cmd) (io.ReadWriteCloser, error) {
 		defer close(drained)
 		defer relayed.Close()
 		defer out.Close()
-		relay(relayed, bufio.NewReader(out), a.sandbox.stderr())
+		relay(relayed, bufio.NewReader(out), a.sandbox)
 	}()
 	return pipes{in, received}, nil
 }
 
 // relay passes an agent's standard output to w. From the first byte that is
 // not part of a PDU, it also adds the output to the log, even once w is closed.
-func relay(w io.Writer, output *bufio.Reader, logPath string) {
+func relay(w io.Writer, output *bufio.Reader, box *sandbox.Sandbox) {
 	const headerSize, maxText = 12, 1 << 20
 	for {
 		// A PDU starts with its length and then its type, whose upper half is zero. Text has no zeros.
@@ -60,7 +60,7 @@ func relay(w io.Writer, output *bufio.Reader, logPath string) {
 			return
 		}
 	}
-	log, err := os.OpenFile(logPath, os.O_WRONLY|os.O_APPEND, 0)
+	log, err := box.OpenLog()
 	if err != nil {
 		return // The sandbox has been removed.
 	}

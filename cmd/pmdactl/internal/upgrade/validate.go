@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 )
 
 // Validate has the program pmlogrewrite check c.Rules, before they are put at
@@ -21,7 +21,7 @@ func Validate(ctx context.Context, pmlogrewrite string, env []string, rulesPath 
 	if c.Rules == nil {
 		return nil
 	}
-	dir, removeDir, err := launch.TempDir()
+	dir, removeDir, err := sandbox.TempDir()
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,8 +12,10 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -60,15 +63,15 @@ func (p Program) headerDomain() int {
 	return domain
 }
 
-// findNamespace learns the names as PCP's Install scripts do. It returns the
+// findNamespace learns a foreign program's names as PCP's Install scripts do. It returns the
 // zero Namespace for an agent that must be asked.
-func (a *Agent) findNamespace(ctx context.Context) (pmcd.Namespace, error) {
+func (a *Agent) findNamespace(ctx context.Context, foreign bool) (pmcd.Namespace, error) {
 	switch {
 	case a.o.Names != nil:
 		return ownNames(a.o.Names, 0), nil
 	case a.o.PMNS != "":
 		return a.loadNamespace(a.o.PMNS)
-	case a.Attached(), a.described:
+	case !foreign:
 		return pmcd.Namespace{}, nil
 	case a.Program.Language == Python:
 		return a.printedNamespace(ctx, "PCP_PYTHON_PMNS")
@@ -103,10 +106,10 @@ func (a *Agent) shippedNamespace() (pmcd.Namespace, error) {
 	return ns, err
 }
 
-func (a *Agent) pmnsDir() string { return filepath.Join(a.sandbox.conf.Get("PCP_VAR_DIR"), "pmns") }
+func (a *Agent) pmnsDir() string { return filepath.Join(a.sandbox.Conf.Get("PCP_VAR_DIR"), "pmns") }
 
 func (a *Agent) pmnsOptions() pmns.Options {
-	return pmns.Options{IncludeDirs: []string{a.pmnsDir()}, Domain: cmp.Or(a.domain, a.Program.headerDomain())}
+	return pmns.Options{IncludeDirs: []string{a.pmnsDir()}, Domain: cmp.Or(a.o.Domain, a.Program.headerDomain())}
 }
 
 func (a *Agent) loadNamespace(path string) (pmcd.Namespace, error) {
@@ -114,7 +117,7 @@ func (a *Agent) loadNamespace(path string) (pmcd.Namespace, error) {
 	if err != nil {
 		return pmcd.Namespace{}, fmt.Errorf("%w\nMend the namespace file, name another with --pmns, or give the domain with --domain", err)
 	}
-	ns := ownNames(file.Leaves(), a.domain)
+	ns := ownNames(file.Leaves(), a.o.Domain)
 	if ns.IsZero() {
 		return ns, fmt.Errorf("%s has no names for this agent: name another file with --pmns, or give the domain with --domain", path)
 	}
@@ -123,26 +126,20 @@ func (a *Agent) loadNamespace(path string) (pmcd.Namespace, error) {
 
 func (a *Agent) printedNamespace(ctx context.Context, variable string) (pmcd.Namespace, error) {
 	var printed bytes.Buffer
-	cmd, log, err := a.command(nil)
+	p, err := a.sandbox.Start(sandbox.Command{Argv: append(a.Program.Argv(), a.o.Args...), Env: []string{variable + "=1"}, Stdout: &printed})
 	if err != nil {
 		return pmcd.Namespace{}, err
 	}
-	defer log.Close()
-	cmd.Env, cmd.Stdout = append(cmd.Env, variable+"=1"), &printed
-	p, err := a.startProcess(cmd)
-	if err != nil {
-		return pmcd.Namespace{}, err
-	}
-	stop := context.AfterFunc(ctx, p.kill)
-	ended := p.wait(a.o.Wait)
+	stop := context.AfterFunc(ctx, p.Kill)
+	ended := p.Wait(a.o.Wait)
 	stop()
-	p.kill()
+	p.Kill()
 	if !ended {
 		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent was still running after %v: allow it longer with --wait", variable, a.o.Wait))
 	}
-	if !cmd.ProcessState.Success() {
-		_, _ = log.Write(printed.Bytes()) // It may say why.
-		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent ended with %v", variable, cmd.ProcessState))
+	if !p.State().Success() {
+		failure := fmt.Sprintf("asked for its names with %s=1, the agent ended with %v\n%.2000s", variable, p.State(), &printed)
+		return pmcd.Namespace{}, a.WithLog(errors.New(strings.TrimSpace(failure)))
 	}
 	file, err := pmns.Parse("the output of "+a.Program.Path, printed.Bytes(), a.pmnsOptions())
 	if err != nil {

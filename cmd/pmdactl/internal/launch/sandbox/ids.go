@@ -1,4 +1,4 @@
-package launch
+package sandbox
 
 import (
 	"errors"
@@ -11,13 +11,13 @@ import (
 	"syscall"
 )
 
-// copyIDs copies the host's saved state of a domain into the sandbox, as that of another.
-func (s *sandbox) copyIDs(from, to int) error {
-	dir := filepath.Join(s.conf.Get("PCP_VAR_DIR"), "config", "pmda")
+// CopyIDs copies the host's saved state of a domain into the sandbox, as that of another.
+func (s *Sandbox) CopyIDs(from, to int) error {
+	dir := filepath.Join(s.Conf.Get("PCP_VAR_DIR"), "config", "pmda")
 	entries, _ := os.ReadDir(dir) // A host that has none has no ids.
 	for _, e := range entries {
 		if rest, ok := strings.CutPrefix(e.Name(), strconv.Itoa(from)+"."); ok && e.Type().IsRegular() {
-			err := copyWithOwner(filepath.Join(dir, e.Name()), filepath.Join(s.stateDir(), strconv.Itoa(to)+"."+rest))
+			err := copyWithOwner(filepath.Join(dir, e.Name()), filepath.Join(s.StateDir(), strconv.Itoa(to)+"."+rest))
 			if err != nil && !errors.Is(err, os.ErrNotExist) {
 				return fmt.Errorf("copying the agent's ids: %w", err)
 			}

@@ -1,0 +1,73 @@
+package launch
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+)
+
+// A pipeOrHub is the stream to a program that may be a pipe agent or a service that
+// publishes. It becomes whichever the program speaks on first. That is decided in
+// the first read, so that the wait counts as the handshake's.
+type pipeOrHub struct {
+	chosen func() io.ReadWriteCloser
+	cancel func() // ends the wait
+	hub    *hub   // set by chosen, if a service has dialled
+}
+
+func (s *pipeOrHub) Read(p []byte) (int, error)  { return s.chosen().Read(p) }
+func (s *pipeOrHub) Write(p []byte) (int, error) { return s.chosen().Write(p) }
+
+func (s *pipeOrHub) Close() error {
+	s.cancel()
+	return s.chosen().Close()
+}
+
+// startOnPipesOrHub listens where the program will look for a hub, as well as reading its pipe.
+func (a *Agent) startOnPipesOrHub() (io.ReadWriteCloser, error) {
+	pipe, err := a.startOnPipes()
+	// The folder is given up before the handshake ends, so that pmdahub, if that is the program,
+	// can listen there afterwards. If the folder exists, the program is such a hub.
+	dir := a.sandbox.HubDir()
+	if err != nil || os.Mkdir(dir, 0o755) != nil {
+		return pipe, err
+	}
+	listener, err := listenAsHub(filepath.Join(dir, "hub.socket"))
+	if err != nil {
+		_ = os.Remove(dir)
+		return pipe, nil //nolint:nilerr // with --hub, the user gets this error
+	}
+	waiting, stopWaiting := context.WithCancel(context.Background())
+	output, peeked := bufio.NewReader(pipe), make(chan struct{})
+	go func() {
+		defer close(peeked)
+		// A PDU begins with a zero. Text may be a service's log, or an agent's mistake.
+		if first, err := output.Peek(1); err == nil && first[0] != 0 {
+			time.AfterFunc(pmcd.HandshakeLimit, stopWaiting)
+		} else {
+			stopWaiting()
+		}
+	}()
+	offered, exited := a.newHub(a.sandbox.Path(privateHubSocket)), a.process.Exited()
+	s := &pipeOrHub{cancel: func() {
+		stopWaiting()
+		_ = pipe.Close() // What a service prints still reaches its log.
+	}}
+	s.chosen = sync.OnceValue(func() io.ReadWriteCloser {
+		defer os.Remove(dir)
+		if conn, err := offered.admit(waiting, listener, exited); err == nil {
+			s.hub = offered
+			s.cancel()
+			return conn
+		}
+		<-peeked
+		return pipes{in: pipe, out: io.NopCloser(output)}
+	})
+	return s, nil
+}

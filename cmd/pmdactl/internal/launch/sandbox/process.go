@@ -1,0 +1,99 @@
+package sandbox
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// Addresses are where a running agent listens, besides its channel to pmcd.
+type Addresses struct {
+	Network bool     // on some port or abstract socket
+	Paths   []string // of unix sockets
+}
+
+// IsZero reports whether there are none.
+func (a Addresses) IsZero() bool { return !a.Network && len(a.Paths) == 0 }
+
+// A Command says how to start a program.
+type Command struct {
+	Argv   []string
+	Env    []string  // beside the sandbox's own
+	Stdin  io.Reader // nil for none
+	Stdout io.Writer // nil for the log
+}
+
+// A Process is a running program, leading a group that ends with it.
+type Process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start starts a program, whose standard error goes to the log.
+func (s *Sandbox) Start(c Command) (*Process, error) {
+	log, err := s.OpenLog()
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd := exec.Command(c.Argv[0], c.Argv[1:]...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = s.WorkDir(), append(s.env(), c.Env...), time.Second
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, c.Stdout, log
+	if c.Stdout == nil {
+		cmd.Stdout = log
+	}
+	// Its own group also spares it the terminal's interrupt, so that it stops in good order.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: s.starter}
+	if s.Occupied.IsZero() {
+		err = cmd.Start()
+	} else {
+		err = startIsolated(cmd, s.Occupied, s.top)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	go func() {
+		defer close(p.exited)
+		_ = cmd.Wait() // The outcome is in ProcessState.
+		p.Signal(syscall.SIGKILL)
+	}()
+	return p, nil
+}
+
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Exited returns a channel that is closed once the process has exited.
+func (p *Process) Exited() <-chan struct{} { return p.exited }
+
+// State returns how the process ended, which it must have.
+func (p *Process) State() *os.ProcessState { return p.cmd.ProcessState }
+
+// Signal signals the whole group.
+func (p *Process) Signal(sig syscall.Signal) {
+	select {
+	case <-p.exited: // Another process may have its id by now.
+	default:
+		_ = syscall.Kill(-p.PID(), sig) // The group may be empty.
+	}
+}
+
+// Wait reports whether the process exits within limit.
+func (p *Process) Wait(limit time.Duration) bool {
+	select {
+	case <-p.exited:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+// Kill ends the process with its group, and waits for that.
+func (p *Process) Kill() {
+	p.Signal(syscall.SIGKILL)
+	_ = p.cmd.Process.Kill() // It may have left its group.
+	<-p.exited
+}
