@@ -90,6 +90,55 @@ func ExampleKeepOpen() {
 	}}
 }
 
+// The size is read once an hour, and the sessions at every poll.
+func ExampleKeepFor() {
+	type status struct{ sessions, size int }
+	queries := 0
+	query := func() (int, error) { queries++; return queries, nil }
+	servers := &pmda.Poller[status]{
+		InDom: &pmda.InDom{Name: "db.server"}, HealthPrefix: "db.poll", OnDemand: true,
+		Read: func(ctx context.Context, _ pmda.Target) (s status, err error) {
+			if s.size, err = pmda.KeepFor(ctx, "size", time.Hour, query); err == nil {
+				s.sessions, err = query()
+			}
+			return s, err
+		},
+		Columns: []pmda.Column[status]{
+			pmda.Col(pmda.Metric{Name: "db.state"}, func(s status) string { return fmt.Sprintf("%+v", s) }),
+		},
+	}
+	if err := servers.SetTargets(pmda.Target{Name: "east"}); err != nil {
+		panic(err)
+	}
+
+	c, done := serveExample(servers)
+	defer done()
+	fmt.Println(pmdatest.FetchInstances[string](c, "db.state"))
+	fmt.Println(pmdatest.FetchInstances[string](c, "db.state"))
+	// Output:
+	// map[east:{sessions:2 size:1}]
+	// map[east:{sessions:3 size:1}]
+}
+
+// Each server has its own list of databases to read.
+func ExampleTargetSetting() {
+	databases := pmda.TargetSetting[[]string]{Default: []string{"main"}}
+	servers := &pmda.Poller[int]{
+		InDom: &pmda.InDom{Name: "db.server"}, HealthPrefix: "db.poll",
+		Read:    func(_ context.Context, server pmda.Target) (int, error) { return len(databases.Get(server)), nil },
+		Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "db.databases"}, func(n int) int { return n })},
+	}
+	east := databases.With(pmda.Target{Name: "east"}, []string{"shop", "mail"})
+	if err := servers.SetTargets(east, pmda.Target{Name: "west"}); err != nil {
+		panic(err)
+	}
+
+	c, done := serveExample(servers)
+	defer done()
+	fmt.Println(pmdatest.FetchInstances[int](c, "db.databases"))
+	// Output: map[east:2 west:1]
+}
+
 // One reading feeds a group and a table.
 func ExampleOncePerFetch() {
 	readQueues := func(context.Context) (map[string]int, error) {

@@ -3,8 +3,8 @@ package pmda
 import (
 	"context"
 	"fmt"
-	"io"
 	"iter"
+	"maps"
 	"sync"
 	"time"
 
@@ -41,8 +41,8 @@ type Poller[R any] struct {
 	// twice at once for the same one. Fetches use the result while later calls
 	// run, so it must not change afterwards. Use [KeepOpen] for a connection.
 	//
-	// After an error, the pause before the target's next poll doubles each time,
-	// up to 30 seconds.
+	// After an error the target is tried again within a quarter of a second. The
+	// pause grows to a quarter of the time that it has been failing, up to 30 seconds.
 	Read func(context.Context, Target) (R, error)
 
 	// Columns are read from each target's latest reading. There may be none, if
@@ -72,8 +72,9 @@ type Poller[R any] struct {
 	// are closed. The default is 90 seconds, or three intervals if that is more.
 	IdleTimeout time.Duration
 
-	// Concurrency is the most polls that run at once, by default 64. Targets whose
-	// last poll failed get at most half of that.
+	// Concurrency, if set, is the most polls that run at once. Targets whose last poll
+	// failed get at most half of that, and the others queue when so many hang. By
+	// default 64 run at once, not counting those that have lasted over 100 ms.
 	Concurrency int
 
 	sourceLock
@@ -84,12 +85,13 @@ type Poller[R any] struct {
 
 // A Target is one thing that a [Poller] reads.
 type Target struct {
-	// Name is the target's instance name. The default is Addr without its
-	// credentials.
+	// Name is the target's instance name. The default is the public part of Addr. If
+	// there is none, or another target has it, the name is a number such as
+	// "target-1", and the log asks for a better one.
 	Name string
 
-	// Addr tells Read where the target is. If it is a URL, or has the form
-	// "user:password@host" or a setting "password=value", its credentials are
+	// Addr tells Read where the target is. The scheme and host of a URL, a
+	// "host:port", an IP address and a path are public. All else is secret, and is
 	// masked in Read's errors before those reach a metric or the log.
 	Addr string
 
@@ -99,16 +101,42 @@ type Target struct {
 	// Labels are the labels of the target's instance.
 	Labels pcp.Labels
 
-	_ struct{}
+	settings poll.Settings
 }
 
-// SetTargets replaces the targets, at any time. One whose name, address and secret
-// are as before carries on; the others are no longer polled, and their connections
-// are closed. After an error, such as a name given twice, nothing has changed.
+// A TargetSetting is something that each [Target] has a value of, for Read to use: a
+// list of databases, say, or a whole struct from a configuration file. Declare one
+// as a variable, and do not copy it. Its values are not masked in errors.
+type TargetSetting[T any] struct {
+	// Default is the value for a target that was given none.
+	Default T
+
+	_ byte // Each setting needs an address of its own.
+}
+
+// With returns a copy of t that has the given value, which must not change afterwards.
+func (s *TargetSetting[T]) With(t Target, value T) Target {
+	settings := poll.Settings{}
+	maps.Copy(settings, t.settings)
+	settings[s], t.settings = value, settings
+	return t
+}
+
+// Get returns the value that t was given, or else the default.
+func (s *TargetSetting[T]) Get(t Target) T {
+	if value, given := t.settings[s].(T); given {
+		return value
+	}
+	return s.Default
+}
+
+// SetTargets replaces the targets, at any time. One whose name, address, secret and
+// settings are as before carries on; the others are no longer polled, and their
+// connections are closed. After an error, such as a name given twice, nothing has changed.
 func (p *Poller[R]) SetTargets(targets ...Target) error {
 	converted := make([]poll.Target, len(targets))
 	for i, t := range targets {
-		converted[i] = poll.Target{Name: t.Name, Addr: t.Addr, Secret: t.Secret, Labels: t.Labels}
+		converted[i] = poll.Target{Name: t.Name, Addr: t.Addr, Secret: t.Secret, Labels: t.Labels, Settings: t.settings}
 	}
 	if err := p.targets.SetTargets(converted); err != nil {
 		return fmt.Errorf("pmda: %w", err)
@@ -133,14 +161,29 @@ func (p *Poller[R]) Readings(ctx context.Context) iter.Seq2[string, R] {
 }
 
 // KeepOpen returns the connection of the target that [Poller.Read] was given ctx
-// for, and calls open if it has none of type C.
+// for, and calls open if it has none of type C. That type must have a method
+// Close() error, Close(context.Context) error or Close().
 //
-// The Poller closes the connection when Read fails, when the target is removed,
-// and when polling stops. It also closes it under a Read that overruns, which
-// interrupts one that does not heed its context.
+// The Poller closes the connection when Read has failed, when the target is removed,
+// and when polling stops. If Read is running, its context is cancelled first, and the
+// connection is closed when it has returned. Only a [net.Conn] or an [os.File] is
+// closed under it, so with any other connection Read must heed ctx.
 //
 // With any other context, KeepOpen calls open each time, and closes the connection
 // when ctx ends.
-func KeepOpen[C io.Closer](ctx context.Context, open func() (C, error)) (C, error) {
+func KeepOpen[C any](ctx context.Context, open func() (C, error)) (C, error) {
 	return poll.KeepOpen(ctx, open)
+}
+
+// KeepFor is for a part of a reading that is too costly for every poll, such as the
+// sizes of tables. It returns what read last returned for the target that
+// [Poller.Read] was given ctx for, and first calls read if that is older than age.
+// The name tells the parts of one target apart.
+//
+// Several readings share the result, so it must not change. It is forgotten when
+// the target's connections are closed, as they are after Read has failed.
+//
+// With any other context, KeepFor calls read each time.
+func KeepFor[T any](ctx context.Context, name string, age time.Duration, read func() (T, error)) (T, error) {
+	return poll.KeepFor(ctx, name, age, read)
 }

@@ -19,7 +19,7 @@ func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
 	}
 	if read := p.Read; read != nil {
 		opts.Read = func(ctx context.Context, t poll.Target) (R, error) {
-			return read(ctx, Target{Name: t.Name, Addr: t.Addr, Secret: t.Secret, Labels: t.Labels})
+			return read(ctx, Target{Name: t.Name, Addr: t.Addr, Secret: t.Secret, Labels: t.Labels, settings: t.Settings})
 		}
 	}
 	switch err := opts.Check(); {

@@ -118,7 +118,7 @@ func TestPollerServesValuesAndHealth(t *testing.T) {
 		f := newFleet(t, "good", "hung", "down")
 		r := serveInBubble(t, registry(t, f.Poller))
 		r.expectAfter(500*time.Millisecond, "0=1 2=0", "t.poll.up")
-		r.expectAfter(0, "0=1 | 0=500000000 | 0=0 1=0 2=1", "t.polls", "t.poll.age", "t.poll.failures")
+		r.expectAfter(0, "0=1 | 0=500000000 | 0=0 1=0 2=3", "t.polls", "t.poll.age", "t.poll.failures")
 		time.Sleep(4500 * time.Millisecond)
 		synctest.Wait()
 		r.expectAfter(0, "0=6 | 0=1 1=0 2=0 | 0=0 1=5000000000 2=0 | 0= 1=no answer within 5s 2=refused xxxxx",

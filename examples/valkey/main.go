@@ -52,7 +52,7 @@ func read(ctx context.Context, server pmda.Target) (info, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := redis.String(conn.Do("INFO", "all"))
+	text, err := redis.String(redis.DoContext(conn, ctx, "INFO", "all"))
 	return parse(text, "\r\n", ":"), err
 }
 

@@ -1,16 +1,17 @@
-// Package poll reads a changing set of targets side by side, each under its own
-// deadline, and keeps the latest outcome of each. It polls only while somebody
-// asks for outcomes, and has no goroutine or timer otherwise.
+// Package poll reads a changing set of targets side by side, each as a job of
+// package refresh, and keeps their connections.
 package poll
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"sync"
 	"time"
 
 	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // Options are the fields of pmda.Poller that have the same names. Zero values
@@ -29,25 +30,31 @@ func (o Options[R]) Check() error {
 		return errors.New("no Read function")
 	case min(o.Interval, o.Timeout, o.MaxAge, o.IdleTimeout) < 0 || o.Concurrency < 0:
 		return errors.New("a negative Interval, Timeout, MaxAge, IdleTimeout or Concurrency")
-	case o.MaxAge > 0 && o.MaxAge < o.withDefaults(0).Interval:
+	case o.MaxAge > 0 && o.MaxAge < o.policy(Agent{}).Interval:
 		return errors.New("a MaxAge below its Interval, which would leave gaps in the values")
 	}
 	return nil
 }
 
-func (o Options[R]) withDefaults(wait time.Duration) Options[R] {
-	o.Timeout = cmp.Or(o.Timeout, 5*time.Second)
-	o.Concurrency = cmp.Or(o.Concurrency, 64)
+func (o Options[R]) policy(agent Agent) refresh.Policy {
+	p := refresh.Policy{
+		OnDemand: o.OnDemand, Timeout: cmp.Or(o.Timeout, 5*time.Second), Wait: agent.Wait,
+		Pool: &refresh.Pool{Active: cmp.Or(o.Concurrency, 64), Limit: cmp.Or(o.Concurrency, math.MaxInt)},
+	}
 	if o.OnDemand {
-		o.Interval = cmp.Or(o.Interval, 100*time.Millisecond)
-		o.MaxAge = cmp.Or(o.MaxAge, o.Interval+wait)
+		p.Interval = cmp.Or(o.Interval, 100*time.Millisecond)
+		p.MaxAge = cmp.Or(o.MaxAge, p.Interval+p.Wait)
 	} else {
-		o.Interval = cmp.Or(o.Interval, time.Second)
-		o.MaxAge = cmp.Or(o.MaxAge, o.Interval+o.Timeout)
+		p.Interval = cmp.Or(o.Interval, time.Second)
+		p.MaxAge = cmp.Or(o.MaxAge, p.Interval+p.Timeout)
+	}
+	if agent.Manual {
+		return refresh.Policy{OnDemand: true, Timeout: p.Timeout, Wait: p.Wait, AlwaysWait: true, Pool: p.Pool}
 	}
 	// This outlasts pmlogger's usual interval of a minute.
-	o.IdleTimeout = cmp.Or(o.IdleTimeout, max(90*time.Second, 3*o.Interval))
-	return o
+	p.IdleTimeout = cmp.Or(o.IdleTimeout, max(90*time.Second, 3*p.Interval))
+	p.Backoff = refresh.Backoff{Shortest: 250 * time.Millisecond, Longest: max(p.Interval, 30*time.Second)}
+	return p
 }
 
 // An Agent is what a Set needs from the agent that serves it.
@@ -68,21 +75,16 @@ type Agent struct {
 // A Set polls targets from Start until Stop. The zero Set is ready for
 // SetTargets. Its methods may be called from any goroutine.
 type Set[R any] struct {
-	// mu guards the fields below and those of each target. It is never held while
-	// the author's code or the log runs.
-	mu      sync.Mutex
-	opts    Options[R]
-	starts  int    // calls of Start that lack their Stop
-	agent   *Agent // nil while stopped
-	targets []*target[R]
-
-	lastAsked time.Time
-	idleTimer *time.Timer // nil while nobody is asking
-
-	healthy, failing lane[R]
-
-	workers     int           // goroutines that are reading or closing
-	workersDone chan struct{} // closed when workers falls to 0
+	// mu guards the fields below, and each target's labels. It is taken before the lock
+	// of a job, and is never held while the author's code or the log runs.
+	mu         sync.Mutex
+	opts       Options[R]
+	policy     refresh.Policy
+	starts     int    // calls of Start that lack their Stop
+	agent      *Agent // nil while stopped
+	targets    []*target[R]
+	lastAsked  time.Time
+	lastNumber int // of a target that had no name
 }
 
 // A Runner is a Set with its options, as a registry sees it. Start runs none of
@@ -108,8 +110,18 @@ func (s *Set[R]) Runner(opts Options[R]) Runner { return runner[R]{s, opts} }
 func (s *Set[R]) Start(opts Options[R], agent Agent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.starts++
-	s.opts, s.agent = opts.withDefaults(agent.Wait), &agent
+	s.opts, s.agent = opts, &agent
+	if s.starts++; s.starts == 1 {
+		s.policy = opts.policy(agent)
+		s.resetJobs()
+	}
+}
+
+func (s *Set[R]) resetJobs() {
+	s.lastAsked = time.Time{}
+	for _, t := range s.targets {
+		t.job.Reset(s.policy)
+	}
 }
 
 // Stop undoes one Start. The last ends all polls, forgets their outcomes, closes
@@ -120,68 +132,38 @@ func (s *Set[R]) Stop() {
 		s.mu.Unlock()
 		return
 	}
-	agent := s.agent
 	s.agent = nil
-	stopTimer(&s.idleTimer)
-	for _, t := range s.targets {
-		s.halt(t)
-		t.outcome = outcome[R]{failures: t.failures}
-	}
-	s.healthy.queue, s.failing.queue = nil, nil
-	done := s.workersDone
+	s.resetJobs()
+	targets, limit := s.targets, time.Now().Add(s.policy.Wait)
 	s.mu.Unlock()
-	if agent != nil && done != nil {
-		await(context.Background(), done, time.Now().Add(agent.Wait))
+	for _, t := range targets {
+		t.job.AwaitReturn(limit)
+		t.kept.awaitClosed(limit)
 	}
 }
 
-// work runs f in a goroutine that Stop waits for. The caller holds mu.
-func (s *Set[R]) work(f func()) {
-	if s.workers++; s.workers == 1 {
-		s.workersDone = make(chan struct{})
+// PollNow polls every target of a manual Set, and waits for the outcomes. It
+// leaves out a target whose last Read is stuck.
+func (s *Set[R]) PollNow() {
+	s.mu.Lock()
+	targets, limit := s.targets, time.Now().Add(s.policy.Wait)
+	s.mu.Unlock()
+	for _, t := range targets {
+		t.job.AwaitReturn(limit)
 	}
-	go func() {
-		defer func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			if s.workers--; s.workers == 0 {
-				close(s.workersDone)
-			}
-		}()
-		f()
-	}()
-}
-
-// setTimer has f called with mu held after delay, unless *slot has been stopped
-// or set again by then. The caller holds mu.
-func (s *Set[R]) setTimer(slot **time.Timer, delay time.Duration, f func()) {
-	stopTimer(slot)
-	var timer *time.Timer
-	timer = time.AfterFunc(delay, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if *slot == timer {
-			*slot = nil
-			f()
-		}
-	})
-	*slot = timer
-}
-
-func stopTimer(slot **time.Timer) {
-	if *slot != nil {
-		(*slot).Stop()
-		*slot = nil
+	for _, done := range s.startAll() {
+		<-done
 	}
 }
 
-// await returns when done is closed, ctx has ended or limit has passed.
-func await(ctx context.Context, done <-chan struct{}, limit time.Time) {
-	timer := time.NewTimer(time.Until(limit))
-	defer timer.Stop()
-	select {
-	case <-done:
-	case <-ctx.Done():
-	case <-timer.C:
+func (s *Set[R]) startAll() (polls []<-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.agent == nil {
+		return nil
 	}
+	for _, t := range s.targets {
+		polls = append(polls, t.job.Start(0))
+	}
+	return polls
 }

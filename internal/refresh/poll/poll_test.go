@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -25,7 +27,7 @@ type lab struct {
 	t *testing.T
 
 	mu                    sync.Mutex // guards the fields below
-	behaviour             map[string]func(context.Context, *conn) error
+	behaviour             map[string]func(context.Context, *socket) error
 	reads                 map[string][]time.Time
 	open, opened          int
 	running, mostAtOnce   int
@@ -33,12 +35,14 @@ type lab struct {
 	announcedLabelChanges int
 }
 
-type conn struct {
+// A socket may be closed while it is in use.
+type socket struct {
+	net.Conn
 	lab    *lab
 	closed chan struct{}
 }
 
-func (c *conn) Close() error {
+func (c *socket) Close() error {
 	c.lab.locked(func() { c.lab.open-- })
 	close(c.closed)
 	return nil
@@ -56,16 +60,16 @@ func (l *lab) Write(p []byte) (int, error) {
 }
 
 func (l *lab) read(ctx context.Context, target Target) (time.Time, error) {
-	var behave func(context.Context, *conn) error
+	var behave func(context.Context, *socket) error
 	l.locked(func() {
 		behave, l.reads[target.Name] = l.behaviour[target.Name], append(l.reads[target.Name], time.Now())
 		l.running++
 		l.mostAtOnce = max(l.mostAtOnce, l.running)
 	})
 	defer l.locked(func() { l.running-- })
-	c, err := KeepOpen(ctx, func() (*conn, error) {
+	c, err := KeepOpen(ctx, func() (*socket, error) {
 		l.locked(func() { l.open, l.opened = l.open+1, l.opened+1 })
-		return &conn{l, make(chan struct{})}, nil
+		return &socket{lab: l, closed: make(chan struct{})}, nil
 	})
 	if err == nil && behave != nil {
 		err = behave(ctx, c)
@@ -77,7 +81,7 @@ func (l *lab) read(ctx context.Context, target Target) (time.Time, error) {
 func run(t *testing.T, opts Options[time.Time], test func(*lab)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		l := &lab{t: t, behaviour: map[string]func(context.Context, *conn) error{}, reads: map[string][]time.Time{}}
+		l := &lab{t: t, behaviour: map[string]func(context.Context, *socket) error{}, reads: map[string][]time.Time{}}
 		opts.Read = l.read
 		l.Start(opts, Agent{
 			Log: ratelog.New(slog.New(slog.NewTextHandler(l, nil))), Wait: wait,
@@ -107,7 +111,7 @@ func (l *lab) set(names ...string) {
 	}
 }
 
-func (l *lab) behave(name string, f func(context.Context, *conn) error) {
+func (l *lab) behave(name string, f func(context.Context, *socket) error) {
 	l.locked(func() { l.behaviour[name] = f })
 }
 
@@ -149,15 +153,15 @@ func (l *lab) expectConns(open, opened int) {
 }
 
 // hang ignores its context, as a read from a socket does.
-func hang(_ context.Context, c *conn) error {
+func hang(_ context.Context, c *socket) error {
 	<-c.closed
 	return errors.New("closed")
 }
 
-func refuse(context.Context, *conn) error { return errors.New("refused") }
+func refuse(context.Context, *socket) error { return errors.New("refused") }
 
-func take(d time.Duration) func(context.Context, *conn) error {
-	return func(ctx context.Context, _ *conn) error {
+func take(d time.Duration) func(context.Context, *socket) error {
+	return func(ctx context.Context, _ *socket) error {
 		select {
 		case <-time.After(d):
 		case <-ctx.Done():
@@ -186,8 +190,8 @@ func TestPollsOnlyWhileAsked(t *testing.T) {
 			l.expectConns(1, round)
 			l.sleep(time.Hour)
 			l.expectConns(0, round)
-			if n := len(l.readTimes("a")); n != 151*round || l.idleTimer != nil || l.targets[0].timer != nil || l.workers > 0 {
-				t.Errorf("%d polls, the timers %v and %v, and %d workers", n, l.idleTimer, l.targets[0].timer, l.workers)
+			if n := len(l.readTimes("a")); n != 151*round {
+				t.Errorf("%d polls", n)
 			}
 		}
 	})
@@ -198,15 +202,15 @@ func TestFaultsCostOnlyTheirTarget(t *testing.T) {
 		l.set("good", "hung", "refused", "panics", "exits", "nil")
 		l.behave("hung", hang)
 		l.behave("refused", refuse)
-		l.behave("panics", func(context.Context, *conn) error { panic("oops") })
-		l.behave("exits", func(context.Context, *conn) error { runtime.Goexit(); return nil })
-		l.behave("nil", func(context.Context, *conn) error { return (*runtime.TypeAssertionError)(nil) })
+		l.behave("panics", func(context.Context, *socket) error { panic("oops") })
+		l.behave("exits", func(context.Context, *socket) error { runtime.Goexit(); return nil })
+		l.behave("nil", func(context.Context, *socket) error { return (*runtime.TypeAssertionError)(nil) })
 		if hung := l.expect("good", wait)[1]; hung.Polled || hung.Failing {
 			t.Errorf("before its deadline: %+v", hung)
 		}
 		l.expect("good", 0)
 		l.sleep(5 * time.Second)
-		for i, want := range []string{"", "no answer within 5s", "refused", "panic: oops", "Read ended its goroutine", "panic: runtime error"} {
+		for i, want := range []string{"", "no answer within 5s", "refused", "panic: oops", "panic: runtime.Goexit", "panic: runtime error"} {
 			if s := l.expect("good", 0)[i]; !strings.HasPrefix(s.LastError, want) || s.Failing != (i > 0) || s.Failing != (s.Failures > 0) {
 				t.Errorf("got %+v, want the error %q", s, want)
 			}
@@ -226,7 +230,7 @@ func TestStuckReadIsNotRepeatedAndHoldsNoPlace(t *testing.T) {
 	run(t, Options[time.Time]{Concurrency: 1}, func(l *lab) {
 		l.set("stuck", "good")
 		release := make(chan struct{})
-		l.behave("stuck", func(context.Context, *conn) error { <-release; return nil })
+		l.behave("stuck", func(context.Context, *socket) error { <-release; return nil })
 		l.expect("", wait)
 		l.sleep(time.Minute)
 		if l.expect("good", 0); len(l.readTimes("stuck")) != 1 {
@@ -264,7 +268,7 @@ func TestSlowTargetHasNoGapsByDefault(t *testing.T) {
 			l.sleep(100 * time.Millisecond)
 		}
 		l.sleep(time.Hour)
-		l.expect("", 0) // it is known to be too slow to wait for
+		l.expect("", 25*time.Millisecond) // it is known to be too slow to wait for
 	})
 }
 
@@ -275,8 +279,9 @@ func TestBackOff(t *testing.T) {
 		l.expect("", 0)
 		l.sleep(3 * time.Minute)
 		times := l.readTimes("a")
-		for i, seconds := range []int{1, 2, 4, 8, 16, 30, 30} {
-			if pause, most := times[i+1].Sub(times[i]), time.Duration(seconds)*time.Second; pause > most || pause < most*7/10 {
+		for i := range times[1:] {
+			pause, most := times[i+1].Sub(times[i]), min(max(times[i].Sub(times[0])/4, 250*time.Millisecond), 30*time.Second)
+			if pause > most || pause < most*7/10 {
 				t.Errorf("pause %d is %v, want nearly %v", i, pause, most)
 			}
 		}
@@ -337,7 +342,7 @@ func TestOnDemand(t *testing.T) {
 		l.set("a", "b")
 		l.behave("a", take(time.Millisecond))
 		l.expect("a b", time.Millisecond)
-		l.sleep(90 * time.Millisecond)
+		l.sleep(80 * time.Millisecond)
 		l.expect("a b", 0)
 		l.sleep(time.Minute)
 		if s := l.expect("a b", time.Millisecond)[0]; s.Age != 0 || len(l.readTimes("a")) != 2 {
@@ -348,7 +353,10 @@ func TestOnDemand(t *testing.T) {
 		l.expect("a", wait)
 		for range 20 {
 			l.sleep(time.Second)
-			l.expect("a", time.Millisecond)
+			began := time.Now()
+			if all := l.Status(l.t.Context()); !all[0].Current || all[1].Current || time.Since(began) > wait/2 {
+				t.Errorf("got %+v after %v", all, time.Since(began))
+			}
 		}
 		l.behave("b", nil)
 		l.sleep(time.Hour)
@@ -372,9 +380,10 @@ func TestChangingTargets(t *testing.T) {
 			t.Errorf("got %+v, the reads %v and the log %s", all, l.reads, &l.log)
 		}
 		for want, targets := range map[string][]Target{
-			"target 1 has no name and no address":     {{}},
-			`targets 1 and 2 are both called "x://h"`: {{Addr: "x://a:1@h"}, {Addr: "x://b:2@h"}},
-			`target "a": `: {{Name: "a", Labels: pcp.Labels{pcp.NewLabel("no good", 1)}}},
+			"target 1 has no name and no address":   {{}},
+			`targets 1 and 2 are both called "a"`:   {{Name: "a"}, {Name: "a"}},
+			"targets 1 and 2 have the same address": {{Addr: "x://a:1@h"}, {Addr: "x://a:1@h"}},
+			`target 1: `:                            {{Name: "a", Labels: pcp.Labels{pcp.NewLabel("no good", 1)}}},
 		} {
 			if err := l.SetTargets(targets); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %s", err, want)
@@ -390,10 +399,10 @@ func TestCredentialsStayHidden(t *testing.T) {
 		if err := l.SetTargets([]Target{{Name: address, Addr: address, Secret: "sesame"}, {Name: "b", Secret: "sesame"}}); err != nil {
 			t.Fatal(err)
 		}
-		l.behave("redis://db:1", func(context.Context, *conn) error {
+		l.behave("redis://db:1", func(context.Context, *socket) error {
 			return errors.New(address + " refused hunter2" + strings.Repeat(" sesame", 1000))
 		})
-		l.behave("b", func(context.Context, *conn) error { panic("sesame") })
+		l.behave("b", func(context.Context, *socket) error { panic("sesame") })
 		all := l.expect("", 0)
 		shown := fmt.Sprint(all, &l.log)
 		if strings.Contains(shown, "hunter") || strings.Contains(shown, "sesa") || !strings.Contains(shown, "refused xxxxx") || len(all[0].LastError) > maxErrorLength+3 {
@@ -403,14 +412,114 @@ func TestCredentialsStayHidden(t *testing.T) {
 }
 
 func TestNamesHaveNoCredentials(t *testing.T) {
-	const address = "https://ann:hunter2@db/sesame"
-	targets, err := newTargets[int]([]Target{{Addr: address, Secret: "sesame"}, {Name: "at " + address, Addr: address}})
-	if err != nil {
-		t.Fatal(err)
+	run(t, Options[time.Time]{}, func(l *lab) {
+		const url, oracle = "https://ann:hunter2@db/sesame", "scott/tiger@db:1521/orcl"
+		targets := []Target{
+			{Addr: url}, {Name: "at " + url, Addr: url}, {Addr: url + "2"}, {Addr: oracle}, {Name: "at " + oracle, Addr: oracle},
+			{Name: "a=k", Addr: "a=k"}, {Name: "db", Addr: "db"}, {Name: "target-2"},
+		}
+		const rest = "at https://db target-1 target-3 at xxxxx target-4 db target-2"
+		for first, want := range []string{"https://db " + rest, rest} { // Each keeps its name when another goes.
+			if err := l.SetTargets(targets[first:]); err != nil {
+				t.Fatal(err)
+			}
+			l.expect(want, 0)
+		}
+		if log := l.log.String(); strings.Count(log, "give this target a Name") != 3 {
+			t.Errorf("the log is:\n%s", log)
+		}
+	})
+}
+
+func TestTargetsThatHangTogetherCostOnlyThemselves(t *testing.T) {
+	run(t, Options[time.Time]{}, func(l *lab) {
+		names := numbered("t", 2000)
+		l.set(names...)
+		l.expect(strings.Join(names, " "), 0)
+		for _, name := range names[:400] {
+			l.behave(name, hang)
+		}
+		for range 20 {
+			l.sleep(time.Second)
+			for _, s := range l.Status(l.t.Context())[400:] {
+				if !s.Current || s.Age > 2*time.Second {
+					t.Fatalf("got %+v", s)
+				}
+			}
+		}
+	})
+}
+
+// A session is like a connection of pgx, which must not be closed while it is in use.
+type session struct{ inUse, closed, closedInUse atomic.Bool }
+
+func (s *session) Close(ctx context.Context) error {
+	s.closedInUse.Store(s.inUse.Load())
+	s.closed.Store(ctx.Err() == nil)
+	return nil
+}
+
+func TestConnectionIsNotClosedUnderRead(t *testing.T) {
+	for cause, end := range map[string]func(*lab){
+		"timeout": func(l *lab) { l.sleep(5 * time.Second) },
+		"removal": func(l *lab) { l.set() },
+		"stop":    func(l *lab) { l.Stop() },
+	} {
+		run(t, Options[time.Time]{OnDemand: true}, func(l *lab) {
+			s := new(session)
+			l.set("a")
+			l.behave("a", func(ctx context.Context, _ *socket) error {
+				_, err := KeepOpen(ctx, func() (*session, error) { return s, nil })
+				s.inUse.Store(true)
+				defer s.inUse.Store(false)
+				<-ctx.Done()
+				time.Sleep(time.Minute)
+				return err
+			})
+			l.expect("", wait)
+			end(l)
+			if l.sleep(time.Hour); !s.closed.Load() || s.closedInUse.Load() {
+				t.Errorf("after %s: closed %v, while in use %v", cause, s.closed.Load(), s.closedInUse.Load())
+			}
+		})
 	}
-	if got := targets[0].Name + ", " + targets[1].Name; got != "https://db/xxxxx, at https://db/sesame" {
-		t.Errorf("got %s", got)
+	if _, err := KeepOpen(context.Background(), func() (int, error) { return 1, nil }); err == nil || !strings.Contains(err.Error(), "cannot close a int") {
+		t.Errorf("got %v", err)
 	}
+}
+
+func TestKeptPartIsReadAgainWhenOldOrAfterAFailure(t *testing.T) {
+	run(t, Options[time.Time]{IdleTimeout: time.Hour}, func(l *lab) {
+		var reads atomic.Int32
+		part := func(ctx context.Context, _ *socket) error {
+			_, err := KeepFor(ctx, "part", time.Minute, func() (int32, error) { return reads.Add(1), nil })
+			return err
+		}
+		l.set("a")
+		l.behave("a", part)
+		l.expect("a", 0)
+		l.sleep(150 * time.Second)
+		before := reads.Load()
+		l.behave("a", refuse)
+		l.sleep(4 * time.Second)
+		l.behave("a", part)
+		l.sleep(time.Second) // A server that was down for a few seconds is back by now.
+		if l.expect("a", 0); before != 3 || reads.Load() != 4 {
+			t.Errorf("it was read %d times, and then %d", before, reads.Load())
+		}
+	})
+}
+
+func TestChangedSettingsReconnect(t *testing.T) {
+	run(t, Options[time.Time]{}, func(l *lab) {
+		for _, step := range []struct{ value, opened int }{{1, 1}, {1, 1}, {2, 2}} {
+			if err := l.SetTargets([]Target{{Name: "a", Settings: Settings{l: []int{step.value}}}}); err != nil {
+				t.Fatal(err)
+			}
+			l.Status(l.t.Context())
+			l.expectConns(1, step.opened)
+		}
+	})
 }
 
 func TestKeepOpenOutsideAPoll(t *testing.T) {
@@ -426,7 +535,7 @@ func TestKeepOpenOutsideAPoll(t *testing.T) {
 }
 
 func TestRandomUseLeavesNothingBehind(t *testing.T) {
-	behaviours := []func(context.Context, *conn) error{nil, hang, refuse, take(time.Millisecond), take(3 * time.Second)}
+	behaviours := []func(context.Context, *socket) error{nil, hang, refuse, take(time.Millisecond), take(3 * time.Second)}
 	for seed := range uint64(40) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		run(t, Options[time.Time]{Concurrency: 1 + rng.IntN(4), OnDemand: seed%3 == 0, IdleTimeout: 4 * time.Second}, func(l *lab) {

@@ -2,149 +2,76 @@ package poll
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
 	"strings"
-	"time"
 
-	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 const maxErrorLength = 1024
 
-// A call is one call of Read, with its own copy of all that it needs.
-type call[R any] struct {
-	opts   Options[R]
-	target Target
-	conns  *conns
-	log    *ratelog.Log
-}
-
-type result[R any] struct {
-	reading R
-	failed  bool
-	message string // not yet scrubbed
-	stack   []byte // of a panic
-}
-
-// begin starts a queued poll. The caller holds mu.
-func (s *Set[R]) begin(t *target[R], a *attempt, l *lane[R]) {
-	if t.conns == nil {
-		t.conns = new(conns)
-	}
-	a.started = true
-	l.running++
-	c := call[R]{s.opts, t.Target, t.conns, s.agent.Log}
-	s.work(func() { s.poll(t, a, l, c) })
-}
-
-func (s *Set[R]) poll(t *target[R], a *attempt, l *lane[R], c call[R]) {
-	began := time.Now()
-	ctx, cancel := context.WithTimeout(context.WithValue(a.ctx, connsKey{}, c.conns), c.opts.Timeout)
-	defer cancel()
-	results := make(chan result[R], 1)
-	go c.read(ctx, results)
-
-	var r result[R]
-	returned := false
-	select {
-	case r = <-results:
-		returned = true
-	case <-ctx.Done():
-	}
-	if !returned || r.failed && time.Since(began) >= c.opts.Timeout {
-		r = result[R]{failed: true, message: fmt.Sprint("no answer within ", c.opts.Timeout)}
-	}
-	if r.message = t.secrets.Scrub(r.message); len(r.message) > maxErrorLength {
-		r.message = strings.ToValidUTF8(r.message[:maxErrorLength], "") + "..."
-	}
-
+// read calls the author's Read. Its error, and the cause of a panic, have no secrets.
+func (s *Set[R]) read(ctx context.Context, t *target[R]) (reading R, err error) {
 	s.mu.Lock()
-	isNews := a.ctx.Err() == nil && s.record(t, a, r, time.Since(began))
-	if returned {
-		s.release(t, a)
-	}
-	l.running--
-	s.dispatch()
+	read, given := s.opts.Read, t.Target
 	s.mu.Unlock()
-	if isNews {
-		c.report(r)
-	}
-	close(a.settled)
 
-	if !returned {
-		c.conns.close() // this interrupts a Read that ignores its context
-		<-results
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.release(t, a)
-	}
-}
-
-// read sends exactly one result, however Read ends.
-func (c call[R]) read(ctx context.Context, results chan<- result[R]) {
-	r := result[R]{failed: true, message: "Read ended its goroutine"}
-	defer func() { results <- r }()
+	kept := t.kept.open()
+	stop := context.AfterFunc(ctx, kept.interrupt)
+	succeeded := false
 	defer func() {
 		if cause := recover(); cause != nil {
-			r.message, r.stack = fmt.Sprint("panic: ", cause), debug.Stack()
+			err = &refresh.PanicError{Cause: t.scrub(fmt.Sprint(cause)), Stack: string(debug.Stack())}
 		}
-		if r.failed {
-			c.conns.close() // they may be broken, or hold half a reply
+		if interrupted := !stop(); interrupted || !succeeded {
+			t.kept.drop() // Connections may be broken, or hold half a reply.
 		}
 	}()
-	if ctx.Err() != nil {
+	if reading, err = read(context.WithValue(ctx, keptKey{}, kept), given); err != nil {
+		return reading, errors.New(t.scrub(err.Error()))
+	}
+	succeeded = true
+	return reading, nil
+}
+
+func (t *target[R]) scrub(message string) string {
+	if message = t.secrets.Scrub(message); len(message) > maxErrorLength {
+		return strings.ToValidUTF8(message[:maxErrorLength], "") + "..."
+	}
+	return message
+}
+
+func message(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+// report logs the outcome of a poll if it differs from the one before.
+func (s *Set[R]) report(t *target[R], before, after refresh.Health) {
+	s.mu.Lock()
+	agent := s.agent
+	s.mu.Unlock()
+	if agent == nil {
 		return
 	}
-	if reading, err := c.opts.Read(ctx, c.target); err != nil {
-		r.message = err.Error()
-	} else {
-		r = result[R]{reading: reading}
+	subject, cause := slog.String("target", t.Name), slog.String("error", message(after.Err))
+	if t.numbered && before.Runs == 0 {
+		agent.Log.Print(slog.LevelWarn, "give this target a Name: its address may be secret, and its number may differ after a restart", subject)
 	}
-}
-
-// record makes r the outcome of t, and reports whether it is worth logging. The
-// caller holds mu.
-func (s *Set[R]) record(t *target[R], a *attempt, r result[R], took time.Duration) (isNews bool) {
-	now := time.Now()
-	// A failure withdraws the last reading, whose counters would seem to stand still.
-	t.reading, t.polled, t.duration = r.reading, true, took
-	if r.failed {
-		isNews = t.failuresRun == 0 || t.lastError != r.message
-		t.failures++
-		t.failuresRun++
-		t.lastError, t.conns = r.message, nil
-	} else {
-		isNews = t.failuresRun > 0
-		t.readAt, t.failuresRun = now, 0
+	if (before.Err == nil) == (after.Err == nil) && message(before.Err) == message(after.Err) {
+		return
 	}
-	t.due = s.nextDue(t, a, now)
-	return isNews
-}
-
-// release lets t be polled again, now that Read has returned. The caller holds mu.
-func (s *Set[R]) release(t *target[R], a *attempt) {
-	t.attempt = nil
-	switch {
-	case t.removed:
-	case s.idleTimer != nil:
-		s.schedule(t)
-	case s.agent != nil && !s.agent.Manual:
-		s.disconnect(t) // polling stopped while this one ran
-	}
-	a.cancel()
-	close(a.returned)
-}
-
-func (c call[R]) report(r result[R]) {
-	subject, cause := slog.String("target", c.target.Name), slog.String("error", r.message)
-	switch {
-	case r.stack != nil:
-		c.log.Print(slog.LevelError, "poll panicked", subject, cause, slog.String("stack", string(r.stack)))
-	case r.failed:
-		c.log.Print(slog.LevelWarn, "poll failed", subject, cause)
+	switch panicked, ok := errors.AsType[*refresh.PanicError](after.Err); {
+	case ok:
+		agent.Log.Print(slog.LevelError, "poll panicked", subject, cause, slog.String("stack", panicked.Stack))
+	case after.Err != nil:
+		agent.Log.Print(slog.LevelWarn, "poll failed", subject, cause)
 	default:
-		c.log.Print(slog.LevelInfo, "target answers again", subject)
+		agent.Log.Print(slog.LevelInfo, "target answers again", subject)
 	}
 }

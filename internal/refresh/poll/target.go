@@ -1,12 +1,13 @@
 package poll
 
 import (
-	"cmp"
+	"context"
 	"fmt"
+	"reflect"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/pmdago/pmda/internal/refresh"
 	"github.com/pmdago/pmda/internal/refresh/redact"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -15,124 +16,85 @@ import (
 type Target struct {
 	Name, Addr, Secret string
 	Labels             pcp.Labels
+	Settings           Settings
 }
 
-// A target is a Target as a Set holds it.
+// Settings maps each pmda.TargetSetting of a target to its value. It is never changed.
+type Settings map[any]any
+
+// A target is a Target as a Set holds it. Only its labels change once it is there.
 type target[R any] struct {
-	secrets redact.Secrets // never changed once the target is in a Set
-
-	// Set.mu guards the rest.
 	Target
-	outcome[R]
-	conns   *conns      // nil until a poll needs them
-	timer   *time.Timer // for the next poll, if one is scheduled
-	attempt *attempt    // from when a poll is queued until Read has returned
-	removed bool
+	secrets         redact.Secrets
+	unnamed         bool   // it was given no name that can be shown
+	numbered        bool   // nor does its address give one
+	earlierFailures uint64 // of the targets that had its name, as clients see one counter
+	job             refresh.Job[R]
+	kept            keeper
 }
 
-// An outcome is what the polls of a target have found.
-type outcome[R any] struct {
-	reading     R
-	readAt      time.Time // of the last success
-	polled      bool
-	duration    time.Duration // of the last poll
-	failures    uint64
-	failuresRun int // since the last success
-	lastError   string
-	due         time.Time // of the next poll
-}
-
-// SetTargets replaces the targets, all or none. One whose name, address and
-// secret are as before keeps its connections and its outcome.
+// SetTargets replaces the targets, all or none. One whose name, address, secret
+// and settings are as before keeps its connections and its outcome.
 func (s *Set[R]) SetTargets(targets []Target) error {
-	fresh, err := newTargets[R](targets)
-	if err != nil {
-		return err
+	fresh := make([]*target[R], len(targets))
+	for i, given := range targets {
+		if given.Name == "" && given.Addr == "" {
+			return fmt.Errorf("target %d has no name and no address", i+1)
+		}
+		if err := given.Labels.Validate(); err != nil {
+			return fmt.Errorf("target %d: %w", i+1, err)
+		}
+		fresh[i] = s.newTarget(given)
 	}
-	if labelsChanged := s.replace(fresh); labelsChanged != nil {
+	labelsChanged, err := s.replace(fresh)
+	if labelsChanged != nil {
 		labelsChanged()
 	}
-	return nil
+	return err
 }
 
-func newTargets[R any](targets []Target) ([]*target[R], error) {
-	fresh, place := make([]*target[R], len(targets)), make(map[string]int, len(targets))
-	for i, given := range targets {
-		t := &target[R]{Target: given}
-		t.Labels = slices.Clone(given.Labels)
-		t.secrets.Add(t.Secret)
-		if t.Name = publicName(given, t.secrets.AddAddress(t.Addr)); t.Name == "" {
-			return nil, fmt.Errorf("target %d has no name and no address", i+1)
-		}
-		if first, taken := place[t.Name]; taken {
-			return nil, fmt.Errorf("targets %d and %d are both called %q; give each a name of its own", first+1, i+1, t.Name)
-		}
-		if err := t.Labels.Validate(); err != nil {
-			return nil, fmt.Errorf("target %q: %w", t.Name, err)
-		}
-		fresh[i], place[t.Name] = t, i
-	}
-	return fresh, nil
-}
-
-// publicName returns the name of t, in which its address stands without credentials.
-func publicName(t Target, publicAddress string) string {
-	if t.Addr == "" {
-		return t.Name
-	}
-	var secret redact.Secrets
-	secret.AddPossible(t.Secret) // Some services take their token in the path.
-	return strings.ReplaceAll(cmp.Or(t.Name, t.Addr), t.Addr, secret.Scrub(publicAddress))
+func (s *Set[R]) newTarget(given Target) *target[R] {
+	t := &target[R]{Target: given}
+	t.Labels = slices.Clone(given.Labels)
+	t.hideSecrets()
+	t.job.Run = func(ctx context.Context) (R, error) { return s.read(ctx, t) }
+	t.job.Report = func(before, after refresh.Health) { s.report(t, before, after) }
+	t.job.OnIdle = t.kept.drop // The server might drop a connection, which would fail the next poll.
+	return t
 }
 
 // replace returns the function that announces new labels, if there are any.
-func (s *Set[R]) replace(fresh []*target[R]) (labelsChanged func()) {
+func (s *Set[R]) replace(fresh []*target[R]) (labelsChanged func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.name(fresh); err != nil {
+		return nil, err
+	}
 	removed := make(map[string]*target[R], len(s.targets))
 	for _, t := range s.targets {
 		removed[t.Name] = t
 	}
+	polling := !s.policy.OnDemand && time.Since(s.lastAsked) < s.policy.IdleTimeout
 	for i, t := range fresh {
-		old := removed[t.Name]
-		if s.agent != nil && old != nil && !slices.Equal(old.Labels, t.Labels) {
-			labelsChanged = s.agent.LabelsChanged
+		if old := removed[t.Name]; old != nil {
+			if s.agent != nil && !slices.Equal(old.Labels, t.Labels) {
+				labelsChanged = s.agent.LabelsChanged
+			}
+			if old.Addr == t.Addr && old.Secret == t.Secret && reflect.DeepEqual(old.Settings, t.Settings) {
+				old.Labels, fresh[i] = t.Labels, old
+				delete(removed, t.Name)
+				continue
+			}
+			old.job.Reset(s.policy)
+			t.earlierFailures = old.earlierFailures + old.job.State().Failures
 		}
-		if old != nil && old.Addr == t.Addr && old.Secret == t.Secret {
-			old.Labels, fresh[i] = t.Labels, old
-			delete(removed, t.Name)
-			continue
+		if t.job.Reset(s.policy); polling {
+			t.job.Start(0)
 		}
-		if old != nil {
-			t.failures = old.failures // clients see one counter, which must not fall
-		}
-		s.schedule(t)
 	}
 	for _, t := range removed {
-		t.removed = true
-		s.halt(t)
+		t.job.Reset(s.policy)
 	}
 	s.targets = fresh
-	return labelsChanged
-}
-
-// halt ends all work for t. The caller holds mu.
-func (s *Set[R]) halt(t *target[R]) {
-	stopTimer(&t.timer)
-	if a := t.attempt; a != nil {
-		if a.cancel(); !a.started {
-			t.attempt = nil
-			close(a.settled)
-			close(a.returned)
-		}
-	}
-	s.disconnect(t)
-}
-
-// disconnect closes t's connections in the background. The caller holds mu.
-func (s *Set[R]) disconnect(t *target[R]) {
-	if t.conns != nil {
-		s.work(t.conns.close)
-		t.conns = nil
-	}
+	return labelsChanged, nil
 }

@@ -2,11 +2,104 @@ package redact
 
 import (
 	"encoding/base64"
+	"net"
+	"net/netip"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 )
+
+// AddAddress adds all of a server's address that is not plainly public, and returns
+// the rest: the scheme and host of a URL, a "host:port", an IP address or a path.
+// Of any other address it returns Mask.
+func (s *Secrets) AddAddress(address string) (public string) {
+	if _, err := netip.ParseAddr(address); err == nil || isHostPort(address) || isPath(address) {
+		s.public = address
+		return address
+	}
+	u, err := url.Parse(address)
+	if err != nil || !hasPlainHost(u) {
+		s.addWords(address)
+		s.MaskQuotations = true // A parser's error may quote any piece of it.
+		return Mask
+	}
+	s.AddURL(u)
+	if at := strings.LastIndex(address, "@"); at >= 0 {
+		_, password, _ := strings.Cut(address[len(u.Scheme)+1:at], ":")
+		s.addWords(password) // as it was written
+	}
+	if u.Host == "" {
+		return u.Scheme + "://" + u.Path
+	}
+	s.AddPossible(u.Path) // Some services take a token in the path.
+	for segment := range strings.SplitSeq(u.Path, "/") {
+		s.AddPossible(segment)
+	}
+	return u.Scheme + "://" + u.Host
+}
+
+// hasPlainHost reports whether u is a URL whose host, or whose path if it has none,
+// cannot be a part of a password. With "@" further on, the password was not escaped.
+func hasPlainHost(u *url.URL) bool {
+	switch {
+	case u.Scheme == "" || strings.Contains(u.Opaque+u.Path+u.RawQuery+u.Fragment, "@"):
+		return false
+	case u.Host == "":
+		return !u.OmitHost && isPath(u.Path)
+	default:
+		return IsHost(u.Hostname())
+	}
+}
+
+// IsHost reports whether text has the form of a host's name or IP address.
+func IsHost(text string) bool {
+	_, err := netip.ParseAddr(text)
+	return err == nil || text != "" && consistsOf(text, ".-_")
+}
+
+func isHostPort(text string) bool {
+	host, port, _ := net.SplitHostPort(text) // After an error there is no port.
+	_, err := strconv.ParseUint(port, 10, 16)
+	return err == nil && (host == "" || IsHost(host))
+}
+
+func isPath(text string) bool {
+	return strings.HasPrefix(strings.TrimLeft(text, "."), "/") && consistsOf(text, "/.-_")
+}
+
+// consistsOf reports whether text has only letters, digits and the given marks.
+func consistsOf(text, marks string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return !inWord(r) && !strings.ContainsRune(marks, r) })
+}
+
+func inWord(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+// addWords adds text and each word of it, as an error may quote any part.
+func (s *Secrets) addWords(text string) {
+	plain, _ := url.PathUnescape(text) // It is empty if text is not escaped.
+	for _, form := range []string{text, plain} {
+		s.Add(form)
+		for word := range strings.FieldsFuncSeq(form, func(r rune) bool { return !inWord(r) }) {
+			s.Add(word)
+		}
+	}
+}
+
+// AddURL adds what [URL] leaves out of u.
+func (s *Secrets) AddURL(u *url.URL) {
+	s.public = u.Host
+	if u.User != nil {
+		user := u.User.Username()
+		password, _ := u.User.Password()
+		s.AddPossible(user) // A token may stand in its place.
+		s.AddPossible(base64.StdEncoding.EncodeToString([]byte(user + ":" + password)))
+		s.addWords(password)
+	}
+	s.AddPossible(u.Fragment)
+	s.addQuery(u.RawQuery)
+}
 
 // URL returns u without its user, password and fragment, and with the values of
 // its query masked.
@@ -14,74 +107,6 @@ func URL(u *url.URL) string {
 	public := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
 	public.RawQuery = new(Secrets).addQuery(u.RawQuery)
 	return public.String()
-}
-
-// AddAddress adds the credentials in a server's address, and returns the address
-// without them. It knows URLs, "user:password@host" and "password=value", and
-// goes by their punctuation, because a malformed address holds secrets too.
-func (s *Secrets) AddAddress(address string) (public string) {
-	scheme, rest, isURL := strings.Cut(address, "://")
-	if !isURL || strings.ContainsAny(scheme, "@= ") {
-		if public = s.addSettings(address); public != address && !strings.Contains(public, "@") {
-			return public
-		}
-		return s.addSettings(s.addLocation(address))
-	}
-	if _, err := url.Parse(address); err != nil {
-		s.MaskQuotations = true // the parser's error quotes pieces of the address
-	}
-	return s.addSettings(scheme + "://" + s.addLocation(rest))
-}
-
-// addLocation takes the part of an address that follows its scheme.
-func (s *Secrets) addLocation(location string) (public string) {
-	if at := strings.LastIndex(location, "@"); at >= 0 {
-		switch user := location[:at]; {
-		case !strings.ContainsAny(user, "/?#"):
-			s.addUser(user)
-			location = location[at+1:]
-		case strings.Contains(user, ":"):
-			// Either a password is not escaped, or the "@" is in the path or the
-			// query. No part is safe to show under both readings.
-			s.addUser(user)
-			s.addResource(location)
-			return Mask
-		}
-	}
-	return s.addResource(location)
-}
-
-func (s *Secrets) addResource(resource string) (public string) {
-	resource, fragment, _ := strings.Cut(resource, "#")
-	s.AddPossible(fragment)
-	if path, query, found := strings.Cut(resource, "?"); found {
-		return path + "?" + s.addQuery(query)
-	}
-	return resource
-}
-
-func (s *Secrets) addUser(userinfo string) {
-	user, password, _ := strings.Cut(userinfo, ":")
-	s.AddPossible(user) // a token may stand in its place
-	s.AddPossible(unescape(user))
-	s.AddPossible(base64.StdEncoding.EncodeToString([]byte(unescape(user) + ":" + unescape(password))))
-	s.addWithPieces(password)
-}
-
-// addWithPieces adds a password, and the pieces into which a parser may cut it.
-func (s *Secrets) addWithPieces(password string) {
-	s.Add(password)
-	s.Add(unescape(password))
-	for piece := range strings.FieldsFuncSeq(password, func(r rune) bool { return strings.ContainsRune("/?#@;&", r) }) {
-		s.Add(piece)
-	}
-}
-
-func unescape(text string) string {
-	if plain, err := url.PathUnescape(text); err == nil {
-		return plain
-	}
-	return text
 }
 
 // publicParameters select what common exporters serve. Any other parameter
@@ -102,65 +127,8 @@ func (s *Secrets) addQuery(query string) (masked string) {
 			parameters[i] = key + "=" + Mask
 		}
 		plain, _ := url.QueryUnescape(value)
-		add := s.AddPossible
-		if namesSecret(plainKey) {
-			add = s.Add
-		}
-		add(value)
-		add(plain)
+		s.Add(value)
+		s.Add(plain)
 	}
 	return strings.Join(parameters, "&")
-}
-
-// namesSecret reports whether text ends in the name of a secret setting.
-func namesSecret(text string) bool {
-	text = strings.TrimSpace(text)
-	text = strings.ToLower(text[max(0, len(text)-len("password")):])
-	return slices.ContainsFunc([]string{"password", "passwd", "pass", "pwd", "secret", "token", "apikey", "api_key"},
-		func(name string) bool { return strings.HasSuffix(text, name) })
-}
-
-// addSettings adds the value of each setting such as "password=value", as in the
-// connection strings of databases, and returns text with those values masked.
-func (s *Secrets) addSettings(text string) string {
-	var public strings.Builder
-	for {
-		before, after, found := strings.Cut(text, "=")
-		if public.WriteString(before); !found {
-			return public.String()
-		}
-		public.WriteByte('=')
-		if text = after; namesSecret(before) && !strings.HasPrefix(after, Mask) {
-			var value string
-			value, text = cutValue(strings.TrimLeft(after, " "), strings.Contains(before, ";"))
-			s.addWithPieces(value)
-			public.WriteString(Mask)
-		}
-	}
-}
-
-// cutValue cuts a setting's value, which may be quoted, from the start of text.
-func cutValue(text string, semicolons bool) (value, rest string) {
-	if text == "" {
-		return "", ""
-	}
-	if kind := strings.IndexByte(`'"{`, text[0]); kind >= 0 {
-		for i := 1; i < len(text); i++ {
-			switch text[i] {
-			case '\\':
-				i++
-			case `'"}`[kind]:
-				return text[1:i], text[i+1:]
-			}
-		}
-		return text[1:], ""
-	}
-	end := strings.IndexFunc(text, unicode.IsSpace)
-	if semicolons {
-		end = strings.IndexByte(text, ';')
-	}
-	if end < 0 {
-		return text, ""
-	}
-	return text[:end], text[end:]
 }

@@ -3,10 +3,11 @@
 package redact
 
 import (
+	"iter"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -23,7 +24,8 @@ type Secrets struct {
 	// quote any part of a request.
 	MaskQuotations bool
 
-	known []string
+	known  []string
+	public string // the host or the path, which is shown even if a short secret is a word of it
 }
 
 // Add adds a password or a token, with the escaped forms in which a message may
@@ -49,35 +51,57 @@ func (s *Secrets) AddPossible(text string) {
 	}
 }
 
-// Scrub returns message without the secrets, and without the credentials of any
-// other URL or connection string that it holds.
+// Scrub returns message without the secrets. As it may hold addresses other than the
+// known one, a URL loses all but its host, and a setting such as "password=" its value.
 func (s *Secrets) Scrub(message string) string {
 	message = s.maskKnown(message)
 	if s.MaskQuotations {
 		message = maskQuotations(message)
 	}
-	var others Secrets
 	words := strings.Split(message, " ")
 	for i, word := range words {
-		if strings.Contains(word, "://") {
-			address := strings.TrimRight(word, "\"':,)\n")
-			words[i] = others.AddAddress(address) + word[len(address):]
+		if address := strings.Trim(word, "\"':,()\n"); strings.Contains(address, "://") {
+			words[i] = strings.Replace(word, address, new(Secrets).AddAddress(address), 1)
+		} else if setting, _, found := strings.Cut(word, "="); found && namesSecret(word) {
+			words[i] = setting + "=" + Mask
 		}
 	}
-	return others.addSettings(strings.Join(words, " "))
+	return strings.Join(words, " ")
+}
+
+func namesSecret(settings string) bool {
+	return slices.ContainsFunc([]string{"password=", "passwd=", "pass=", "pwd=", "secret=", "token=", "key="},
+		func(name string) bool { return strings.Contains(strings.ToLower(settings), name) })
+}
+
+// maskQuotations hides the rest of the message too if a quotation is not closed.
+func maskQuotations(message string) string {
+	var masked strings.Builder
+	for {
+		before, _, found := strings.Cut(message, `"`)
+		if !found {
+			return masked.String() + message
+		}
+		masked.WriteString(before + `"` + Mask + `"`)
+		quoted, err := strconv.QuotedPrefix(message[len(before):])
+		if err != nil {
+			return masked.String()
+		}
+		message = message[len(before)+len(quoted):]
+	}
 }
 
 // maskKnown finds every secret before it masks any, since secrets may overlap.
 func (s *Secrets) maskKnown(message string) string {
-	hidden := make([]bool, len(message))
+	hidden, public := make([]bool, len(message)), make([]bool, len(message))
+	for start, end := range occurrences(message, s.public) {
+		for k := start; k < end; k++ {
+			public[k] = true
+		}
+	}
 	for _, secret := range s.known {
-		for start := 0; ; start++ {
-			i := strings.Index(message[start:], secret)
-			if i < 0 {
-				break
-			}
-			start += i
-			if end := start + len(secret); len(secret) >= distinctive || isWholeWord(message, start, end) {
+		for start, end := range occurrences(message, secret) {
+			if inHost := public[start] && public[end-1]; len(secret) >= distinctive || !inHost && isWholeWord(message, start, end) {
 				for k := start; k < end; k++ {
 					hidden[k] = true
 				}
@@ -95,20 +119,20 @@ func (s *Secrets) maskKnown(message string) string {
 	return masked.String()
 }
 
+// occurrences yields the start and the end of each place where text has part.
+func occurrences(text, part string) iter.Seq2[int, int] {
+	return func(yield func(int, int) bool) {
+		for start := 0; part != ""; start++ {
+			i := strings.Index(text[start:], part)
+			if start += i; i < 0 || !yield(start, start+len(part)) {
+				return
+			}
+		}
+	}
+}
+
 func isWholeWord(text string, start, end int) bool {
 	before, _ := utf8.DecodeLastRuneInString(text[:start])
 	after, _ := utf8.DecodeRuneInString(text[end:])
-	return !unicode.IsLetter(before) && !unicode.IsDigit(before) && !unicode.IsLetter(after) && !unicode.IsDigit(after)
-}
-
-func maskQuotations(message string) string {
-	var masked strings.Builder
-	for {
-		open := strings.IndexByte(message, '"')
-		if open < 0 {
-			return masked.String() + message
-		}
-		masked.WriteString(message[:open] + `"` + Mask + `"`)
-		_, message = cutValue(message[open:], false)
-	}
+	return !inWord(before) && !inWord(after)
 }

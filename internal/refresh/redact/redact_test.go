@@ -10,22 +10,28 @@ import (
 
 func TestAddress(t *testing.T) {
 	for address, want := range map[string]string{
-		"db:6379":                                "db:6379",
-		"/run/db.sock":                           "/run/db.sock",
-		"redis://[::1]:6379/0":                   "redis://[::1]:6379/0",
-		"https://host/@ann":                      "https://host/@ann",
-		"redis://:hunter2@db:6379":               "redis://db:6379",
-		"redis://ann:hun@ter2@db":                "redis://db",
-		"https://hunter2@db/x":                   "https://db/x",
-		"redis://ann:hun/ter2@db":                "redis://xxxxx",
-		"https://db:80/?password=hun@ter2":       "https://xxxxx",
-		"http://db/m?k=hunter2&format=text#frag": "http://db/m?k=xxxxx&format=text",
-		"ann:hunter2@tcp(db:3306)/shop":          "tcp(db:3306)/shop",
-		"ann:hunter2@tcp(db)/shop?token=abc":     "tcp(db)/shop?token=xxxxx",
-		"host=db password=hun@ter2 user=ann":     "host=db password=xxxxx user=ann",
-		`host=db password = 'hun \' ter2' a=b`:   "host=db password =xxxxx a=b",
-		"Server=db;Pwd=hun ter2;User=ann":        "Server=db;Pwd=xxxxx;User=ann",
-		"sqlserver://db;password={hun;ter2};a=b": "sqlserver://db;password=xxxxx;a=b",
+		"db:6379":                              "db:6379",
+		"[::1]:6379":                           "[::1]:6379",
+		"10.0.0.1":                             "10.0.0.1",
+		"/run/db.sock":                         "/run/db.sock",
+		"unix:///run/db.sock?password=hunter2": "unix:///run/db.sock",
+		"redis://[::1]:6379/0":                 "redis://[::1]:6379",
+		"redis://:hunter2@db:6379":             "redis://db:6379",
+		"redis://ann:hun@ter2@db":              "redis://db",
+		"https://hunter2@db/hunter2?k=hunter2#hunter2": "https://db",
+		"redis://ann:hun/ter2@db":                      Mask,
+		"redis://ann:123/ter2@db":                      Mask,
+		"https://db:80/?password=hun@ter2":             Mask,
+		"hunter2":                                      Mask,
+		"ann:hunter2":                                  Mask,
+		"ann:/hunter2":                                 Mask,
+		"scott/tiger@db:1521/orcl":                     Mask,
+		"AccountName=a;AccountKey=k":                   Mask,
+		"ann:hunter2@tcp(db:3306)/shop":                Mask,
+		"host=db password=hun@ter2 user=ann":           Mask,
+		"sqlserver://db;password=hunter2":              Mask,
+		"jdbc:oracle:thin:scott/tiger":                 Mask,
+		"/run/db.sock?password=hunter2":                Mask,
 	} {
 		if got := new(Secrets).AddAddress(address); got != want {
 			t.Errorf("%s: got %s, want %s", address, got, want)
@@ -39,9 +45,12 @@ func TestScrub(t *testing.T) {
 		{"http://ann:pw@db", "", "ann sent pw, upward, as Basic YW5uOnB3", "ann sent xxxxx, upward, as Basic xxxxx"},
 		{"db", `a"b\cdef`, fmt.Sprintf("AUTH %q", `a"b\cdef`), `AUTH "xxxxx"`},
 		{"http://:abcdef@db", "defghi", "abcdefghi", "xxxxx"},
-		{"redis://db?db=0", "", `db 0: parsing "x"`, `db 0: parsing "x"`},
-		{"db", "", `Get "https://ann:other@db/?k=v": refused`, `Get "https://db/?k=xxxxx": refused`},
-		{"db", "", "cannot use host=db password=other now", "cannot use host=db password=xxxxx now"},
+		{"redis://db?db=0", "", `db 0: parsing "x"`, `db xxxxx: parsing "x"`},
+		{"db:1", "", `Get "https://ann:other@db/?k=v": refused`, `Get "https://db": refused`},
+		{"scott/tiger@db:1521/orcl", "", "scott/tiger@db:1521/orcl: bad password tiger", "xxxxx: bad password xxxxx"},
+		{"AccountName=a;AccountKey=k", "", `key "k" is refused`, `key "xxxxx" is refused`},
+		{"https://10.0.0.1/T0KEN1?v=1", "", "10.0.0.1 has no T0KEN1", "10.0.0.1 has no xxxxx"},
+		{"db:1", "", "cannot use host=db password=other now", "cannot use host=db password=xxxxx now"},
 		{"redis://:a%zzb@db", "", `invalid URL escape "%zz"`, `invalid URL escape "xxxxx"`},
 	} {
 		var s Secrets
@@ -57,12 +66,13 @@ func TestScrub(t *testing.T) {
 func TestNoPartOfAPasswordIsLeft(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	parts := strings.Split(`Q|QQ|1|/|?|#|@|:|%|%41| |"|\|;|&|=|[|é`, "|")
+	forms := []string{"redis://ann:%s@db:6379/0", "ann/%s@db:1521/orcl", "Account=a;Sig=%s;Port=1", "user=ann pw=%s"}
 	for range 5000 {
 		password := ""
 		for range 1 + rng.IntN(6) {
 			password += parts[rng.IntN(len(parts))]
 		}
-		address := "redis://ann:" + password + "@db:6379/0"
+		address := fmt.Sprintf(forms[rng.IntN(len(forms))], password)
 		var s Secrets
 		shown := s.AddAddress(address) + s.Scrub(fmt.Sprintf("%s %q wrong password %s", address, address, password))
 		if _, err := url.Parse(address); err != nil {

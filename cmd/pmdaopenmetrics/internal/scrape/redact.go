@@ -18,7 +18,7 @@ func scrub(message string, source *config.Source) string {
 		return message
 	}
 	secrets := redact.Secrets{MaskQuotations: true} // net/http quotes from a reply that it cannot read
-	secrets.AddAddress(source.URL.String())
+	secrets.AddURL(source.URL)
 	for _, values := range source.Header {
 		for word := range strings.FieldsSeq(values[0]) {
 			secrets.AddPossible(word)
