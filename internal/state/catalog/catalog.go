@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
@@ -21,10 +22,14 @@ type Metric struct {
 	Desc    pcp.Desc
 	Help    string
 	Pinned  bool // the author chose Desc.PMID
+
+	// Used is when a metric that is out of use was last in use, or else zero.
+	// Remove and Retire set it.
+	Used time.Time
 }
 
 func (m *Metric) equal(o *Metric) bool {
-	return m.Desc == o.Desc && m.Help == o.Help && m.Pinned == o.Pinned && slices.Equal(m.Aliases, o.Aliases)
+	return m.Desc == o.Desc && m.Help == o.Help && m.Pinned == o.Pinned && m.Used.Equal(o.Used) && slices.Equal(m.Aliases, o.Aliases)
 }
 
 // A Catalog is safe for concurrent use.
@@ -33,27 +38,40 @@ type Catalog struct {
 	file     string
 	readOnly bool
 
-	mu      sync.Mutex // guards the fields below
+	saving sync.Mutex // held while the file is written; taken before mu
+
+	mu      *sync.Mutex // guards the fields below; a Group's catalogues share it
 	metrics numbering
 	indoms  numbering
+	notes   map[string]string
 	dirty   bool // a save has been asked for and has not begun
 }
 
 // Open loads the catalogue of the agent with that domain number. Trouble with
 // the file is logged, and leaves a catalogue that works.
 func Open(dir *statedir.Dir, domain int) *Catalog {
-	c := &Catalog{
-		dir: dir, file: fmt.Sprintf("%d.catalog", domain),
-		metrics: newNumbering(metricRange), indoms: newNumbering(serialRange),
+	c := newCatalog(dir, domain)
+	c.load(c.file, c.parse)
+	return c
+}
+
+func newCatalog(dir *statedir.Dir, domain int) *Catalog {
+	return &Catalog{
+		dir: dir, file: fmt.Sprintf("%d.catalog", domain), mu: new(sync.Mutex),
+		metrics: newNumbering(metricRange), indoms: newNumbering(serialRange), notes: map[string]string{},
 	}
-	switch dir.Read(c.file, c.parse) {
+}
+
+func (c *Catalog) load(file string, parse func(*statedir.Lines)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch c.dir.Read(file, parse) {
 	case statedir.Untouchable:
 		c.readOnly = true
 	case statedir.Damaged:
 		c.changed()
 	case statedir.Sound:
 	}
-	return c
 }
 
 func (c *Catalog) changed() {
@@ -100,8 +118,24 @@ func (c *Catalog) retire(n *numbering, name string, from state) {
 			c.changed()
 		}
 		if h.metric != nil {
-			n.describe(h, &Metric{Name: name, Desc: h.metric.Desc})
+			n.describe(h, &Metric{Name: name, Desc: h.metric.Desc, Used: time.Now()})
 		}
+	}
+}
+
+// Forget deletes all that is known of a metric. Its id is free after the next Commit.
+func (c *Catalog) Forget(name string) { c.forget(&c.metrics, name) }
+
+// ForgetInDom is Forget for an instance domain.
+func (c *Catalog) ForgetInDom(name string) { c.forget(&c.indoms, name) }
+
+func (c *Catalog) forget(n *numbering, name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if h := n.byName[name]; h != nil {
+		n.forget(h)
+		n.reserve(h.number)
+		c.changed()
 	}
 }
 
@@ -160,6 +194,34 @@ func (c *Catalog) AddInDom(name string, serial int, pinned bool) (int, error) {
 		c.changed()
 	}
 	return int(h.number), nil
+}
+
+// An InDom is what the catalogue keeps of an instance domain.
+type InDom struct {
+	Name     string
+	Serial   int
+	Help     string
+	Numbered bool
+}
+
+// DescribeInDom saves more about an instance domain that has been added.
+func (c *Catalog) DescribeInDom(name, help string, numbered bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if h := c.indoms.byName[name]; h != nil && (h.note != help || h.numbered != numbered) {
+		h.note, h.numbered = help, numbered
+		c.changed()
+	}
+}
+
+// InDoms returns the instance domains, live or not, in no order.
+func (c *Catalog) InDoms() (list []InDom) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, h := range c.indoms.byName {
+		list = append(list, InDom{h.name, int(h.number), h.note, h.numbered})
+	}
+	return list
 }
 
 // RemoveInDom is Remove for an instance domain.

@@ -140,7 +140,7 @@ func TestBadFiles(t *testing.T) {
 	}{
 		{strings.TrimSuffix(sample, "end\n"), "cut short", "480.catalog.damaged", 2},
 		{strings.Replace(sample, "pinned 0", "pinned 5000", 1), "line 5", "480.catalog.damaged", 1},
-		{strings.Replace(sample, "catalog 1", "catalog 3", 1), "newer", "480.catalog", 0},
+		{strings.Replace(sample, "catalog 1", "catalog 4", 1), "newer", "480.catalog", 0},
 	} {
 		dir := dirWith(t, tc.text)
 		c, log := open(t, dir)

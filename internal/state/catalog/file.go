@@ -5,9 +5,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
@@ -15,32 +16,35 @@ import (
 
 const (
 	fileKind    = "pmdago-catalog"
-	fileVersion = 2
+	fileVersion = 3
 )
 
-// A line is a copy of a holder, which can be written without the lock.
-type line struct {
-	name          string
-	number        uint32
-	metric        *Metric
-	retired       bool
-	formerAliases []string
-}
-
-// lines returns the retired names, oldest first, and the others in no order.
-func (n *numbering) lines() (old, current []line) {
-	old = make([]line, 0, n.retired.Len())
+// snapshot returns copies that can be written without the lock: the retired names,
+// oldest first, and then the others.
+func (n *numbering) snapshot() []holder {
+	all := make([]holder, 0, len(n.byName))
 	for e := n.retired.Front(); e != nil; e = e.Next() {
-		h := e.Value.(*holder)
-		old = append(old, line{h.name, h.number, h.metric, true, h.formerAliases})
+		all = append(all, *e.Value.(*holder))
 	}
-	current = make([]line, 0, len(n.byName)-len(old))
 	for _, h := range n.byName {
 		if h.state != retired {
-			current = append(current, line{h.name, h.number, h.metric, false, h.formerAliases})
+			all = append(all, *h)
 		}
 	}
-	return old, current
+	return all
+}
+
+// Commit returns once a kill can no longer lose what the catalogue has. A save that
+// waits for the disk follows in the background.
+func (c *Catalog) Commit() {
+	if err := c.Save(false); err != nil {
+		c.dir.Warn(err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.metrics.freeReserved()
+	c.indoms.freeReserved()
+	c.changed()
 }
 
 // Save implements statedir.Saver.
@@ -48,74 +52,80 @@ func (c *Catalog) Save(durable bool) error {
 	if c.readOnly {
 		return statedir.ErrReadOnly
 	}
+	c.saving.Lock()
+	defer c.saving.Unlock()
 	c.mu.Lock()
 	c.dirty = false
-	oldInDoms, indoms := c.indoms.lines()
-	oldMetrics, metrics := c.metrics.lines()
+	notes, indoms, metrics := maps.Clone(c.notes), c.indoms.snapshot(), c.metrics.snapshot()
 	c.mu.Unlock()
 
-	f, err := c.dir.Create(c.file)
-	if err != nil {
-		return err
-	}
-	defer f.Discard()
-	if err := write(f, append(oldInDoms, byName(indoms)...), append(oldMetrics, byName(metrics)...)); err != nil {
-		return err
-	}
-	if durable && f.Replaces() {
-		if err := f.Sync(); err != nil {
-			return err
+	return c.dir.Write(c.file, durable, func(w *bufio.Writer) {
+		_, _ = fmt.Fprintf(w, "%s %d\n", fileKind, fileVersion)
+		for _, key := range slices.Sorted(maps.Keys(notes)) {
+			_, _ = w.Write(appendLine(w.AvailableBuffer(), "note", key, notes[key]))
 		}
-	}
-	return f.Commit()
-}
-
-func byName(lines []line) []line {
-	slices.SortFunc(lines, func(a, b line) int { return cmp.Compare(a.name, b.name) })
-	return lines
-}
-
-func write(to io.Writer, indoms, metrics []line) error {
-	w := bufio.NewWriterSize(to, 64<<10) // it keeps the first error for Flush
-	// Version 2 only adds former aliases. Without any, an earlier release can read the file.
-	version := 1
-	if slices.ContainsFunc(metrics, func(l line) bool { return len(l.formerAliases) > 0 }) {
-		version = fileVersion
-	}
-	_, _ = fmt.Fprintf(w, "%s %d\n", fileKind, version)
-	for _, l := range indoms {
-		b := appendNumbers(append(w.AvailableBuffer(), "indom"...), l.number)
-		_, _ = w.Write(append(statedir.AppendQuoted(b, l.name), '\n'))
-	}
-	for _, l := range metrics {
-		_, _ = w.Write(append(appendMetric(w.AvailableBuffer(), l), '\n'))
-		for _, alias := range l.formerAliases {
-			b := statedir.AppendQuoted(append(w.AvailableBuffer(), "former"...), alias)
-			_, _ = w.Write(append(statedir.AppendQuoted(b, l.name), '\n'))
+		for _, h := range sorted(indoms) {
+			_, _ = w.Write(appendInDom(w.AvailableBuffer(), &h))
 		}
-	}
-	_, _ = w.WriteString("end\n")
-	return w.Flush()
+		for _, h := range sorted(metrics) {
+			_, _ = w.Write(appendMetric(w.AvailableBuffer(), &h))
+		}
+		_, _ = w.WriteString("end\n")
+	})
 }
 
-func appendMetric(b []byte, l line) []byte {
-	kind, id, m := "metric", pcp.PMID(l.number), l.metric
-	if l.retired {
+// sorted puts those of a snapshot that are not retired in the order of their names.
+func sorted(all []holder) []holder {
+	if i := slices.IndexFunc(all, func(h holder) bool { return h.state != retired }); i >= 0 {
+		slices.SortFunc(all[i:], func(a, b holder) int { return cmp.Compare(a.name, b.name) })
+	}
+	return all
+}
+
+func appendInDom(b []byte, h *holder) []byte {
+	kind := "indom"
+	if h.numbered {
+		kind = "numbered"
+	}
+	b = statedir.AppendQuoted(appendNumbers(append(b, kind...), h.number), h.name)
+	if h.note != "" {
+		b = statedir.AppendQuoted(b, h.note)
+	}
+	return append(b, '\n')
+}
+
+func appendMetric(b []byte, h *holder) []byte {
+	kind, id, m := "metric", pcp.PMID(h.number), h.metric
+	if h.state == retired {
 		kind = "retired"
 	} else if m.Pinned {
 		kind = "pinned"
 	}
 	b = appendNumbers(append(b, kind...), uint32(id.Cluster()), uint32(id.Item()))
-	b = statedir.AppendQuoted(b, l.name)
+	b = statedir.AppendQuoted(b, h.name)
 	b = appendNumbers(b, uint32(m.Desc.Type), uint32(m.Desc.InDom), uint32(m.Desc.Sem), uint32(m.Desc.Units))
-	if l.retired {
-		return b
+	if h.state != retired {
+		b = statedir.AppendQuoted(b, m.Help)
 	}
-	b = statedir.AppendQuoted(b, m.Help)
-	for _, alias := range m.Aliases {
-		b = statedir.AppendQuoted(b, alias)
+	b = appendLine(b, "", m.Aliases...)
+	if !m.Used.IsZero() {
+		b = appendLine(appendNumbers(append(b, "used"...), uint32(m.Used.Unix())), "", h.name)
+	}
+	if h.note != "" {
+		b = appendLine(b, "about", h.note, h.name)
+	}
+	for _, alias := range h.formerAliases {
+		b = appendLine(b, "former", alias, h.name)
 	}
 	return b
+}
+
+func appendLine(b []byte, word string, quoted ...string) []byte {
+	b = append(b, word...)
+	for _, text := range quoted {
+		b = statedir.AppendQuoted(b, text)
+	}
+	return append(b, '\n')
 }
 
 func appendNumbers(b []byte, numbers ...uint32) []byte {
@@ -128,15 +138,26 @@ func appendNumbers(b []byte, numbers ...uint32) []byte {
 func (c *Catalog) parse(lines *statedir.Lines) {
 	lines.Records(fileKind, fileVersion, func(kind string, f *statedir.Fields) bool {
 		switch kind {
-		case "indom":
-			// Nothing describes an instance domain, so there is nothing to await.
-			if h := c.indoms.restore(f, f.Uint(), f.Quoted()); h != nil {
-				c.indoms.retire(h)
+		case "note":
+			if key, text := f.Quoted(), f.Quoted(); f.End() == nil {
+				c.notes[key] = text
 			}
+		case "indom", "numbered":
+			c.parseInDom(f, kind)
 		case "metric", "pinned", "retired":
 			c.parseMetric(f, kind)
+		case "used":
+			if stamp, h := f.Uint(), c.subject(f); h != nil {
+				h.metric.Used = time.Unix(int64(stamp), 0)
+			}
+		case "about":
+			if note, h := f.Quoted(), c.subject(f); h != nil {
+				h.note = note
+			}
 		case "former":
-			c.parseFormerAlias(f)
+			if alias, h := f.Quoted(), c.subject(f); h != nil {
+				c.metrics.addFormerAlias(h, alias)
+			}
 		default:
 			return false
 		}
@@ -144,40 +165,66 @@ func (c *Catalog) parse(lines *statedir.Lines) {
 	})
 }
 
-func (c *Catalog) parseMetric(f *statedir.Fields, kind string) {
-	cluster, item, name := f.Uint(), f.Uint(), f.Quoted()
-	id := pcp.NewPMID(0, int(cluster), int(item))
-	if uint32(id.Cluster()) != cluster || uint32(id.Item()) != item {
-		f.Fail(errors.New("the cluster or item is too large"))
+func (c *Catalog) parseInDom(f *statedir.Fields, kind string) {
+	serial, name, help := f.Uint(), f.Quoted(), ""
+	if len(f.Rest) > 0 {
+		help = f.Quoted()
 	}
-	m := &Metric{Name: name, Pinned: kind == "pinned", Desc: pcp.Desc{
-		PMID: id, Type: pcp.Type(f.Uint()), InDom: pcp.InDomID(f.Uint()), Sem: pcp.Sem(f.Uint()), Units: pcp.Units(f.Uint()),
-	}}
-	if kind == "retired" {
-		if h := c.metrics.restore(f, uint32(id), name); h != nil {
-			h.metric = m
-			c.metrics.retire(h)
-		}
-		return
-	}
-	for m.Help = f.Quoted(); len(f.Rest) > 0; {
-		m.Aliases = append(m.Aliases, f.Quoted())
-	}
-	if h := c.metrics.restore(f, uint32(id), name); h != nil {
-		h.metric = m
-		c.metrics.setState(h, awaited)
+	if h := c.indoms.restore(f, serial, name); h != nil {
+		h.note, h.numbered = help, kind == "numbered"
+		c.indoms.retire(h) // It is live once it is added again.
 	}
 }
 
-func (c *Catalog) parseFormerAlias(f *statedir.Fields) {
-	alias, name := f.Quoted(), f.Quoted()
-	switch h := c.metrics.byName[name]; {
-	case f.End() != nil:
-	case h == nil:
-		f.Fail(fmt.Errorf("no line before it has the metric %.80q", name))
-	default:
-		c.metrics.addFormerAlias(h, alias)
+func (c *Catalog) parseMetric(f *statedir.Fields, kind string) {
+	id, name := parseID(f), f.Quoted()
+	m := &Metric{Name: name, Pinned: kind == "pinned", Desc: parseDesc(f, id)}
+	if kind != "retired" {
+		m.Help, m.Aliases = f.Quoted(), parseAliases(f)
 	}
+	if h := c.restoreMetric(f, m); h != nil && kind == "retired" {
+		c.metrics.retire(h)
+	}
+}
+
+func parseID(f *statedir.Fields) pcp.PMID {
+	cluster, item := f.Uint(), f.Uint()
+	if cluster > pcp.MaxCluster || item > pcp.MaxItem {
+		f.Fail(errors.New("the cluster or item is too large"))
+	}
+	return pcp.NewPMID(0, int(cluster), int(item))
+}
+
+func parseDesc(f *statedir.Fields, id pcp.PMID) pcp.Desc {
+	return pcp.Desc{PMID: id, Type: pcp.Type(f.Uint()), InDom: pcp.InDomID(f.Uint()), Sem: pcp.Sem(f.Uint()), Units: pcp.Units(f.Uint())}
+}
+
+func parseAliases(f *statedir.Fields) (aliases []string) {
+	for len(f.Rest) > 0 {
+		aliases = append(aliases, f.Quoted())
+	}
+	return aliases
+}
+
+func (c *Catalog) restoreMetric(f *statedir.Fields, m *Metric) *holder {
+	h := c.metrics.restore(f, uint32(m.Desc.PMID), m.Name)
+	if h != nil {
+		h.metric = m
+		c.metrics.setState(h, awaited)
+	}
+	return h
+}
+
+// subject returns the metric that the last field of a line names, or nil.
+func (c *Catalog) subject(f *statedir.Fields) *holder {
+	name := f.Quoted()
+	if c.metrics.byName[name] == nil {
+		f.Fail(fmt.Errorf("no line before it has the metric %.80q", name))
+	}
+	if f.End() != nil {
+		return nil
+	}
+	return c.metrics.byName[name]
 }
 
 // restore adds the name and number of a line that has been read to its end. If

@@ -42,6 +42,7 @@ const (
 	live state = iota
 	awaited
 	retired
+	reserved
 )
 
 // A holder is a name that has a number.
@@ -51,6 +52,9 @@ type holder struct {
 	state  state
 	queued *list.Element // in retired, while it is
 	metric *Metric       // nil for an instance domain; never changed in place
+
+	note     string // the owner's on a metric, or the help of an instance domain
+	numbered bool
 
 	formerAliases []string // oldest first; never changed in place
 }
@@ -63,6 +67,10 @@ type numbering struct {
 	byFormerAlias map[string]*holder
 	retired       *list.List // of *holder, oldest first
 	awaited       int
+	reserved      []uint32 // the numbers of forgotten names, which the file may still have
+
+	// In a Group, byNumber is the whole group's, and this goes before a name that is hashed.
+	prefix string
 }
 
 func newNumbering(r numberRange) numbering {
@@ -97,12 +105,18 @@ func (n *numbering) claim(name string, number uint32, pinned bool) (h *holder, c
 }
 
 func (n *numbering) firstFree(name string) (uint32, error) {
+	name = n.prefix + name
 	number := n.hashed(name)
 	for range n.size {
-		if n.byNumber[number] == nil {
+		switch {
+		case n.byNumber[number] == nil:
 			return number, nil
+		case n.prefix == "":
+			number = n.first + (number-n.first+1)%n.size
+		default:
+			name += "+"
+			number = n.hashed(name)
 		}
-		number = n.first + (number-n.first+1)%n.size
 	}
 	return 0, fmt.Errorf("all %d automatic numbers are in use", n.size)
 }
@@ -120,6 +134,21 @@ func (n *numbering) forget(h *holder) {
 	for _, alias := range h.formerAliases {
 		delete(n.byFormerAlias, alias)
 	}
+}
+
+// reserve keeps a number from being given automatically. Its holder has no name.
+func (n *numbering) reserve(number uint32) {
+	n.byNumber[number] = &holder{number: number, state: reserved}
+	n.reserved = append(n.reserved, number)
+}
+
+func (n *numbering) freeReserved() {
+	for _, number := range n.reserved {
+		if h := n.byNumber[number]; h != nil && h.state == reserved {
+			delete(n.byNumber, number)
+		}
+	}
+	n.reserved = nil
 }
 
 // retire reports whether an older name had to be forgotten.

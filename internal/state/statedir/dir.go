@@ -4,6 +4,7 @@
 package statedir
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -73,6 +74,25 @@ func (d *Dir) Create(name string) (*atomicfile.File, error) {
 		return nil, ErrReadOnly
 	}
 	return atomicfile.Create(filepath.Join(d.path, name), fileMode)
+}
+
+// Write replaces the named file with what write writes, whose errors w keeps. If
+// durable is set, a file that replaces another reaches the disk first.
+func (d *Dir) Write(name string, durable bool, write func(w *bufio.Writer)) error {
+	f, err := d.Create(name)
+	if err != nil {
+		return err
+	}
+	defer f.Discard()
+	w := bufio.NewWriterSize(f, 64<<10)
+	write(w)
+	if err = w.Flush(); err == nil && durable && f.Replaces() {
+		err = f.Sync()
+	}
+	if err != nil {
+		return err
+	}
+	return f.Commit()
 }
 
 // Append opens the named file for appending, and creates it if need be.
@@ -170,4 +190,10 @@ func keepCopy(path string) (string, error) {
 		return copyPath, nil
 	}
 	return copyPath, os.Rename(path, copyPath)
+}
+
+// Has reports whether the named file exists.
+func (d *Dir) Has(name string) bool {
+	_, err := os.Lstat(filepath.Join(d.path, name))
+	return d.path != "" && err == nil
 }
