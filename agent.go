@@ -164,7 +164,6 @@ type settings struct {
 
 	asRoot      context.Context // if not nil, Agent.PrivilegedSetup runs until it ends
 	ownsProcess bool            // there is no host program to disturb
-	hubOnly     bool            // it publishes, and shares no saved state with an agent of its own
 	override    override.Settings
 }
 

@@ -1,7 +1,6 @@
 package pmda
 
 import (
-	"cmp"
 	"context"
 	"sync/atomic"
 
@@ -41,55 +40,46 @@ func (h *Histogram) load() *histogram.Buckets {
 	return h.buckets.Load()
 }
 
-// Source returns a source, to be registered, of three counters below m.Name:
+// Source returns a source, to be registered, of these metrics below m.Name:
 //
-//	count   the observations
-//	sum     their sum, in m.Units
-//	bucket  the observations in each bucket, which do not include those below it
+//	count          the observations
+//	sum            their sum, in m.Units
+//	bucket         the observations in each bucket, which do not include those below it
+//	p50, p90, p99  percentiles of what was observed since the client's last fetch
+//	all.*          the same six over all series, as every histogram has them
 //
 // The instances of bucket are called "LOW-HIGH", from "-inf-0.0001" to "10-inf".
 // PCP's Grafana plugin draws a heat map from that form.
 //
-// If observations may be negative, set m.Sem to [pcp.Instant]; it applies to sum
-// alone. If m.ID is pinned, the three take that item and the two after it.
+// If observations may be negative, set m.Sem to [pcp.Instant]; it applies to the sums
+// alone. If m.ID is pinned, count, sum and bucket take that item and the two after it.
 func (h *Histogram) Source(m Metric) Source {
-	read := OncePerFetch(func(context.Context) ([]histogramRow, error) {
-		return []histogramRow{newHistogramRow(h)}, nil
-	})
-	totals := &Group[histogramRow]{Columns: totalColumns(m), Collect: func(ctx context.Context) (histogramRow, error) {
-		rows, err := read(ctx)
-		if err != nil {
-			return histogramRow{}, err
-		}
-		return rows[0], nil
-	}}
+	source := &histogramSource{metric: m, single: true}
 	if h != nil {
 		h.load()
+		source.list = func(context.Context) ([]namedHistogram, error) { return []namedHistogram{{Histogram: h}}, nil }
 	}
-	return &histogramSource{m.Name, h != nil, totals, bucketTable(m, 0, read)}
+	return source
 }
 
 // Histograms returns a source, to be registered, of the histogram that get finds
 // in each of m's rows; a row for which it returns nil is left out. The metrics are
 // those of [Histogram.Source].
 //
-// Count and sum have the instances of inDom, which may be shared with [Map.Table].
-// The buckets are called "ROW::LOW-HIGH", and have the row's name as the label "row".
+// Count, sum and the percentiles have the instances of inDom, which may be shared with
+// [Map.Table]. The buckets are called "ROW::LOW-HIGH", and have the row's name as the
+// label "row". The counters below all do not fall when a row is deleted.
 func (m *Map[R]) Histograms(inDom *InDom, metric Metric, get func(*R) *Histogram) Source {
-	read := OncePerFetch(func(context.Context) (rows []histogramRow, _ error) {
-		for _, r := range m.snapshot() {
-			if h := get(&r.row); h != nil && !r.deleted.Load() {
-				rows = append(rows, newHistogramRow(h, r.name))
+	source := &histogramSource{metric: metric, inDom: inDom}
+	if get != nil {
+		source.list = func(context.Context) (list []namedHistogram, _ error) {
+			for _, r := range m.snapshot() {
+				if h := get(&r.row); h != nil && !r.deleted.Load() {
+					list = append(list, namedHistogram{name: r.name, Histogram: h})
+				}
 			}
+			return list, nil
 		}
-		return rows, nil
-	})
-	totals := &Table[histogramRow]{InDom: inDom, Columns: totalColumns(metric), Collect: func(ctx context.Context, out *Rows[histogramRow]) error {
-		rows, err := read(ctx)
-		for _, row := range rows {
-			out.Add(row.name[0], row)
-		}
-		return err
-	}}
-	return &histogramSource{metric.Name, get != nil, totals, bucketTable(metric, cmp.Or(inDom, &InDom{}).Expire, read)}
+	}
+	return source
 }

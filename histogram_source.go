@@ -5,90 +5,227 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A histogramSource has two parts, because the buckets have an instance domain of
-// their own.
+// A histogramSource serves histograms as one family of metrics. It has several
+// parts, because they have different instances.
 type histogramSource struct {
-	name            string
-	hasHistogram    bool
-	totals, buckets Source
+	metric Metric
+	single bool   // there is at most one histogram, which has no name
+	inDom  *InDom // otherwise
+
+	// list returns the histograms. It is called once for each request.
+	list func(context.Context) ([]namedHistogram, error)
+
+	summary histogram.Summary
+	sourceLock
 }
 
-func (s *histogramSource) callbackLock() *guard.Lock { return s.totals.callbackLock() }
+// A namedHistogram is one series of a histogramSource.
+type namedHistogram struct {
+	name   string
+	labels pcp.Labels
+	*Histogram
+}
+
+// A histogramReading is all the series as one request finds them.
+type histogramReading struct {
+	named  []namedHistogram
+	series []histogram.Series
+	view   func() *histogram.View
+}
+
+// A histogramRow is one series of a reading.
+type histogramRow struct {
+	*histogramReading
+	i int
+}
+
+func (s *histogramSource) read(ctx context.Context) (*histogramReading, error) {
+	named, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &histogramReading{named: named, series: make([]histogram.Series, len(named))}
+	for i, h := range named {
+		r.series[i] = histogram.Series{Name: h.name, Reading: h.load().Read()}
+	}
+	c, at := client.From(ctx), time.Now()
+	r.view = sync.OnceValue(func() *histogram.View { return s.summary.View(c, at, r.series) })
+	return r, nil
+}
 
 func (s *histogramSource) declare(r *Registry) (*registry.Source, error) {
-	if !s.hasHistogram {
-		return nil, fmt.Errorf("metric %q: its Histogram, or the function that finds it, is nil", s.name)
+	if s.list == nil {
+		return nil, fmt.Errorf("metric %q: its Histogram, or the function that finds it, is nil", s.metric.Name)
 	}
-	src, err := s.totals.declare(r)
-	if err == nil {
-		src.Companion, err = s.buckets.declare(r)
+	read := OncePerFetch(s.read)
+	each, all, ranges := s.columns()
+	var src *registry.Source
+	for _, part := range []Source{
+		s.seriesSource(read, each), s.bucketTable(read), &Group[*histogramReading]{Collect: read, Columns: all}, s.rangeTable(read, ranges),
+	} {
+		declared, err := part.declare(r)
+		switch {
+		case err != nil:
+			return nil, err
+		case src == nil:
+			src, declared.Key = declared, s.callbackLock()
+		default:
+			src.Companions = append(src.Companions, declared)
+		}
 	}
-	return src, err
+	return src, nil
 }
 
-// A histogramRow is a Histogram as one request sees it.
-type histogramRow struct {
-	histogram.Snapshot
-	name        []string // of its row in a Map, if it has one
-	bucketNames []string
-}
-
-func newHistogramRow(h *Histogram, name ...string) histogramRow {
-	buckets := h.load()
-	return histogramRow{buckets.Snapshot(), name, buckets.Names(name...)}
-}
-
-func totalColumns(m Metric) []Column[histogramRow] {
-	sum := histogramPart(m, 1, "sum", "sum of the observations")
-	sum.Sem, sum.Units = cmp.Or(m.Sem, pcp.Counter), m.Units
-	return []Column[histogramRow]{
-		Col(histogramPart(m, 0, "count", "observations"), func(r histogramRow) uint64 { return r.Count }),
-		Col(sum, func(r histogramRow) float64 { return r.Sum }),
+// columns returns the metrics of each series and those of all together, and what
+// to call the buckets of all together.
+func (s *histogramSource) columns() (each []Column[histogramRow], all []Column[*histogramReading], ranges Metric) {
+	sum := s.counter(1, ".sum", "sum of the observations")
+	sum.Sem, sum.Units = cmp.Or(s.metric.Sem, pcp.Counter), s.metric.Units
+	exists := func(r histogramRow) bool { return r.i < len(r.series) }
+	each = []Column[histogramRow]{
+		Col(s.counter(0, ".count", "observations"), func(r histogramRow) uint64 { return uint64(r.series[r.i].Count()) }).When(exists),
+		Col(sum, func(r histogramRow) float64 { return r.series[r.i].Sum }).When(exists),
 	}
+	for _, p := range histogram.Parts {
+		m := s.part(p.Suffix)
+		m.Help, m.Sem, m.Units = p.Help(m.Help), p.Sem, p.Units(m.Units)
+		switch p.Kind {
+		case histogram.Percentile:
+			each = append(each, OptionalCol(m, func(r histogramRow) (float64, bool) { return r.view().Percentile(p, r.i) }).When(exists))
+		case histogram.AllPercentile:
+			all = append(all, OptionalCol(m, func(r *histogramReading) (float64, bool) { return r.view().AllPercentile(p) }))
+		case histogram.AllCount:
+			all = append(all, Col(m, func(r *histogramReading) uint64 { return histogram.Whole(r.view().Total().Count()) }))
+		case histogram.AllSum:
+			m.Sem = sum.Sem
+			all = append(all, Col(m, func(r *histogramReading) float64 { return r.view().Total().Sum }))
+		case histogram.AllBucket:
+			ranges = m
+		}
+	}
+	return each, all, ranges
 }
 
-func bucketTable(m Metric, expire time.Duration, read func(context.Context) ([]histogramRow, error)) Source {
-	bucket := histogramPart(m, 2, "bucket", "observations above LOW, up to HIGH")
-	return &Table[uint64]{
-		InDom:   &InDom{Name: bucket.Name, Help: "the buckets of " + m.Name, Expire: expire},
-		Columns: []Column[uint64]{Col(bucket, func(count uint64) uint64 { return count })},
-		Collect: func(ctx context.Context, out *Rows[uint64]) error {
-			rows, err := read(ctx)
-			for _, row := range rows {
-				for i, count := range row.Counts {
-					if row.name != nil {
-						out.LabelNext(pcp.NewLabel("row", row.name[0]))
-					}
-					out.Add(row.bucketNames[i], count)
+// part returns the metric whose names have a suffix. Its id is automatic.
+func (s *histogramSource) part(suffix string) Metric {
+	m := s.metric
+	m.Name, m.ID, m.Aliases = m.Name+suffix, ID{}, nil
+	for _, alias := range s.metric.Aliases {
+		m.Aliases = append(m.Aliases, alias+suffix)
+	}
+	return m
+}
+
+// counter returns the i'th of the three parts that take pinned ids.
+func (s *histogramSource) counter(i int, suffix, meaning string) Metric {
+	m := s.part(suffix)
+	m.Help, m.Sem, m.Units = histogram.Help(m.Help, meaning), pcp.Counter, pcp.Count
+	if id := s.metric.ID; id.fixed {
+		m.ID = FixedID(id.cluster, id.item+i)
+	}
+	return m
+}
+
+type readHistograms = func(context.Context) (*histogramReading, error)
+
+func (s *histogramSource) seriesSource(read readHistograms, columns []Column[histogramRow]) Source {
+	if s.single {
+		return &Group[histogramRow]{Columns: columns, Collect: func(ctx context.Context) (histogramRow, error) {
+			r, err := read(ctx)
+			return histogramRow{r, 0}, err
+		}}
+	}
+	return &Table[histogramRow]{InDom: s.inDom, Columns: columns, Collect: func(ctx context.Context, rows *Rows[histogramRow]) error {
+		r, err := read(ctx)
+		if err != nil {
+			return err
+		}
+		for i, h := range r.named {
+			if h.labels != nil {
+				rows.LabelNext(h.labels...)
+			}
+			rows.Add(h.name, histogramRow{r, i})
+		}
+		return nil
+	}}
+}
+
+func (s *histogramSource) bucketTable(read readHistograms) Source {
+	m := s.counter(2, ".bucket", "observations above LOW, up to HIGH")
+	return s.countTable(m, read, func(r *histogramReading, rows *Rows[uint64]) {
+		prefixes := s.bucketPrefixes(r.named)
+		for i, h := range r.named {
+			labels := h.labels
+			if labels == nil && !s.single {
+				labels = pcp.Labels{pcp.NewLabel("row", h.name)}
+			}
+			for bucket, name := range h.load().Names(prefixes[i]) {
+				if labels != nil {
+					rows.LabelNext(labels...)
 				}
+				rows.Add(name, uint64(r.series[i].Counts[bucket]))
+			}
+		}
+	})
+}
+
+func (s *histogramSource) rangeTable(read readHistograms, m Metric) Source {
+	return s.countTable(m, read, func(r *histogramReading, rows *Rows[uint64]) {
+		for name, count := range r.view().Total().Ranges() {
+			rows.Add(name, count)
+		}
+	})
+}
+
+// countTable returns a table of one counter, with an instance domain of its own.
+func (s *histogramSource) countTable(m Metric, read readHistograms, add func(*histogramReading, *Rows[uint64])) Source {
+	return &Table[uint64]{
+		InDom:   &InDom{Name: m.Name, Help: "the buckets of " + s.metric.Name, Expire: cmp.Or(s.inDom, &InDom{}).Expire},
+		Columns: []Column[uint64]{Col(m, func(count uint64) uint64 { return count })},
+		Collect: func(ctx context.Context, rows *Rows[uint64]) error {
+			r, err := read(ctx)
+			if err == nil {
+				add(r, rows)
 			}
 			return err
 		},
 	}
 }
 
-// histogramPart derives the i'th of a histogram's counters from m.
-func histogramPart(m Metric, i int, suffix, meaning string) Metric {
-	part := m
-	part.Name, part.Sem, part.Units, part.Aliases = m.Name+"."+suffix, pcp.Counter, pcp.Count, nil
-	for _, alias := range m.Aliases {
-		part.Aliases = append(part.Aliases, alias+"."+suffix)
+// PCP would stop comparing at a space, and its Grafana plugin would take a hyphen for
+// that of the range. The rest of a row's name stays, as it may be escaped already.
+var escapeRow = strings.NewReplacer(" ", "%20", "-", "%2D")
+
+// bucketPrefixes returns what goes before the ranges of each series.
+func (s *histogramSource) bucketPrefixes(named []namedHistogram) []string {
+	prefixes := make([]string, len(named))
+	if s.single {
+		return prefixes
 	}
-	if m.ID.fixed {
-		part.ID.item += i
+	escaped := map[string]bool{} // the names that another could be spelled as
+	for _, h := range named {
+		if strings.Contains(h.name, "%2") {
+			escaped[h.name] = true
+		}
 	}
-	part.Help = meaning
-	if m.Help != "" {
-		oneLine, _, _ := strings.Cut(m.Help, "\n")
-		part.Help = oneLine + ": " + meaning + m.Help[len(oneLine):]
+	for i, h := range named {
+		name := escapeRow.Replace(h.name)
+		for name != h.name && escaped[name] {
+			name += "%"
+		}
+		if name != h.name && len(escaped) > 0 {
+			escaped[name] = true
+		}
+		prefixes[i] = name + "::"
 	}
-	return part
+	return prefixes
 }

@@ -33,7 +33,8 @@ func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
 	if len(p.Columns) == 0 {
 		src, err = p.healthTable().declareUnder(p.callbackLock())
 	} else if src, err = p.valueTable().declareUnder(p.callbackLock()); err == nil {
-		src.Companion, err = p.healthTable().declare(r)
+		src.Companions = make([]*registry.Source, 1)
+		src.Companions[0], err = p.healthTable().declare(r)
 	}
 	if err != nil {
 		return nil, err

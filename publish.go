@@ -53,7 +53,6 @@ func (a *Agent) publish(ctx context.Context, h Handler) error {
 		return err
 	}
 	s.StateDir, s.Addr = own.StateDir, cmp.Or(own.Addr, publish.Socket(s.conf))
-	s.hubOnly = a.Domain == 0 || a.StateDir == ""
 	if err := publish.CheckNames(s.Name, s.Replica); err != nil {
 		return fmt.Errorf("pmda: %w", err)
 	}

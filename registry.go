@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/refresh/poll"
@@ -22,9 +21,6 @@ import (
 type Registry struct {
 	BaseHandler
 	inner registry.Registry
-
-	firstAgent sync.Once // sets hubOnly, before any callback is called
-	hubOnly    bool      // as in that agent's settings
 }
 
 // ErrConflict is wrapped by the error from [Registry.Register] when a name or an
@@ -43,9 +39,7 @@ func (r *Registry) Register(sources ...Source) error {
 		if err != nil {
 			return fmt.Errorf("pmda: %w", err)
 		}
-		if declared = append(declared, src); src.Companion != nil {
-			declared = append(declared, src.Companion)
-		}
+		declared = append(append(declared, src), src.Companions...)
 	}
 	if err := r.inner.Register(declared...); err != nil {
 		return fmt.Errorf("pmda: %w", err)
@@ -102,7 +96,6 @@ func (r *Registry) Starting() (done func()) {
 func (r *Registry) Logger() *slog.Logger { return r.inner.Logger() }
 
 func (r *Registry) attach(s *settings, policy *guard.Policy) error {
-	r.firstAgent.Do(func() { r.hubOnly = s.hubOnly })
 	polling := poll.Agent{Log: policy.Log, LabelsChanged: r.LabelsChanged, Wait: policy.Timeout / 4}
 	if s.override.ManualPolls != nil {
 		polling.Manual, polling.Wait = true, policy.Timeout/2

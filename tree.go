@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/registry"
 )
@@ -45,12 +44,7 @@ func (t *Tree) declare(r *Registry) (*registry.Source, error) {
 	}
 	src := &registry.Source{Key: t.callbackLock()}
 	src.Guard = guard.New(t.Prefix, src.Key)
-	src.Tree = trees.New(t.Prefix, src.Guard, func(ctx context.Context) error {
-		if r.hubOnly {
-			ctx = publish.WithHubOnly(ctx)
-		}
-		return refresh(ctx, r)
-	})
+	src.Tree = trees.New(t.Prefix, src.Guard, func(ctx context.Context) error { return refresh(ctx, r) })
 	if onClose != nil {
 		src.OnClose = func() { onClose(r) }
 	}

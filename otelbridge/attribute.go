@@ -3,8 +3,8 @@ package otelbridge
 import (
 	"go.opentelemetry.io/otel/attribute"
 
-	"github.com/pmdago/pmda/internal/bridge"
 	"github.com/pmdago/pmda/internal/naming/otel"
+	"github.com/pmdago/pmda/internal/series/labelset"
 )
 
 func attributes(pairs []attribute.KeyValue) []otel.Attribute {
@@ -15,7 +15,7 @@ func attributes(pairs []attribute.KeyValue) []otel.Attribute {
 	return converted
 }
 
-func appendLabels(labels []bridge.Label, set *attribute.Set) []bridge.Label {
+func appendLabels(labels []labelset.Label, set *attribute.Set) []labelset.Label {
 	for it := set.Iter(); it.Next(); {
 		kv := it.Attribute()
 		labels = append(labels, value(kv.Value).Label(string(kv.Key)))

@@ -3,16 +3,14 @@ package otelbridge
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/pmdago/pmda/internal/bridge"
 	"github.com/pmdago/pmda/internal/naming/otel"
-	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/series/engine"
 )
 
 // A collector reads one MeterProvider, and the producers among the options.
@@ -23,15 +21,12 @@ type collector struct {
 	// skips a reader's producers when a callback fails.
 	producersOnly func() *metric.ManualReader
 
-	// A source may be in a registry that is published, and in one that is not.
-	mu             sync.Mutex // guards the converters
-	own, published otel.Converter
+	converter otel.Converter
 }
 
 func newCollector(options []metric.ManualReaderOption) *collector {
 	return &collector{
-		published: otel.Converter{AsPushed: true},
-		reader:    metric.NewManualReader(append(slices.Clip(options), metric.WithProducer(marker{}))...),
+		reader: metric.NewManualReader(append(slices.Clip(options), metric.WithProducer(marker{}))...),
 		producersOnly: sync.OnceValue(func() *metric.ManualReader {
 			reader := metric.NewManualReader(options...)
 			metric.NewMeterProvider(metric.WithReader(reader))
@@ -52,7 +47,7 @@ func (marker) Produce(ctx context.Context) ([]metricdata.ScopeMetrics, error) {
 }
 
 func (c *collector) collect(ctx context.Context) (*metricdata.ResourceMetrics, error) {
-	var data, rest metricdata.ResourceMetrics // never reused, as a fetch may still hold the last
+	var data, rest metricdata.ResourceMetrics
 	produced := false
 	err := c.reader.Collect(context.WithValue(ctx, marker{}, &produced), &data)
 	if !produced && data.Resource != nil { // A reader that is shut down gives no resource.
@@ -62,7 +57,7 @@ func (c *collector) collect(ctx context.Context) (*metricdata.ResourceMetrics, e
 	return &data, err
 }
 
-func (c *collector) read(ctx context.Context) (reading bridge.Reading, err error) {
+func (c *collector) read(ctx context.Context, w *engine.Writer) error {
 	data, err := c.collect(ctx)
 	var streams []otel.Stream
 	for _, sm := range data.ScopeMetrics {
@@ -73,19 +68,13 @@ func (c *collector) read(ctx context.Context) (reading bridge.Reading, err error
 		for _, m := range sm.Metrics {
 			s, skipped := stream(m.Data)
 			if skipped != nil {
-				reading.Skipped = errors.Join(reading.Skipped, fmt.Errorf("metric %q %w", m.Name, skipped))
+				w.Refuse(m.Name, skipped)
 				continue
 			}
 			s.Name, s.Description, s.Unit, s.Scope = m.Name, m.Description, m.Unit, scope
 			streams = append(streams, s)
 		}
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	converter := &c.own
-	if publish.HubOnly(ctx) {
-		converter = &c.published
-	}
-	reading.Metrics = converter.Convert(streams, otel.ResourceLabels(attributes(data.Resource.Attributes())))
-	return reading, err
+	c.converter.Write(w, streams, otel.ResourceLabels(attributes(data.Resource.Attributes())))
+	return err
 }

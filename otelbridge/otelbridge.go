@@ -10,14 +10,10 @@
 //	err = agent.Publish(ctx, &reg)
 //
 // An instrument keeps its dotted name and its type of number. A histogram
-// becomes NAME.bucket, NAME.count, NAME.sum, NAME.min and NAME.max. Each set of
-// attributes becomes an instance, named like "code:200,method:GET", that has
+// becomes NAME.bucket, NAME.count, the doubles NAME.sum, NAME.min and NAME.max, and
+// percentiles such as NAME.p99. Each set of attributes becomes
+// an instance, named like "code:200,method:GET", that has
 // them as PCP labels. docs/bridges.md has the full rules.
-//
-// A service that publishes gets the descriptors that it would by pushing OTLP to
-// the hub, so the sum, min and max of a histogram are always doubles. An
-// Int64Histogram keeps its integers in an agent of its own, and in a service that
-// may have been one: that is, whose Agent has both a Domain and a StateDir.
 package otelbridge
 
 import (
@@ -26,7 +22,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/series/engine"
 )
 
 // New returns a reader to give to one MeterProvider, and a source that serves
@@ -41,5 +37,5 @@ import (
 func New(prefix string, options ...metric.ManualReaderOption) (metric.Reader, pmda.Source) {
 	options = append(slices.Clip(options), metric.WithTemporalitySelector(metric.DefaultTemporalitySelector))
 	c := newCollector(options)
-	return c.reader, bridge.NewTree(prefix, c.read)
+	return c.reader, new(engine.Set).Gather(prefix, c.read)
 }

@@ -7,14 +7,16 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/naming/otel"
+	"github.com/pmdago/pmda/internal/series/engine"
+	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
 
 type number interface{ int64 | float64 }
 
-var errDelta = errors.New("has delta temporality, and PCP needs running totals")
+var errDelta = errors.New("it has delta temporality, and PCP needs running totals")
 
 // stream returns the kind and the points of data.
 func stream(data metricdata.Aggregation) (otel.Stream, error) {
@@ -28,9 +30,9 @@ func stream(data metricdata.Aggregation) (otel.Stream, error) {
 	case metricdata.Sum[float64]:
 		return sum(d), cumulative(d.Temporality)
 	case metricdata.Histogram[int64]:
-		return histogram(d), cumulative(d.Temporality)
+		return explicit(d), cumulative(d.Temporality)
 	case metricdata.Histogram[float64]:
-		return histogram(d), cumulative(d.Temporality)
+		return explicit(d), cumulative(d.Temporality)
 	case metricdata.ExponentialHistogram[int64]:
 		return exponential(d), cumulative(d.Temporality)
 	case metricdata.ExponentialHistogram[float64]:
@@ -38,7 +40,7 @@ func stream(data metricdata.Aggregation) (otel.Stream, error) {
 	case metricdata.Summary:
 		return summary(d), nil
 	default:
-		return otel.Stream{}, fmt.Errorf("has the unknown aggregation %T", data)
+		return otel.Stream{}, fmt.Errorf("it has the unknown aggregation %T", data)
 	}
 }
 
@@ -52,10 +54,10 @@ func cumulative(t metricdata.Temporality) error {
 // newStream returns a stream whose values have the type N. fill sets a point
 // from one of data, and returns its attributes.
 func newStream[N number, D any](kind otel.Kind, data []D, fill func(*otel.Point, *D) *attribute.Set) otel.Stream {
-	s := otel.Stream{Kind: kind, Integer: pcp.TypeOf[N]() == pcp.TypeInt64}
+	s := otel.Stream{Kind: kind, Integer: pcp.TypeOf[N]() == pcp.TypeInt64 && kind != otel.Histogram}
 	s.Points = func(yield func(*otel.Point) bool) {
 		var set *attribute.Set
-		p := otel.Point{Labels: func(labels []bridge.Label) []bridge.Label { return appendLabels(labels, set) }}
+		p := otel.Point{Labels: func(labels []labelset.Label) []labelset.Label { return appendLabels(labels, set) }}
 		for i := range data {
 			if set = fill(&p, &data[i]); !yield(&p) {
 				return
@@ -72,7 +74,7 @@ func newStream[N number, D any](kind otel.Kind, data []D, fill func(*otel.Point,
 
 func numbers[N number](kind otel.Kind, data []metricdata.DataPoint[N]) otel.Stream {
 	return newStream[N](kind, data, func(p *otel.Point, d *metricdata.DataPoint[N]) *attribute.Set {
-		p.Value = pcp.ValueOf(d.Value)
+		p.Value = engine.ValueOf(d.Value)
 		return &d.Attributes
 	})
 }
@@ -87,14 +89,14 @@ func sum[N number](data metricdata.Sum[N]) otel.Stream {
 func setTotals[N number](p *otel.Point, count uint64, sum N, least, most metricdata.Extrema[N]) {
 	low, hasMin := least.Value()
 	high, hasMax := most.Value()
-	p.Count, p.Value, p.Min, p.Max = count, pcp.ValueOf(sum), pcp.ValueOf(low), pcp.ValueOf(high)
+	p.Count, p.Value, p.Min, p.Max = count, engine.ValueOf(float64(sum)), float64(low), float64(high)
 	p.HasSum, p.HasMin, p.HasMax = true, hasMin, hasMax
 }
 
-func histogram[N number](data metricdata.Histogram[N]) otel.Stream {
+func explicit[N number](data metricdata.Histogram[N]) otel.Stream {
 	return newStream[N](otel.Histogram, data.DataPoints, func(p *otel.Point, d *metricdata.HistogramDataPoint[N]) *attribute.Set {
 		setTotals(p, d.Count, d.Sum, d.Min, d.Max)
-		p.Buckets = func() []bridge.Step[uint64] { return bridge.Accumulate(d.Bounds, d.BucketCounts, d.Count) }
+		p.Buckets = func() []histogram.Step[uint64] { return histogram.Accumulate(nil, d.Bounds, d.BucketCounts, d.Count) }
 		return &d.Attributes
 	})
 }
@@ -102,8 +104,8 @@ func histogram[N number](data metricdata.Histogram[N]) otel.Stream {
 func exponential[N number](data metricdata.ExponentialHistogram[N]) otel.Stream {
 	return newStream[N](otel.Histogram, data.DataPoints, func(p *otel.Point, d *metricdata.ExponentialHistogramDataPoint[N]) *attribute.Set {
 		setTotals(p, d.Count, d.Sum, d.Min, d.Max)
-		p.Buckets = func() []bridge.Step[uint64] {
-			return bridge.Exponential[uint64]{
+		p.Buckets = func() []histogram.Step[uint64] {
+			return histogram.Exponential[uint64]{
 				Scale: d.Scale, ZeroThreshold: d.ZeroThreshold, ZeroCount: d.ZeroCount, Count: d.Count,
 				Positive: otel.ExponentialBuckets(d.PositiveBucket.Offset, d.PositiveBucket.Counts),
 				Negative: otel.ExponentialBuckets(d.NegativeBucket.Offset, d.NegativeBucket.Counts),
@@ -116,9 +118,9 @@ func exponential[N number](data metricdata.ExponentialHistogram[N]) otel.Stream 
 // summary serves what only a producer, such as one for Prometheus, can give.
 func summary(data metricdata.Summary) otel.Stream {
 	return newStream[float64](otel.Summary, data.DataPoints, func(p *otel.Point, d *metricdata.SummaryDataPoint) *attribute.Set {
-		p.Count, p.Value, p.Quantiles = d.Count, pcp.ValueOf(d.Sum), p.Quantiles[:0]
+		p.Count, p.Value, p.Quantiles = d.Count, engine.ValueOf(d.Sum), p.Quantiles[:0]
 		for _, q := range d.QuantileValues {
-			p.Quantiles = append(p.Quantiles, bridge.Step[float64]{At: q.Quantile, Value: q.Value})
+			p.Quantiles = append(p.Quantiles, histogram.Step[float64]{At: q.Quantile, Value: q.Value})
 		}
 		return &d.Attributes
 	})

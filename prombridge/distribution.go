@@ -6,13 +6,12 @@ import (
 
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/histogram"
 )
 
-type step = bridge.Step[float64]
+type step = histogram.Step[float64]
 
-func quantiles(m *dto.Metric) []step {
-	var steps []step
+func quantiles(steps []step, m *dto.Metric) []step {
 	for _, q := range m.GetSummary().GetQuantile() {
 		steps = append(steps, step{At: q.GetQuantile(), Value: q.GetValue()})
 	}
@@ -24,9 +23,8 @@ func sampleCount(h *dto.Histogram) float64 {
 }
 
 // buckets prefers classic buckets to native ones, as their bounds are fixed.
-func buckets(m *dto.Metric) []step {
+func buckets(steps []step, m *dto.Metric) []step {
 	h := m.GetHistogram()
-	steps := make([]step, 0, len(h.GetBucket())+1)
 	for _, b := range h.GetBucket() {
 		if !math.IsInf(b.GetUpperBound(), 1) {
 			count := cmp.Or(b.GetCumulativeCountFloat(), float64(b.GetCumulativeCount()))
@@ -36,7 +34,7 @@ func buckets(m *dto.Metric) []step {
 	if len(steps) > 0 {
 		return append(steps, step{At: math.Inf(1), Value: sampleCount(h)})
 	}
-	return bridge.Exponential[float64]{
+	return histogram.Exponential[float64]{
 		Scale:         h.GetSchema(),
 		Positive:      nativeBuckets(h.GetPositiveSpan(), h.GetPositiveDelta(), h.GetPositiveCount()),
 		Negative:      nativeBuckets(h.GetNegativeSpan(), h.GetNegativeDelta(), h.GetNegativeCount()),
@@ -48,7 +46,7 @@ func buckets(m *dto.Metric) []step {
 
 // nativeBuckets unpacks one side of a native histogram, which has either the
 // differences between whole counts or else fractional counts.
-func nativeBuckets(spans []*dto.BucketSpan, deltas []int64, counts []float64) []bridge.Bucket[float64] {
+func nativeBuckets(spans []*dto.BucketSpan, deltas []int64, counts []float64) []histogram.Bucket[float64] {
 	if len(deltas) > 0 {
 		counts = make([]float64, len(deltas))
 		var count int64
@@ -57,12 +55,12 @@ func nativeBuckets(spans []*dto.BucketSpan, deltas []int64, counts []float64) []
 			counts[i] = float64(count)
 		}
 	}
-	out := make([]bridge.Bucket[float64], 0, len(counts))
+	out := make([]histogram.Bucket[float64], 0, len(counts))
 	var index int64
 	for _, span := range spans {
 		index += int64(span.GetOffset())
 		for range min(int64(span.GetLength()), int64(len(counts)-len(out))) {
-			out = append(out, bridge.Bucket[float64]{Index: index, Count: counts[len(out)]})
+			out = append(out, histogram.Bucket[float64]{Index: index, Count: counts[len(out)]})
 			index++
 		}
 	}

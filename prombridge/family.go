@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	dto "github.com/prometheus/client_model/go"
 
-	"github.com/pmdago/pmda/internal/bridge"
 	"github.com/pmdago/pmda/internal/naming/promname"
+	"github.com/pmdago/pmda/internal/series/engine"
+	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -28,71 +28,97 @@ var kinds = map[dto.MetricType]kind{
 	dto.MetricType_GAUGE_HISTOGRAM: {"gaugehistogram", func(m *dto.Metric) bool { return m.GetHistogram() != nil }},
 }
 
-// appendFamily appends the metrics of f. The error says what it left out.
-func appendFamily(metrics []bridge.Metric, f *dto.MetricFamily) (_ []bridge.Metric, err error) {
+// writeFamily writes the metrics of f. The error says what it left out.
+func writeFamily(w *engine.Writer, f *dto.MetricFamily) (err error) {
 	k, known := kinds[f.GetType()]
 	if !known {
-		return metrics, fmt.Errorf("family %q has the unknown type %v", f.GetName(), f.GetType())
+		return fmt.Errorf("it has the unknown type %v", f.GetType())
 	}
 	points := f.GetMetric()
 	if lacks := func(m *dto.Metric) bool { return !k.holds(m) }; slices.ContainsFunc(points, lacks) {
 		points = slices.DeleteFunc(slices.Clone(points), lacks)
-		err = fmt.Errorf("family %q has series with no %s value", f.GetName(), k.name)
+		err = fmt.Errorf("it has series with no %s value", k.name)
 	}
 	if len(points) == 0 {
-		return metrics, err
+		return err
 	}
-	series := bridge.Series[*dto.Metric]{Points: slices.Values(points), Labels: labels}
-	part := func(suffix string) bridge.Metric {
-		m := describe(f, k, suffix)
-		m.Singular = len(points) == 1 && len(points[0].GetLabel()) == 0
-		return m
-	}
-	values := func(suffix string, value func(*dto.Metric) float64) {
-		metrics = append(metrics, bridge.Values(part(suffix), series, value))
-	}
+	fw := familyWriter{Writer: w, family: f, kind: k, points: points, err: err}
 	switch f.GetType() {
 	case dto.MetricType_COUNTER:
-		values("", func(m *dto.Metric) float64 { return m.GetCounter().GetValue() })
+		fw.values("", func(m *dto.Metric) float64 { return m.GetCounter().GetValue() })
 	case dto.MetricType_GAUGE:
-		values("", func(m *dto.Metric) float64 { return m.GetGauge().GetValue() })
+		fw.values("", func(m *dto.Metric) float64 { return m.GetGauge().GetValue() })
 	case dto.MetricType_UNTYPED:
-		values("", func(m *dto.Metric) float64 { return m.GetUntyped().GetValue() })
+		fw.values("", func(m *dto.Metric) float64 { return m.GetUntyped().GetValue() })
 	case dto.MetricType_SUMMARY:
 		if slices.ContainsFunc(points, func(m *dto.Metric) bool { return len(m.GetSummary().GetQuantile()) > 0 }) {
-			metrics = append(metrics, bridge.Steps(part(""), series, bridge.Quantile, quantiles))
+			fw.steps("", engine.Quantile, quantiles)
 		}
-		values("_count", func(m *dto.Metric) float64 { return float64(m.GetSummary().GetSampleCount()) })
-		values("_sum", func(m *dto.Metric) float64 { return m.GetSummary().GetSampleSum() })
+		fw.values("_count", func(m *dto.Metric) float64 { return float64(m.GetSummary().GetSampleCount()) })
+		fw.values("_sum", func(m *dto.Metric) float64 { return m.GetSummary().GetSampleSum() })
 	case dto.MetricType_HISTOGRAM, dto.MetricType_GAUGE_HISTOGRAM:
-		metrics = append(metrics, bridge.Steps(part("_bucket"), series, bridge.Bound, buckets))
-		values("_count", func(m *dto.Metric) float64 { return sampleCount(m.GetHistogram()) })
-		values("_sum", func(m *dto.Metric) float64 { return m.GetHistogram().GetSampleSum() })
+		bucket := fw.steps("_bucket", engine.Bound, buckets)
+		count := fw.values("_count", func(m *dto.Metric) float64 { return sampleCount(m.GetHistogram()) })
+		sum := fw.values("_sum", func(m *dto.Metric) float64 { return m.GetHistogram().GetSampleSum() })
+		if f.GetType() == dto.MetricType_HISTOGRAM && bucket != nil && count != nil && sum != nil {
+			w.Summarize(bucket, count, sum, sum.Units)
+		}
 	}
-	return metrics, err
+	return fw.err
 }
 
-// describe gives a sample the semantics that pmdaopenmetrics does.
-func describe(f *dto.MetricFamily, k kind, suffix string) bridge.Metric {
-	m := bridge.Metric{Family: f.GetName(), Suffix: suffix, Help: f.GetHelp(), Units: pcp.Count}
-	m.Sem, _ = promname.Declared(m.Family+suffix, k.name, suffix)
-	if suffix != "" {
-		m.Variant = k.name // a gauge may have the same name
+// A familyWriter writes all that it can of one family, and keeps the first error.
+type familyWriter struct {
+	*engine.Writer
+	family *dto.MetricFamily
+	kind   kind
+	points []*dto.Metric
+	err    error
+}
+
+func (w *familyWriter) values(suffix string, value func(*dto.Metric) float64) *engine.Metric {
+	return w.write(w.describe(suffix), func(m *engine.Metric, labels []labelset.Label, point *dto.Metric) error {
+		return w.Sample(m, labels, engine.ValueOf(value(point)))
+	})
+}
+
+func (w *familyWriter) steps(suffix, label string, appendSteps func([]step, *dto.Metric) []step) *engine.Metric {
+	d := w.describe(suffix)
+	d.Step = label
+	var steps []step
+	return w.write(d, func(m *engine.Metric, labels []labelset.Label, point *dto.Metric) error {
+		steps = appendSteps(steps[:0], point)
+		return engine.Steps(w.Writer, m, labels, steps)
+	})
+}
+
+func (w *familyWriter) write(d engine.Desc, writePoint func(*engine.Metric, []labelset.Label, *dto.Metric) error) *engine.Metric {
+	m, err := w.Metric(&d)
+	if w.err = cmp.Or(w.err, err); err != nil {
+		return nil
 	}
-	if suffix == "" || suffix == "_sum" {
-		m.Units = promname.Units(cmp.Or(f.GetUnit(), f.GetName()), suffix == "" && m.Sem == pcp.Counter)
+	var labels []labelset.Label
+	for _, point := range w.points {
+		labels = labels[:0]
+		for _, pair := range point.GetLabel() {
+			labels = append(labels, labelset.Label{Name: pair.GetName(), Value: pair.GetValue()})
+		}
+		labelset.Sort(labels)
+		w.err = cmp.Or(w.err, writePoint(m, labels, point))
 	}
 	return m
 }
 
-func labels(out []bridge.Label, m *dto.Metric) []bridge.Label {
-	sorted := true // as client_golang gives them
-	for i, pair := range m.GetLabel() {
-		out = append(out, bridge.Label{Name: pair.GetName(), Value: pair.GetValue()})
-		sorted = sorted && (i == 0 || out[i-1].Name <= out[i].Name)
+// describe gives a sample the semantics that pmdaopenmetrics does.
+func (w *familyWriter) describe(suffix string) engine.Desc {
+	f := w.family
+	d := engine.Desc{Family: f.GetName(), Suffix: suffix, Help: f.GetHelp(), Type: pcp.TypeFloat64, Units: pcp.Count}
+	d.Sem, _ = promname.Declared(d.Family+suffix, w.kind.name, suffix)
+	if suffix != "" {
+		d.Variant = w.kind.name // a gauge may have the same name
 	}
-	if !sorted {
-		slices.SortStableFunc(out, func(a, b bridge.Label) int { return strings.Compare(a.Name, b.Name) })
+	if suffix == "" || suffix == "_sum" {
+		d.Units = promname.Units(cmp.Or(f.GetUnit(), f.GetName()), suffix == "" && d.Sem == pcp.Counter)
 	}
-	return out
+	return d
 }

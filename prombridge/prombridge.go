@@ -14,31 +14,25 @@ package prombridge
 
 import (
 	"context"
-	"errors"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/series/engine"
 )
 
 // New returns a source that serves whatever g gathers below prefix, which
 // should hold no other metrics. Families and series may come and go.
 //
 // Each fetch calls g.Gather once, as may a request for names, instances or
-// labels; one registry's calls never overlap. The result is read after Gather
-// returns, so g must not change it later. If Gather returns an error with some
-// families, those are served and the error is logged.
+// labels; the calls never overlap. If Gather returns an error with some families,
+// those are served and the error is logged.
 func New(prefix string, g prometheus.Gatherer) pmda.Source {
-	return bridge.NewTree(prefix, func(context.Context) (bridge.Reading, error) {
+	return new(engine.Set).Gather(prefix, func(_ context.Context, w *engine.Writer) error {
 		families, err := g.Gather()
-		reading := bridge.Reading{Metrics: make([]bridge.Metric, 0, len(families))}
 		for _, f := range families {
-			var skipped error
-			if reading.Metrics, skipped = appendFamily(reading.Metrics, f); skipped != nil {
-				reading.Skipped = errors.Join(reading.Skipped, skipped)
-			}
+			w.Refuse(f.GetName(), writeFamily(w, f))
 		}
-		return reading, err
+		return err
 	})
 }

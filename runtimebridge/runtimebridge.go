@@ -7,15 +7,16 @@
 package runtimebridge
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"runtime/metrics"
-	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/naming/promname"
+	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -24,35 +25,29 @@ import (
 // runtime once, without stopping the world.
 func New(prefix string) pmda.Source {
 	all := metrics.All()
-	declared := make([]bridge.Metric, len(all))
+	descs, samples := make([]engine.Desc, len(all)), make([]metrics.Sample, len(all))
 	for i, d := range all {
-		declared[i] = describe(d)
+		descs[i], samples[i].Name = describe(d), d.Name
 	}
-	return bridge.NewTree(prefix, func(context.Context) (bridge.Reading, error) {
-		// Read would reuse the histograms of old samples, which a fetch may still hold.
-		samples := make([]metrics.Sample, len(all))
-		for i, d := range all {
-			samples[i].Name = d.Name
-		}
+	return new(engine.Set).Gather(prefix, func(_ context.Context, w *engine.Writer) error {
 		metrics.Read(samples)
-		out := make([]bridge.Metric, 0, len(all)+len(all)/8)
-		for i := range samples {
-			out = appendSample(out, declared[i], samples[i:i+1])
+		for i, sample := range samples {
+			w.Refuse(sample.Name, write(w, descs[i], sample))
 		}
-		return bridge.Reading{Metrics: out}, nil
+		return nil
 	})
 }
 
 var respell = strings.NewReplacer("/", ".", ":", "_", "-", "_")
 
-func describe(d metrics.Description) bridge.Metric {
+func describe(d metrics.Description) engine.Desc {
 	summary, _, _ := strings.Cut(d.Description, ". ")
-	m := bridge.Metric{
-		Family:   respell.Replace(strings.TrimPrefix(d.Name, "/")),
-		Help:     strings.TrimSuffix(summary, ".") + "\n" + d.Description + "\nIn runtime/metrics, this is " + d.Name + ".",
-		Sem:      pcp.Instant,
-		Units:    units(d.Name),
-		Singular: true,
+	m := engine.Desc{
+		Family: respell.Replace(strings.TrimPrefix(d.Name, "/")),
+		Help:   strings.TrimSuffix(summary, ".") + "\n" + d.Description + "\nIn runtime/metrics, this is " + d.Name + ".",
+		Sem:    pcp.Instant,
+		Units:  units(d.Name),
+		Type:   pcp.TypeUint64,
 	}
 	if d.Cumulative {
 		m.Sem = pcp.Counter
@@ -71,27 +66,41 @@ func units(name string) pcp.Units {
 	return pcp.Count
 }
 
-// appendSample appends the metrics of the one sample in one.
-func appendSample(out []bridge.Metric, m bridge.Metric, one []metrics.Sample) []bridge.Metric {
-	series := bridge.Series[metrics.Sample]{Points: slices.Values(one), Labels: func([]bridge.Label, metrics.Sample) []bridge.Label { return nil }}
-	switch one[0].Value.Kind() {
+func write(w *engine.Writer, d engine.Desc, s metrics.Sample) error {
+	var value engine.Value
+	switch s.Value.Kind() {
 	case metrics.KindUint64:
-		return append(out, bridge.Values(m, series, func(s metrics.Sample) uint64 { return s.Value.Uint64() }))
+		value = engine.ValueOf(s.Value.Uint64())
 	case metrics.KindFloat64:
-		return append(out, bridge.Values(m, series, func(s metrics.Sample) float64 { return s.Value.Float64() }))
+		d.Type, value = pcp.TypeFloat64, engine.ValueOf(s.Value.Float64())
 	case metrics.KindFloat64Histogram:
-		m.Units = pcp.Count
-		bucket, count := m, m
-		bucket.Suffix, count.Suffix = "_bucket", "_count"
-		return append(out, bridge.Steps(bucket, series, bridge.Bound, buckets), bridge.Values(count, series, total))
+		return writeHistogram(w, d, buckets(s))
 	default: // a kind from a later release, which package metrics says to ignore
-		return out
+		return nil
 	}
+	m, err := w.Metric(&d)
+	if err != nil {
+		return err
+	}
+	return w.Sample(m, nil, value)
 }
 
-func buckets(s metrics.Sample) []bridge.Step[uint64] {
+func writeHistogram(w *engine.Writer, d engine.Desc, steps []histogram.Step[uint64]) error {
+	observed := d.Units
+	d.Suffix, d.Units = "_count", pcp.Count
+	count, countErr := w.Metric(&d)
+	d.Suffix, d.Step = "_bucket", engine.Bound
+	bucket, err := w.Metric(&d)
+	if err = cmp.Or(countErr, err); err != nil {
+		return err
+	}
+	w.Summarize(bucket, count, nil, observed)
+	return cmp.Or(engine.Steps(w, bucket, nil, steps), w.Sample(count, nil, engine.ValueOf(steps[len(steps)-1].Value)))
+}
+
+func buckets(s metrics.Sample) []histogram.Step[uint64] {
 	h := s.Value.Float64Histogram()
-	steps := bridge.Accumulate(h.Buckets[1:], h.Counts, 0)
+	steps := histogram.Accumulate(nil, h.Buckets[1:], h.Counts, 0)
 	unit := units(s.Name)
 	for i := range steps[:len(steps)-1] {
 		steps[i].At = largestBelow(steps[i].At, unit)
@@ -110,11 +119,4 @@ func largestBelow(bound float64, unit pcp.Units) float64 {
 	default:
 		return math.Nextafter(bound, math.Inf(-1))
 	}
-}
-
-func total(s metrics.Sample) (n uint64) {
-	for _, count := range s.Value.Float64Histogram().Counts {
-		n += count
-	}
-	return n
 }

@@ -108,7 +108,7 @@ func goneLabels(ctx context.Context, history *fetched.History, current iter.Seq[
 		present[id] = true
 	}
 	for _, list := range earlier {
-		gone = mergeLabelSets(gone, slices.DeleteFunc(slices.Clone(list), func(set pcp.LabelSet) bool { return present[set.Instance] }))
+		gone = mergeLabelSets(gone, slices.DeleteFunc(list, func(set pcp.LabelSet) bool { return present[set.Instance] }))
 	}
 	return gone
 }

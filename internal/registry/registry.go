@@ -86,8 +86,8 @@ func (r *Registry) Unregister(key *guard.Lock) *Source {
 	if src != nil {
 		r.version.Add(1)
 		r.remove(src, &unused)
-		if src.Companion != nil {
-			r.remove(src.Companion, &unused)
+		for _, companion := range src.Companions {
+			r.remove(companion, &unused)
 		}
 	}
 	r.mu.Unlock()

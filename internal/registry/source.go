@@ -31,8 +31,8 @@ type Source struct {
 	Tree    *trees.Tree
 	OnClose func() // may be nil
 
-	// Companion, if not nil, is registered and unregistered together with the source.
-	Companion *Source
+	// Companions are registered and unregistered together with the source.
+	Companions []*Source
 
 	// Poller, if not nil, runs while the source is registered and an agent serves it.
 	Poller poll.Runner

@@ -46,7 +46,7 @@ type record struct {
 type fetchedTable struct {
 	table  *Table
 	at     time.Time // zero once the client has listed the instances
-	labels []pcp.LabelSet
+	labels []labelledRow
 }
 
 func (r *record) expired(now time.Time) bool {
@@ -192,13 +192,17 @@ func (h *History) Name(c *client.Client, id int32) (name string, found bool) {
 }
 
 // Labels returns the label sets that went with the last fetch of c, one list for
-// each table, if the instances have changed since. They must not be modified.
+// each table, if the instances have changed since.
 func (h *History) Labels(c *client.Client) (lists [][]pcp.LabelSet) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r := h.outdated(c); r != nil {
 		for _, t := range r.tables {
-			lists = append(lists, t.labels)
+			sets := make([]pcp.LabelSet, len(t.labels))
+			for i, row := range t.labels {
+				sets[i] = pcp.LabelSet{Instance: row.id, Labels: row.labels.Labels()}
+			}
+			lists = append(lists, sets)
 		}
 	}
 	return lists

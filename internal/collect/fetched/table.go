@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/internal/collect/packed"
 )
 
 // maxLabelled is how many rows of one fetch have their labels kept.
@@ -18,10 +18,15 @@ const maxLabelled = 100_000
 type Table struct {
 	closed atomic.Bool
 
-	kept  []pcp.LabelSet // of the last fetch; never changed in place, as records share it
-	same  int            // how many rows of this fetch have come as they did in the last
-	fresh []pcp.LabelSet // this fetch so far, once it differs from the last
-	index map[int32]int  // into kept, once this fetch differs from the last
+	kept  []labelledRow // of the last fetch; never changed in place, as records share it
+	same  int           // how many rows of this fetch have come as they did in the last
+	fresh []labelledRow // this fetch so far, once it differs from the last
+	index map[int32]int // into kept, once this fetch differs from the last
+}
+
+type labelledRow struct {
+	id     int32
+	labels packed.Text
 }
 
 // BeginFetch starts on the rows of a fetch.
@@ -31,7 +36,7 @@ func (t *Table) BeginFetch() { t.same, t.fresh, t.index = 0, nil, nil }
 // returns false, the caller must call Add.
 func (t *Table) Reuse(id int32) bool {
 	if t.index == nil {
-		if t.same < len(t.kept) && t.kept[t.same].Instance == id {
+		if t.same < len(t.kept) && t.kept[t.same].id == id {
 			t.same++
 			return true
 		}
@@ -40,7 +45,7 @@ func (t *Table) Reuse(id int32) bool {
 		}
 		t.fresh, t.index = slices.Clone(t.kept[:t.same]), make(map[int32]int, len(t.kept)-t.same)
 		for i := t.same; i < len(t.kept); i++ {
-			t.index[t.kept[i].Instance] = i
+			t.index[t.kept[i].id] = i
 		}
 	}
 	if len(t.fresh) == maxLabelled {
@@ -53,12 +58,10 @@ func (t *Table) Reuse(id int32) bool {
 	return known
 }
 
-// Add adds a row to the fetch with a copy of its labels.
-func (t *Table) Add(id int32, labels pcp.Labels) {
-	t.fresh = append(t.fresh, pcp.LabelSet{Instance: id, Labels: slices.Clone(labels)})
-}
+// Add adds a row to the fetch with its labels.
+func (t *Table) Add(id int32, labels packed.Text) { t.fresh = append(t.fresh, labelledRow{id, labels}) }
 
-func (t *Table) endFetch() []pcp.LabelSet {
+func (t *Table) endFetch() []labelledRow {
 	if t.kept = t.kept[:t.same]; t.index != nil {
 		t.kept = t.fresh
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/collect/fetched"
+	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/state/instcache"
@@ -25,6 +26,8 @@ type Table[R any] struct {
 	labels  func(R) pcp.Labels // may be nil
 	rows    *Rows[R]
 	addRows func(context.Context) error
+
+	packedRows bool // R is a packed.Row
 
 	domain  atomic.Pointer[domain] // nil unless the table is open
 	fetched fetched.Table
@@ -45,9 +48,10 @@ type domain struct {
 // New returns a table whose addRows function adds to rows.
 func New[R any](name string, columns []collect.Column[R], labels func(R) pcp.Labels, rows *Rows[R], addRows func(context.Context) error) *Table[R] {
 	t := &Table[R]{name: name, columns: columns, labels: labels, rows: rows, addRows: addRows}
+	_, t.packedRows = any(*new(R)).(packed.Row)
 	rows.keepLabels = func(id int32, row R) {
 		if !t.fetched.Reuse(id) {
-			t.fetched.Add(id, t.tryLabels(row))
+			t.fetched.Add(id, t.packLabels(row))
 		}
 	}
 	return t
@@ -72,15 +76,20 @@ func (t *Table[R]) rowLabels(row R) pcp.Labels {
 	return all
 }
 
-// tryLabels keeps a panic from failing a fetch. A request for labels will report it.
-func (t *Table[R]) tryLabels(row R) pcp.Labels {
+// packLabels keeps a panic from failing a fetch. A request for labels will report it.
+func (t *Table[R]) packLabels(row R) packed.Text {
 	defer func() { _ = recover() }()
-	return t.rowLabels(row)
+	if t.packedRows {
+		return any(row).(packed.Row).Packed()
+	}
+	return packed.Pack("", t.rowLabels(row))
 }
 
 // Open implements registry.Rows.
 func (t *Table[R]) Open(cache *instcache.Cache, history *fetched.History, log *ratelog.Log) {
-	t.domain.Store(&domain{cache.Cursor(), cache.Active, history, log})
+	cursor := cache.Cursor()
+	cursor.SharesNames = t.packedRows
+	t.domain.Store(&domain{cursor, cache.Active, history, log})
 }
 
 // Close implements registry.Rows.

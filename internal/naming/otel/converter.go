@@ -2,10 +2,10 @@ package otel
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/series/engine"
+	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -16,10 +16,6 @@ const maxRemembered = 100_000
 // enough that an instrument keeps its names while others come and go. The zero
 // Converter is ready to use. It is not safe for concurrent use.
 type Converter struct {
-	// AsPushed serves a histogram of integers as one of doubles, since OTLP cannot
-	// tell the two apart. A service can then change doors and keep its descriptors.
-	AsPushed bool
-
 	names map[string]*nameHistory
 }
 
@@ -31,33 +27,19 @@ type nameHistory struct {
 	summed       map[string]bool   // variants that have had a sum other than 0
 }
 
-// Forget lets any instrument have a name, when the ones that had it are gone for good.
-func (c *Converter) Forget(name string) { delete(c.names, name) }
-
-// Prune forgets the names that streams lack, and those whose instruments have
-// kept changing. It is for a caller that decides itself when a stream is gone.
-func (c *Converter) Prune(streams []Stream) {
-	const slack = 4 // facts about a name for each stream that has it
-	counts := map[string]int{}
-	for i := range streams {
-		counts[streams[i].Name]++
-	}
-	maps.DeleteFunc(c.names, func(name string, h *nameHistory) bool {
-		return len(h.descriptions)+len(h.shared)+len(h.summed) > slack*counts[name]
-	})
-}
-
-// Convert returns the metrics of streams, each with the given labels.
-func (c *Converter) Convert(streams []Stream, labels pcp.Labels) []bridge.Metric {
-	var metrics []bridge.Metric
+// Write writes the metrics of streams, each with the given labels.
+func (c *Converter) Write(w *engine.Writer, streams []Stream, labels pcp.Labels) {
 	for _, f := range c.group(streams) {
 		first, h := f.streams[0], c.names[f.streams[0].Name]
-		m := bridge.Metric{
-			Family: first.Name, Variant: f.variant, Spare: f.variant != h.owner, Labels: labels,
-			Sem: pcp.Instant, Units: units(first.Unit, first.Kind == Counter || first.Kind == UpDown),
+		m := engine.Desc{
+			Family: first.Name, Variant: f.variant, Spare: f.variant != h.owner, Labels: labels, Instances: true,
+			Type: pcp.TypeFloat64, Units: units(first.Unit, first.Kind == Counter || first.Kind == UpDown),
+		}
+		if first.Integer {
+			m.Type = pcp.TypeInt64
 		}
 		if first.Unit != "" {
-			m.Labels = append(slices.Clip(labels), pcp.NewLabel("otel_unit", bridge.Shorten(first.Unit)).Optional())
+			m.Labels = append(slices.Clip(labels), pcp.NewLabel("otel_unit", labelset.Shorten(first.Unit)).Optional())
 		}
 		for _, s := range f.streams {
 			m.Help = max(m.Help, s.Description) // scopes come in no fixed order
@@ -65,18 +47,8 @@ func (c *Converter) Convert(streams []Stream, labels pcp.Labels) []bridge.Metric
 		}
 		f.shared = remember(&h.shared, f.variant, len(f.streams) > 1)
 		f.parts.nonZeroSum = remember(&h.summed, f.variant, f.parts.nonZeroSum)
-		if c.hasIntegers(first) {
-			metrics = appendFamily[int64](metrics, m, f)
-		} else {
-			metrics = appendFamily[float64](metrics, m, f)
-		}
+		w.Refuse(first.Name, f.write(w, m))
 	}
-	return metrics
-}
-
-// hasIntegers reports whether the values of s are served as int64, and not float64.
-func (c *Converter) hasIntegers(s *Stream) bool {
-	return s.Integer && (s.Kind != Histogram || !c.AsPushed)
 }
 
 // remember reports whether a fact about key holds now, or ever has.
@@ -109,7 +81,7 @@ func (c *Converter) group(streams []Stream) (families []*family) {
 }
 
 func (c *Converter) variantOf(s *Stream) string {
-	variant, h := s.variant(c.hasIntegers(s)), c.names[s.Name]
+	variant, h := s.variant(), c.names[s.Name]
 	if h == nil {
 		h = &nameHistory{owner: variant, descriptions: map[string]string{}}
 		c.names[s.Name] = h

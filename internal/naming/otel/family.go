@@ -1,7 +1,10 @@
 package otel
 
 import (
-	"github.com/pmdago/pmda/internal/bridge"
+	"cmp"
+
+	"github.com/pmdago/pmda/internal/series/engine"
+	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -13,75 +16,89 @@ type family struct {
 	shared  bool // instances name their scope
 }
 
-// A scopedPoint is a point with the labels of its scope.
-type scopedPoint struct {
-	*Point
-	scope []bridge.Label
-}
+// The metrics that a family may have. A histogram's or a summary's value is its sum.
+const (
+	value = iota
+	steps
+	count
+	least
+	most
+	metricsOfAFamily
+)
 
-// series returns the points of f for which has, if not nil, returns true.
-func (f *family) series(has func(*Point) bool) bridge.Series[scopedPoint] {
-	return bridge.Series[scopedPoint]{
-		Labels: func(labels []bridge.Label, p scopedPoint) []bridge.Label { return p.Labels(append(labels, p.scope...)) },
-		Points: func(yield func(scopedPoint) bool) {
-			for _, s := range f.streams {
-				scope := s.Scope.labels(f.shared)
-				for p := range s.Points {
-					if (has == nil || has(p)) && !yield(scopedPoint{p, scope}) {
-						return
-					}
-				}
-			}
-		},
+// describe returns the metrics of f, with nil for those that it lacks. d has what they share.
+func (f *family) describe(d engine.Desc) (descs [metricsOfAFamily]*engine.Desc) {
+	add := func(metric int, suffix string, sem pcp.Sem) *engine.Desc {
+		own := d
+		own.Suffix, own.Sem, descs[metric] = suffix, sem, &own
+		return &own
 	}
-}
-
-// appendFamily appends the metrics of f, whose values have the type N. m has
-// what they share.
-func appendFamily[N int64 | float64](metrics []bridge.Metric, m bridge.Metric, f *family) []bridge.Metric {
-	part := func(suffix string, sem pcp.Sem, units pcp.Units) bridge.Metric {
-		part := m
-		part.Suffix, part.Sem, part.Units = suffix, sem, units
-		return part
+	addCount := func(metric int, suffix string) *engine.Desc {
+		own := add(metric, suffix, pcp.Counter)
+		own.Type, own.Units = pcp.TypeUint64, pcp.Count
+		return own
 	}
-	all := f.series(nil)
-	value := func(p scopedPoint) N { return number[N](p.Value) }
-	count := func(p scopedPoint) uint64 { return p.Count }
 	switch f.streams[0].Kind {
 	case Gauge, UpDown:
-		metrics = append(metrics, bridge.Values(m, all, value))
+		add(value, "", pcp.Instant)
 	case Counter:
-		metrics = append(metrics, bridge.Values(part("", pcp.Counter, m.Units), all, value))
+		add(value, "", pcp.Counter)
 	case Summary:
-		metrics = append(metrics,
-			bridge.Steps(part(".quantile", pcp.Instant, m.Units), all, bridge.Quantile, func(p scopedPoint) []bridge.Step[float64] { return p.Quantiles }),
-			bridge.Values(part(".count", pcp.Counter, pcp.Count), all, count),
-			bridge.Values(part(".sum", pcp.Counter, m.Units), all, value))
+		add(steps, ".quantile", pcp.Instant).Step = engine.Quantile
+		addCount(count, ".count")
+		add(value, ".sum", pcp.Counter)
 	case Histogram:
-		metrics = append(metrics,
-			bridge.Steps(part(".bucket", pcp.Counter, pcp.Count), all, bridge.Bound, func(p scopedPoint) []bridge.Step[uint64] { return p.Buckets() }),
-			bridge.Values(part(".count", pcp.Counter, pcp.Count), all, count))
+		addCount(steps, ".bucket").Step = engine.Bound
+		addCount(count, ".count")
 		if f.parts.nonZeroSum || f.parts.provenZeroSum {
-			summed := f.series(func(p *Point) bool { return p.HasSum && (f.parts.nonZeroSum || p.sumsToZero()) })
-			metrics = append(metrics, bridge.Values(part(".sum", pcp.Counter, m.Units), summed, value))
+			add(value, ".sum", pcp.Counter)
 		}
 		if f.parts.min {
-			metrics = append(metrics, bridge.Values(part(".min", pcp.Instant, m.Units),
-				f.series(func(p *Point) bool { return p.HasMin }), func(p scopedPoint) N { return number[N](p.Min) }))
+			add(least, ".min", pcp.Instant)
 		}
 		if f.parts.max {
-			metrics = append(metrics, bridge.Values(part(".max", pcp.Instant, m.Units),
-				f.series(func(p *Point) bool { return p.HasMax }), func(p scopedPoint) N { return number[N](p.Max) }))
+			add(most, ".max", pcp.Instant)
 		}
 	}
-	return metrics
+	return descs
 }
 
-// number returns an int64 or a float64 as an N.
-func number[N int64 | float64](v pcp.Value) N {
-	if n, ok := pcp.As[N](v); ok {
-		return n
+// write returns the first error, and writes all that it can.
+func (f *family) write(w *engine.Writer, shared engine.Desc) (err error) {
+	var metrics [metricsOfAFamily]*engine.Metric
+	for i, d := range f.describe(shared) {
+		if d != nil {
+			if metrics[i], err = w.Metric(d); err != nil {
+				return err
+			}
+		}
 	}
-	f, _ := v.Float64()
-	return N(f)
+	kind := f.streams[0].Kind
+	if kind == Histogram {
+		w.Summarize(metrics[steps], metrics[count], metrics[value], shared.Units)
+	}
+	var labels []labelset.Label
+	sample := func(metric int, has bool, v engine.Value) {
+		if has && metrics[metric] != nil {
+			err = cmp.Or(err, w.Sample(metrics[metric], labels, v))
+		}
+	}
+	for _, s := range f.streams {
+		scope := s.Scope.labels(f.shared)
+		for p := range s.Points {
+			labels = p.Labels(append(labels[:0], scope...))
+			sample(value, kind != Histogram || p.HasSum && (f.parts.nonZeroSum || p.sumsToZero()), p.Value)
+			sample(count, true, engine.ValueOf(p.Count))
+			sample(least, p.HasMin, engine.ValueOf(p.Min))
+			sample(most, p.HasMax, engine.ValueOf(p.Max))
+			switch kind {
+			case Histogram:
+				err = cmp.Or(err, engine.Steps(w, metrics[steps], labels, p.Buckets()))
+			case Summary:
+				err = cmp.Or(err, engine.Steps(w, metrics[steps], labels, p.Quantiles))
+			default:
+			}
+		}
+	}
+	return err
 }

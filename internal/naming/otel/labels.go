@@ -1,7 +1,7 @@
 package otel
 
 import (
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -13,7 +13,7 @@ func ResourceLabels(attributes []Attribute) pcp.Labels {
 	for i, l := range labels {
 		labels[i].Optional = l.Name != "service.name" && l.Name != "service.namespace"
 	}
-	return bridge.Labels(labels)
+	return labelset.Labels(labels)
 }
 
 // A Scope is the library that an instrument belongs to.
@@ -24,15 +24,15 @@ type Scope struct {
 
 // labels ends with the scope's name, which parts the scope from a series' own
 // attributes. Only a metric that scopes share needs them to tell instances apart.
-func (s Scope) labels(shared bool) []bridge.Label {
+func (s Scope) labels(shared bool) []labelset.Label {
 	labels := appendLabels(nil, "otel.scope.attribute.", s.Attributes)
 	if s.SchemaURL != "" {
-		labels = append(labels, bridge.Label{Name: "otel.scope.schema_url", Value: s.SchemaURL})
+		labels = append(labels, labelset.Label{Name: "otel.scope.schema_url", Value: s.SchemaURL})
 	}
 	if s.Version != "" {
-		labels = append(labels, bridge.Label{Name: "otel.scope.version", Value: s.Version})
+		labels = append(labels, labelset.Label{Name: "otel.scope.version", Value: s.Version})
 	}
-	labels = append(labels, bridge.Label{Name: "otel.scope.name", Value: s.Name})
+	labels = append(labels, labelset.Label{Name: "otel.scope.name", Value: s.Name})
 	for i := range labels {
 		labels[i].Unnamed, labels[i].Optional = !shared, !shared
 	}
@@ -40,9 +40,9 @@ func (s Scope) labels(shared bool) []bridge.Label {
 }
 
 // Key returns text that differs between scopes.
-func (s Scope) Key() string { return string(bridge.AppendInstance(nil, s.labels(true))) }
+func (s Scope) Key() string { return string(labelset.AppendInstance(nil, s.labels(true))) }
 
-func appendLabels(labels []bridge.Label, prefix string, attributes []Attribute) []bridge.Label {
+func appendLabels(labels []labelset.Label, prefix string, attributes []Attribute) []labelset.Label {
 	for _, a := range attributes {
 		labels = append(labels, a.Value.Label(prefix+a.Key))
 	}

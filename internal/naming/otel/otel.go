@@ -1,5 +1,5 @@
 // Package otel decides the names, descriptors, instances and labels that
-// OpenTelemetry's metrics have in PCP. otelbridge and the hub's OTLP door both
+// OpenTelemetry's metrics have in PCP. otelbridge and the hub's OTLP receiver both
 // use it, so an instrument is served alike whether it is read or pushed.
 package otel
 
@@ -7,8 +7,9 @@ import (
 	"iter"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/bridge"
-	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/series/engine"
+	"github.com/pmdago/pmda/internal/series/labelset"
 )
 
 // A Kind is a type of aggregation. Ids are hashed from these names, so they
@@ -30,24 +31,24 @@ type Stream struct {
 	Scope                   Scope
 	Kind                    Kind
 
-	// Integer says that the values of the points are int64, and not float64.
+	// Integer says that the values of the points are int64, and not float64. A
+	// histogram's never are, as OTLP cannot say so.
 	Integer bool
 
 	// Parts has had each point of a histogram added to it.
 	Parts Parts
 
-	// Points is called whenever the metrics are read, from any goroutine. A point
-	// is valid until the next.
+	// Points yields points that are each valid until the next.
 	Points iter.Seq[*Point]
 }
 
 // variant tells apart the streams of one name that cannot be served as one metric.
-func (s *Stream) variant(integers bool) string {
+func (s *Stream) variant() string {
 	number := " float64 "
 	switch {
 	case s.Kind == Summary:
 		number = " "
-	case integers:
+	case s.Integer:
 		number = " int64 "
 	}
 	return strings.TrimSpace(string(s.Kind) + number + s.Unit)
@@ -56,25 +57,21 @@ func (s *Stream) variant(integers bool) string {
 // A Point is one series of any kind, with the fields that its kind has.
 type Point struct {
 	// Labels appends the attributes, sorted by key.
-	Labels func([]bridge.Label) []bridge.Label
+	Labels func([]labelset.Label) []labelset.Label
 
 	// Value is the sum of a histogram or a summary.
-	Value, Min, Max        pcp.Value
+	Value                  engine.Value
+	Min, Max               float64
 	HasSum, HasMin, HasMax bool
 
 	Count     uint64
-	Buckets   func() []bridge.Step[uint64]
-	Quantiles []bridge.Step[float64]
+	Buckets   func() []histogram.Step[uint64]
+	Quantiles []histogram.Step[float64]
 }
 
 // sumsToZero reports whether the observations of a histogram are known to add up to zero.
 func (p *Point) sumsToZero() bool {
-	return p.Count == 0 || p.HasMin && p.HasMax && isZero(p.Min) && isZero(p.Max)
-}
-
-func isZero(v pcp.Value) bool {
-	f, _ := v.Float64()
-	return f == 0
+	return p.Count == 0 || p.HasMin && p.HasMax && p.Min == 0 && p.Max == 0
 }
 
 // Parts says which of a histogram's optional metrics have values.
@@ -89,7 +86,7 @@ type Parts struct {
 
 // Add takes account of a point.
 func (parts *Parts) Add(p *Point) {
-	parts.merge(Parts{p.HasMin, p.HasMax, p.HasSum && !isZero(p.Value), p.HasSum && p.sumsToZero()})
+	parts.merge(Parts{p.HasMin, p.HasMax, p.HasSum && p.Value != engine.ValueOf(0.0), p.HasSum && p.sumsToZero()})
 }
 
 func (parts *Parts) merge(other Parts) {
@@ -101,11 +98,11 @@ func (parts *Parts) merge(other Parts) {
 
 // ExponentialBuckets returns one side of an exponential histogram, whose first
 // count is that of the bucket at offset.
-func ExponentialBuckets(offset int32, counts []uint64) []bridge.Bucket[uint64] {
-	buckets := make([]bridge.Bucket[uint64], len(counts))
+func ExponentialBuckets(offset int32, counts []uint64) []histogram.Bucket[uint64] {
+	buckets := make([]histogram.Bucket[uint64], len(counts))
 	for i, count := range counts {
 		// OpenTelemetry numbers a bucket by its lower bound.
-		buckets[i] = bridge.Bucket[uint64]{Index: int64(offset) + int64(i) + 1, Count: count}
+		buckets[i] = histogram.Bucket[uint64]{Index: int64(offset) + int64(i) + 1, Count: count}
 	}
 	return buckets
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/internal/series/labelset"
 )
 
 // A Value is the value of an attribute, in the spellings that PCP needs.
@@ -37,7 +37,7 @@ func String(s string) Value {
 	if looksTyped(s) {
 		return Value{text: s, shown: "'" + s + "'"}
 	}
-	return Value{text: s, shown: bridge.Escape(s)}
+	return Value{text: s, shown: labelset.Escape(s)}
 }
 
 // looksTyped reports whether s could be taken for a value of another type, or for none.
@@ -115,7 +115,7 @@ func Map(members []Attribute) Value {
 	sortByKey(members)
 	texts, shown := make([]string, len(members)), make([]string, len(members))
 	for i, m := range members {
-		texts[i], shown[i] = quote(m.Key)+":"+m.Value.json(), "'"+bridge.Escape(m.Key)+"':"+m.Value.shown
+		texts[i], shown[i] = quote(m.Key)+":"+m.Value.json(), "'"+labelset.Escape(m.Key)+"':"+m.Value.shown
 	}
 	return Value{"{" + strings.Join(texts, ",") + "}", "map[" + strings.Join(shown, ",") + "]", formCompound}
 }
@@ -125,8 +125,8 @@ func sortByKey(attributes []Attribute) {
 }
 
 // Label returns v as the label called name.
-func (v Value) Label(name string) bridge.Label {
-	return bridge.Label{Name: name, Value: v.text, JSON: v.form == formScalar, Shown: v.shown}
+func (v Value) Label(name string) labelset.Label {
+	return labelset.Label{Name: name, Value: v.text, JSON: v.form == formScalar, Shown: v.shown}
 }
 
 // json returns v as an item of a list or a map.

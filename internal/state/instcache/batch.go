@@ -30,7 +30,7 @@ func (c *Cursor) findAll(names []string, slots []slot) {
 	for i, name := range names {
 		hashes[i] = hashString(name)
 	}
-	d.byName.guess(hashes[:len(names)], slots)
+	d.byName.Guess(hashes[:len(names)], slots)
 	var found [BatchSize]string
 	for i, s := range slots {
 		if s != none && c.place(s) > 0 {

@@ -31,6 +31,10 @@ type Cursor struct {
 	diverged bool  // this collection differs from order
 	steady   int   // collections since one diverged
 
+	// SharesNames says that the user holds on to the names that it adds, so the cache
+	// keeps those very strings and makes no copies.
+	SharesNames bool
+
 	cache    *Cache
 	outdated atomic.Bool // order may hold entries that were removed
 
@@ -106,9 +110,12 @@ func (c *Cursor) addLocked(name, key string, s slot) (id int32, err error) {
 		return 0, ErrClosed
 	}
 	if c.diverge(); s == none {
-		if s, err = c.cache.d.assign(name, key); err != nil {
+		if s, err = c.cache.d.assign(name, key, c.SharesNames); err != nil {
 			return 0, err
 		}
+	}
+	if e := &c.cache.d.entries[s]; c.SharesNames && e.holders == 0 {
+		e.name = name // This frees the one that was loaded.
 	}
 	return c.take(s)
 }

@@ -74,7 +74,7 @@ func (d *domain) configure(o Options) {
 	}
 	for _, in := range o.Seed {
 		if in.ID >= 0 && in.ID <= d.maxID && d.findID(in.ID) == none && d.findName(in.Name) == none {
-			d.create(in.ID, in.Name, "")
+			d.create(in.ID, strings.Clone(in.Name), "")
 			d.next = max(d.next, uint32(in.ID)+1)
 		}
 	}
@@ -88,11 +88,10 @@ func (d *domain) changed() {
 	}
 }
 
-// create adds an instance that is to be saved. Its name and key may be slices
-// of something large, so they are copied.
+// create adds an instance that is to be saved.
 func (d *domain) create(id int32, name, key string) slot {
-	r := record{id: id, stamp: d.clock, name: strings.Clone(name)}
-	if r.key = r.name; key != name {
+	r := record{id: id, stamp: d.clock, name: name, key: name}
+	if key != name {
 		r.key = strings.Clone(key)
 	}
 	s := d.insert(r)
@@ -104,8 +103,9 @@ func (d *domain) create(id int32, name, key string) slot {
 }
 
 // assign returns the entry for a name, and makes one if need be. An empty key
-// asks for the next id in sequence.
-func (d *domain) assign(name, key string) (slot, error) {
+// asks for the next id in sequence. The name may be a slice of something large, so
+// it is copied unless it is shared.
+func (d *domain) assign(name, key string, shared bool) (slot, error) {
 	if s := d.findName(name); s != none {
 		return s, nil
 	}
@@ -115,6 +115,9 @@ func (d *domain) assign(name, key string) (slot, error) {
 	}
 	if !ok {
 		return none, fmt.Errorf("instance %q: all ids from 0 to %d, the limit in the file %s, are in use", name, d.maxID, d.file)
+	}
+	if !shared {
+		name = strings.Clone(name)
 	}
 	return d.create(id, name, key), nil
 }

@@ -117,7 +117,7 @@ func (d *domain) inactiveUnits(s slot) int {
 	if e.holders > 0 || e.removed || e.explicit || e.expected {
 		return 0
 	}
-	return units(len(e.name) + len(d.keys.get(s)))
+	return units(len(e.name) + len(d.key(s)))
 }
 
 // recount sets d.inactive from the entries.
@@ -162,7 +162,7 @@ func (d *domain) forgetOldest(keep int) {
 		if e.stamp == oldest {
 			excess -= n
 		}
-		if d.keys.get(s) != "" {
+		if d.key(s) != "" {
 			d.limiter.reserve(d, e.id, e.name)
 			d.hasReserved = true
 		}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strconv"
 	"strings"
+
+	"github.com/pmdago/pmda/internal/state/hashindex"
 )
 
 // emptyName is shown for the empty name, which on the wire means "no name".
@@ -48,7 +50,7 @@ func (t *table) findWord(word string) slot {
 	if s := t.findName(word); s != none && t.aliases.get(s) == "" {
 		return s
 	}
-	return t.byWord.find(hashString(word), func(s slot) bool { return firstWord(t.shown(s)) == word })
+	return t.byWord.Find(hashString(word), func(s slot) bool { return firstWord(t.shown(s)) == word })
 }
 
 // show applies the naming rule to an entry that is not yet in byName. The entry
@@ -62,7 +64,7 @@ func (t *table) show(s slot, alias string) {
 	if t.verbatim && e.name != "" && e.name == withoutNUL(e.name) {
 		// A first word that several names share finds the one that came first.
 		if word := firstWord(e.name); word != e.name && t.findWord(word) == none {
-			t.byWord.add(hashString(word), s)
+			t.byWord.Add(hashString(word), s)
 		}
 		return
 	}
@@ -77,18 +79,18 @@ func (t *table) show(s slot, alias string) {
 		t.aliases.set(s, shown)
 	}
 	if word := firstWord(shown); shown != e.name || word != shown {
-		t.byWord.add(hashString(word), s)
+		t.byWord.Add(hashString(word), s)
 	}
 }
 
 // setNumbered changes how all the instances are shown.
 func (t *table) setNumbered(numbered bool) {
-	t.numbered, t.aliases, t.byName, t.byWord = numbered, nil, index{}, index{}
+	t.numbered, t.aliases, t.byName, t.byWord = numbered, nil, hashindex.Index{}, hashindex.Index{}
 	for i := range t.entries {
 		if e := &t.entries[i]; !e.removed {
 			t.show(slot(i), "")
 			if t.findName(e.name) == none {
-				t.byName.add(hashString(e.name), slot(i))
+				t.byName.Add(hashString(e.name), slot(i))
 			}
 		}
 	}

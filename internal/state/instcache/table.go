@@ -3,6 +3,8 @@ package instcache
 import (
 	"slices"
 	"sort"
+
+	"github.com/pmdago/pmda/internal/state/hashindex"
 )
 
 // An entry is 32 bytes. What few instances have is in the table's sparse columns.
@@ -14,6 +16,7 @@ type entry struct {
 	explicit bool   // the author chose the id, so it is not saved
 	removed  bool   // in no index; the slot goes at the next compaction
 	expected bool   // it was active in the last run, and has had no time to return
+	ownKey   bool   // its name is its key
 }
 
 // A record is all that is saved of an instance.
@@ -34,9 +37,9 @@ type table struct {
 	aliases  column
 	keys     column
 
-	byName index
-	byWord index  // only the entries whose first shown word is not their whole name
-	byID   *index // nil while the ids ascend, when a binary search does instead
+	byName hashindex.Index
+	byWord hashindex.Index  // only the entries whose first shown word is not their whole name
+	byID   *hashindex.Index // nil while the ids ascend, when a binary search does instead
 }
 
 // A column has a string for each slot. It takes no memory until one is set.
@@ -72,16 +75,16 @@ func (t *table) ascending() bool { return t.byID == nil }
 // reserve makes room for n entries in all.
 func (t *table) reserve(n int) {
 	t.entries = slices.Grow(t.entries, max(0, n-len(t.entries)))
-	t.byName.reserve(n)
+	t.byName.Reserve(n)
 }
 
 func (t *table) findName(name string) slot {
-	return t.byName.find(hashString(name), func(s slot) bool { return t.entries[s].name == name })
+	return t.byName.Find(hashString(name), func(s slot) bool { return t.entries[s].name == name })
 }
 
 func (t *table) findID(id int32) slot {
 	if !t.ascending() {
-		return t.byID.find(hashID(id), func(s slot) bool { return t.entries[s].id == id })
+		return t.byID.Find(hashID(id), func(s slot) bool { return t.entries[s].id == id })
 	}
 	n := len(t.entries)
 	if n == 0 || id > t.entries[n-1].id {
@@ -99,7 +102,7 @@ func (t *table) findID(id int32) slot {
 func (t *table) insert(r record) slot {
 	s := t.insertUnnamed(r)
 	t.show(s, r.alias)
-	t.byName.add(hashString(r.name), s)
+	t.byName.Add(hashString(r.name), s)
 	return s
 }
 
@@ -110,19 +113,21 @@ func (t *table) insertUnnamed(r record) slot {
 		t.indexIDs()
 	}
 	t.entries = extend(t.entries, int(s)+1)
-	t.entries[s] = entry{name: r.name, id: r.id, stamp: r.stamp}
-	t.keys.set(s, r.key)
+	t.entries[s] = entry{name: r.name, id: r.id, stamp: r.stamp, ownKey: r.key == r.name}
+	if r.key != r.name {
+		t.keys.set(s, r.key)
+	}
 	if !t.ascending() {
-		t.byID.add(hashID(r.id), s)
+		t.byID.Add(hashID(r.id), s)
 	}
 	return s
 }
 
 func (t *table) indexIDs() {
-	t.byID = new(index)
+	t.byID = new(hashindex.Index)
 	for i := range t.entries {
 		if e := &t.entries[i]; !e.removed {
-			t.byID.add(hashID(e.id), slot(i))
+			t.byID.Add(hashID(e.id), slot(i))
 		}
 	}
 }
@@ -131,18 +136,25 @@ func (t *table) indexIDs() {
 func (t *table) unindex(s slot) {
 	e := &t.entries[s]
 	e.removed = true
-	t.byName.remove(hashString(e.name), s)
+	t.byName.Remove(hashString(e.name), s)
 	if !t.numbered {
-		t.byWord.remove(hashString(firstWord(t.shown(s))), s)
+		t.byWord.Remove(hashString(firstWord(t.shown(s))), s)
 	}
 	if !t.ascending() {
-		t.byID.remove(hashID(e.id), s)
+		t.byID.Remove(hashID(e.id), s)
 	}
+}
+
+func (t *table) key(s slot) string {
+	if e := &t.entries[s]; e.ownKey {
+		return e.name
+	}
+	return t.keys.get(s)
 }
 
 func (t *table) record(s slot) record {
 	e := &t.entries[s]
-	return record{id: e.id, stamp: e.stamp, name: e.name, alias: t.aliases.get(s), key: t.keys.get(s)}
+	return record{id: e.id, stamp: e.stamp, name: e.name, alias: t.aliases.get(s), key: t.key(s)}
 }
 
 // compact drops the removed entries that no cursor holds, and gives back their
@@ -159,10 +171,10 @@ func (t *table) compact(dropped int) (moved []slot) {
 			t.keys.set(s, old.keys.get(slot(i)))
 		}
 	}
-	t.byName.remap(moved)
-	t.byWord.remap(moved)
+	t.byName.Remap(moved)
+	t.byWord.Remap(moved)
 	if !t.ascending() {
-		t.byID.remap(moved)
+		t.byID.Remap(moved)
 	}
 	return moved
 }

@@ -9,7 +9,7 @@ import (
 	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 
 	"github.com/pmdago/pmda/internal/bridge"
-	"github.com/pmdago/pmda/internal/naming/otel"
+	"github.com/pmdago/pmda/internal/bridge/otel"
 )
 
 var (

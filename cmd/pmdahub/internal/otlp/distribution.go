@@ -10,7 +10,7 @@ import (
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
 
 	"github.com/pmdago/pmda/internal/bridge"
-	"github.com/pmdago/pmda/internal/naming/otel"
+	"github.com/pmdago/pmda/internal/bridge/otel"
 	"github.com/pmdago/pmda/pcp"
 )
 

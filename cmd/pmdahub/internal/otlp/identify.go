@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pmdago/pmda/internal/naming/otel"
+	"github.com/pmdago/pmda/internal/bridge/otel"
 )
 
 // This file tells which process a push comes from, and which process a new one

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
-	"github.com/pmdago/pmda/internal/naming/otel"
+	"github.com/pmdago/pmda/internal/bridge/otel"
 )
 
 var errStreams = fmt.Errorf("over the limit of %d instruments for a process", maxStreams)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/bridge"
-	"github.com/pmdago/pmda/internal/naming/otel"
+	"github.com/pmdago/pmda/internal/bridge/otel"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/internal/state/catalog"

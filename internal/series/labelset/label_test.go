@@ -1,4 +1,4 @@
-package bridge
+package labelset
 
 import (
 	"net/url"

@@ -1,20 +1,15 @@
-// Package histogram counts observations in buckets, without a lock.
 package histogram
 
 import (
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
-
-	"github.com/pmdago/pmda/pcp"
 )
 
 // defaultBounds suit times in seconds, from a cached reply to a slow query.
 var defaultBounds = []float64{0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10}
 
-// Buckets are the counts of one histogram. They are safe for concurrent use.
+// Buckets are the counts of one histogram. They are safe for concurrent use, and take no lock.
 type Buckets struct {
 	bounds []float64       // ascending and finite
 	counts []atomic.Uint64 // one for each bound, and one for what is above them all
@@ -70,51 +65,30 @@ func (b *Buckets) find(v float64) int {
 	return first + len(rest)
 }
 
-// A Snapshot is the state of Buckets at one moment. Count is the total of Counts.
-// An observation that was being made may be missing from Sum.
-type Snapshot struct {
-	Count  uint64
-	Sum    float64
-	Counts []uint64
-}
-
-// Snapshot reads the buckets.
-func (b *Buckets) Snapshot() Snapshot {
-	s := Snapshot{Sum: math.Float64frombits(b.sum.Load()), Counts: make([]uint64, len(b.counts))}
+// Read returns the observations so far. One that is being made may be missing from the sum.
+func (b *Buckets) Read() Reading {
+	r := Reading{b.bounds, make([]float64, len(b.counts)), math.Float64frombits(b.sum.Load())}
 	for i := range b.counts {
-		s.Counts[i] = b.counts[i].Load()
-		s.Count += s.Counts[i]
+		r.Counts[i] = float64(b.counts[i].Load())
 	}
-	return s
+	return r
 }
 
 type names struct {
-	row []string
-	all []string
+	prefix string
+	all    []string
 }
 
-// Names returns the instance name of each bucket: "LOW-HIGH", after the parts of
-// row. The caller must not change them.
-//
-// PCP's Grafana plugin takes all that follows a name's first hyphen, other than a
-// leading one, for the upper bound. So numbers have no exponent, and hyphens in
-// row are escaped.
-func (b *Buckets) Names(row ...string) []string {
-	if known := b.names.Load(); known != nil && slices.Equal(known.row, row) {
+// Names returns the instance name of each bucket: its range, after prefix. The caller
+// must not change them.
+func (b *Buckets) Names(prefix string) []string {
+	if known := b.names.Load(); known != nil && known.prefix == prefix {
 		return known.all
 	}
-	prefix := ""
-	if len(row) > 0 {
-		prefix = strings.ReplaceAll(pcp.InstanceName(row...), "-", "%2D") + "::"
-	}
-	all, low := make([]string, len(b.counts)), "-inf"
+	all := make([]string, len(b.counts))
 	for i := range all {
-		high := "inf"
-		if i < len(b.bounds) {
-			high = strconv.FormatFloat(b.bounds[i], 'f', -1, 64)
-		}
-		all[i], low = prefix+low+"-"+high, high
+		all[i] = string(AppendRange([]byte(prefix), b.bounds, i))
 	}
-	b.names.Store(&names{slices.Clone(row), all})
+	b.names.Store(&names{prefix, all})
 	return all
 }

@@ -14,11 +14,11 @@ func TestOddBoundsAndValues(t *testing.T) {
 	for _, v := range []float64{math.NaN(), math.Inf(-1), math.Inf(1), -2, 0, 5} {
 		b.Observe(v)
 	}
-	const want = "[-inf--2 -2-0.0000001 0.0000001-1000000000000000000000 1000000000000000000000-inf] {5 3 [2 1 1 1]}"
-	if got := fmt.Sprint(b.Names(), b.Snapshot()); got != want {
+	const want = "[-inf--2 -2-0.0000001 0.0000001-1000000000000000000000 1000000000000000000000-inf] {[-2 1e-07 1e+21] [2 1 1 1] 3}"
+	if got := fmt.Sprint(b.Names(""), b.Read()); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if got := b.Names("GET /a-b")[0]; got != "GET%20/a%2Db::-inf--2" {
+	if got := b.Names("a::")[0]; got != "a::-inf--2" {
 		t.Errorf("in a row, got %s", got)
 	}
 }
@@ -50,7 +50,7 @@ func TestConcurrentObservationsAllCount(t *testing.T) {
 		})
 	}
 	observers.Wait()
-	if got := fmt.Sprint(b.Snapshot()); got != "{20000 30000 [10000 10000]}" {
+	if got := fmt.Sprint(b.Read()); got != "{[1] [10000 10000] 30000}" {
 		t.Errorf("got %s", got)
 	}
 }

@@ -1,4 +1,4 @@
-package bridge
+package engine
 
 import (
 	"context"
@@ -9,18 +9,28 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"
 )
 
 var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
 
-func gauge(name string, v int64) Metric {
-	return Values(Metric{Family: name}, Series[int64]{slices.Values([]int64{v}), func([]Label, int64) []Label { return nil }}, func(v int64) int64 { return v })
+func gauge(w *Writer, d Desc) error {
+	d.Type = pcp.TypeInt64
+	m, err := w.Metric(&d)
+	if err != nil {
+		return err
+	}
+	return w.Sample(m, nil, 1)
+}
+
+func oneGauge() *pmda.Tree {
+	return new(Set).Gather("app", func(_ context.Context, w *Writer) error { return gauge(w, Desc{Family: "x"}) })
 }
 
 func TestUnregisterTakesTheMetrics(t *testing.T) {
 	t.Parallel()
-	source := NewTree("app", func(context.Context) (Reading, error) { return Reading{Metrics: []Metric{gauge("x", 1)}}, nil })
+	source := oneGauge()
 	var reg pmda.Registry
 	c := pmdatest.StartHandler(t, agent, &reg).Client()
 	for range 2 {
@@ -42,7 +52,7 @@ func TestRefreshAfterUnregisterRegistersNothing(t *testing.T) {
 	t.Parallel()
 	var reg pmda.Registry
 	c := pmdatest.StartHandler(t, agent, &reg).Client()
-	source := NewTree("app", func(context.Context) (Reading, error) { return Reading{Metrics: []Metric{gauge("x", 1)}}, nil })
+	source := oneGauge()
 	refresh := source.Refresh
 	source.Refresh = func(ctx context.Context, reg *pmda.Registry) error {
 		reg.Unregister(source)
@@ -61,18 +71,30 @@ func TestLastingFailureKeepsOnlyTheLatestMetrics(t *testing.T) {
 	t.Parallel()
 	var reg pmda.Registry
 	c := pmdatest.StartHandler(t, agent, &reg).Client()
-	mr, failure := newMirror("app", &reg), errors.New("broken")
-	many := make([]Metric, maxMissing)
-	for i := range many {
-		many[i] = gauge("m"+strconv.Itoa(i), 1)
-		many[i].Singular = true
+	var set Set
+	mr := NewMirror(&set, "app", &reg)
+	write := func(end func(*Writer), descs ...Desc) {
+		w := set.Snapshot()
+		var err error
+		for _, d := range descs {
+			err = errors.Join(err, gauge(w, d))
+		}
+		if end(w); err != nil {
+			t.Fatal(err)
+		}
+		mr.Sync()
 	}
-	mr.update(Reading{Metrics: []Metric{gauge("oldest", 1)}}, nil)
-	mr.update(Reading{Metrics: many}, failure)
+	many := make([]Desc, maxMissing)
+	for i := range many {
+		many[i].Family = "m" + strconv.Itoa(i)
+	}
+	write((*Writer).Commit, Desc{Family: "oldest", Instances: true})
+	write((*Writer).CommitPart, many...)
+	write((*Writer).Abort, Desc{Family: "aborted"})
 	if got := c.Names("app"); len(got) != maxMissing+1 {
 		t.Errorf("%d names, want all", len(got))
 	}
-	mr.update(Reading{Metrics: []Metric{gauge("new", 2)}}, failure)
+	write((*Writer).CommitPart, Desc{Family: "new", Instances: true})
 	if got := c.Names("app"); len(got) != maxMissing+1 || slices.Contains(got, "app.oldest") || len(mr.inDoms.bySerial) != 1 {
 		t.Errorf("%d names and %d instance domains, want the oldest gone", len(got), len(mr.inDoms.bySerial))
 	}

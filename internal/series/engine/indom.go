@@ -1,4 +1,4 @@
-package bridge
+package engine
 
 import (
 	"strconv"

@@ -1,0 +1,125 @@
+package otel
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// maxRemembered bounds a Converter's memory if a producer keeps making up names.
+const maxRemembered = 100_000
+
+// A Converter turns the streams of one process into metrics. It remembers
+// enough that an instrument keeps its names while others come and go. The zero
+// Converter is ready to use. It is not safe for concurrent use.
+type Converter struct {
+	// AsPushed serves a histogram of integers as one of doubles, since OTLP cannot
+	// tell the two apart. A service can then change doors and keep its descriptors.
+	AsPushed bool
+
+	names map[string]*nameHistory
+}
+
+// A nameHistory is what has been seen under one instrument name.
+type nameHistory struct {
+	owner        string            // the variant that came first
+	descriptions map[string]string // the first of each variant in each scope
+	shared       map[string]bool   // variants that have had several scopes
+	summed       map[string]bool   // variants that have had a sum other than 0
+}
+
+// Forget lets any instrument have a name, when the ones that had it are gone for good.
+func (c *Converter) Forget(name string) { delete(c.names, name) }
+
+// Prune forgets the names that streams lack, and those whose instruments have
+// kept changing. It is for a caller that decides itself when a stream is gone.
+func (c *Converter) Prune(streams []Stream) {
+	const slack = 4 // facts about a name for each stream that has it
+	counts := map[string]int{}
+	for i := range streams {
+		counts[streams[i].Name]++
+	}
+	maps.DeleteFunc(c.names, func(name string, h *nameHistory) bool {
+		return len(h.descriptions)+len(h.shared)+len(h.summed) > slack*counts[name]
+	})
+}
+
+// Convert returns the metrics of streams, each with the given labels.
+func (c *Converter) Convert(streams []Stream, labels pcp.Labels) []bridge.Metric {
+	var metrics []bridge.Metric
+	for _, f := range c.group(streams) {
+		first, h := f.streams[0], c.names[f.streams[0].Name]
+		m := bridge.Metric{
+			Family: first.Name, Variant: f.variant, Spare: f.variant != h.owner, Labels: labels,
+			Sem: pcp.Instant, Units: units(first.Unit, first.Kind == Counter || first.Kind == UpDown),
+		}
+		if first.Unit != "" {
+			m.Labels = append(slices.Clip(labels), pcp.NewLabel("otel_unit", bridge.Shorten(first.Unit)).Optional())
+		}
+		for _, s := range f.streams {
+			m.Help = max(m.Help, s.Description) // scopes come in no fixed order
+			f.parts.merge(s.Parts)
+		}
+		f.shared = remember(&h.shared, f.variant, len(f.streams) > 1)
+		f.parts.nonZeroSum = remember(&h.summed, f.variant, f.parts.nonZeroSum)
+		if c.hasIntegers(first) {
+			metrics = appendFamily[int64](metrics, m, f)
+		} else {
+			metrics = appendFamily[float64](metrics, m, f)
+		}
+	}
+	return metrics
+}
+
+// hasIntegers reports whether the values of s are served as int64, and not float64.
+func (c *Converter) hasIntegers(s *Stream) bool {
+	return s.Integer && (s.Kind != Histogram || !c.AsPushed)
+}
+
+// remember reports whether a fact about key holds now, or ever has.
+func remember(facts *map[string]bool, key string, holds bool) bool {
+	if holds && *facts == nil {
+		*facts = map[string]bool{}
+	}
+	if holds {
+		(*facts)[key] = true
+	}
+	return (*facts)[key]
+}
+
+// group returns the families of streams, in the order of their first streams.
+func (c *Converter) group(streams []Stream) (families []*family) {
+	if c.names == nil || len(c.names) > max(maxRemembered, 2*len(streams)) {
+		c.names = map[string]*nameHistory{}
+	}
+	byKey := map[[2]string]*family{}
+	for i := range streams {
+		s := &streams[i]
+		key := [2]string{s.Name, c.variantOf(s)}
+		if byKey[key] == nil {
+			byKey[key] = &family{variant: key[1]}
+			families = append(families, byKey[key])
+		}
+		byKey[key].streams = append(byKey[key].streams, s)
+	}
+	return families
+}
+
+func (c *Converter) variantOf(s *Stream) string {
+	variant, h := s.variant(c.hasIntegers(s)), c.names[s.Name]
+	if h == nil {
+		h = &nameHistory{owner: variant, descriptions: map[string]string{}}
+		c.names[s.Name] = h
+	}
+	// To an SDK, instruments that differ only in description are distinct.
+	key := variant + " " + s.Scope.Key()
+	if first, seen := h.descriptions[key]; !seen {
+		h.descriptions[key] = s.Description
+	} else if first != s.Description {
+		return variant + " " + cmp.Or(s.Description, "undescribed")
+	}
+	return variant
+}

@@ -1,0 +1,111 @@
+// Package otel decides the names, descriptors, instances and labels that
+// OpenTelemetry's metrics have in PCP. otelbridge and the hub's OTLP door both
+// use it, so an instrument is served alike whether it is read or pushed.
+package otel
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/pmdago/pmda/internal/bridge"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Kind is a type of aggregation. Ids are hashed from these names, so they
+// must never change.
+type Kind string
+
+// The kinds. Sums and histograms are running totals.
+const (
+	Gauge     Kind = "gauge"
+	Counter   Kind = "counter"
+	UpDown    Kind = "updown"
+	Histogram Kind = "histogram"
+	Summary   Kind = "summary"
+)
+
+// A Stream is what one instrument of one scope has recorded.
+type Stream struct {
+	Name, Description, Unit string
+	Scope                   Scope
+	Kind                    Kind
+
+	// Integer says that the values of the points are int64, and not float64.
+	Integer bool
+
+	// Parts has had each point of a histogram added to it.
+	Parts Parts
+
+	// Points is called whenever the metrics are read, from any goroutine. A point
+	// is valid until the next.
+	Points iter.Seq[*Point]
+}
+
+// variant tells apart the streams of one name that cannot be served as one metric.
+func (s *Stream) variant(integers bool) string {
+	number := " float64 "
+	switch {
+	case s.Kind == Summary:
+		number = " "
+	case integers:
+		number = " int64 "
+	}
+	return strings.TrimSpace(string(s.Kind) + number + s.Unit)
+}
+
+// A Point is one series of any kind, with the fields that its kind has.
+type Point struct {
+	// Labels appends the attributes, sorted by key.
+	Labels func([]bridge.Label) []bridge.Label
+
+	// Value is the sum of a histogram or a summary.
+	Value, Min, Max        pcp.Value
+	HasSum, HasMin, HasMax bool
+
+	Count     uint64
+	Buckets   func() []bridge.Step[uint64]
+	Quantiles []bridge.Step[float64]
+}
+
+// sumsToZero reports whether the observations of a histogram are known to add up to zero.
+func (p *Point) sumsToZero() bool {
+	return p.Count == 0 || p.HasMin && p.HasMax && isZero(p.Min) && isZero(p.Max)
+}
+
+func isZero(v pcp.Value) bool {
+	f, _ := v.Float64()
+	return f == 0
+}
+
+// Parts says which of a histogram's optional metrics have values.
+type Parts struct {
+	min, max bool
+
+	// Go's SDK keeps no sum for a gauge or an up-down counter that a view turns
+	// into a histogram, and reports 0. So a sum of 0 is believed only if the
+	// observations prove it, or if the metric has had another sum.
+	nonZeroSum, provenZeroSum bool
+}
+
+// Add takes account of a point.
+func (parts *Parts) Add(p *Point) {
+	parts.merge(Parts{p.HasMin, p.HasMax, p.HasSum && !isZero(p.Value), p.HasSum && p.sumsToZero()})
+}
+
+func (parts *Parts) merge(other Parts) {
+	*parts = Parts{
+		parts.min || other.min, parts.max || other.max,
+		parts.nonZeroSum || other.nonZeroSum, parts.provenZeroSum || other.provenZeroSum,
+	}
+}
+
+// ExponentialBuckets returns one side of an exponential histogram, whose first
+// count is that of the bucket at offset.
+func ExponentialBuckets(offset int32, counts []uint64) []bridge.Bucket[uint64] {
+	buckets := make([]bridge.Bucket[uint64], len(counts))
+	for i, count := range counts {
+		// OpenTelemetry numbers a bucket by its lower bound.
+		buckets[i] = bridge.Bucket[uint64]{Index: int64(offset) + int64(i) + 1, Count: count}
+	}
+	return buckets
+}

@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/collect/packed"
+	"github.com/pmdago/pmda/internal/guard/client"
+	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A derivation makes the parts of a histogram from its metrics, when a client asks for one.
+type derivation struct {
+	buckets, count, sum *Metric // sum may be nil
+	parts               []*Metric
+	summary             *histogram.Summary
+	read                func(context.Context) (reading, error)
+
+	// Only read uses these, and its calls never overlap.
+	groups    []group
+	groupedAt uint64 // the changes of the three metrics together
+}
+
+// A group is the rows that make up one series of a histogram.
+type group struct {
+	text    packed.Text
+	buckets []bucketRow // by their bounds
+	sum     int         // a row, or -1
+}
+
+type bucketRow struct {
+	bound float64
+	row   int
+}
+
+// A reading is a histogram as one request finds it.
+type reading struct {
+	*histogram.View
+	groups []group
+}
+
+// Summarize says that three metrics are one histogram, which then has percentiles and
+// totals too. The sum may be nil. The units are those of the observations.
+func (w *Writer) Summarize(buckets, count, sum *Metric, units pcp.Units) {
+	s := w.set
+	if d := buckets.histogram; d != nil && d.count == count && d.sum == sum {
+		return
+	}
+	d := &derivation{buckets: buckets, count: count, sum: sum, summary: s.summaryOf(buckets.identity())}
+	d.read = pmda.OncePerFetch(func(ctx context.Context) (reading, error) { return d.readFor(client.From(ctx), s) })
+	for _, p := range histogram.Parts {
+		if p.Kind != histogram.AllSum || sum != nil {
+			d.parts = append(d.parts, &Metric{Desc: count.Part(p, units), histogram: d, part: p})
+		}
+	}
+	if !w.isUpdate {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+	}
+	buckets.histogram = d
+	s.changed()
+}
+
+// summaryOf keeps a summary for a while after its histogram has gone, so that the
+// totals go on from where they were if it returns.
+func (s *Set) summaryOf(id identity) *histogram.Summary {
+	const maxGone = 1000
+	if s.summaries == nil {
+		s.summaries = map[identity]*histogram.Summary{}
+	}
+	if len(s.summaries) > s.usedMetrics+maxGone {
+		maps.DeleteFunc(s.summaries, func(id identity, _ *histogram.Summary) bool { return cmp.Or(s.metrics[id], s.writer.added[id]) == nil })
+	}
+	if s.summaries[id] == nil {
+		s.summaries[id] = new(histogram.Summary)
+	}
+	return s.summaries[id]
+}
+
+func (d *derivation) appendParts(list []listed) []listed {
+	for _, m := range d.parts {
+		if m.part.Kind == histogram.Percentile {
+			list = append(list, listed{m, d.count.contents})
+		} else {
+			list = append(list, listed{Metric: m})
+		}
+	}
+	return list
+}
+
+func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if d.buckets.missing {
+		return reading{}, errMissing
+	}
+	if changes := d.buckets.changes + d.count.changes + cmp.Or(d.sum, d.count).changes; changes != d.groupedAt {
+		d.groups, d.groupedAt = d.group(), changes
+	}
+	series := make([]histogram.Series, len(d.groups))
+	var steps []histogram.Step[float64]
+	var bounds []float64
+	for i, g := range d.groups {
+		steps = steps[:0]
+		for _, b := range g.buckets {
+			steps = append(steps, histogram.Step[float64]{At: b.bound, Value: d.buckets.floatAt(b.row)})
+		}
+		sum := 0.0
+		if g.sum >= 0 {
+			sum = d.sum.floatAt(g.sum)
+		}
+		series[i] = histogram.Series{Name: g.text.Name(), Reading: histogram.FromSteps(steps, sum, bounds)}
+		bounds = series[i].Bounds
+	}
+	return reading{d.summary.View(c, time.Now(), series), d.groups}, nil
+}
+
+func (m *Metric) floatAt(row int) float64 {
+	_, r := m.rows.At(row)
+	return r.value.float(m.Type)
+}
+
+// group matches the rows of the three metrics by their labels. A series has the
+// instance of its count.
+func (d *derivation) group() (groups []group) {
+	byLabels := map[string]int{}
+	var last pcp.Labels
+	g := -1
+	d.buckets.eachLabelled(func(row int, text packed.Text, labels pcp.Labels) {
+		bound, labels := cutBound(labels)
+		if math.IsNaN(bound) {
+			return
+		}
+		if g < 0 || !slices.Equal(labels, last) {
+			key, known := labels.String(), false
+			if g, known = byLabels[key]; !known {
+				g, byLabels[key], groups = len(groups), len(groups), append(groups, group{text: text, sum: -1})
+			}
+			last = append(last[:0], labels...)
+		}
+		groups[g].buckets = append(groups[g].buckets, bucketRow{bound, row})
+	})
+	for _, g := range groups {
+		slices.SortFunc(g.buckets, func(a, b bucketRow) int { return cmp.Compare(a.bound, b.bound) })
+	}
+	for _, m := range []*Metric{d.count, d.sum} {
+		m.eachLabelled(func(row int, text packed.Text, labels pcp.Labels) {
+			if g, known := byLabels[labels.String()]; known && m == d.sum {
+				groups[g].sum = row
+			} else if known {
+				groups[g].text = text
+			}
+		})
+	}
+	return groups
+}
+
+// eachLabelled visits the rows that m serves, unless it is nil. The labels are valid during the visit.
+func (m *Metric) eachLabelled(visit func(row int, text packed.Text, labels pcp.Labels)) {
+	var labels pcp.Labels
+	for i := 0; m != nil && i < m.rows.Len(); i++ {
+		if text, r := m.rows.At(i); r.served {
+			labels = text.AppendLabels(labels[:0])
+			visit(i, text, labels)
+		}
+	}
+}
+
+// cutBound returns the bound among a bucket's labels, or NaN, and the labels of its series.
+func cutBound(labels pcp.Labels) (bound float64, rest pcp.Labels) {
+	i := slices.IndexFunc(labels, func(l pcp.Label) bool { return l.Name() == Bound })
+	if i < 0 {
+		return math.NaN(), labels
+	}
+	bound, err := strconv.ParseFloat(labels[i].Text(), 64)
+	if err != nil {
+		bound = math.NaN()
+	}
+	rest = slices.Delete(labels, i, i+1)
+	if own := slices.IndexFunc(rest, func(l pcp.Label) bool { return l.Name() == "exported_"+Bound }); own >= 0 {
+		rest[own] = pcp.NewLabel(Bound, rest[own].Text()) // The series' own label gave way to the bound.
+	}
+	return bound, rest
+}
+
+// eachOfPart visits the samples of a derived metric. Only a fetch moves a client's window on.
+func (m *Metric) eachOfPart(ctx context.Context, fetching bool, visit func(sample)) error {
+	r, err := m.histogram.read(ctx)
+	if err != nil {
+		return err
+	}
+	switch p := m.part; p.Kind {
+	case histogram.Percentile:
+		for i, g := range r.groups {
+			value, has := 0.0, false
+			if fetching {
+				value, has = r.Percentile(p, i)
+			}
+			visit(sample{text: g.text, value: ValueOf(value), absent: !has})
+		}
+	case histogram.AllPercentile:
+		value, has := r.AllPercentile(p)
+		visit(sample{value: ValueOf(value), absent: !has})
+	case histogram.AllCount:
+		visit(sample{value: Value(histogram.Whole(r.Total().Count()))})
+	case histogram.AllSum:
+		visit(sample{value: ValueOf(r.Total().Sum)})
+	case histogram.AllBucket:
+		for name, count := range r.Total().Ranges() {
+			visit(sample{text: packed.Pack(name, nil), value: Value(count)})
+		}
+	}
+	return nil
+}

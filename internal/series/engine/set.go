@@ -1,0 +1,164 @@
+// Package engine is the inside of package series. It holds the metrics that another
+// program defines, and serves them from a registry. The bridges and pmdaopenmetrics
+// write to it directly, as they bring their own spelling of names.
+//
+// An embedded agent often cannot write PCP's state directory. So names and ids
+// follow from the data alone, and not from the order in which it arrived.
+package engine
+
+import (
+	"cmp"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/pmdago/pmda/internal/collect/packed"
+	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/series/index"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Set is the metrics of one program. It is filled either by snapshots or by
+// updates, and never by both. The zero Set is empty, and is safe for concurrent use.
+type Set struct {
+	// MaxMetrics and MaxSeries are limits, unless they are 0. Each bucket is a series.
+	MaxMetrics, MaxSeries int
+
+	// Expire is how long a series lasts after an update, or 0 for ever.
+	Expire time.Duration
+
+	writing sync.Mutex // held by the one Writer; taken before mu
+	writer  Writer
+
+	// mu guards what clients are served. Only the Writer changes that, and so it
+	// reads it without the lock.
+	mu      sync.RWMutex
+	metrics map[identity]*Metric
+	version uint64 // counts changes to the metrics, and to whether each has labels
+
+	// Only the Writer uses these.
+	usedMetrics, usedSeries int
+	began                   time.Time
+	sweepAt                 uint32
+	summaries               map[identity]*histogram.Summary
+}
+
+// A Metric is the series of one Desc, for as long as that stays the same.
+type Metric struct {
+	Desc
+
+	rows  index.Table[Row]
+	texts []string // what the values of a metric of strings refer to
+
+	contents
+	changes uint64 // counts the times that rows have come, gone or moved
+	missing bool   // the last snapshot failed in part, and lacked it
+
+	histogram *derivation    // set for a histogram's buckets, and for each of its parts
+	part      histogram.Part // if it is Derived
+
+	// Only the Writer uses these.
+	written     uint32 // the Writer's time when it was last declared or written
+	stagedTexts []string
+}
+
+// contents says what kinds of series a metric is serving.
+type contents struct{ plain, labelled bool }
+
+func (c *contents) note(text packed.Text) {
+	if text.Name() == "" {
+		c.plain = true
+	} else {
+		c.labelled = true
+	}
+}
+
+// A Row is the state of one series.
+type Row struct {
+	value  Value
+	served bool
+
+	// Only the Writer uses these.
+	written uint32
+	staged  Value // becomes the value when the snapshot is committed
+}
+
+// A Value is a number of any size, or refers to a string. Its metric's type says which.
+type Value uint64
+
+// ValueOf returns n as a Value.
+func ValueOf[N histogram.Number](n N) Value {
+	if f, isFloat := any(n).(float64); isFloat {
+		return Value(math.Float64bits(f))
+	}
+	return Value(n)
+}
+
+// float returns a number of the given type as a float64.
+func (v Value) float(t pcp.Type) float64 {
+	switch t {
+	case pcp.TypeFloat32, pcp.TypeFloat64:
+		return math.Float64frombits(uint64(v))
+	case pcp.TypeInt32, pcp.TypeInt64:
+		return float64(int64(v))
+	default:
+		return float64(v)
+	}
+}
+
+// A listed is a metric as it was at one moment.
+type listed struct {
+	*Metric
+	contents
+}
+
+// list returns the metrics and their version, or nothing if that is still known.
+func (s *Set) list(known uint64) (list []listed, version uint64) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if version = cmp.Or(s.version, 1); version == known {
+		return nil, version
+	}
+	for _, m := range s.metrics {
+		list = append(list, listed{m, m.contents})
+		if m.histogram != nil {
+			list = m.histogram.appendParts(list)
+		}
+	}
+	return list, version
+}
+
+func (s *Set) changed() { s.version = max(s.version, 1) + 1 }
+
+// settle serves the rows of m for which keep holds, and removes the others. The lock must be held.
+func (s *Set) settle(m *Metric, keep func(*Row) bool) {
+	var now contents
+	changed := false
+	m.rows.DeleteFunc(func(text packed.Text, r *Row) bool {
+		kept := keep(r)
+		if changed = changed || !kept || !r.served; !kept {
+			s.usedSeries--
+			return true
+		}
+		r.value, r.served = r.staged, true
+		now.note(text)
+		return false
+	})
+	if changed {
+		m.changes++
+	}
+	if now != m.contents {
+		m.contents = now
+		s.changed()
+	}
+}
+
+// drop gives up all that m holds. The lock must be held.
+func (s *Set) drop(m *Metric) {
+	s.usedMetrics, s.usedSeries = s.usedMetrics-1, s.usedSeries-m.rows.Len()
+	m.rows, m.changes = index.Table[Row]{}, m.changes+1
+	if id := m.identity(); s.metrics[id] == m {
+		delete(s.metrics, id)
+		s.changed()
+	}
+}

@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/collect/packed"
+	"github.com/pmdago/pmda/pcp"
+)
+
+var errMissing = fmt.Errorf("missing from a reading that partly failed: %w", pcp.ErrAgain)
+
+// A sample is a row of a source.
+type sample struct {
+	text   packed.Text
+	value  Value
+	string string // the value, if it is one
+	absent bool   // the series has no value now
+}
+
+// Packed implements packed.Row.
+func (s sample) Packed() packed.Text { return s.text }
+
+// each visits the samples of m.
+func (s *Set) each(ctx context.Context, m *Metric, fetching bool, visit func(sample)) error {
+	if m.Derived {
+		return m.eachOfPart(ctx, fetching, visit)
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if m.missing {
+		return errMissing
+	}
+	for text, r := range m.rows.All() {
+		switch {
+		case !r.served:
+		case m.Type == pcp.TypeString:
+			visit(sample{text: text, string: m.texts[r.value]})
+		default:
+			visit(sample{text: text, value: r.value})
+		}
+	}
+	return nil
+}
+
+// group returns a source without instances, for the series of m that has no labels.
+func (s *Set) group(m *Metric, column pmda.Column[sample]) pmda.Source {
+	return &pmda.Group[sample]{
+		Columns: []pmda.Column[sample]{column},
+		Collect: func(ctx context.Context) (sample, error) {
+			plain := sample{absent: true}
+			err := s.each(ctx, m, true, func(one sample) {
+				if one.text.Name() == "" {
+					plain = one
+				}
+			})
+			return plain, err
+		},
+	}
+}
+
+// table returns a source for the series of m, or for only those that have labels.
+func (s *Set) table(m *Metric, column pmda.Column[sample], inDom *pmda.InDom, labelledOnly bool) pmda.Source {
+	var labels pcp.Labels
+	return &pmda.Table[sample]{
+		InDom:   inDom,
+		Columns: []pmda.Column[sample]{column},
+		Labels: func(one sample) pcp.Labels {
+			labels = one.text.AppendLabels(labels[:0])
+			return labels
+		},
+		Collect: func(ctx context.Context, rows *pmda.Rows[sample]) error {
+			return s.each(ctx, m, rows.Fetching(), func(one sample) {
+				if name := one.text.Name(); name != "" || !labelledOnly {
+					rows.AddKeyed("", name, one) // A hashed id needs no saved state.
+				}
+			})
+		},
+	}
+}
+
+// column serves values of the type from as the type to, which holds them all.
+func column(m pmda.Metric, from, to pcp.Type, optional bool) pmda.Column[sample] {
+	switch to {
+	case pcp.TypeInt32:
+		return typedColumn(m, optional, func(s sample) int32 { return int32(s.value) })
+	case pcp.TypeUint32:
+		return typedColumn(m, optional, func(s sample) uint32 { return uint32(s.value) })
+	case pcp.TypeInt64:
+		return typedColumn(m, optional, func(s sample) int64 { return int64(s.value) })
+	case pcp.TypeUint64:
+		return typedColumn(m, optional, func(s sample) uint64 { return uint64(s.value) })
+	case pcp.TypeFloat32:
+		return typedColumn(m, optional, func(s sample) float32 { return float32(s.value.float(from)) })
+	case pcp.TypeString:
+		return typedColumn(m, optional, func(s sample) string { return s.string })
+	default:
+		return typedColumn(m, optional, func(s sample) float64 { return s.value.float(from) })
+	}
+}
+
+// typedColumn tests for absent values only if there may be any, as the test slows a table down.
+func typedColumn[T pcp.Native](m pmda.Metric, optional bool, get func(sample) T) pmda.Column[sample] {
+	c := pmda.Col(m, get)
+	if optional {
+		c.When(func(s sample) bool { return !s.absent })
+	}
+	return c
+}
