@@ -94,13 +94,13 @@ func TestHistogramWithoutBuckets(t *testing.T) {
 func TestOnlyKnownSumsAreServed(t *testing.T) {
 	r := serve(t, sdk.WithAggregationSelector(func(sdk.InstrumentKind) sdk.Aggregation { return sdk.AggregationExplicitBucketHistogram{} }))
 	must(r.Int64Gauge("gauge")).Record(t.Context(), 5)
-	if got := r.Names("app.gauge"); len(got) != 4 || slices.Contains(got, "app.gauge.sum") {
-		t.Errorf("names are %q, want all but the sum", got)
+	if got := r.Names("app.gauge"); len(got) != 4+8 || slices.Contains(got, "app.gauge.sum") {
+		t.Errorf("names are %q, want all but the sums", got)
 	}
 	h := must(r.Int64Histogram("h"))
 	for _, step := range [][2]int64{{0, 0}, {3, 3}, {-3, 0}} {
 		h.Record(t.Context(), step[0])
-		wantValues(r, "app.h.sum", map[string]int64{"(empty)": step[1]})
+		wantValues(r, "app.h.sum", map[string]float64{"(empty)": float64(step[1])})
 	}
 }
 
@@ -119,4 +119,14 @@ func TestInstrumentChangesItsUnitInANewVersion(t *testing.T) {
 	r.wantDesc(r.nameOf(4), pcp.Instant, pcp.Milliseconds)
 	r.wantDesc("app.lag", pcp.Instant, pcp.Seconds)
 	r.wantLog(shape.Message)
+}
+
+// OTLP cannot tell the two apart, and a service may change from one to the other.
+func TestIntegerHistogramHasDoubles(t *testing.T) {
+	r := serve(t)
+	must(r.Int64Histogram("size")).Record(t.Context(), 7)
+	for _, name := range []string{"app.size.sum", "app.size.min", "app.size.max"} {
+		wantValues(r, name, map[string]float64{"(empty)": 7})
+	}
+	wantValues(r, "app.size.p50", map[string]float64{"(empty)": 7.5})
 }

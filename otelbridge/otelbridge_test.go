@@ -154,8 +154,8 @@ func TestExponentialHistogramCoarsens(t *testing.T) {
 		h.Record(t.Context(), v)
 	}
 	wantValues(r, "app.size.bucket", map[string]uint64{"le:0": 1, "le:1": 1, "le:2": 2, "le:4": 3, "le:8": 3, "le:16": 4, "le:+Inf": 4})
-	wantValues(r, "app.size.sum", map[string]int64{"(empty)": 21})
-	if got := r.Names("app"); len(got) != 3 {
+	wantValues(r, "app.size.sum", map[string]float64{"(empty)": 21})
+	if got := r.Names("app"); len(got) != 3+9 {
 		t.Errorf("names are %q, want no min or max", got)
 	}
 }

@@ -108,7 +108,7 @@ func TestMalformedFamiliesAreLogged(t *testing.T) {
 	wantValues(t, c, "app.holes", values{"a:b": 2})
 	wantValues(t, c, "app.same", values{"a:b": 5})
 	wantValue(t, c, "app.twice", 3)
-	wantLog(t, srv, "unknown type", "no gauge value", "has it twice", "row left out")
+	wantLog(t, srv, "unknown type", "no gauge value", `\"twice\": the reading has it twice`, `\"same\": the reading has it twice`)
 }
 
 func TestFamilyThatCannotBeServedIsNoFailure(t *testing.T) {

@@ -38,7 +38,8 @@ func ExampleNew() {
 	client := pmdatest.Start(t, pmda.Agent{Name: "shop", Domain: 482}, func(_ context.Context, reg *pmda.Registry) error {
 		return reg.Register(prombridge.New("shop.prom", prom))
 	}).Client()
-	for _, name := range client.Names("shop") {
+	for _, suffix := range []string{"_bucket", "_count", "_sum", ".p50"} {
+		name := "shop.prom.wait_seconds" + suffix
 		desc := client.Desc(name)
 		fmt.Println(name, desc.Sem, desc.Units, pmdatest.FetchInstances[float64](client, name))
 	}
@@ -46,4 +47,5 @@ func ExampleNew() {
 	// shop.prom.wait_seconds_bucket counter count map[op:get,le:+Inf:1 op:get,le:0.1:0 op:get,le:1:1]
 	// shop.prom.wait_seconds_count counter count map[op:get:1]
 	// shop.prom.wait_seconds_sum counter sec map[op:get:0.25]
+	// shop.prom.wait_seconds.p50 instant sec map[op:get:0.55]
 }

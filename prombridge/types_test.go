@@ -92,10 +92,16 @@ func TestClassicHistogramAndSummary(t *testing.T) {
 	srv, c := serve(t, prom)
 
 	wantNames(t, c, "app.bare_count", "app.bare_sum", "app.size_bytes", "app.size_bytes_count", "app.size_bytes_sum",
+		"app.wait_seconds.all.bucket", "app.wait_seconds.all.count", "app.wait_seconds.all.p50", "app.wait_seconds.all.p90",
+		"app.wait_seconds.all.p99", "app.wait_seconds.all.sum", "app.wait_seconds.p50", "app.wait_seconds.p90", "app.wait_seconds.p99",
 		"app.wait_seconds_bucket", "app.wait_seconds_count", "app.wait_seconds_sum")
 	wantValues(t, c, "app.wait_seconds_bucket", values{"op:get,le:0.5": 1, "op:get,le:2": 2, "op:get,le:+Inf": 3})
 	wantValues(t, c, "app.wait_seconds_count", values{"op:get": 3})
 	wantValues(t, c, "app.wait_seconds_sum", values{"op:get": 9.5})
+	wantValues(t, c, "app.wait_seconds.p50", values{"op:get": 1.25})
+	wantValue(t, c, "app.wait_seconds.all.p99", 2)
+	wantValue(t, c, "app.wait_seconds.all.sum", 9.5)
+	wantDesc(t, c, "app.wait_seconds.p50", pcp.Instant, pcp.Seconds)
 	wantDesc(t, c, "app.wait_seconds_bucket", pcp.Counter, pcp.Count)
 	wantDesc(t, c, "app.wait_seconds_count", pcp.Counter, pcp.Count)
 	wantDesc(t, c, "app.wait_seconds_sum", pcp.Counter, pcp.Seconds)

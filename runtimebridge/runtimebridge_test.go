@@ -27,7 +27,7 @@ func TestEveryMetricIsServed(t *testing.T) {
 	want := 0
 	for _, d := range metrics.All() {
 		if want++; d.Kind == metrics.KindFloat64Histogram {
-			want++
+			want += 1 + 8 // its count, and all that is derived but a sum
 		}
 	}
 	if got := len(c.Names("app.go")); got != want {

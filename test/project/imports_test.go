@@ -28,7 +28,7 @@ func goCommand(t *testing.T, args ...string) string {
 func TestCoreImportsOnlyTheStandardLibraryAndSys(t *testing.T) {
 	for _, system := range []string{"linux", "darwin"} {
 		t.Setenv("GOOS", system)
-		modules := goCommand(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".", "./pcp", "./pmdatest", "./runtimebridge")
+		modules := goCommand(t, "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}", ".", "./pcp", "./pmdatest", "./series", "./runtimebridge")
 		if !strings.Contains(modules, module) {
 			t.Fatalf("go list did not name this module:\n%s", modules)
 		}

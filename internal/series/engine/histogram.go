@@ -75,7 +75,7 @@ func (s *Set) summaryOf(id identity) *histogram.Summary {
 	if s.summaries == nil {
 		s.summaries = map[identity]*histogram.Summary{}
 	}
-	if len(s.summaries) > s.usedMetrics+maxGone {
+	if len(s.summaries) > len(s.metrics)+len(s.writer.added)+maxGone {
 		maps.DeleteFunc(s.summaries, func(id identity, _ *histogram.Summary) bool { return cmp.Or(s.metrics[id], s.writer.added[id]) == nil })
 	}
 	if s.summaries[id] == nil {

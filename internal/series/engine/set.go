@@ -14,6 +14,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/series/index"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -21,8 +22,9 @@ import (
 // A Set is the metrics of one program. It is filled either by snapshots or by
 // updates, and never by both. The zero Set is empty, and is safe for concurrent use.
 type Set struct {
-	// MaxMetrics and MaxSeries are limits, unless they are 0. Each bucket is a series.
-	MaxMetrics, MaxSeries int
+	// Quota, if not nil, limits the names, the series and their bytes. Each bucket is a
+	// series. Until a snapshot ends, the last one counts too.
+	Quota *quota.Quota
 
 	// Expire is how long a series lasts after an update, or 0 for ever.
 	Expire time.Duration
@@ -37,10 +39,9 @@ type Set struct {
 	version uint64 // counts changes to the metrics, and to whether each has labels
 
 	// Only the Writer uses these.
-	usedMetrics, usedSeries int
-	began                   time.Time
-	sweepAt                 uint32
-	summaries               map[identity]*histogram.Summary
+	began     time.Time
+	sweepAt   uint32
+	summaries map[identity]*histogram.Summary
 }
 
 // A Metric is the series of one Desc, for as long as that stays the same.
@@ -137,7 +138,7 @@ func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 	m.rows.DeleteFunc(func(text packed.Text, r *Row) bool {
 		kept := keep(r)
 		if changed = changed || !kept || !r.served; !kept {
-			s.usedSeries--
+			s.release(seriesCost(text))
 			return true
 		}
 		r.value, r.served = r.staged, true
@@ -155,7 +156,10 @@ func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 
 // drop gives up all that m holds. The lock must be held.
 func (s *Set) drop(m *Metric) {
-	s.usedMetrics, s.usedSeries = s.usedMetrics-1, s.usedSeries-m.rows.Len()
+	s.release(metricCost(&m.Desc))
+	for text := range m.rows.All() {
+		s.release(seriesCost(text))
+	}
 	m.rows, m.changes = index.Table[Row]{}, m.changes+1
 	if id := m.identity(); s.metrics[id] == m {
 		delete(s.metrics, id)

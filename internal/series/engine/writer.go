@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/histogram"
@@ -14,7 +15,6 @@ import (
 
 // The reasons for which a Writer refuses something.
 var (
-	ErrLimit = errors.New("over the limit")
 	ErrTwice = errors.New("the reading has it twice")
 	errShape = errors.New("it is there already, with another type or unit")
 )
@@ -27,8 +27,8 @@ type Writer struct {
 	now      uint32               // counts snapshots, or the seconds of a Set that takes updates
 	added    map[identity]*Metric // by this snapshot
 
-	wrote   uint32 // when a metric was last declared
-	refused error  // the first since it was last logged
+	wrote   uint32  // when a metric was last declared
+	refused []error // the first few since they were last logged
 
 	key   []byte
 	steps []labelset.Label
@@ -45,9 +45,6 @@ func (w *Writer) Metric(d *Desc) (*Metric, error) {
 	}
 	switch {
 	case m == nil:
-		if s.MaxMetrics > 0 && s.usedMetrics >= s.MaxMetrics {
-			return nil, fmt.Errorf("%w of %d metrics", ErrLimit, s.MaxMetrics)
-		}
 	case m.equal(d):
 		m.written = w.now
 		return m, nil
@@ -57,8 +54,12 @@ func (w *Writer) Metric(d *Desc) (*Metric, error) {
 		}
 		return m, nil
 	}
+	if err := s.take(metricCost(d)); err != nil {
+		return nil, err
+	}
 	m = &Metric{Desc: *d, written: w.now}
-	if s.usedMetrics++; w.isUpdate {
+	m.Family, m.Help = strings.Clone(d.Family), strings.Clone(d.Help) // They may be slices of a whole document.
+	if w.isUpdate {
 		s.metrics[id] = m
 		s.changed()
 	} else {
@@ -79,13 +80,7 @@ func (w *Writer) Insert(m *Metric, key []byte, text packed.Text) (*Row, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 	}
-	r, err := m.rows.Insert(key, text, func() error {
-		if s.MaxSeries > 0 && s.usedSeries >= s.MaxSeries {
-			return fmt.Errorf("%w of %d series", ErrLimit, s.MaxSeries)
-		}
-		s.usedSeries++
-		return nil
-	})
+	r, err := m.rows.Insert(key, text, func() error { return s.take(seriesCost(text)) })
 	if before := m.contents; w.isUpdate && err == nil {
 		m.changes++
 		if m.note(text); m.contents != before {
@@ -184,13 +179,14 @@ func appendKey(key []byte, labels []labelset.Label) []byte {
 
 // Refuse notes for the log that something of a family was left out, unless err is nil.
 func (w *Writer) Refuse(family string, err error) {
-	if err != nil && w.refused == nil {
-		w.refused = fmt.Errorf("family %.200q: %w", family, err)
+	const maxRefused = 8
+	if err != nil && len(w.refused) < maxRefused {
+		w.refused = append(w.refused, fmt.Errorf("family %.200q: %w", family, err))
 	}
 }
 
 func (w *Writer) takeRefused() (err error) {
-	err, w.refused = w.refused, nil
+	err, w.refused = errors.Join(w.refused...), nil
 	return err
 }
 

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
 // A name that can be read back belongs to one label set alone.
@@ -33,18 +31,6 @@ func FuzzInstanceName(f *testing.F) {
 		}
 		if err := Labels(labels).Validate(); err != nil && len(value1)+len(value2) < 5000 {
 			t.Errorf("%+v: %v", labels, err)
-		}
-	})
-}
-
-func FuzzMetricName(f *testing.F) {
-	for _, name := range []string{"", "a.b", "_a", "9", "温度", "a..b:", strings.Repeat("n", 300)} {
-		f.Add(name, "counter int64 By/s")
-	}
-	f.Fuzz(func(t *testing.T, name, variant string) {
-		id := identity{name, variant}
-		if usual, spare := id.usualName(), id.spareName(); !ident.ValidDynamicPath(usual) || !ident.Valid(spare) || len(spare) > maxName {
-			t.Errorf("%q is called %q or %q", id, usual, spare)
 		}
 	})
 }

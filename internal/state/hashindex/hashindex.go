@@ -80,6 +80,9 @@ func (x *Index) Reserve(n int) {
 	}
 }
 
+// Cap returns the number of cells, each of which takes eight bytes.
+func (x *Index) Cap() int { return len(x.cells) }
+
 // Remove takes s out, if it is there.
 func (x *Index) Remove(hash uint32, s Slot) {
 	if x.used == 0 {

@@ -164,7 +164,7 @@ func TestExpiry(t *testing.T) {
 			time.Sleep(time.Hour)
 		}
 		known("i0", false)
-		if n := cap(r.d.entries) + len(r.d.byName.cells) + cap(r.cursor.order) + cap(r.cursor.newOrder) + cap(r.cursor.places); n > 20 {
+		if n := cap(r.d.entries) + r.d.byName.Cap() + cap(r.cursor.order) + cap(r.cursor.newOrder) + cap(r.cursor.places); n > 20 {
 			t.Errorf("room for %d items is still held", n)
 		}
 
