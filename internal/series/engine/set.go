@@ -160,7 +160,7 @@ func (s *Set) drop(m *Metric) {
 	for text := range m.rows.All() {
 		s.release(seriesCost(text))
 	}
-	m.rows, m.changes = index.Table[Row]{}, m.changes+1
+	m.rows, m.changes, m.missing = index.Table[Row]{}, m.changes+1, false
 	if id := m.identity(); s.metrics[id] == m {
 		delete(s.metrics, id)
 		s.changed()
