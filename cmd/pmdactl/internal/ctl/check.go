@@ -52,12 +52,9 @@ fix it, and errors give exit status 1.
 }
 
 func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
-	agent, rest, err := c.parse(cmd, args)
+	agent, err := c.parseOne(cmd, args)
 	if err != nil {
 		return err
-	}
-	if len(rest) > 0 {
-		return usagef("check takes one agent; if %q is for it, put it after --", rest[0])
 	}
 	for i, name := range c.ignore {
 		if c.ignore[i] = strings.TrimSpace(name); !slices.Contains(check.RuleNames(), c.ignore[i]) {

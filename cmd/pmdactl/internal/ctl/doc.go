@@ -33,12 +33,9 @@ It lists the metrics that the agent has once it has started.
 }
 
 func (d *docCommand) run(cmd *cobra.Command, args []string) error {
-	agent, rest, err := d.parse(cmd, args)
+	agent, err := d.parseOne(cmd, args)
 	if err != nil {
 		return err
-	}
-	if len(rest) > 0 {
-		return usagef("doc takes one agent; if %q is for it, put it after --", rest[0])
 	}
 	return d.with(cmd, agent, func(a *launch.Agent) error {
 		c, id, err := d.identify(cmd.Context(), a)

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -76,6 +74,15 @@ func (t *trial) parse(cmd *cobra.Command, args []string) (agent string, rest []s
 	return args[0], args[1:], nil
 }
 
+// parseOne is parse for a command that takes nothing but the agent.
+func (t *trial) parseOne(cmd *cobra.Command, args []string) (agent string, err error) {
+	agent, rest, err := t.parse(cmd, args)
+	if err == nil && len(rest) > 0 {
+		err = usagef("%s takes one agent; if %q is for it, put it after --", cmd.Name(), rest[0])
+	}
+	return agent, err
+}
+
 // attributes are those that pmcd gives a client on its unix socket.
 func (t *trial) attributes() pmcd.Attributes {
 	attrs := pmcd.Attributes{
@@ -91,11 +98,6 @@ func (t *trial) attributes() pmcd.Attributes {
 
 // with calls use with the opened agent, and cleans up after it.
 func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) error) error {
-	// By default a reader that leaves early, as head does, would end us before the clean-up.
-	brokenPipe := make(chan os.Signal, 1)
-	signal.Notify(brokenPipe, syscall.SIGPIPE)
-	defer signal.Stop(brokenPipe)
-
 	t.Config = launch.Config{Find: true, AsShipped: true}
 	a, err := launch.Open(cmd.Context(), agent, t.Options)
 	if err == nil {

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -78,9 +79,16 @@ func (v *liveView) unfold() {
 
 func (v *liveView) move(by int) { v.cursor = max(min(v.cursor+by, len(v.rows)-1), 0) }
 
+// letterKeys are the letters that stand for other keys, outside a search.
+var letterKeys = map[key]key{'k': keyUp, 'j': keyDown, 'h': keyLeft, 'l': keyRight, 'g': keyHome, 'G': keyEnd, 'q': keyInterrupt}
+
 // press acts on one key, and reports whether it ends the view.
 func (v *liveView) press(k key) (quit bool) {
-	switch k {
+	if v.typing && (k >= ' ' || k == keyEnter || k == keyBackspace) {
+		v.edit(k)
+		return false
+	}
+	switch cmp.Or(letterKeys[k], k) {
 	case keyInterrupt:
 		return true
 	case keyUp:
@@ -102,26 +110,6 @@ func (v *liveView) press(k key) (quit bool) {
 	case keyEscape:
 		v.typing = false
 		v.search("")
-	default:
-		if v.typing {
-			v.edit(k)
-			return false
-		}
-		return v.command(k)
-	}
-	return false
-}
-
-func (v *liveView) command(k key) (quit bool) {
-	switch k {
-	case 'k':
-		v.press(keyUp)
-	case 'j':
-		v.press(keyDown)
-	case 'h':
-		v.press(keyLeft)
-	case 'l':
-		v.press(keyRight)
 	case 'z':
 		v.toggleAllFolds(v.snapshot)
 		v.showFromTop()
@@ -131,10 +119,6 @@ func (v *liveView) command(k key) (quit bool) {
 	case 'c':
 		v.changingOnly = !v.changingOnly
 		v.showFromTop()
-	case 'g':
-		v.press(keyHome)
-	case 'G':
-		v.press(keyEnd)
 	case '/':
 		v.typing = true
 	case ' ', 'p':
@@ -142,17 +126,17 @@ func (v *liveView) command(k key) (quit bool) {
 	case 'r':
 		v.totals, v.columns = !v.totals, columns{}
 	}
-	return k == 'q'
+	return false
 }
 
 func (v *liveView) edit(k key) {
-	switch {
-	case k == keyEnter:
+	switch k {
+	case keyEnter:
 		v.typing = false
-	case k == keyBackspace:
+	case keyBackspace:
 		_, size := utf8.DecodeLastRuneInString(v.query)
 		v.search(v.query[:len(v.query)-size])
-	case k >= ' ':
+	default:
 		v.search(v.query + string(rune(k)))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -114,16 +115,10 @@ func (p Printer) value(out page, m Metric, v Value) string {
 }
 
 func (out page) details(m Metric) {
-	help := m.Help
-	if strings.HasPrefix(m.LongHelp, m.Help) {
-		help = m.LongHelp
-	} else if m.LongHelp != "" {
-		help += "\n" + m.LongHelp
-	}
 	note := func(s style, text string) {
 		fmt.Fprintln(out, strings.TrimRight("  "+out.paint(dim, "|")+" "+out.paint(s, text), " "))
 	}
-	for line := range strings.Lines(EscapeLines(strings.TrimSpace(help))) {
+	for line := range strings.Lines(EscapeLines(inventory.JoinHelp(m.Help, m.LongHelp))) {
 		note(plain, strings.TrimSuffix(line, "\n"))
 	}
 	note(dim, describe(m.Desc))
