@@ -36,7 +36,7 @@ var trials = map[string]trial{
 		prints: []string{"ok  \tpmdaacme", "Installed acme", "added   acme.cpus", "its units changed from sec to millisec", "Removed acme"},
 		after:  checkTutorial,
 	},
-	"inspecting.md": {
+	"pmdactl.md": {
 		anyPCP: true,
 		before: func(h *host) { withAcme(h); withShop(h); h.provide("man") },
 		prints: []string{"hub.shop", "simple.time.user", "PMDAACME"},
