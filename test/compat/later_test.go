@@ -31,7 +31,7 @@ func TestPmdactlLeavesLaterVersionsAlone(t *testing.T) {
 	}{
 		{"var/pmdas/dial/.pmdactl.json", object, "newer pmdactl", install},
 		{"var/pmns/.pmdactl-started.json", object, "newer pmdactl", install},
-		{"var/config/pmlogconf/dial.pmdactl", "# pmdago-recording 2", `version "2"`, install},
+		{"var/config/pmlogconf/dial.pmdactl", "# pmdago-recording 3", `version "3"`, install},
 		{"var/config/pmlogrewrite/pmdactl_dial.conf", rules, "version 2", install},
 		{"opt/pmda.yaml", "novel: true\nformat: 2", "format 2", install},
 		{"later.json", object, "version 2", check("--save-schema", s.Path("later.json"))},

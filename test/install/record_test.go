@@ -78,7 +78,7 @@ func (s *recordedSite) hasNoGroups() {
 func TestRecordUpgradeAndRemove(t *testing.T) {
 	s := newRecordedSite(t)
 	logger := s.startPrimary()
-	s.has(s.ok("install", s.depot), "depot is not being recorded", "--record")
+	s.has(s.ok("install", s.depot), "depot is not being recorded", "pmdactl record depot")
 	s.statusIs("no")
 	s.has(s.ok("install", s.depot, "--record", "--dry-run"), "depot.pmdactl-once", "+\tdepot.version")
 	s.hasNoGroups()
@@ -105,7 +105,7 @@ func TestRecordUpgradeAndRemove(t *testing.T) {
 	s.ok("install", s.depot, "--record-metrics", "depot.queue")
 	s.archives(logger, "queue.depth")
 	s.has(s.ok("install", s.depot, "--record=false"), "no longer recorded")
-	s.hasNoGroups()
+	s.configures("")
 	s.statusIs("no")
 
 	s.ok("install", s.depot, "--record-metrics", "depot.version") // The periodic group is empty.
@@ -184,11 +184,10 @@ func TestRecordHasOnlyTheRightsOfPCPsUser(t *testing.T) {
 	}
 }
 
-func TestRecordOnlyWhatTheAgentOffers(t *testing.T) {
+func TestRecordWhatTheAgentListsAsStandard(t *testing.T) {
 	s := newRecordedSite(t)
 	logger := s.startPrimary()
 	args := []string{"--", "-offer", "depot.control depot.late", "-late", s.Path("late")}
-	s.fails("choose from depot.control, depot.late", append([]string{"install", s.depot, "--record-metrics", "depot.queue"}, args...)...)
 	s.ok(append([]string{"install", s.depot, "--record-interval", "50ms"}, args...)...)
 	s.archives(logger, "control.recorded")
 	s.WriteFile(t, "late", "")

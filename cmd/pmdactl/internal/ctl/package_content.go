@@ -80,14 +80,7 @@ func (c *packageCommand) installFlags(a agentdir.Agent, record manifest.Recordin
 	if record.Off {
 		return flags
 	}
-	flags = append(flags, "--record-optional") // A pmlogger that cannot be reached must not fail the package.
-	if record.Interval != 0 {
-		flags = append(flags, "--record-interval", record.Interval.String())
-	}
-	if len(record.Metrics) > 0 {
-		flags = append(flags, "--record-metrics", strings.Join(record.Metrics, ","))
-	}
-	return flags
+	return append(flags, defaultRecordFlags(record.Choice)...)
 }
 
 // namespaceFile returns the names of an agent that cannot tell them itself, or nil.
@@ -130,16 +123,11 @@ func (c *packageCommand) inspect(ctx context.Context, a agentdir.Agent, meta pac
 		if err != nil {
 			return nil, err
 		}
-		selection, err := recording.Select(recording.Choice{Interval: record.Interval, Subtrees: record.Metrics}, pmns.Tops(a.Names), inventory)
-		if err != nil {
+		selection := recording.Select(record.Choice, pmns.Tops(a.Names), inventory)
+		if err := selection.CheckNames(record.Subtrees); err != nil {
 			return nil, fmt.Errorf("%w\nChange record in %s", err, manifest.FileName)
 		}
-		content.Groups = map[string][]byte{}
-		for _, group := range selection.Groups(a.Name) {
-			if group.Text != nil {
-				content.Groups[group.Name] = group.Text
-			}
-		}
+		content.Groups = selection.Groups(a.Name)
 	}
 	schema = check.NewSchema(id.Metrics)
 	schema.Domain = a.Domain

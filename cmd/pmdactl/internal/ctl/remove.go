@@ -32,8 +32,12 @@ An agent that it replaced returns. Logs, saved ids and files of your own stay.`,
 	}
 	addChangeFlags(cmd, &o)
 	cmd.Flags().BoolVar(&o.Force, "force", false, "remove an agent that pmdactl did not install, keeping its files")
-	cmd.Flags().DurationVar(&o.Timeout, "wait", launch.DefaultWait, "how long to wait for PCP's lock and for pmcd")
+	addWaitFlag(cmd, &o, "PCP's lock and for pmcd")
 	return cmd
+}
+
+func addWaitFlag(cmd *cobra.Command, o *install.Options, forWhat string) {
+	cmd.Flags().DurationVar(&o.Timeout, "wait", launch.DefaultWait, "how long to wait for "+forWhat)
 }
 
 func oneName(_ *cobra.Command, args []string) error {

@@ -17,11 +17,16 @@ func (s *Site) Install(ctx context.Context, a agentdir.Agent, domain int, o Opti
 	if err := agentdir.CheckName(a.Name); err != nil {
 		return fmt.Errorf("%w\nGive it another with --name", err)
 	}
+	return s.change(ctx, o, func() (*plan, error) { return s.planInstall(ctx, a, domain, o) })
+}
+
+// change makes a plan and carries it out, under the lock.
+func (s *Site) change(ctx context.Context, o Options, makePlan func() (*plan, error)) error {
 	return s.locked(ctx, o, func() error {
 		if _, err := s.resume(ctx, o); err != nil {
 			return err
 		}
-		p, err := s.planInstall(ctx, a, domain, o)
+		p, err := makePlan()
 		if err != nil {
 			return err
 		}
@@ -87,9 +92,9 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 		return err
 	}
 	defer r.close()
-	if err := r.connect(ctx); errors.Is(err, ErrNoPMCD) && !p.Removal {
+	if err := r.connect(ctx); errors.Is(err, ErrNoPMCD) && !p.Removal && !p.Restarts {
 		return fmt.Errorf("%w; or change only the files, with --offline", err)
-	} else if err != nil && !errors.Is(err, ErrNoPMCD) {
+	} else if err != nil && (p.Restarts || !errors.Is(err, ErrNoPMCD)) {
 		return err
 	}
 	logs := s.markLogs(r.pmcd, p)
@@ -99,13 +104,15 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 	}
 	if err == nil {
 		r.report()
-		return r.recording.err
+		return r.recordingErr
 	}
 	if ctx.Err() != nil {
 		err = errInterrupted
 	}
 	failure := fmt.Errorf("%s: %w%s", p.Name, err, logs.since())
-	if err := r.rollBack(context.WithoutCancel(ctx)); err != nil {
+	if err := r.rollBack(context.WithoutCancel(ctx)); p.Restarts {
+		return fmt.Errorf("%w\nOnce that is put right, restart it again", failure)
+	} else if err != nil {
 		return fmt.Errorf("%w\nUndoing the changes was not enough: %w\nSee how things stand with: pmdactl status", failure, err)
 	}
 	return fmt.Errorf("%w\nAll changes were undone", failure)

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
 	"github.com/pmdago/pmda/internal/check"
@@ -48,6 +48,10 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 	m := &metricsPlan{Rules: rules.Data, ShippedRules: o.ShippedRules, AllowChanges: o.AllowChanges}
 	p.Metrics, m.Old = m, p.runningSchema(ctx, o)
 	next, trialErr := p.nextSchema(ctx, a, o)
+	// A trial that had to keep off the agent's addresses may have failed for that alone.
+	if p.Restarts && trialErr != nil && ctx.Err() == nil && p.Occupied(a.Name, a.Program).IsZero() {
+		return fmt.Errorf("%w\nThat was a trial run, so %s was left as it is. To restart it anyway, add --force", trialErr, a.Name)
+	}
 
 	// Only what a trial of the old agent shows can be missed in a trial of the new one.
 	var oldTrial *check.Schema
@@ -98,8 +102,8 @@ func (p *planner) runningSchema(ctx context.Context, o Options) *check.Schema {
 	if r.connect(ctx) != nil || r.pmcd == nil {
 		return nil // If that matters, the run itself will say so.
 	}
-	schema, _ := r.pmcd.schema(ctx, p.From) // An agent that is down has none.
-	return schema
+	metrics, _ := r.pmcd.describe(ctx, p.From) // An agent that is down has none.
+	return schemaOf(metrics, p.From.Domain)
 }
 
 // nextSchema returns the metrics of the arriving agent, or nil for a service, which only pmcd may dial.
@@ -137,18 +141,10 @@ func (s *Site) acceptChanges(ctx context.Context, p *plan, c *upgrade.Comparison
 	case c.Rules == nil:
 		return p.Changes.set(path, content{})
 	}
-	if err := upgrade.Validate(ctx, s.tool("pmlogrewrite"), nil, path, c); err != nil {
+	if err := upgrade.Validate(ctx, pmlogger.Tool(s.get, "pmlogrewrite"), nil, path, c); err != nil {
 		return err
 	}
 	return p.Changes.set(path, textFile(string(c.Rules)))
-}
-
-// tool returns the path of one of PCP's programs. Which folder has it depends on the version.
-func (s *Site) tool(name string) string {
-	if path := filepath.Join(s.get("PCP_BIN_DIR"), name); exists(path) {
-		return path
-	}
-	return filepath.Join(s.get("PCP_BINADM_DIR"), name)
 }
 
 // compareRunning deals with the changes that no trial run showed.
@@ -157,9 +153,9 @@ func (r *run) compareRunning(ctx context.Context) error {
 	if r.pmcd == nil || m == nil {
 		return nil
 	}
-	next, err := r.pmcd.schema(ctx, r.To)
+	next := schemaOf(r.fetched.described, r.To.Domain)
 	if next == nil {
-		return err
+		return nil
 	}
 	for _, gone := range lacking(next, m.Old) {
 		if _, foreseen := slices.BinarySearch(m.Removed, gone.Name); !foreseen && r.mayServe(gone.Name) {
@@ -177,15 +173,5 @@ func (r *run) compareRunning(ctx context.Context) error {
 		o.printf("Under pmcd, the new agent shows these changes:")
 		c.Print(o.Out)
 	}
-	planned := len(r.Changes)
-	if err := r.acceptChanges(ctx, r.plan, c, o); err != nil {
-		return err
-	}
-	if len(r.Changes) == planned {
-		return nil
-	}
-	if err := r.saveJournal(ctx); err != nil {
-		return err
-	}
-	return r.Changes[planned:].apply()
+	return r.amend(ctx, func() error { return r.acceptChanges(ctx, r.plan, c, o) })
 }

@@ -58,15 +58,3 @@ func TestBadJournalChangesNothing(t *testing.T) {
 		}
 	}
 }
-
-func TestNameSetOverlaps(t *testing.T) {
-	set := newNameSet([]string{"a.b.c", "a.d", "x", "x.y"})
-	for name, want := range map[string]bool{
-		"a": true, "a.b": true, "a.b.c": true, "a.d.e.f": true, "x.z": true,
-		"a.b.cd": false, "a.e": false, "ab": false, "b": false,
-	} {
-		if got := set.overlaps(name); got != want {
-			t.Errorf("%s: got %v", name, got)
-		}
-	}
-}

@@ -2,11 +2,12 @@ package install
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
 
 // When any agent starts, pmlogger looks up all that it records again, and exits
@@ -18,63 +19,42 @@ import (
 type logger struct {
 	*pmlogger.Logger
 	moves bool // the plan affects its metrics
-	hold  *pmlogger.Held
 }
 
 // affectedNames returns the metrics and subtrees that may be gone or different after the plan.
-func (p *plan) affectedNames() nameSet {
+func (p *plan) affectedNames() pmns.Set {
 	if m := p.Metrics; m != nil && m.Compared {
-		return newNameSet(slices.Concat(m.Changed, m.Removed, m.Unseen))
+		return pmns.NewSet(slices.Concat(m.Changed, m.Removed, m.Unseen)...)
 	}
 	return p.From.names()
 }
 
-func (c *configured) names() nameSet {
-	var names []string
-	for _, l := range c.Leaves {
-		names = append(names, l.Name)
-	}
-	return newNameSet(names)
-}
+func (c *configured) names() pmns.Set { return pmns.NewSet(pmns.Names(c.Leaves)...) }
 
-func (r *run) findLoggers(ctx context.Context) ([]*logger, error) {
+func (r *run) findLoggers(ctx context.Context) ([]logger, error) {
 	if r.From == nil || r.keepsService() {
 		return nil, nil
 	}
 	all, err := pmlogger.Find(r.get)
 	served, affected := r.From.names(), r.affectedNames()
-	var loggers []*logger
+	isOthers := func(name string) bool {
+		inEveryArchive := strings.HasPrefix(name, "pmcd.pmlogger.") || name == "pmcd.pid" || name == "pmcd.seqnum"
+		return !inEveryArchive && !served.Overlaps(name)
+	}
+	var loggers []logger
 	for _, l := range all {
-		names, recordsOthers, err := r.recordedNames(ctx, l)
-		if err != nil { // A needless new archive does less harm than an exit.
-			loggers = append(loggers, &logger{Logger: l, moves: len(affected) > 0})
-		} else if slices.ContainsFunc(names, served.overlaps) {
+		archived, err := l.Recorded(ctx)
+		// The archive lacks the agent if a killed run released the logger while that was absent.
+		configured, _ := l.Configured(ctx)                            // Not every logger has such a file.
+		if names := slices.Concat(archived, configured); err != nil { // A needless new archive does less harm than an exit.
+			loggers = append(loggers, logger{l, len(affected) > 0})
+		} else if slices.ContainsFunc(names, served.Overlaps) {
 			// A logger that has nothing left to record would exit instead of beginning an archive.
-			moves := slices.ContainsFunc(names, affected.overlaps) && (r.To != nil || recordsOthers)
-			loggers = append(loggers, &logger{Logger: l, moves: moves})
+			goesOn := r.To != nil || l.Primary || slices.ContainsFunc(archived, isOthers)
+			loggers = append(loggers, logger{l, goesOn && slices.ContainsFunc(names, affected.Overlaps)})
 		}
 	}
 	return loggers, err
-}
-
-var (
-	configComment = regexp.MustCompile(`#.*`)
-	configName    = regexp.MustCompile(`[A-Za-z][\w.]*`)
-)
-
-// recordedNames returns the metrics in a logger's archive and the words of its
-// configuration. The archive lacks the agent if a killed run released the logger
-// while that was absent. others reports whether it records any other agent.
-func (r *run) recordedNames(ctx context.Context, l *pmlogger.Logger) (names []string, others bool, err error) {
-	metrics, err := l.Metrics(ctx)
-	config, _ := l.ConfigText(ctx) // Not every logger has such a file.
-	names = configName.FindAllString(configComment.ReplaceAllString(config, ""), -1)
-	for name, id := range metrics {
-		names = append(names, name)
-		inEveryArchive := strings.HasPrefix(name, "pmcd.pmlogger.") || name == "pmcd.pid" || name == "pmcd.seqnum"
-		others = others || id.Domain() != r.From.Domain && !inEveryArchive
-	}
-	return names, others || l.Primary, err
 }
 
 // previewLoggers says, for a dry run, what the plan means for pmloggers.
@@ -83,7 +63,7 @@ func (r *run) previewLoggers(ctx context.Context) error {
 		return nil
 	}
 	loggers, err := r.findLoggers(ctx)
-	for _, l := range slices.DeleteFunc(loggers, func(l *logger) bool { return !l.moves }) {
+	for _, l := range slices.DeleteFunc(loggers, func(l logger) bool { return !l.moves }) {
 		if err := l.CheckMovable(); err != nil {
 			r.printf("Warning: %v cannot be moved to a new archive, so it may exit: %v", l, err)
 		} else {
@@ -101,12 +81,11 @@ func (r *run) holdLoggers(ctx context.Context) error {
 	defer cancel()
 	loggers, err := r.findLoggers(limited)
 	for _, l := range loggers {
-		hold := pmlogger.Pause
+		hold := l.Pause
 		if l.moves {
-			hold = pmlogger.Hold
+			hold = l.Hold
 		}
-		var err error
-		if l.hold, err = hold(limited, l.Logger); err != nil {
+		if err := hold(limited); err != nil {
 			r.warnOfLogger(err)
 		} else {
 			r.held = append(r.held, l)
@@ -121,15 +100,17 @@ func (r *run) holdLoggers(ctx context.Context) error {
 // releaseLoggers lets the held loggers go on. It never fails, as a rollback
 // would not help a logger that has seen the new agent.
 func (r *run) releaseLoggers(ctx context.Context) error {
-	for _, l := range r.held {
-		if !l.moves {
-			r.warnOfLogger(l.hold.Release())
-			continue
-		}
-		limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.Timeout)
-		err := l.hold.Move(limited)
-		cancel()
-		if r.warnOfLogger(err); err == nil {
+	limited, cancel := r.loggerContext(context.WithoutCancel(ctx))
+	defer cancel()
+	errs := make([]error, len(r.held))
+	var releases sync.WaitGroup // One that is slow to start must not hold up the others.
+	for i, l := range r.held {
+		releases.Go(func() { errs[i] = l.Release(limited) })
+	}
+	releases.Wait()
+	for i, l := range r.held {
+		if r.warnOfLogger(errs[i]); errs[i] == nil && l.moves {
+			r.moved = append(r.moved, l.PID)
 			r.printf("Moved %v to the new archive %s.", l, l.Archive)
 		}
 	}

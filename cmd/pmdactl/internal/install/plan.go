@@ -16,11 +16,12 @@ import (
 // A plan takes the site from one agent of a name to another. Either may be absent.
 // The exported fields are saved in the journal.
 type plan struct {
-	Name    string      `json:"name"`
-	Removal bool        `json:"removal,omitempty"`
-	From    *configured `json:"from,omitempty"`
-	To      *configured `json:"to,omitempty"`
-	Changes changes     `json:"changes"`
+	Name     string      `json:"name"`
+	Removal  bool        `json:"removal,omitempty"`
+	Restarts bool        `json:"restart,omitempty"`
+	From     *configured `json:"from,omitempty"`
+	To       *configured `json:"to,omitempty"`
+	Changes  changes     `json:"changes"`
 
 	Metrics   *metricsPlan   `json:"metrics,omitempty"`   // nil if there is nothing to compare with
 	MoveIDs   bool           `json:"moveIDs,omitempty"`   // the saved ids follow the agent to its new domain

@@ -4,196 +4,239 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
-	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/host/account"
 )
 
-// minLoggerTimeout is for each pmlogger, which takes most of a minute to start on as many metrics as it can.
-const minLoggerTimeout = 3 * time.Minute
+// errUnmanaged means that PCP would not regenerate a logger's configuration, and so neither do we.
+var errUnmanaged = errors.New("pmlogconf does not manage its configuration")
 
-// A recordingRun is what a run has done about recording so far.
-type recordingRun struct {
-	selection *recording.Selection // nil unless the agent is to be recorded
-	loggers   []*recorder
-	report    []string
-	err       error // why the agent is not recorded, though it was asked to be
+// loggerContext allows for a pmlogger that takes most of a minute to start on as many metrics as it can.
+func (r *run) loggerContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, max(r.Timeout, 3*time.Minute))
 }
 
-// A recorder is a pmlogger that the run has tried to reconfigure.
-type recorder struct {
-	*pmlogger.Logger
-	moved   bool // releasing it has it read its configuration again
-	changed bool // its configuration
-	err     error
-}
-
-// configureRecording writes the groups for the metrics that the running agent
-// has, and regenerates the pmloggers' configurations from them.
-func (r *run) configureRecording(ctx context.Context) error {
-	if r.Recording == nil || r.Offline {
+// writeGroups writes the groups again, for the metrics that the running agent has.
+func (r *run) writeGroups(ctx context.Context) error {
+	if r.pmcd == nil || r.Recording == nil || r.Recording.Choice == nil {
 		return nil
 	}
-	if r.Recording.Choice != nil {
-		if r.pmcd == nil {
-			return nil
-		}
-		if err := r.writeGroups(ctx); err != nil {
-			return err
-		}
-	}
-	loggers, err := pmlogger.Find(r.get)
+	inv, err := recording.NewInventory(ctx, r.pmcd.Client, r.fetched.described)
 	if err != nil {
 		return err
 	}
-	for _, l := range r.held { // Find does not see one that is between two archives.
-		r.recording.loggers = append(r.recording.loggers, &recorder{Logger: l.Logger, moved: l.moves && l.CheckMovable() == nil})
-		loggers = slices.DeleteFunc(loggers, func(found *pmlogger.Logger) bool { return found.PID == l.PID })
-	}
-	for _, l := range loggers {
-		r.recording.loggers = append(r.recording.loggers, &recorder{Logger: l})
-	}
-	for _, l := range r.recording.loggers {
-		limited, cancel := r.loggerContext(ctx)
-		l.changed, l.err = recording.Reconfigure(limited, l.Logger, r.get("PCP_USER"))
-		cancel()
-	}
-	return nil
+	return r.amend(ctx, func() error {
+		return errors.Join(r.planGroups(r.plan, inv), r.Recording.selection.CheckNames(r.Recording.named))
+	})
 }
 
-func (r *run) loggerContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(ctx, max(r.Timeout, minLoggerTimeout))
-}
-
-func (r *run) writeGroups(ctx context.Context) error {
-	var metrics []pmcd.Metric
-	for _, top := range pmns.Tops(r.To.Leaves) {
-		below, err := r.pmcd.Metrics(ctx, top)
-		if err != nil {
-			return err
-		}
-		metrics = append(metrics, below...)
-	}
-	inv, err := recording.NewInventory(ctx, r.pmcd.Client, metrics)
-	if err != nil {
-		return err
-	}
-	selection, err := r.selectMetrics(ctx, r.plan, inv)
-	if err != nil {
-		return err
-	}
-	if r.Recording.Required && len(selection.Empty) > 0 {
-		return fmt.Errorf("it has no metric at or below %s\nTo record what appears there later, write %[1]s.*", selection.Empty[0])
-	}
-	r.recording.selection = selection
-	for _, group := range selection.Groups(r.Name) {
-		if err := (change{Path: r.groupPath(group.Name), After: groupContent(group)}).apply(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// checkRecording has the pmloggers take up their configurations, and finds out
-// from their archives whether they record the agent. It never fails the run, as
-// the agent works and the loggers have seen it.
+// checkRecording has the pmloggers take up the groups, and notes whether they record
+// the agent. It never fails the run, as the agent works and the loggers have seen it.
 func (r *run) checkRecording(ctx context.Context) error {
+	plan := r.Recording
 	switch {
-	case r.recording.selection != nil:
-		r.startRecording(ctx)
-	case r.Recording != nil && r.Recording.Choice == nil:
-		r.endRecording(ctx)
-	case r.Recording != nil:
-		r.recording.say("%s will be recorded from pmlogger's next start.", r.Name)
+	case plan != nil && plan.Choice == nil:
+		plan.selection = new(recording.Selection)
+		fallthrough
+	case plan != nil && plan.selection != nil && (plan.Asked || len(plan.selection.Parts) > 0):
+		if err := r.applyRecording(ctx); err != nil && plan.Required {
+			r.recordingErr = fmt.Errorf("%s is installed, but is not being recorded\n%w", r.Name, err)
+		} else if err != nil {
+			r.notef("Warning: %s is not being recorded as chosen\n%v", r.Name, err)
+		}
 	case r.Removal:
-	case r.pmcd != nil && r.recordedDomains(ctx).has(r.To.Domain) == Recorded:
-		r.recording.say("%s is being recorded by pmlogger.", r.Name)
+	case plan != nil && !plan.Choice.IsNothing():
+		r.notef("%s will be recorded from pmlogger's next start.", r.Name)
+	case r.pmcd != nil && r.Recorded(ctx).State(pmns.Names(r.To.Leaves)...) == Recorded:
+		r.notef("%s is being recorded by pmlogger.", r.Name)
 	default:
-		r.recording.say("%s is not being recorded. To have it in the host's archives, install it with --record.", r.Name)
+		r.notef("%s is not being recorded. To have it in the host's archives, run: pmdactl record %[1]s", r.Name)
+	}
+	if r.pmcd != nil && !r.Removal && plan != nil && plan.Asked {
+		r.noteCaveats(ctx)
 	}
 	return nil
 }
 
-func (rr *recordingRun) say(format string, args ...any) {
-	rr.report = append(rr.report, fmt.Sprintf(format, args...))
-}
-
-func (r *run) startRecording(ctx context.Context) {
-	rr, recorded := &r.recording, false
-	var failures []string
-	for _, l := range rr.loggers {
-		unmanaged := errors.Is(l.err, recording.ErrUnmanaged)
-		if unmanaged && !l.Primary {
-			continue // Somebody runs it for a purpose of their own.
-		}
-		n, err := r.startRecorder(ctx, l)
-		switch {
-		case err == nil:
-			recorded = true
-			rr.say("%v is recording %s of %s in %s", l, count(n, "metric"), r.Name, l.Archive)
-		case unmanaged:
-			failures = append(failures, fmt.Sprintf("%v: %v. Add this to its configuration, and restart it:\n%s", l, err, strings.TrimSpace(rr.selection.Statements())))
-		default:
-			failures = append(failures, fmt.Sprintf("%v: %v", l, err))
-		}
+// applyRecording brings each pmlogger into line with the groups. It returns an error if none
+// does so, and then takes the groups back if they are what pmlogger would not start on.
+func (r *run) applyRecording(ctx context.Context) error {
+	selection := r.Recording.selection
+	loggers, err := r.loggersToConfigure(ctx)
+	if err != nil {
+		return err
 	}
-	if split := rr.selection.Split; len(split) > 0 && r.Recording.Asked {
-		rr.say("Discrete metrics are recorded once. So a name that appears later directly below %s is left out until the next install; to avoid that, use --record-metrics '%[1]s.*'.", split[0])
+	var failures []error
+	applied := false
+	for _, l := range loggers {
+		count, err := r.applyTo(ctx, l)
+		switch {
+		case errors.Is(err, pmlogger.ErrUnusable) && l.Primary && !r.Removal:
+			groups := slices.DeleteFunc(slices.Clone(r.Changes), func(c change) bool { return filepath.Dir(c.Path) != r.groupsDir() })
+			return errors.Join(fmt.Errorf("%w\nThe change of recording was undone", err), groups.reversed().apply())
+		case errors.Is(err, errUnmanaged) && (!l.Primary || len(selection.Parts) == 0): // Somebody runs it for a purpose of their own.
+		case err != nil && len(selection.Parts) > 0 && count < 0:
+			failures = append(failures, fmt.Errorf("%v: %w\nAdd this to its configuration, ahead of any [access], and restart it:\n%s", l, err, selection.Statements()))
+		case err != nil:
+			failures = append(failures, fmt.Errorf("%v: %w", l, err))
+		case l.PID != 0 && len(selection.Parts) > 0:
+			applied = true
+			r.notef("%v is recording %s of %s in %s", l, counted(count, "metric"), r.Name, l.Archive)
+		}
 	}
 	switch {
-	case !recorded && len(failures) == 0:
-		rr.say("The host's pmlogger is not running, so %s is not being recorded. It will be once that starts (systemctl start pmlogger).", r.Name)
-	case !recorded && r.Recording.Required:
-		rr.err = fmt.Errorf("%s is installed, but is not being recorded\n%s", r.Name, strings.Join(failures, "\n"))
-	default:
-		for _, failure := range failures {
-			rr.say("Warning: %s is not being recorded by %s", r.Name, failure)
-		}
+	case len(failures) > 0 && !applied:
+		return errors.Join(failures...)
+	case len(selection.Parts) == 0:
+		r.notef("%s is no longer recorded.", r.Name)
+	case r.pmcd == nil:
+		r.notef("%s will be recorded from pmlogger's next start.", r.Name)
+	case !applied:
+		r.notef("The host's pmlogger is not running, so %s is not being recorded. It will be once that starts (systemctl start pmlogger).", r.Name)
 	}
+	for _, failure := range failures {
+		r.notef("Warning: %s is not being recorded by %v", r.Name, failure)
+	}
+	return nil
 }
 
-// startRecorder returns how many of the selected metrics are in the logger's archive.
-func (r *run) startRecorder(ctx context.Context, l *recorder) (int, error) {
+// loggersToConfigure returns the running pmloggers, and the host's own even if it
+// is stopped, since a host can tell PCP not to run pmlogconf when it starts that.
+func (r *run) loggersToConfigure(ctx context.Context) (loggers []*pmlogger.Logger, err error) {
+	if r.pmcd != nil {
+		// On a first boot, pmlogger may have read the groups just before they were written.
+		announce := sync.OnceFunc(func() { r.printf("Waiting for PCP to start pmlogger.") })
+		limited, cancel := r.loggerContext(ctx)
+		defer cancel()
+		poll(limited, time.Hour, func() bool {
+			if loggers, err = pmlogger.Find(r.get); len(loggers) > 0 && loggers[0].Primary || !pmlogger.Starting(r.get) {
+				return true
+			}
+			announce()
+			return false
+		})
+		loggers, err = pmlogger.Find(r.get)
+	}
+	if len(loggers) == 0 || !loggers[0].Primary {
+		if l, err := pmlogger.Stopped(r.get); err == nil && !slices.ContainsFunc(loggers, func(other *pmlogger.Logger) bool { return other.Config == l.Config }) {
+			loggers = slices.Insert(loggers, 0, l)
+		}
+	}
+	return loggers, err
+}
+
+// applyTo returns how many of the selected metrics are in the logger's archive,
+// or with an error -1 if its configuration lacks them.
+func (r *run) applyTo(ctx context.Context, l *pmlogger.Logger) (int, error) {
 	ctx, cancel := r.loggerContext(ctx)
 	defer cancel()
-	selection := r.recording.selection
-	n, _ := selection.Count(ctx, l.Logger) // If the archive cannot be read, Prove says so.
+	metrics := r.Recording.selection.Metrics()
+	changed, err := r.configure(ctx, l)
+	count := 0
+	if l.PID != 0 && !changed {
+		count, _ = countRecorded(ctx, l, metrics) // If the archive cannot be read, the last step says so.
+	}
 	switch {
-	case errors.Is(l.err, recording.ErrUnmanaged) && n > 0:
-		return n, nil
-	case l.err != nil:
-		return 0, l.err
-	// A run that was killed may have changed the configuration, and not moved the logger.
-	case !l.moved && (l.changed || r.resumed || n < len(selection.Metrics)):
-		if err := recording.Reload(ctx, l.Logger); err != nil {
-			return 0, err
+	case errors.Is(err, errUnmanaged) && count > 0 && count == len(metrics):
+		return count, nil
+	case err != nil:
+		return -1, err
+	case l.PID == 0 || r.Removal: // After a removal it has been moved, or has nothing else to record, or never had the agent.
+		return 0, nil
+	case changed:
+		err = l.Move(ctx)
+	case l.Outdated() || count < len(metrics) && !slices.Contains(r.moved, l.PID): // A run may have been killed before it moved the logger.
+		if err = l.CheckConfig(ctx); err == nil {
+			err = l.Move(ctx)
 		}
 	}
-	return selection.Prove(ctx, l.Logger)
+	if err != nil {
+		return 0, err
+	}
+	return awaitRecorded(ctx, l, metrics)
 }
 
-func (r *run) endRecording(ctx context.Context) {
-	for _, l := range r.recording.loggers {
-		err := l.err
-		// After a removal, a logger that was not moved has nothing else to record, or never had the agent.
-		if err == nil && !l.moved && !r.Removal && (l.changed || r.resumed) {
-			limited, cancel := r.loggerContext(ctx)
-			err = recording.Reload(limited, l.Logger)
-			cancel()
+// configure puts the selection in the logger's configuration, and reports whether that changed it.
+// The logger must be PCP's user's, who may own its files. Any other user, root above
+// all, could be led astray by a link there.
+func (r *run) configure(ctx context.Context, l *pmlogger.Logger) (changed bool, err error) {
+	uid, err := account.UID(r.get("PCP_USER"))
+	if err != nil {
+		return false, err
+	}
+	if l.Config == "" || l.UID() != uid {
+		return false, errUnmanaged
+	}
+	before, err := l.ConfigText(ctx)
+	if err != nil {
+		return false, err
+	}
+	after, managed := r.Recording.selection.Configure(before, r.Name)
+	switch {
+	case !managed:
+		return false, errUnmanaged
+	case after == before:
+		return false, nil
+	}
+	defer Checkpoint("configure the recording")
+	return true, l.SetConfig(ctx, after, r.pmcd != nil && !r.Removal)
+}
+
+func countRecorded(ctx context.Context, l *pmlogger.Logger, metrics []string) (int, error) {
+	names, err := l.Recorded(ctx)
+	archived := pmns.NewSet(names...)
+	return len(slices.DeleteFunc(slices.Clone(metrics), func(name string) bool { return !archived.Covers(name) })), err
+}
+
+// awaitRecorded waits until the logger's archive has the metrics, and returns how many it
+// has. It settles for some if no more come, as pmlogger leaves out what the agent cannot describe.
+func awaitRecorded(ctx context.Context, l *pmlogger.Logger, metrics []string) (count int, err error) {
+	const timeout, settling = 30 * time.Second, 2 * time.Second // pmlogger makes its first records as soon as it has started.
+	var exited error
+	lastChange := time.Now()
+	done := poll(ctx, timeout, func() bool {
+		before := count
+		if count, err = countRecorded(ctx, l, metrics); count != before {
+			lastChange = time.Now()
 		}
-		if err != nil && !errors.Is(err, recording.ErrUnmanaged) {
-			r.recording.say("Warning: %v keeps its old configuration until its next start: %v", l, err)
+		exited = l.CheckRunning()
+		return exited != nil || err == nil && (count == len(metrics) || count > 0 && time.Since(lastChange) > settling)
+	})
+	if !done {
+		return count, errors.Join(fmt.Errorf("none of the metrics has reached its archive %s", l.Archive), err)
+	}
+	return count, exited
+}
+
+// noteCaveats says what an operator who has just chosen a recording would not expect of it.
+func (r *run) noteCaveats(ctx context.Context) {
+	selection := r.Recording.selection
+	if selection == nil {
+		return
+	}
+	if i := slices.IndexFunc(selection.Parts, func(p recording.Part) bool { return len(p.Split) > 0 }); i >= 0 {
+		note := "%s is recorded part by part, so a name that appears later directly below it is left out until the next install, restart or record."
+		if !selection.Parts[i].Whole {
+			note += " If its discrete metrics are the cause, record '%[1]s.*'."
+		}
+		r.notef(note, selection.Parts[i].Split[0])
+	}
+	for _, p := range selection.Parts {
+		if selection.Lacks(p.Name) {
+			r.notef("%s has no metrics yet. %s", p.Name, selection.Nearest(p.Name))
 		}
 	}
-	r.recording.say("%s is no longer recorded.", r.Name)
+	r.notes = append(r.notes, r.pmcd.unboundServices(ctx, selection)...)
 }
 
-// A RecordState says whether an agent's metrics are in a running pmlogger's archive.
+// A RecordState says whether metrics are in a running pmlogger's archive.
 type RecordState string
 
 // The states. It is unknown if some archive cannot be read.
@@ -203,30 +246,29 @@ const (
 	MaybeRecorded RecordState = "unknown"
 )
 
-// A domainSet has the domains that are in the running pmloggers' archives.
-type domainSet struct {
-	domains    map[int]bool
+// RecordedNames are the metrics in the running pmloggers' archives.
+type RecordedNames struct {
+	names      pmns.Set
 	incomplete bool
 }
 
-func (s *Site) recordedDomains(ctx context.Context) domainSet {
+// Recorded reads the archives of the running pmloggers.
+func (s *Site) Recorded(ctx context.Context) RecordedNames {
 	loggers, err := pmlogger.Find(s.get)
-	set := domainSet{domains: map[int]bool{}, incomplete: err != nil}
+	var all []string
 	for _, l := range loggers {
-		metrics, err := l.Metrics(ctx)
-		set.incomplete = set.incomplete || err != nil
-		for _, id := range metrics {
-			set.domains[id.Domain()] = true
-		}
+		names, readErr := l.Recorded(ctx)
+		all, err = append(all, names...), errors.Join(err, readErr)
 	}
-	return set
+	return RecordedNames{pmns.NewSet(all...), err != nil}
 }
 
-func (set domainSet) has(domain int) RecordState {
+// State says whether any metric at or below the names is recorded.
+func (r RecordedNames) State(names ...string) RecordState {
 	switch {
-	case set.domains[domain]:
+	case slices.ContainsFunc(names, r.names.Overlaps):
 		return Recorded
-	case set.incomplete:
+	case r.incomplete:
 		return MaybeRecorded
 	}
 	return NotRecorded

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/internal/recorded"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
@@ -23,100 +25,125 @@ type RecordRequest struct {
 	On, Off bool
 	// Optional makes a pmlogger that does not take up the agent a warning, not a failure.
 	Optional bool
-	// Choice overrides, field by field, what was chosen before.
+	// Choice overrides, field by field, what was chosen before. A package's default
+	// replaces only an earlier default, and does so whole.
 	recording.Choice
+}
+
+// choice returns what to record of an agent after the request, or nil if nobody has ever said.
+func (r RecordRequest) choice(old *recording.Choice, roots []string) *recording.Choice {
+	switch {
+	case r.Off:
+		return new(recording.Nothing(roots))
+	case !r.On, r.Default && old != nil && !old.Default:
+		return old
+	case r.Default || old == nil || old.IsNothing():
+		return &r.Choice
+	}
+	choice := recording.Choice{Interval: cmp.Or(r.Interval, old.Interval), Subtrees: r.Subtrees}
+	if len(r.Subtrees) == 0 {
+		for _, subtree := range old.Subtrees {
+			if r.Interval != 0 {
+				subtree.Interval = 0
+			}
+			choice.Subtrees = append(choice.Subtrees, subtree)
+		}
+	}
+	return &choice
 }
 
 // A recordingPlan is a plan's effect on what pmloggers record.
 type recordingPlan struct {
-	Choice   *recording.Choice `json:"choice,omitempty"` // nil to end the recording
+	Choice   *recording.Choice `json:"choice,omitempty"` // nil if the agent is removed
 	Asked    bool              `json:"asked,omitempty"`  // by this command, and not just kept from the last
 	Required bool              `json:"required,omitempty"`
+
+	others    int                  // how many metrics of other agents are recorded
+	named     []recording.Subtree  // by this command
+	selection *recording.Selection // nil while the groups stay as they are
 }
 
-func (s *Site) groupPath(file string) string {
-	return filepath.Join(recording.Dir(s.get("PCP_VAR_DIR")), file)
+func (s *Site) groupsDir() string { return recorded.Dir(s.get("PCP_VAR_DIR")) }
+
+// readChoice returns nil if nobody has said what to record of the agent.
+func (s *Site) readChoice(agent string) (*recording.Choice, error) {
+	path := filepath.Join(s.groupsDir(), recording.ChoiceFile(agent))
+	file, err := readContent(path)
+	if err != nil || !file.exists() {
+		return nil, err
+	}
+	choice, err := recording.ParseChoice(file.Data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w\nDelete it, and run: pmdactl record %s", path, err, agent)
+	}
+	return &choice, nil
 }
+
+func (c *configured) roots() []string { return pmns.Tops(c.Leaves) }
 
 // planRecording plans the agent's pmlogconf groups. inv is nil if there was no trial run.
 func (p *planner) planRecording(ctx context.Context, inv *recording.Inventory, request RecordRequest) error {
-	path := p.groupPath(recording.FileNames(p.Name)[0])
-	old, err := readContent(path)
-	if err != nil || request.Off {
-		return errors.Join(err, p.planNoRecording())
-	}
-	if !old.exists() && !request.On {
-		return nil
-	}
-	var choice recording.Choice
-	if old.exists() {
-		if choice, err = recording.ParseChoice(old.Data); err != nil {
-			return fmt.Errorf("%s: %w\nDelete it, and install with --record", path, err)
-		}
-	}
-	choice.Interval = cmp.Or(request.Interval, choice.Interval)
-	if len(request.Subtrees) > 0 {
-		choice.Subtrees = request.Subtrees
-	}
-	p.Recording = &recordingPlan{Choice: &choice, Asked: request.On, Required: request.On && !request.Optional}
-	selection, err := p.selectMetrics(ctx, &p.plan, inv)
-	if err != nil {
+	old, err := p.readChoice(p.Name)
+	if err != nil && !request.Off {
 		return err
 	}
-	// Both files are in the plan even if they do not change, as the running agent may yet change them.
-	for _, group := range selection.Groups(p.Name) {
-		path := p.groupPath(group.Name)
-		before, readErr := readContent(path)
-		if err := errors.Join(readErr, p.Changes.set(path, groupContent(group))); err != nil {
-			return err
-		}
-		if !slices.ContainsFunc(p.Changes, func(c change) bool { return c.Path == path }) {
-			p.Changes = append(p.Changes, change{path, before, before})
-		}
+	choice := request.choice(old, p.To.roots())
+	if choice == nil {
+		return nil
 	}
-	return nil
+	p.Recording = &recordingPlan{Choice: choice, Asked: choice != old, Required: request.On && !request.Optional, others: p.othersRecorded(ctx, p.To)}
+	if p.Recording.Required {
+		p.Recording.named = request.Subtrees
+	}
+	if inv == nil && choice == old {
+		return nil
+	}
+	// Only the running agent tells for sure which names it lacks.
+	if err := recording.Select(*choice, p.To.roots(), nil).CheckNames(p.Recording.named); err != nil {
+		return err
+	}
+	return p.planGroups(&p.plan, inv)
 }
 
-func groupContent(group recording.File) content {
-	if group.Text == nil {
-		return content{}
+// planGroups works out what to record, refuses more than pmlogger can, and adds the groups to the plan.
+func (s *Site) planGroups(p *plan, inv *recording.Inventory) error {
+	selection := recording.Select(*p.Recording.Choice, p.To.roots(), inv)
+	p.Recording.selection = selection
+	if err := selection.CheckSize(p.Recording.others, s.maxLoggedMetrics()); err != nil {
+		return err
 	}
-	return textFile(string(group.Text))
+	return s.setGroups(p, selection.Groups(p.Name))
 }
 
 // planNoRecording plans to delete the agent's groups, if it has any.
-func (p *planner) planNoRecording() (err error) {
-	for _, file := range recording.FileNames(p.Name) {
-		if path := p.groupPath(file); exists(path) {
-			p.Recording = new(recordingPlan)
-			err = errors.Join(err, p.Changes.set(path, content{}))
-		}
+func (p *planner) planNoRecording() error {
+	if len(filesWithPrefix(p.groupsDir(), recording.ChoiceFile(p.Name))) > 0 {
+		p.Recording = new(recordingPlan)
+	}
+	return p.setGroups(&p.plan, nil)
+}
+
+// setGroups plans to have just these groups for the agent. The one with the choice goes last.
+func (s *Site) setGroups(p *plan, groups map[string][]byte) (err error) {
+	contents := map[string]content{}
+	for _, path := range filesWithPrefix(s.groupsDir(), recording.ChoiceFile(p.Name)) {
+		contents[path] = content{}
+	}
+	for name, text := range groups {
+		contents[filepath.Join(s.groupsDir(), name)] = textFile(string(text))
+	}
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(contents))) {
+		err = errors.Join(err, p.Changes.set(path, contents[path]))
 	}
 	return err
 }
 
-// selectMetrics works out what to record, and refuses more than pmlogger can.
-func (s *Site) selectMetrics(ctx context.Context, p *plan, inv *recording.Inventory) (*recording.Selection, error) {
-	selection, err := recording.Select(*p.Recording.Choice, pmns.Tops(p.To.Leaves), inv)
-	if err != nil {
-		return nil, err
-	}
-	return selection, selection.CheckSize(s.othersRecorded(ctx, p), s.maxLoggedMetrics())
-}
-
 // othersRecorded returns the most metrics of other agents that any pmlogger records.
-func (s *Site) othersRecorded(ctx context.Context, p *plan) (most int) {
+func (s *Site) othersRecorded(ctx context.Context, agent *configured) (most int) {
 	loggers, _ := pmlogger.Find(s.get) // What cannot be read counts as empty.
-	ours := p.To.names()
 	for _, l := range loggers {
-		metrics, _ := l.Metrics(ctx)
-		count := 0
-		for name := range metrics {
-			if !ours.overlaps(name) {
-				count++
-			}
-		}
-		most = max(most, count)
+		names, _ := l.Recorded(ctx)
+		most = max(most, len(slices.DeleteFunc(names, agent.names().Overlaps)))
 	}
 	return most
 }

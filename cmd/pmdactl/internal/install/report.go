@@ -14,6 +14,8 @@ func (r *run) report() {
 		r.printf("Removed %s, and restored the agent that it had replaced.", r.Name)
 	case r.Removal:
 		r.printf("Removed %s.", r.Name)
+	case r.Restarts:
+		r.printf("Restarted %s.", r.Name)
 	case r.From != nil:
 		r.printf("Upgraded %s: domain %d, %s.", r.Name, r.To.Domain, r.To.Channel())
 	default:
@@ -30,14 +32,22 @@ func (r *run) report() {
 			r.printf("Warning: %v", fault)
 		}
 		r.printf("Fetched %s of %s through pmcd. See them with: pminfo -f %s",
-			count(r.fetched.values, "value"), count(r.fetched.metrics, "metric"), agentdir.Join(pmns.Tops(r.To.Leaves)))
+			counted(r.fetched.values, "value"), counted(r.fetched.metrics, "metric"), agentdir.Join(pmns.Tops(r.To.Leaves)))
 	}
-	for _, line := range r.recording.report {
-		r.printf("%s", line)
+	r.printNotes()
+}
+
+func (r *run) notef(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+}
+
+func (r *run) printNotes() {
+	for _, note := range r.notes {
+		r.printf("%s", note)
 	}
 }
 
-func count(n int, noun string) string {
+func counted(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

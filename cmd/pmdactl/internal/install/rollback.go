@@ -21,8 +21,8 @@ func (r *run) rollBack(ctx context.Context) error {
 		return err
 	}
 	var stopErr error
-	if r.pmcd != nil {
-		stopErr = r.connect(ctx) // The failure may have cost the connection.
+	if r.pmcd != nil || len(r.held) > 0 {
+		stopErr = r.awaitPMCD(ctx) // The failure may have cost the connection.
 	}
 	if stopErr == nil {
 		stopErr = r.do(ctx, []step{

@@ -6,38 +6,20 @@ import (
 
 	"github.com/pmdago/pmda/internal/check"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
-	"github.com/pmdago/pmda/pcp"
 )
 
-// schema returns the metrics that pmcd lists for an agent, or nil if there are none.
-func (d *daemon) schema(ctx context.Context, agent *configured) (*check.Schema, error) {
+// describe returns the metrics that pmcd lists for an agent.
+func (d *daemon) describe(ctx context.Context, agent *configured) ([]pmcd.Metric, error) {
 	names, err := d.names(ctx, agent.Leaves)
 	if err != nil {
 		return nil, err
 	}
-	return d.describe(ctx, names, agent.Domain)
-}
-
-// describe returns those of the names that pmcd can describe in the domain, or nil if there are none.
-func (d *daemon) describe(ctx context.Context, names []string, domain int) (*check.Schema, error) {
-	metrics := make([]pmcd.Metric, len(names))
-	for i, name := range names {
-		m := &metrics[i]
-		m.Name = name
-		var id pcp.PMID
-		if id, m.Err = d.Lookup(ctx, name); m.Err == nil {
-			m.Desc, m.Err = d.Desc(ctx, id)
-		}
-		if m.Err != nil && !pmcd.IsRefusal(m.Err) {
-			return nil, m.Err
-		}
-	}
-	return schemaOf(metrics, domain), nil
+	return d.Describe(ctx, names)
 }
 
 // schemaOf returns the described metrics of one domain, or nil if there are none.
 func schemaOf(metrics []pmcd.Metric, domain int) *check.Schema {
-	metrics = slices.DeleteFunc(metrics, func(m pmcd.Metric) bool { return m.Err != nil || m.Desc.PMID.Domain() != domain })
+	metrics = slices.DeleteFunc(slices.Clone(metrics), func(m pmcd.Metric) bool { return m.Err != nil || m.Desc.PMID.Domain() != domain })
 	if len(metrics) == 0 {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
 
 // An AgentStatus is one line of pmcd.conf and how its agent is doing.
@@ -49,13 +50,13 @@ func (s *Site) Status(ctx context.Context, names ...string) ([]AgentStatus, erro
 		defer d.Close()
 		err = s.checkReads(d)
 	}
-	agents, recorded := []AgentStatus{}, s.recordedDomains(ctx)
+	agents, recorded := []AgentStatus{}, s.Recorded(ctx)
 	for i, e := range entries {
 		if len(names) > 0 && !slices.Contains(names, e.Name) {
 			continue
 		}
 		a := s.describe(e)
-		a.Recorded = recorded.has(e.Domain)
+		a.Recorded = recorded.State(pmns.Names(leavesOf(ns, e.Domain))...)
 		if i >= listed {
 			a.State = Removed
 		} else if err == nil {

@@ -3,8 +3,10 @@ package install
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
 // A run carries out one plan.
@@ -13,12 +15,15 @@ type run struct {
 	*plan
 	Options
 
-	pmcd      *daemon // nil if only files are to change
-	begun     bool    // pmcd.conf or another file may have changed
-	resumed   bool    // it goes on from the journal of a run that was killed
-	held      []*logger
-	fetched   fetchResult
-	recording recordingRun
+	pmcd    *daemon // nil if only files are to change
+	begun   bool    // pmcd.conf or another file may have changed
+	resumed bool    // it goes on from the journal of a run that was killed
+	held    []logger
+	moved   []int // the ids of the loggers that have been released into a new archive
+	fetched fetchResult
+
+	notes        []string // for the end of the report
+	recordingErr error    // why the agent is not recorded, though it was asked to be
 }
 
 // A step is one action of a run. Doing it a second time does no harm.
@@ -51,7 +56,7 @@ func (r *run) finishSteps() []step {
 		{"start the new agent", func(ctx context.Context) error { return r.start(ctx, r.To) }},
 		{"verify the new agent", r.verify},
 		{"compare the running agent", r.compareRunning},
-		{"configure the recording", r.configureRecording},
+		{"write the groups", r.writeGroups},
 		{"release the pmloggers", r.releaseLoggers},
 		{"check the recording", r.checkRecording},
 		{"delete the journal", r.deleteJournal},
@@ -64,12 +69,30 @@ var Checkpoint = func(string) {}
 
 func (r *run) do(ctx context.Context, steps []step) error {
 	for _, s := range steps {
-		if err := s.do(ctx); err != nil {
+		err := s.do(ctx)
+		if pmcd.IsDrop(err) && len(r.held) > 0 && r.awaitPMCD(ctx) == nil {
+			err = s.do(ctx)
+		}
+		if err != nil {
 			return err
 		}
 		Checkpoint(s.name)
 	}
 	return nil
+}
+
+// awaitPMCD connects again. While loggers are held it waits for a pmcd that
+// is being restarted, since one that is released without a pmcd exits.
+func (r *run) awaitPMCD(ctx context.Context) (err error) {
+	announce := sync.OnceFunc(func() { r.printf("Waiting for pmcd to come back.") })
+	poll(ctx, r.Timeout, func() bool {
+		if err = r.connect(ctx); err == nil || len(r.held) == 0 || ctx.Err() != nil {
+			return true
+		}
+		announce()
+		return false
+	})
+	return err
 }
 
 // connect finds the pmcd to reload, unless the run is offline.
@@ -88,9 +111,7 @@ func (r *run) connect(ctx context.Context) (err error) {
 
 // close ends the run, and leaves no logger stopped however the run went.
 func (r *run) close() {
-	for _, l := range r.held {
-		r.warnOfLogger(l.hold.Release())
-	}
+	_ = r.releaseLoggers(context.Background()) // It never fails.
 	r.disconnect()
 }
 
@@ -151,6 +172,18 @@ func (r *run) writeFiles(context.Context) error {
 	return r.Changes.apply()
 }
 
+// amend makes the changes that add puts at the end of the plan, once they are in the journal.
+func (r *run) amend(ctx context.Context, add func() error) error {
+	planned := len(r.Changes)
+	if err := add(); err != nil || len(r.Changes) == planned {
+		return err
+	}
+	if err := r.saveJournal(ctx); err != nil {
+		return err
+	}
+	return r.Changes[planned:].apply()
+}
+
 // start reloads pmcd, which starts or dials agent, if there is one.
 func (r *run) start(ctx context.Context, agent *configured) error {
 	if r.pmcd == nil {
@@ -180,9 +213,13 @@ func (r *run) verify(ctx context.Context) (err error) {
 // awaitStart waits for an agent to finish starting if pmloggers are held, as
 // until then it describes the metrics of its last run. It returns the agent's state.
 func (r *run) awaitStart(ctx context.Context, agent *configured) (state State) {
+	deaths := 0
 	poll(ctx, r.Timeout, func() bool {
-		state, _ = r.pmcd.state(ctx, agent.Domain)
-		return state != Starting || len(r.held) == 0
+		// pmcd starts a dead agent once more, and a pmlogger that meets it dying exits.
+		if state, _ = r.pmcd.state(ctx, agent.Domain); state == Down {
+			deaths++
+		}
+		return len(r.held) == 0 || state != Starting && (state != Down || deaths > 2)
 	})
 	return state
 }

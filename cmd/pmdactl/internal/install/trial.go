@@ -64,7 +64,7 @@ func (s *Site) trialSchema(ctx context.Context, a agentdir.Agent, idsOf int, o O
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(agent.Diagnose(err), agent.Close()) }()
+	defer func() { err = errors.Join(agent.Explain(err), agent.Close()) }()
 	c, err := agent.Client(ctx, nil)
 	if err != nil {
 		return nil, err

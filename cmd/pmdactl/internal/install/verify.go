@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
@@ -16,6 +17,7 @@ const maxVerified = 1000
 
 // A fetchResult is the outcome of fetching an agent's metrics through pmcd.
 type fetchResult struct {
+	described       []pmcd.Metric // all that it has
 	metrics, values int
 	faults          []error // of single metrics
 }
@@ -55,31 +57,33 @@ func (d *daemon) checkRunning(ctx context.Context, agent *configured) error {
 }
 
 func (d *daemon) fetch(ctx context.Context, agent *configured) (fetchResult, error) {
-	names, err := d.names(ctx, agent.Leaves)
+	all, err := d.describe(ctx, agent)
 	if err != nil {
 		return fetchResult{}, err
 	}
-	if len(names) == 0 {
+	if len(all) == 0 {
 		return fetchResult{}, temporary{fmt.Errorf("the agent has no metrics below %s", agent.Leaves[0].Name)}
 	}
-	names = names[:min(len(names), maxVerified)]
-	ids := make([]pcp.PMID, len(names))
-	for i, name := range names {
-		if ids[i], err = d.Lookup(ctx, name); err != nil {
-			return fetchResult{}, temporary{fmt.Errorf("pmcd does not know %s: %w", name, err)}
+	ids := make([]pcp.PMID, min(len(all), maxVerified))
+	for i := range ids {
+		if ids[i] = all[i].Desc.PMID; all[i].Err != nil { // It may have an id and no descriptor.
+			ids[i], err = d.Lookup(ctx, all[i].Name)
 		}
-		if ids[i].Domain() != agent.Domain {
-			return fetchResult{}, fmt.Errorf("the agent answers for the domain %d, not %d; change the domain in its source", ids[i].Domain(), agent.Domain)
+		if err != nil {
+			return fetchResult{}, temporary{fmt.Errorf("pmcd does not know %s: %w", all[i].Name, err)}
 		}
+	}
+	if !slices.ContainsFunc(ids, func(id pcp.PMID) bool { return id.Domain() == agent.Domain }) { // Some of its names may lead to other agents.
+		return fetchResult{}, fmt.Errorf("the agent answers for the domain %d, not %d; change the domain in its source", ids[0].Domain(), agent.Domain)
 	}
 	result, err := d.Fetch(ctx, ids...)
 	if err != nil {
 		return fetchResult{}, err
 	}
-	p, pending := fetchResult{metrics: len(ids)}, false
+	p, pending := fetchResult{described: all, metrics: len(ids)}, false
 	for i, v := range result.Vectors {
 		if p.values += len(v.Instances); v.Code < 0 {
-			p.faults = append(p.faults, fmt.Errorf("%s: %w", names[i], v.Code))
+			p.faults = append(p.faults, fmt.Errorf("%s: %w", all[i].Name, v.Code))
 			pending = pending || v.Code == pcp.ErrAgain
 		}
 	}

@@ -11,7 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 )
 
 // FileName is the name of the manifest, beside an agent's source or executable.
@@ -39,9 +40,8 @@ type Manifest struct {
 
 // A Recording says what a package has pmlogger record.
 type Recording struct {
-	Off      bool
-	Interval time.Duration // 0 for the default
-	Metrics  []string      // subtrees; none for all
+	Off bool
+	recording.Choice
 }
 
 // Find loads the manifest in dir. Without one, it returns the defaults.

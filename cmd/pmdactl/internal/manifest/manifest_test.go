@@ -14,6 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -61,7 +62,7 @@ func TestFixtureAsPeopleSaveIt(t *testing.T) {
 			Path: got.Path, Package: "acme-metrics", Version: "1.10", Description: "Queues of the Acme broker", License: "MIT",
 			Maintainer: "Acme Operations <ops@example.com>", Homepage: "https://example.com/acme",
 			Config: []string{"acme.conf"}, Secrets: []string{"password"}, Args: got.Args, Replace: true,
-			Record: manifest.Recording{Interval: 10 * time.Second, Metrics: []string{"acme.queue"}},
+			Record: manifest.Recording{Choice: recording.Choice{Interval: 10 * time.Second, Subtrees: []recording.Subtree{{Name: "acme.queue"}}}},
 		}
 		if args := got.ArgsFor("/c"); !reflect.DeepEqual(got, want) || !slices.Equal(args, []string{"-config", "/c/acme.conf", "-port", "7000"}) {
 			t.Errorf("%q gave %+v", saved, got)
@@ -115,6 +116,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"secrets: [key]\nconfig: [link]":    "line 3: link and key are one file",
 		"config: [link]\nsecrets: [key]":    "line 3: key and link are one file",
 		"args: [\"${HOME}\"]":               "line 2: \"${HOME}\": the only variable",
+		"record:\n  metrics: [a: soon]":     `line 3: "soon" is no interval`,
 		"record: sometimes":                 "line 2: expected true or false",
 		"record:\n  interval: 10":           `line 3: "10" is no interval`,
 		"record:\n  metrics: [\"a }\"]":     `line 3: "a }" is not the name`,

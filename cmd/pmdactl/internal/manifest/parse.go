@@ -14,14 +14,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
-	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 )
 
 // A setter checks the value of one key, and stores it.
@@ -182,17 +181,24 @@ func (r *Recording) set(n *yaml.Node) error {
 	}
 	return mapping(map[string]setter{
 		"interval": text(new(string), func(value string) (err error) {
-			if r.Interval, err = time.ParseDuration(value); err != nil || r.Interval < time.Millisecond {
-				return fmt.Errorf("%q is no interval, such as 10s or 1m", value)
-			}
-			return nil
+			r.Interval, err = recording.ParseInterval(value)
+			return err
 		}),
-		"metrics": list(&r.Metrics, func(name string) error {
-			if slices.ContainsFunc(strings.Split(strings.TrimSuffix(name, ".*"), "."), func(part string) bool { return !ident.Valid(part) }) {
-				return fmt.Errorf("%q is not the name of a metric or a subtree", name)
-			}
-			return nil
-		}),
+		"metrics": r.setMetrics,
+	})(n)
+}
+
+// setMetrics accepts names, each alone or as "name: interval".
+func (r *Recording) setMetrics(n *yaml.Node) error {
+	for _, item := range n.Content {
+		if pair := item.Content; item.Kind == yaml.MappingNode && len(pair) == 2 {
+			*item = yaml.Node{Kind: yaml.ScalarNode, Line: item.Line, Value: pair[0].Value + "=" + pair[1].Value}
+		}
+	}
+	return list(new([]string), func(text string) error {
+		subtrees, err := recording.ParseSubtrees(text)
+		r.Subtrees = append(r.Subtrees, subtrees...)
+		return err
 	})(n)
 }
 

@@ -1,6 +1,7 @@
 package pmlogger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ func (l *Logger) CheckMovable() error {
 	switch err := l.checkOurs(); {
 	case err != nil:
 		return err
-	case !strings.Contains(l.options.archive, "%"):
+	case !strings.Contains(l.options.archive, "%") && !l.Pushes():
 		return errors.New("its archive has a fixed name")
 	case l.Config == "":
 		return errors.New("it read its configuration from standard input")
@@ -39,156 +40,115 @@ func (l *Logger) checkOurs() error {
 	return nil
 }
 
-// A Held is a set of loggers that are stopped. The zero value, and nil, hold none.
-type Held struct{ holds []*hold }
-
+// A hold is a logger's time of being stopped.
 type hold struct {
-	logger  *Logger
 	script  *exec.Cmd
 	signals io.WriteCloser // the input of script
+	moves   bool           // the logger is to go on in a new archive
 }
 
-// Hold stops loggers, so that they do not see an agent change. The caller must
-// call Release or Move. If this process dies first, they are released.
+// Hold stops the logger, so that it does not see an agent change. The caller
+// must call [Logger.Release]. If this process dies first, the logger is released.
 //
 // A logger that can be moved ends its archive now, and is stopped before it
 // reads its configuration again. It would not do to stop it first and move it
 // later: PCP 7 makes any record that has fallen due, and exits on the change.
-//
-// The error names the loggers that could not be stopped. The others are held even so.
-func Hold(ctx context.Context, loggers ...*Logger) (*Held, error) {
-	return holdAll(ctx, loggers, true)
-}
+func (l *Logger) Hold(ctx context.Context) error { return l.stop(ctx, true) }
 
-// Pause is like [Hold], but each logger keeps its archive. It is for a change
-// after which every metric is as it was. The caller must call Release.
-func Pause(ctx context.Context, loggers ...*Logger) (*Held, error) {
-	return holdAll(ctx, loggers, false)
-}
+// Pause is like [Logger.Hold], but the logger keeps its archive. It is for a change after which every metric is as it was.
+func (l *Logger) Pause(ctx context.Context) error { return l.stop(ctx, false) }
 
-func holdAll(ctx context.Context, loggers []*Logger, endArchives bool) (*Held, error) {
-	held := new(Held)
-	var errs []error
-	for _, l := range loggers {
-		h, err := l.hold(ctx, endArchives)
-		if err != nil {
-			errs = append(errs, fmt.Errorf("cannot hold %v: %w", l, err))
-			continue
-		}
-		held.holds = append(held.holds, h)
+func (l *Logger) stop(ctx context.Context, moves bool) error {
+	err := cmp.Or(l.checkOurs(), l.CheckRunning())
+	if err == nil {
+		err = l.startScript(ctx, moves)
 	}
-	return held, errors.Join(errs...)
-}
-
-func (l *Logger) hold(ctx context.Context, endArchive bool) (*hold, error) {
-	if err := l.checkOurs(); err != nil {
-		return nil, err
+	if err != nil {
+		return fmt.Errorf("cannot hold %v: %w", l, err)
 	}
-	if err := l.CheckRunning(); err != nil {
-		return nil, err
-	}
-	h := &hold{logger: l}
-	h.script = l.command(context.WithoutCancel(ctx), "/bin/sh", "-c", signalScript, "pmdactl-hold", strconv.Itoa(l.PID))
-	var err error
-	if h.signals, err = h.script.StdinPipe(); err != nil {
-		return nil, err
-	}
-	if err := h.script.Start(); err != nil {
-		return nil, err
-	}
-	if endArchive && l.CheckMovable() == nil {
+	if moves && l.CheckMovable() == nil {
 		for range 3 {
-			if err = h.stopBetweenArchives(ctx); !errors.Is(err, errTooSoon) {
+			if err = l.stopBetweenArchives(ctx); !errors.Is(err, errTooSoon) {
 				break
 			}
 		}
 	} else {
-		err = h.signal(ctx, "STOP", status.isStopped)
+		err = l.signal(ctx, "STOP", status.isStopped)
 	}
 	if err != nil {
-		_ = h.release() // The first error says more.
-		return nil, err
-	}
-	return h, nil
-}
-
-var errTooSoon = errors.New("it began its next archive too soon")
-
-func (h *hold) stopBetweenArchives(ctx context.Context) error {
-	l := h.logger
-	if err := l.await(ctx, status.hasStarted); err != nil {
-		return err
-	}
-	l.refreshArchive()
-	old := l.Archive
-	defer l.blockConfig()()
-	if _, err := fmt.Fprintln(h.signals, "USR2"); err != nil {
-		return err
-	}
-	// CONT is for a logger that something else had stopped. Where its configuration
-	// cannot be blocked, the logger may be in its next archive before we look.
-	err := h.signal(ctx, "CONT", func(s status) bool { return !s.hasStarted() || l.refreshArchive() != old })
-	if err != nil {
-		return fmt.Errorf("waiting for it to end its archive: %w", err)
-	}
-	if l.Archive != old {
-		return errTooSoon
-	}
-	return h.signal(ctx, "STOP", status.isStopped)
-}
-
-// signal has the script send a signal, and waits for its effect.
-func (h *hold) signal(ctx context.Context, name string, done func(status) bool) error {
-	if _, err := fmt.Fprintln(h.signals, name); err != nil {
-		return err
-	}
-	return h.logger.await(ctx, done)
-}
-
-// release ends the script, and waits until it has sent CONT.
-func (h *hold) release() error {
-	if err := errors.Join(h.signals.Close(), h.script.Wait()); err != nil {
-		return fmt.Errorf("cannot signal %v: %w", h.logger, err)
+		_ = l.endScript() // The first error says more.
+		return fmt.Errorf("cannot hold %v: %w", l, err)
 	}
 	return nil
 }
 
-// Release lets the loggers go on, without waiting for them. After Move it does nothing.
-func (h *Held) Release() error {
-	var errs []error
-	for _, hold := range h.take() {
-		errs = append(errs, hold.release())
+func (l *Logger) startScript(ctx context.Context, moves bool) (err error) {
+	h := &hold{script: l.command(context.WithoutCancel(ctx), "/bin/sh", "-c", signalScript, "pmdactl-hold", strconv.Itoa(l.PID)), moves: moves}
+	if h.signals, err = h.script.StdinPipe(); err != nil {
+		return err
 	}
-	return errors.Join(errs...)
+	if err = h.script.Start(); err == nil {
+		l.hold = h
+	}
+	return err
 }
 
-// Move releases the loggers, and waits until each has read its configuration and
-// [Logger.Archive] is a new one. The error names those that cannot be moved.
-// Even if ctx has ended, none is left stopped.
-func (h *Held) Move(ctx context.Context) error {
-	var errs []error
-	var moving []*Logger
-	for _, hold := range h.take() {
-		l := hold.logger
-		if err := hold.release(); err != nil {
-			errs = append(errs, err)
-		} else if err := l.CheckMovable(); err != nil {
-			errs = append(errs, fmt.Errorf("cannot move %v to a new archive: %w", l, err))
-		} else {
-			moving = append(moving, l)
-		}
+// endScript waits until the script has sent CONT.
+func (l *Logger) endScript() error {
+	h := l.hold
+	l.hold = nil
+	if err := errors.Join(h.signals.Close(), h.script.Wait()); err != nil {
+		return fmt.Errorf("cannot signal %v: %w", l, err)
 	}
-	for _, l := range moving {
-		errs = append(errs, l.awaitNewArchive(ctx))
-	}
-	return errors.Join(errs...)
+	return nil
 }
 
-func (h *Held) take() (holds []*hold) {
-	if h != nil {
-		holds, h.holds = h.holds, nil
+var errTooSoon = errors.New("it began its next archive too soon")
+
+func (l *Logger) stopBetweenArchives(ctx context.Context) error {
+	if err := l.await(ctx, status.hasStarted); err != nil {
+		return err
 	}
-	return holds
+	l.isInNewArchive()
+	defer l.blockConfig()()
+	if _, err := fmt.Fprintln(l.hold.signals, "USR2"); err != nil {
+		return err
+	}
+	// CONT is for a logger that something else had stopped. Where its configuration
+	// cannot be blocked, the logger may be in its next archive before we look.
+	tooSoon := false
+	err := l.signal(ctx, "CONT", func(s status) bool {
+		tooSoon = l.isInNewArchive()
+		return tooSoon || !s.hasStarted()
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for it to end its archive: %w", err)
+	}
+	if tooSoon {
+		return errTooSoon
+	}
+	return l.signal(ctx, "STOP", status.isStopped)
+}
+
+// signal has the script send a signal, and waits for its effect.
+func (l *Logger) signal(ctx context.Context, name string, done func(status) bool) error {
+	if _, err := fmt.Fprintln(l.hold.signals, name); err != nil {
+		return err
+	}
+	return l.await(ctx, done)
+}
+
+// Release lets a held or paused logger go on, even if ctx has ended. After a
+// hold it waits until [Logger.Archive] is a new one, or says why it cannot be.
+func (l *Logger) Release(ctx context.Context) error {
+	moves := l.hold.moves
+	if err := l.endScript(); err != nil || !moves {
+		return err
+	}
+	if err := l.CheckMovable(); err != nil {
+		return fmt.Errorf("cannot move %v to a new archive: %w", l, err)
+	}
+	return l.awaitNewArchive(ctx)
 }
 
 // Move has the logger read its configuration again and begin a new archive, and waits for that.
@@ -198,7 +158,7 @@ func (l *Logger) Move(ctx context.Context) error {
 		err = l.await(ctx, status.hasStarted)
 	}
 	if err == nil {
-		l.refreshArchive()
+		l.isInNewArchive()
 		_, err = l.output(ctx, "/bin/sh", "-c", `kill -s USR2 "$1" && kill -s CONT "$1"`, "pmdactl-move", strconv.Itoa(l.PID))
 	}
 	if err != nil {
@@ -208,19 +168,21 @@ func (l *Logger) Move(ctx context.Context) error {
 }
 
 func (l *Logger) awaitNewArchive(ctx context.Context) error {
-	old := l.Archive
-	if err := l.await(ctx, func(status) bool { return l.refreshArchive() != old }); err != nil {
+	if err := l.await(ctx, func(status) bool { return l.isInNewArchive() }); err != nil {
 		return fmt.Errorf("%v has not begun a new archive: %w", l, err)
 	}
 	return nil
 }
 
-// refreshArchive updates l.Archive from the control file, if there is one, and returns it.
-func (l *Logger) refreshArchive() string {
-	if control, ok := readControlFile(l.get, l.PID); ok && control.owner == l.owner.Uid {
-		l.Archive = control.archive
+// isInNewArchive reports whether the logger has written its control file again since the last look.
+// Its archive's name does not tell, as that of a logger that pushes stays the same.
+func (l *Logger) isInNewArchive() bool {
+	control, ok := readControlFile(l.get, l.PID)
+	if !ok || control.owner != l.owner.Uid || control.archive == l.Archive && control.written.Equal(l.began) {
+		return false
 	}
-	return l.Archive
+	l.Archive, l.began = control.archive, control.written
+	return true
 }
 
 // ErrExited means that a logger is no longer running.

@@ -1,7 +1,6 @@
 package pmlogger
 
 import (
-	"cmp"
 	"io"
 	"os"
 	"slices"
@@ -12,16 +11,16 @@ import (
 
 // options are the parts of a pmlogger's command line that matter here.
 type options struct {
-	config, host string
-	archive      string // as given, with any strftime fields
-	primary      bool
-	noPMCD       bool
+	config, host, interval string
+	archive                string // as given, with any strftime fields
+	primary                bool
+	noPMCD                 bool
 }
 
 // otherValueFlags must be known, so that their values do not pass for flags.
 var otherValueFlags = map[string]string{
 	"d": "directory", "D": "debug", "H": "labelhost", "I": "pmlc-ipc-version", "K": "spec-local", "l": "log",
-	"m": "note", "n": "namespace", "p": "PID", "s": "size", "t": "interval", "T": "finish", "U": "username",
+	"m": "note", "n": "namespace", "p": "PID", "s": "size", "T": "finish", "U": "username",
 	"v": "volsize", "V": "version", "x": "control-fd",
 }
 
@@ -32,6 +31,7 @@ func parseOptions(args []string) options {
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.StringVarP(&o.config, "config", "c", "", "")
 	flags.StringVarP(&o.host, "host", "h", "", "")
+	flags.StringVarP(&o.interval, "interval", "t", "", "")
 	flags.BoolVarP(&o.primary, "primary", "P", false, "")
 	flags.BoolVarP(&o.noPMCD, "local-PMDA", "o", false, "")
 	for short, long := range otherValueFlags {
@@ -53,6 +53,3 @@ func (o options) recordsThisHost(pmcdHost string) bool {
 		slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, o.host) ||
 		strings.HasPrefix(o.host, "local:") || strings.HasPrefix(o.host, "unix:"))
 }
-
-// Host returns the -h argument with which the logger reaches pmcd.
-func (l *Logger) Host() string { return cmp.Or(l.options.host, "local:") }

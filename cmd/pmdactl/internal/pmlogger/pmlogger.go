@@ -7,6 +7,7 @@
 package pmlogger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 	"unicode"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
@@ -35,10 +37,22 @@ type Logger struct {
 	get     func(setting string) string
 	owner   syscall.Credential
 	options options
+	began   time.Time // when it began its archive
+	hold    *hold     // nil unless it is held or paused
 }
 
 // String names the logger for messages.
-func (l *Logger) String() string { return fmt.Sprintf("pmlogger %d", l.PID) }
+func (l *Logger) String() string {
+	if l.PID == 0 {
+		return "the host's pmlogger"
+	}
+	return fmt.Sprintf("pmlogger %d", l.PID)
+}
+
+// Pushes reports whether the logger sends its archive to a pmproxy, whose URL is then [Logger.Archive].
+func (l *Logger) Pushes() bool {
+	return strings.HasPrefix(l.Archive, "http://") || strings.HasPrefix(l.Archive, "https://")
+}
 
 // UID returns the id of the user that the logger runs as.
 func (l *Logger) UID() int { return int(l.owner.Uid) }
@@ -78,7 +92,7 @@ func inspect(get func(string) string, pid int) *Logger {
 	if !ok || !status.isLoggerOf(control.owner) {
 		return nil
 	}
-	l := &Logger{PID: pid, Archive: control.archive, get: get, owner: status.owner, options: parseOptions(proc.Process(pid).Args())}
+	l := &Logger{PID: pid, Archive: control.archive, began: control.written, get: get, owner: status.owner, options: parseOptions(proc.Process(pid).Args())}
 	if !l.options.recordsThisHost(control.host) {
 		return nil
 	}
@@ -107,6 +121,7 @@ func (l *Logger) findConfig() string {
 type controlFile struct {
 	owner         uint32
 	host, archive string
+	written       time.Time
 }
 
 // readControlFile reports false for a file that is absent, half written or not pmlogger's.
@@ -117,15 +132,15 @@ func readControlFile(get func(string) string, pid int) (controlFile, bool) {
 		return controlFile{}, false
 	}
 	defer f.Close()
-	var stat syscall.Stat_t
-	if syscall.Fstat(int(f.Fd()), &stat) != nil || stat.Mode&syscall.S_IFMT != syscall.S_IFREG {
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
 		return controlFile{}, false
 	}
-	text, err := io.ReadAll(io.LimitReader(f, maxControlFile))
+	text, readErr := io.ReadAll(io.LimitReader(f, maxControlFile))
+	info, err := f.Stat() // The time must be no older than the text.
 	// The lines are the control port, the host, the archive and, maybe, a note.
 	lines := strings.Split(string(text), "\n")
-	if err != nil || len(lines) < 4 || lines[2] == "" || strings.ContainsFunc(lines[2], unicode.IsControl) {
+	if cmp.Or(err, readErr) != nil || len(lines) < 4 || lines[2] == "" || strings.ContainsFunc(lines[2], unicode.IsControl) {
 		return controlFile{}, false
 	}
-	return controlFile{owner: stat.Uid, host: lines[1], archive: lines[2]}, true
+	return controlFile{owner: info.Sys().(*syscall.Stat_t).Uid, host: lines[1], archive: lines[2], written: info.ModTime()}, true
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -57,27 +58,26 @@ func TestHoldReleaseAndMove(t *testing.T) {
 	if l := loggers[0]; !l.Primary || l.UID() != pmcd.UID() || l.Config != primary.Dir+"/config" {
 		t.Errorf("the primary logger is %+v", l)
 	}
-	metrics, err := loggers[0].Metrics(deadline(t))
-	if err != nil || metrics[metric].Domain() != 29 {
+	metrics, err := loggers[0].Recorded(deadline(t))
+	if err != nil || !slices.Contains(metrics, metric) {
 		t.Errorf("it records %v, %v", metrics, err)
 	}
 	if id, err := loggers[0].output(deadline(t), "id", "-u"); id != fmt.Sprintln(pmcd.UID()) {
 		t.Errorf("programs run as user %q, %v", id, err)
 	}
 
-	held, err := Hold(deadline(t), loggers...)
-	pcplab.Check(t, err)
+	pcplab.Check(t, errors.Join(loggers[0].Hold(deadline(t)), loggers[1].Pause(deadline(t))))
 	if !readStatus(primary.PID()).stopped || !readStatus(fixed.PID()).stopped {
 		t.Error("a logger is not stopped")
 	}
-	pcplab.Check(t, held.Release())
+	pcplab.Check(t, errors.Join(loggers[0].Release(deadline(t)), loggers[1].Release(deadline(t))))
 	awaitArchives(t, primary, 2)
 
-	held, err = Hold(deadline(t), loggers...)
-	pcplab.Check(t, err)
+	pcplab.Check(t, errors.Join(loggers[0].Hold(deadline(t)), loggers[1].Hold(deadline(t))))
+	pcplab.Check(t, loggers[0].Release(deadline(t)))
 	want := fmt.Sprintf("cannot move pmlogger %d to a new archive: its archive has a fixed name", fixed.PID())
-	if err := held.Move(deadline(t)); err == nil || err.Error() != want {
-		t.Errorf("Move: %v; want %s", err, want)
+	if err := loggers[1].Release(deadline(t)); err == nil || err.Error() != want {
+		t.Errorf("Release: %v; want %s", err, want)
 	}
 	primary.AwaitRecords(t, 2, metric)
 	fixed.AwaitRecords(t, 2, metric)
@@ -100,10 +100,10 @@ func TestABusyLoggerOutlivesChanges(t *testing.T) {
 	serveAs(400)
 	logger := pmcd.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"simple"}, Interval: "2 msec"})
 	for domain := 401; domain < 406; domain++ {
-		held, err := Hold(deadline(t), find(t, pmcd, logger)...)
-		pcplab.Check(t, err)
+		held := find(t, pmcd, logger)[0]
+		pcplab.Check(t, held.Hold(deadline(t)))
 		serveAs(domain)
-		pcplab.Check(t, held.Move(deadline(t)))
+		pcplab.Check(t, held.Release(deadline(t)))
 		logger.Await(t, fmt.Sprintf("%d.0.0 (simple.numfetch): value", domain), "simple.numfetch")
 	}
 }
@@ -113,8 +113,7 @@ func TestNoLoggerIsLeftStoppedByAKill(t *testing.T) {
 	if os.Getenv(child) != "" {
 		conf, _ := pcpconf.Load()
 		loggers, _ := Find(conf.Get)
-		held, err := Hold(deadline(t), loggers...)
-		fmt.Println("holding", len(held.holds), err)
+		fmt.Println("holding", len(loggers), errors.Join(loggers[0].Hold(deadline(t)), loggers[1].Hold(deadline(t))))
 		<-deadline(t).Done()
 		return
 	}
@@ -169,6 +168,16 @@ func TestControlFilesAreNotTrusted(t *testing.T) {
 	logger.Finish(t)
 	if err := found[0].Move(deadline(t)); !errors.Is(err, ErrExited) {
 		t.Errorf("moving a logger that has exited: %v", err)
+	}
+}
+
+func TestParseInterval(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"": 0, "10": 10 * time.Second, "1 min 30sec": 90 * time.Second, "50 msec": 50 * time.Millisecond, "0.5Hours": 30 * time.Minute, "1d": 24 * time.Hour,
+	} {
+		if got := parseInterval(text); got != want {
+			t.Errorf("%q: got %v, want %v", text, got, want)
+		}
 	}
 }
 

@@ -12,8 +12,6 @@ import (
 	"syscall"
 	"time"
 	"unicode"
-
-	"github.com/pmdago/pmda/pcp"
 )
 
 // command prepares a program to run as the logger's user, if we are root. That
@@ -33,22 +31,26 @@ func (l *Logger) command(ctx context.Context, program string, args ...string) *e
 	return cmd
 }
 
-// Run runs one of PCP's programs as the logger's user, and returns its output.
-func (l *Logger) Run(ctx context.Context, tool string, args ...string) (string, error) {
-	path := filepath.Join(l.get("PCP_BIN_DIR"), tool)
+// Tool returns the path of one of PCP's programs. Which folder has it depends on the version.
+func Tool(get func(setting string) string, name string) string {
+	path := filepath.Join(get("PCP_BIN_DIR"), name)
 	if _, err := os.Stat(path); err != nil {
-		path = filepath.Join(l.get("PCP_BINADM_DIR"), tool)
+		return filepath.Join(get("PCP_BINADM_DIR"), name)
 	}
-	return l.output(ctx, path, args...)
+	return path
 }
 
+// output runs a program as the logger's user.
 func (l *Logger) output(ctx context.Context, program string, args ...string) (string, error) {
+	return outputOf(l.command(ctx, program, args...))
+}
+
+func outputOf(cmd *exec.Cmd) (string, error) {
 	var stderr bytes.Buffer
-	cmd := l.command(ctx, program, args...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", filepath.Base(program), err, lastLines(stderr.String()))
+		return "", fmt.Errorf("%s: %w: %s", filepath.Base(cmd.Path), err, lastLines(stderr.String()))
 	}
 	return string(out), nil
 }
@@ -64,36 +66,26 @@ func lastLines(text string) string {
 	}, strings.Join(lines[max(0, len(lines)-3):], "; "))
 }
 
-// ConfigText returns the logger's configuration, as its user can read it.
-func (l *Logger) ConfigText(ctx context.Context) (string, error) {
-	const limit = "16777216"
-	return l.output(ctx, "head", "-c", limit, "--", l.Config)
-}
-
 func (l *Logger) archiveIsNew() bool {
 	info, err := os.Lstat(l.Archive + ".meta")
 	return err == nil && time.Since(info.ModTime()) < 2*time.Second
 }
 
-// Metrics returns the names and ids of the metrics in the logger's current
-// archive. A metric is there from the first record that has it.
-func (l *Logger) Metrics(ctx context.Context) (map[string]pcp.PMID, error) {
-	out, err := l.Run(ctx, "pminfo", "-m", "-a", l.Archive)
+// Recorded returns the metrics in the logger's current archive. A metric is there from the first
+// record that has it. For a logger that pushes, the subtrees in its configuration stand in.
+func (l *Logger) Recorded(ctx context.Context) ([]string, error) {
+	if l.Pushes() {
+		return l.Configured(ctx)
+	}
+	pminfo := Tool(l.get, "pminfo")
+	out, err := l.output(ctx, pminfo, "-a", l.Archive)
 	// A logger names its new archive a moment before it writes anything there.
 	for try := 0; err != nil && try < 20 && l.archiveIsNew() && ctx.Err() == nil; try++ {
 		time.Sleep(100 * time.Millisecond)
-		out, err = l.Run(ctx, "pminfo", "-m", "-a", l.Archive)
+		out, err = l.output(ctx, pminfo, "-a", l.Archive)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the archive of %v: %w", l, err)
 	}
-	metrics := map[string]pcp.PMID{}
-	for line := range strings.Lines(out) {
-		var name string
-		var domain, cluster, item int
-		if _, err := fmt.Sscanf(line, "%s PMID: %d.%d.%d", &name, &domain, &cluster, &item); err == nil {
-			metrics[name] = pcp.NewPMID(domain, cluster, item)
-		}
-	}
-	return metrics, nil
+	return strings.Fields(out), nil
 }

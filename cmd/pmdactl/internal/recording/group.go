@@ -2,51 +2,38 @@ package recording
 
 import (
 	"fmt"
-	"path/filepath"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/pmdago/pmda/cmd/internal/recorded"
 )
 
-// Dir returns the folder of pmlogconf's groups.
-func Dir(varDir string) string { return filepath.Join(varDir, "config", "pmlogconf") }
-
-// A File is one group of pmlogconf's, for [Dir]. One without Text must not exist.
-type File struct {
-	Name string
-	Text []byte
+// A group is what pmlogger records of an agent at one interval.
+type group struct {
+	delta string // the interval in pmlogger's words
+	names []string
 }
 
-// FileNames returns the names of an agent's groups: the periodic one, and the one for discrete metrics.
-func FileNames(agent string) [2]string {
-	return [2]string{agent + ".pmdactl", agent + ".pmdactl-once"}
-}
-
-// Groups returns the agent's groups. The first always exists, and keeps the choice.
-func (s *Selection) Groups(agent string) [2]File {
-	names := FileNames(agent)
-	files := [2]File{{Name: names[0]}, {Name: names[1]}}
-	files[0].Text = group(s.comment(), "Metrics of the "+agent+" agent", delta(s.Interval), s.Periodic)
-	if len(s.Once) > 0 {
-		files[1].Text = group("", "Discrete metrics of the "+agent+" agent", "once", s.Once)
+// groups returns the groups that have names, by what their files' names end in.
+func (s *Selection) groups() map[string]group {
+	groups := map[string]group{}
+	add := func(suffix, delta string, names []string) {
+		if len(names) > 0 {
+			groups[suffix] = group{delta, append(groups[suffix].names, names...)}
+		}
 	}
-	return files
-}
-
-func group(comment, title, delta string, names []string) []byte {
-	// A probe would drop the group for a whole day if the agent was still starting when pmlogger did.
-	state := "include"
-	if len(names) == 0 {
-		state = "exclude"
+	for _, p := range s.Parts {
+		suffix := ""
+		if p.Interval != s.Interval {
+			suffix = "-" + strings.ReplaceAll(delta(p.Interval), " ", "")
+		}
+		add(suffix, delta(p.Interval), p.Periodic)
+		add("-once", "once", p.Once)
 	}
-	text := []byte("#pmlogconf-setup 2.0\n# pmdactl writes this file again at each install. Change it with install's --record flags.\n")
-	if comment != "" {
-		text = fmt.Appendln(text, comment)
-	}
-	text = fmt.Appendf(text, "ident\t%s\nforce\t%s\ndelta\t%s\n", title, state, delta)
-	for _, name := range names {
-		text = fmt.Appendf(text, "\t%s\n", name)
-	}
-	return text
+	return groups
 }
 
 func delta(interval time.Duration) string {
@@ -59,13 +46,69 @@ func delta(interval time.Duration) string {
 	return fmt.Sprintf("%d msec", interval.Milliseconds())
 }
 
+func title(agent, suffix string) string {
+	if suffix == "-once" {
+		return "Discrete metrics of the " + agent + " agent"
+	}
+	return "Metrics of the " + agent + " agent"
+}
+
+// ChoiceFile returns the name of the file that keeps an agent's choice. Those of its other groups begin with it.
+func ChoiceFile(agent string) string { return agent + recorded.Suffix }
+
+// Groups returns the agent's files for [recorded.Dir], by name. [ChoiceFile] is always among them.
+func (s *Selection) Groups(agent string) map[string][]byte {
+	const note = "# pmdactl writes this file. Change it with pmdactl record.\n"
+	files := map[string][]byte{ChoiceFile(agent): []byte(note + s.comment())} // Without its first line, pmlogconf passes over a file.
+	for suffix, g := range s.groups() {
+		head := note
+		if suffix == "" {
+			head += s.comment()
+		}
+		// A probe would drop the group for a whole day if the agent was still starting when pmlogger did.
+		files[ChoiceFile(agent)+suffix] = fmt.Appendf(nil, "#pmlogconf-setup 2.0\n%sident\t%s\nforce\tinclude\ndelta\t%s\n\t%s\n",
+			head, title(agent, suffix), g.delta, strings.Join(g.names, "\n\t"))
+	}
+	return files
+}
+
 // Statements returns what a configuration that pmlogconf does not manage needs for the selection.
 func (s *Selection) Statements() string {
-	var text strings.Builder
-	for i, names := range [][]string{s.Periodic, s.Once} {
-		if len(names) > 0 {
-			fmt.Fprintf(&text, "log advisory on %s { %s }\n", []string{delta(s.Interval), "once"}[i], strings.Join(names, " "))
-		}
+	var lines []string
+	groups := s.groups()
+	for _, suffix := range slices.Sorted(maps.Keys(groups)) {
+		lines = append(lines, fmt.Sprintf("log advisory on %s { %s }", groups[suffix].delta, strings.Join(groups[suffix].names, " ")))
 	}
-	return text.String()
+	return strings.Join(lines, "\n")
+}
+
+// generatedSection matches one group in a configuration that pmlogconf has written.
+var generatedSection = regexp.MustCompile(`(?ms)^#\+ ([^:\s]+):.*?^#----[^\n]*\n`)
+
+// Configure returns a configuration that pmlogconf has written, with the
+// selection in place of the agent's earlier groups, or false for any other text.
+//
+// The groups are laid out as pmlogconf would. To run that would also probe all
+// other groups again, which needs pmcd, takes seconds, and may have been turned off.
+func (s *Selection) Configure(config, agent string) (string, bool) {
+	end := strings.Index(config, "\n# DO NOT UPDATE THE FILE ABOVE THIS LINE") + 1
+	if end == 0 || !strings.HasPrefix(config, "#pmlogconf ") || !strings.Contains(config, "\n# Auto-generated by pmlogconf") {
+		return "", false
+	}
+	sections := map[string]string{}
+	for suffix, g := range s.groups() {
+		name := ChoiceFile(agent) + suffix
+		sections[name] = fmt.Sprintf("#+ %s:y:%s:\n## %s\nlog advisory on %[2]s {\n\t%[4]s\n}\n#----\n", name, g.delta, title(agent, suffix), strings.Join(g.names, "\n\t"))
+	}
+	generated := generatedSection.ReplaceAllStringFunc(config[:end], func(section string) string {
+		if name := generatedSection.FindStringSubmatch(section)[1]; strings.HasPrefix(name, ChoiceFile(agent)) {
+			section = sections[name]
+			delete(sections, name)
+		}
+		return section
+	})
+	for _, name := range slices.Sorted(maps.Keys(sections)) {
+		generated += sections[name]
+	}
+	return generated + config[end:], true
 }

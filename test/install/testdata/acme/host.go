@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // These flags make the agent's set-up use the host.
@@ -15,11 +16,28 @@ var (
 	listen = flag.String("listen", "", "addresses to listen on: a port of 127.0.0.1, or a path")
 	dial   = flag.String("dial", "", "a port of 127.0.0.1 that must answer")
 	note   = flag.String("note", "", "a file to which each set-up adds who started the agent, and who runs it")
+	config = flag.String("config", "", "a file with more flags")
+	await  = flag.String("await", "", "under pmcd only: a file for which the set-up waits")
 )
 
 var startedAs = os.Geteuid()
 
+func readConfig() error {
+	if *config == "" {
+		return nil
+	}
+	text, err := os.ReadFile(*config)
+	return errors.Join(err, flag.CommandLine.Parse(strings.Fields(string(text))))
+}
+
 func useHost() error {
+	for underPMCD && *await != "" {
+		if _, err := os.Stat(*await); err == nil {
+			break
+		}
+		fmt.Fprintln(os.Stderr, "waiting for the file")
+		time.Sleep(20 * time.Millisecond)
+	}
 	for address := range strings.FieldsFuncSeq(*listen, func(r rune) bool { return r == ',' }) {
 		network := "unix"
 		if filepath.IsAbs(address) {

@@ -23,6 +23,9 @@ func main() {
 		flag.Bool("i", false, "another")
 	}
 	agent.Main(func(ctx context.Context, reg *pmda.Registry) error {
+		if err := readConfig(); err != nil {
+			return err
+		}
 		if !underPMCD {
 			*fault = "" // The trial run must pass.
 		}

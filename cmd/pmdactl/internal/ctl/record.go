@@ -1,0 +1,102 @@
+package ctl
+
+import (
+	"errors"
+	"fmt"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
+)
+
+type recordCommand struct {
+	options          install.Options
+	every            intervalFlag
+	stop, allowLarge bool
+}
+
+func newRecordCommand() *cobra.Command {
+	var c recordCommand
+	cmd := &cobra.Command{
+		Use:   "record [NAME...]",
+		Short: "Show or change what pmlogger records",
+		Long: `Record has the host's pmlogger record an agent, a subtree of its metrics, or a
+service of the hub. It first says what that will cost. It restarts no agent, and
+upgrades keep what it sets. With no NAME, it lists what is recorded.`,
+		Example: `  pmdactl record
+  pmdactl record hub.shop
+  pmdactl record acme.queue --every 10s
+  pmdactl record --stop hub.shop`,
+		ValidArgsFunction: completeInstalled,
+		RunE:              c.run,
+	}
+	f := cmd.Flags()
+	f.Var(&c.every, "every", "record every `DURATION`, such as 10s (default: as before, or as pmlogger does)")
+	f.BoolVar(&c.stop, "stop", false, "stop recording NAME and all below it")
+	f.BoolVar(&c.allowLarge, "allow-large", false, fmt.Sprintf("go ahead even if that takes over %d MB a day", install.LargeRecording))
+	f.BoolVarP(&c.options.DryRun, "dry-run", "n", false, "show the cost, and change nothing")
+	addWaitFlag(cmd, &c.options, "PCP's lock and for pmcd")
+	cmd.MarkFlagsMutuallyExclusive("every", "stop")
+	return cmd
+}
+
+func (c *recordCommand) run(cmd *cobra.Command, args []string) error {
+	changes, err := recording.ParseSubtrees(args...)
+	if err != nil {
+		return usageError{err}
+	}
+	for i, change := range changes {
+		if change.Off || change.Interval != 0 {
+			return usagef("give %s by its name alone, with --every or --stop", change.Name)
+		}
+		changes[i].Off, changes[i].Interval = c.stop, c.every.Duration
+	}
+	if len(changes) == 0 && (c.stop || c.every.Duration != 0) {
+		return usagef("name an agent, or a subtree of its metrics")
+	}
+	site, err := openSite()
+	if err != nil {
+		return err
+	}
+	if len(changes) == 0 {
+		return listRecordings(cmd, site)
+	}
+	c.options.Out = cmd.OutOrStdout()
+	return site.Record(cmd.Context(), changes, c.allowLarge, c.options)
+}
+
+func listRecordings(cmd *cobra.Command, site *install.Site) error {
+	list, err := site.Recordings(cmd.Context())
+	if len(list) == 0 {
+		if err == nil {
+			cmd.Println("pmdactl has nothing recorded. To begin, run: pmdactl record NAME")
+		}
+		return err
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tAGENT\tEVERY\tMETRICS\tVALUES\tMB/DAY\tRECORDED")
+	for _, r := range list {
+		fmt.Fprintf(table, "%s\t%s\t%v\t%d\t%d\t%s\t%s\n", r.Name, r.Agent, r.Interval, r.Metrics, r.Values, r.Size(), r.State)
+	}
+	return errors.Join(err, table.Flush())
+}
+
+// An intervalFlag is a time between records, or zero if it was not given.
+type intervalFlag struct{ time.Duration }
+
+func (f *intervalFlag) Set(text string) (err error) {
+	f.Duration, err = recording.ParseInterval(text)
+	return err
+}
+
+func (f *intervalFlag) String() string {
+	if f.Duration == 0 {
+		return ""
+	}
+	return f.Duration.String()
+}
+
+func (f *intervalFlag) Type() string { return "duration" }

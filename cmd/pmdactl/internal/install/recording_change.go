@@ -1,0 +1,242 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
+)
+
+// LargeRecording is the number of megabytes a day above which [Site.Record] wants to be told that it is meant.
+const LargeRecording = 250
+
+// Record changes what is recorded of one agent, which goes on running. Each change names a subtree, or the agent.
+func (s *Site) Record(ctx context.Context, changes []recording.Subtree, allowLarge bool, o Options) error {
+	return s.locked(ctx, o, func() error {
+		if _, err := s.resume(ctx, o); err != nil {
+			return err
+		}
+		p, err := s.planRecord(ctx, changes)
+		if err != nil {
+			return err
+		}
+		r := &run{Site: s, plan: p, Options: o}
+		defer r.close()
+		if err := r.connect(ctx); err != nil {
+			return err
+		}
+		if err := r.planRunningGroups(ctx); err != nil {
+			return err
+		}
+		if err := r.showCost(ctx, allowLarge); err != nil {
+			return err
+		}
+		if o.DryRun {
+			o.printf("Dry run: nothing was changed.")
+			return nil
+		}
+		if err := p.Changes.apply(); err != nil {
+			return errors.Join(err, p.Changes.reversed().apply())
+		}
+		if err := r.applyRecording(ctx); err != nil {
+			return err
+		}
+		r.noteCaveats(ctx)
+		r.printNotes()
+		return nil
+	})
+}
+
+// planRecord works out the new choice of the agent that the changes are about.
+func (s *Site) planRecord(ctx context.Context, changes []recording.Subtree) (*plan, error) {
+	agents, err := s.agents()
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{Recording: &recordingPlan{Asked: true}}
+	for _, change := range changes {
+		agent, names, err := agentOf(change.Name, agents)
+		if err != nil {
+			return nil, err
+		}
+		if p.To != nil && p.To != agent {
+			return nil, fmt.Errorf("%s belongs to the agent %s, not %s; name one agent's metrics at a time", change.Name, agent.Name, p.Name)
+		}
+		p.Name, p.To = agent.Name, agent
+		for _, change.Name = range names {
+			p.Recording.named = append(p.Recording.named, change)
+		}
+	}
+	old, err := s.readChoice(p.Name)
+	if err != nil {
+		return nil, err
+	}
+	if old == nil && changes[0].Off {
+		return nil, fmt.Errorf("pmdactl records nothing of %s\nIf pmlogger records it, take it out of pmlogger's configuration", p.Name)
+	}
+	choice := *cmp.Or(old, new(recording.Nothing(p.To.roots())))
+	for _, change := range p.Recording.named {
+		choice = choice.With(change, p.To.roots())
+	}
+	p.Recording.Choice, p.Recording.others = &choice, s.othersRecorded(ctx, p.To)
+	return p, nil
+}
+
+// agents returns the agents in pmcd.conf.
+func (s *Site) agents() (agents []*configured, err error) {
+	conf, err := s.readConf()
+	if err != nil {
+		return nil, err
+	}
+	ns, err := s.readNamespace()
+	if err != nil {
+		return nil, err
+	}
+	for _, e := range conf.Entries() {
+		agents = append(agents, &configured{Entry: e, Leaves: leavesOf(ns, e.Domain)})
+	}
+	return agents, nil
+}
+
+// agentOf returns the agent that has a subtree or a name, and the subtrees that are meant.
+func agentOf(name string, agents []*configured) (agent *configured, subtrees []string, err error) {
+	owners := slices.DeleteFunc(slices.Clone(agents), func(a *configured) bool { return !overlaps(name, a.Leaves) })
+	if i := slices.IndexFunc(agents, func(a *configured) bool { return a.Name == name && len(a.Leaves) > 0 }); i >= 0 {
+		return agents[i], agents[i].roots(), nil
+	}
+	var names []string
+	switch len(owners) {
+	case 0:
+		for _, a := range agents {
+			names = append(append(names, a.Name), pmns.Names(a.Leaves)...)
+		}
+		return nil, nil, fmt.Errorf("there is no agent, metric or subtree %s. %s", name, recording.Nearest(name, names))
+	case 1:
+		return owners[0], []string{name}, nil
+	}
+	for _, a := range owners {
+		names = append(names, a.Name)
+	}
+	return nil, nil, fmt.Errorf("%s has metrics of the agents %s; name a part of it that has only one's", name, strings.Join(names, ", "))
+}
+
+// planRunningGroups plans the groups for the metrics that the agent has now.
+func (r *run) planRunningGroups(ctx context.Context) error {
+	inv, err := r.pmcd.inventory(ctx, r.To)
+	if err != nil {
+		return err
+	}
+	// An agent that is down can be stopped whole, but for anything else its names are needed.
+	if len(inv.Descs) == 0 && !r.Recording.Choice.IsNothing() {
+		return fmt.Errorf("%s lists no metrics\nSee why with: pmdactl status %[1]s", r.Name)
+	}
+	old, err := r.readChoice(r.Name)
+	if err != nil {
+		return err
+	}
+	before := recording.Select(*cmp.Or(old, new(recording.Nothing(r.To.roots()))), r.To.roots(), inv)
+	for _, change := range r.Recording.named {
+		if change.Off && !before.Records(change.Name) && before.Lacks(change.Name) {
+			return fmt.Errorf("%s is not recorded, and has no metrics. %s", change.Name, before.Nearest(change.Name))
+		}
+	}
+	if err := before.CheckNames(slices.DeleteFunc(slices.Clone(r.Recording.named), func(s recording.Subtree) bool { return s.Off })); err != nil {
+		return err
+	}
+	return r.planGroups(r.plan, inv)
+}
+
+func (d *daemon) inventory(ctx context.Context, agent *configured) (*recording.Inventory, error) {
+	metrics, err := d.describe(ctx, agent)
+	if err != nil {
+		return nil, err
+	}
+	return recording.NewInventory(ctx, d.Client, metrics)
+}
+
+// showCost prints what the named subtrees will cost, and refuses a large recording unless that is allowed.
+func (r *run) showCost(ctx context.Context, allowLarge bool) error {
+	named := func(p recording.Part) bool {
+		return slices.ContainsFunc(r.Recording.named, func(s recording.Subtree) bool { return !s.Off && pmns.Overlap(s.Name, p.Name) })
+	}
+	chosen := *r.Recording.selection
+	chosen.Parts = slices.DeleteFunc(slices.Clone(chosen.Parts), func(p recording.Part) bool { return !named(p) })
+	recordings, err := r.recordings(ctx, r.pmcd, r.Name, &chosen)
+	if err != nil {
+		return err
+	}
+	total := 0.0
+	for _, rec := range recordings {
+		r.printf("%v", rec)
+		total += rec.Megabytes
+	}
+	if total > LargeRecording && !allowLarge {
+		return fmt.Errorf("that is over %d MB a day, so nothing was changed\nChoose a longer interval or fewer metrics, or go ahead with --allow-large", LargeRecording)
+	}
+	return nil
+}
+
+// A Recording is one subtree that pmdactl has pmlogger record.
+type Recording struct {
+	Name, Agent string
+	Interval    time.Duration
+	Metrics     int
+	recording.Cost
+	State RecordState // set only by [Site.Recordings]
+}
+
+func (r Recording) String() string {
+	return fmt.Sprintf("%s every %v: %s, %s a sample, about %s MB a day.", r.Name, r.Interval, counted(r.Metrics, "metric"), counted(r.Values, "value"), r.Size())
+}
+
+func (s *Site) recordings(ctx context.Context, d *daemon, agent string, selection *recording.Selection) (list []Recording, err error) {
+	usual := cmp.Or(pmlogger.DefaultInterval(s.get), recording.UsualInterval)
+	costs, err := selection.Costs(ctx, d.Client, usual)
+	for i, cost := range costs {
+		p := selection.Parts[i]
+		list = append(list, Recording{Name: p.Name, Agent: agent, Interval: cmp.Or(p.Interval, usual), Metrics: len(p.Metrics) + len(p.Once), Cost: cost})
+	}
+	return list, err
+}
+
+// Recordings lists all that pmdactl has pmlogger record.
+func (s *Site) Recordings(ctx context.Context) (all []Recording, err error) {
+	agents, err := s.agents()
+	if err != nil {
+		return nil, err
+	}
+	d, err := s.dial(ctx, Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	archived := s.Recorded(ctx)
+	for _, agent := range agents {
+		list, listErr := s.recordingsOf(ctx, d, agent)
+		for _, r := range list {
+			r.State = archived.State(r.Name)
+			all = append(all, r)
+		}
+		err = errors.Join(err, listErr)
+	}
+	return all, err
+}
+
+func (s *Site) recordingsOf(ctx context.Context, d *daemon, agent *configured) ([]Recording, error) {
+	choice, err := s.readChoice(agent.Name)
+	if choice == nil {
+		return nil, err
+	}
+	inv, err := d.inventory(ctx, agent)
+	if err != nil {
+		return nil, err
+	}
+	return s.recordings(ctx, d, agent.Name, recording.Select(*choice, agent.roots(), inv))
+}

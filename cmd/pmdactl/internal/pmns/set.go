@@ -1,0 +1,46 @@
+package pmns
+
+import "github.com/pmdago/pmda/internal/protocol/ident"
+
+// A Set holds metrics and subtrees. It maps each to true, and the subtrees above them to false.
+type Set map[string]bool
+
+// NewSet returns the set of the names.
+func NewSet(names ...string) Set {
+	set := Set{}
+	for _, name := range names {
+		set[name] = true
+		for above := range ident.Parents(name) {
+			if _, known := set[above]; known {
+				break
+			}
+			set[above] = false
+		}
+	}
+	return set
+}
+
+// Covers reports whether name is in the set, or lies below a name that is.
+func (s Set) Covers(name string) bool {
+	for above := range ident.Parents(name) {
+		if s[above] {
+			return true
+		}
+	}
+	return s[name]
+}
+
+// Overlaps reports whether name is in the set, or lies above or below a name that is.
+func (s Set) Overlaps(name string) bool {
+	_, found := s[name]
+	return found || s.Covers(name)
+}
+
+// Names returns the leaves' names.
+func Names(leaves []Leaf) []string {
+	names := make([]string, len(leaves))
+	for i, l := range leaves {
+		names[i] = l.Name
+	}
+	return names
+}
