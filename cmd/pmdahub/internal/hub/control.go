@@ -68,6 +68,10 @@ func (c *Command) controlMetrics() []pmda.Source {
 				func(s row) int { return s.Instances }),
 			pmda.Col(metric(11, "size", pcp.Instant, pcp.Bytes, "size of the values in the service's last reply"),
 				func(s row) uint64 { return s.ReplyBytes }),
+			pmda.Col(metric(12, "last_push", pcp.Instant, pcp.Seconds, "Unix time of the service's latest push over OTLP, or 0"),
+				func(s row) float64 { return max(float64(s.LastPush.UnixMilli())/1000, 0) }),
+			pmda.Col(metric(13, "rejected_points", pcp.Counter, pcp.Count, "points that were pushed and not taken; last_error has the latest reason"),
+				func(s row) uint64 { return s.RejectedPoints }),
 		},
 	}
 	return []pmda.Source{

@@ -186,6 +186,9 @@ func (j *job) request() Request {
 	for _, m := range j.metrics {
 		if b := j.process.view.bindings[m]; b != nil {
 			r.PMIDs = append(r.PMIDs, b.own.PMID)
+			if j.process.isPushed() {
+				r.Cursors = append(r.Cursors, b.mapping.pushedCursor())
+			}
 		} else {
 			r.Missing = true
 		}

@@ -60,6 +60,11 @@ const instancesLinger = 5 * time.Second
 // list asks the process for the mapping's instances.
 func (f *mapping) list(call Call) error {
 	p, instances := f.process, []Instance{{ID: pcp.NoInstance}}
+	if p.isPushed() {
+		call.Cursor = f.pushedCursor()
+		_, err := p.source.Instances(call, f.from)
+		return err
+	}
 	if f.from != pcp.NullInDom {
 		var err error
 		if instances, err = p.source.Instances(call, f.from); err != nil {

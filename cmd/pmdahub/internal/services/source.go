@@ -7,6 +7,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -57,6 +58,9 @@ type Call struct {
 
 	// Alone says that no other Source is being asked, so this one may hold on to its thread.
 	Alone bool
+
+	// Cursor numbers the instances that a [Pushed] source is asked about.
+	Cursor *instcache.Cursor
 }
 
 // A Description is all that a process serves, less values and instances.
@@ -93,6 +97,10 @@ type Instance struct {
 // A Request asks a Source for values.
 type Request struct {
 	PMIDs []pcp.PMID
+
+	// Cursors has one for each metric of a [Pushed] source. Where it is nil, clients know the
+	// metric without instances, and get only the value of the series that has no labels.
+	Cursors []*instcache.Cursor
 
 	// Skip lists instances that the client does not want. A Source may ignore it.
 	Skip []Skip

@@ -15,12 +15,15 @@ type Status struct {
 	Fetches, Errors uint64
 	FetchTime       time.Duration
 	LastError       string
+
+	LastPush       time.Time // zero if there has been none
+	RejectedPoints uint64
 }
 
 // Statuses returns, by name, the services that have not been forgotten.
 func (t *Table) Statuses() (statuses []Status) {
+	pushed := map[int]Pushed{} // by the place of its status
 	t.mu.Lock()
-	defer t.mu.Unlock()
 	for _, s := range t.sortedServices() {
 		status := Status{
 			Name: s.name, User: User{UID: s.owner}, Replicas: len(s.serving), Connections: len(s.processes),
@@ -36,9 +39,18 @@ func (t *Table) Statuses() (statuses []Status) {
 				status.Metrics++
 			}
 		}
+		for _, p := range s.processes {
+			if source, is := p.source.(Pushed); is {
+				pushed[len(statuses)] = source
+			}
+		}
 		if status.Metrics+status.Connections > 0 {
 			statuses = append(statuses, status)
 		}
+	}
+	t.mu.Unlock()
+	for i, source := range pushed {
+		source.Report(&statuses[i])
 	}
 	return statuses
 }

@@ -150,7 +150,7 @@ func (t *Table) admit(who Publisher, source Source) (p *Process, claimed bool, e
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.sweeper == nil {
-		return nil, false, fmt.Errorf("%w: the hub is stopping", ErrNotAllowed)
+		return nil, false, ErrStopping
 	}
 	s, owner := t.services[who.Name], noOwner
 	if s != nil {

@@ -54,6 +54,10 @@ func (b *binding) translate(call Call, own []int32, began time.Time) (*translati
 	if f == nil {
 		return singleValue, nil
 	}
+	if f.process.isPushed() {
+		f.listedFor, f.listedAt = call.Client, began
+		return &translation{ids: own}, nil
+	}
 	if f.listedAt.Before(began) {
 		f.listedFor = nil
 	} else if f.listErr != nil {
