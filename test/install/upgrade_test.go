@@ -92,6 +92,33 @@ func TestOtherChangesAreRefused(t *testing.T) {
 	logger.Await(t, `value "large"`)
 }
 
+func TestGoingBackToTheVersionBefore(t *testing.T) {
+	s := newSite(t)
+	s.upgrade("-size=u32", "-extra=acme.old")
+	logger := s.Record(t, "acme")
+	logger.Await(t, narrow)
+	s.upgrade("-size=u64")
+	logger.Await(t, wide)
+	s.has(s.upgrade("-size=u32", "-extra=acme.old"), "Warning: Archives that hold acme.size from before", "Moved pmlogger")
+	logger.Await(t, narrow, "acme.size")
+	logger.Await(t, narrow, "acme.old")
+	// Going forward again lets all merge.
+	s.upgrade("-size=u64")
+	logger.Await(t, wide)
+	s.has(s.merge(logger), narrow, wide)
+}
+
+func TestAnIntegerBecomesADoubleOnlyWhenAllowed(t *testing.T) {
+	s := newSite(t)
+	s.upgrade("-late=i64")
+	logger := s.Record(t, "acme")
+	logger.Await(t, "value 2199023255552\n")
+	s.has(s.fails("can be converted and merged", "install", s.acme, "--", "-late=double"), "--allow-changes")
+	s.has(s.ok("install", s.acme, "--allow-changes", "--", "-late=double"), "rounds any value of acme.late above 2^53")
+	logger.Await(t, "value 2.5\n")
+	s.has(s.merge(logger), "value 2199023255552\n", "value 2.5\n")
+}
+
 func TestAddedRemovedAndRunTimeMetrics(t *testing.T) {
 	s := newSite(t)
 	s.upgrade("-extra=acme.old", "-late=u32")
@@ -236,4 +263,23 @@ func TestTrialRunLeavesTheLiveAgentsAddressesAlone(t *testing.T) {
 	s.has(s.upgrade(listen, dial, "-size=u64"), "only once the new agent runs", "changed acme.size")
 	s.has(s.read(s.Path(rulesFile)), "U64")
 	s.answers("unix", path, s.pid())
+}
+
+// Each start of the service meets its instances in another order.
+func TestTheHubKeepsItsInstanceIDsInAnotherDomain(t *testing.T) {
+	s := newSite(t)
+	hub, shop := pcplab.Build(t, "./cmd/pmdahub"), pcplab.Build(t, "./test/hub/shop")
+	instances := func() string {
+		service := s.Background(t, shop)
+		defer service.Stop()
+		return strings.Join(slices.Sorted(strings.Lines(s.Await(t, "soup", "pminfo", "-f", "hub.shop.orders"))), "")
+	}
+	s.ok("install", hub)
+	want := instances()
+	for _, domain := range []string{"471", "472"} {
+		s.ok("install", hub, "--domain", domain, "--replace")
+		if got := instances(); got != want {
+			t.Errorf("in the domain %s the instances are\n%swant\n%s", domain, got, want)
+		}
+	}
 }

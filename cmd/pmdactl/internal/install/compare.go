@@ -130,8 +130,9 @@ func (m *metricsPlan) compare(next *check.Schema) (*upgrade.Comparison, error) {
 func (s *Site) acceptChanges(ctx context.Context, p *plan, c *upgrade.Comparison, o Options) error {
 	if err := c.Err(); err != nil && !p.Metrics.AllowChanges {
 		return fmt.Errorf("%w; or go ahead with --allow-changes", err)
-	} else if err != nil {
-		o.printf("Warning: %s", c.Cost())
+	}
+	if cost := c.Cost(); cost != "" {
+		o.printf("Warning: %s", cost)
 	}
 	path := s.rulesPath(p.Name)
 	now, err := readContent(path)

@@ -45,6 +45,11 @@ type Change struct {
 	Kind Kind
 	What string // such as "its type changed from uint32 to uint64"
 	Why  string // why it is refused
+
+	// Returns means that the metric goes back to a form that it had under these rules, as in a downgrade.
+	Returns bool
+	// Rounds means that the rules convert old archives even so, which rounds very large integers.
+	Rounds bool
 }
 
 // A Comparison is the outcome of [Compare].
@@ -66,6 +71,10 @@ func Compare(in Input) (*Comparison, error) {
 	shipped, err := parseHistory(in.Shipped)
 	if err != nil {
 		return nil, fmt.Errorf("the new version's rewrite rules: %w", err)
+	}
+	earlier := map[string][]form{}
+	for name, m := range h.metrics {
+		earlier[name] = slices.Clone(m.Forms)
 	}
 	if shipped.domain == in.New.Domain {
 		h.include(shipped)
@@ -94,7 +103,9 @@ func Compare(in Input) (*Comparison, error) {
 		}
 		switch {
 		case change.Why != "":
-			change.Kind = Refused
+			was, is := j.before[name], c.new[name]
+			change.Kind, change.Returns = Refused, slices.Contains(earlier[name], is)
+			change.Rounds = was.rounds(is) && j.clash(name, was, is) == "" && j.missingRule(name, was, is) == ""
 		case change.What != "":
 			change.Kind = Lossless
 		case had && !has:

@@ -57,7 +57,7 @@ func TestOneMetricChanges(t *testing.T) {
 
 		{"uint64 none instant byte", "uint32 none instant byte", "", "uint32 cannot hold every uint64"},
 		{"int32 none instant byte", "uint64 none instant byte", "", "uint64 cannot hold every int32"},
-		{"uint64 none instant byte", "float64 none instant byte", "", "float64 cannot hold every uint64"},
+		{"uint64 none instant byte", "float64 none instant byte", "type if U64 -> DOUBLE", "float64 cannot hold every uint64"},
 		{"uint32 none instant byte", "float32 none instant byte", "", "float32 cannot hold every uint32"},
 		{"string none instant none", "uint64 none instant none", "", "uint64 cannot hold every string"},
 		{"uint32 none instant byte", "uint64 none counter byte", "", "would mean something else"},
@@ -77,7 +77,10 @@ func TestOneMetricChanges(t *testing.T) {
 		c := upgradeThrough(t, "a 0.0 "+tc.was, "a 0.0 "+tc.is)
 		kind, rule := upgrade.Refused, ""
 		if tc.why == "" {
-			kind, rule = upgrade.Lossless, "metric t.a { "+tc.rule+" }"
+			kind = upgrade.Lossless
+		}
+		if tc.rule != "" {
+			rule = "metric t.a { " + tc.rule + " }"
 		}
 		if len(c.Changes) != 1 || c.Changes[0].Kind != kind || !strings.Contains(c.Changes[0].Why, tc.why) || ruleLines(c) != rule {
 			t.Errorf("%s to %s: got %+v and the rules %q", tc.was, tc.is, c.Changes, ruleLines(c))
@@ -148,6 +151,22 @@ the archives of the old and the new version could not be merged:
 Give each of these metrics a new name and id, or undo its change`
 	if out.String() != want || !strings.Contains(c.Cost(), "hold t.total from before") {
 		t.Errorf("got:\n%s\n%s", &out, c.Cost())
+	}
+}
+
+func TestOnlyAReturnToAnEarlierFormGoesAhead(t *testing.T) {
+	t.Parallel()
+	const narrow, wide = "a 0.0 uint32 none instant byte", "a 0.0 uint64 none instant byte"
+	if c := upgradeThrough(t, narrow, wide, narrow); c.Err() != nil || !strings.Contains(c.Cost(), "hold t.a from before") {
+		t.Errorf("going back gives %v, and costs %q", c.Err(), c.Cost())
+	}
+	if c := upgradeThrough(t, narrow, wide, "a 0.0 int32 none instant byte"); c.Err() == nil {
+		t.Error("a form that the metric never had was accepted")
+	}
+	// The rules that come with a version always know its own forms.
+	shipped := upgradeThrough(t, wide, narrow).Rules
+	if c, err := upgrade.Compare(upgrade.Input{Old: schema(wide), New: schema(narrow), Shipped: shipped}); err != nil || c.Err() == nil {
+		t.Errorf("shipped rules made it a return: %v", err)
 	}
 }
 

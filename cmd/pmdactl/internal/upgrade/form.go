@@ -85,6 +85,13 @@ var widerTypes = map[string][]string{
 	"float32": {"float64"},
 }
 
+// rounds reports whether all that the later form loses is the last digits of integers above 2^53.
+func (f form) rounds(later form) bool {
+	wide := f.Type == "int64" || f.Type == "uint64"
+	f.Type = "float64"
+	return wide && later.Type == f.Type && later.Units == f.Units && f.loss(later) == ""
+}
+
 // loss says what would be lost if values of this form were given the later one, or "" if nothing.
 func (f form) loss(later form) string {
 	switch {

@@ -63,28 +63,39 @@ func printable(name string) string {
 	return name
 }
 
-// Err returns an error that names each refused change, or nil if there is none.
+// Err returns an error that names each refused change, or nil if there is none
+// or all are returns. To go back to the version before must always be possible.
 func (c *Comparison) Err() error {
 	refused := c.ofKind(Refused)
-	if len(refused) == 0 {
+	if !slices.ContainsFunc(refused, func(ch Change) bool { return !ch.Returns }) {
 		return nil
 	}
 	lines := []string{"the archives of the old and the new version could not be merged:"}
 	for _, change := range refused {
 		lines = append(lines, "  "+printable(change.Name)+": "+change.Problem())
 	}
+	if !slices.ContainsFunc(refused, func(ch Change) bool { return !ch.Rounds }) {
+		lines[0] = "the archives of the old version can be converted and merged, but only by rounding any value above 2^53 to 15 digits:"
+	}
 	return errors.New(strings.Join(append(lines, "Give each of these metrics a new name and id, or undo its change"), "\n"))
 }
 
-// Cost says what is lost by going ahead in spite of [Comparison.Err], or "" if nothing is.
+// Cost says what is lost by going ahead with the refused changes, or "" if nothing is.
 func (c *Comparison) Cost() string {
-	names := c.Names(Refused)
-	if len(names) == 0 {
-		return ""
+	var rounded, unmerged, costs []string
+	for _, change := range c.ofKind(Refused) {
+		if change.Rounds {
+			rounded = append(rounded, printable(change.Name))
+		} else {
+			unmerged = append(unmerged, printable(change.Name))
+		}
 	}
-	for i, name := range names {
-		names[i] = printable(name)
+	if len(rounded) > 0 {
+		costs = append(costs, "Earlier archives will be converted, which rounds any value of "+strings.Join(rounded, ", ")+" above 2^53.")
 	}
-	return "Archives that hold " + strings.Join(names, ", ") + " from before this upgrade cannot be merged or replayed with later ones. " +
-		"They stay readable one by one, but pmlogger_daily will fail to merge today's, and a pmlogger on another host that records these metrics will exit."
+	if len(unmerged) > 0 {
+		costs = append(costs, "Archives that hold "+strings.Join(unmerged, ", ")+" from before this change cannot be merged or replayed with later ones. "+
+			"They stay readable one by one, but pmlogger_daily will fail to merge today's, and a pmlogger on another host that records these metrics will exit.")
+	}
+	return strings.Join(costs, " ")
 }

@@ -155,7 +155,7 @@ func (r *rules) clauses(m *metric) []string {
 		if f.PMID != latest.PMID && r.idHolder[m.Name] == "" {
 			clauses = append(clauses, "pmid -> "+latest.PMID.String())
 		}
-		if f.loss(latest) != "" {
+		if f.loss(latest) != "" && !f.rounds(latest) {
 			continue
 		}
 		if f.Type != latest.Type {

@@ -13,7 +13,7 @@ import (
 
 // These flags stand for the differences between versions of the agent.
 var (
-	size  = flag.String("size", "", "the form of acme.size: u32, u64, string or counter")
+	size  = flag.String("size", "", "the form of acme.size: u32, u64, i64, double, string or counter")
 	total = flag.String("total", "", "the scale of acme.total: KiB or bytes")
 	item  = flag.Int("item", 1, "the item of acme.total's id")
 	disks = flag.String("disks", "", "the instances of acme.disk, each of which has the length of its name for a value")
@@ -59,6 +59,10 @@ func inForm(name, form string) pmda.Source {
 	switch form {
 	case "u64":
 		return pmda.Func(m, func() uint64 { return 1 << 40 })
+	case "i64":
+		return pmda.Func(m, func() int64 { return 1 << 41 })
+	case "double":
+		return pmda.Func(m, func() float64 { return 2.5 })
 	case "string":
 		return pmda.Func(m, func() string { return "large" })
 	case "counter":
