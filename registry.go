@@ -23,6 +23,8 @@ type Registry struct {
 	inner registry.Registry
 }
 
+func init() { registry.Of = func(r any) *registry.Registry { return &r.(*Registry).inner } }
+
 // ErrConflict is wrapped by the error from [Registry.Register] when a name or an
 // id is taken, or a name would be both a metric and a subtree.
 var ErrConflict = registry.ErrConflict

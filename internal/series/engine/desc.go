@@ -33,6 +33,9 @@ type Desc struct {
 	// Derived says that the other system has no such metric, so it gives way to any that it has.
 	Derived bool
 
+	// Rank puts metrics in order, before their names do.
+	Rank int
+
 	// Instances says that the metric has them even while its only series has no labels.
 	Instances bool
 

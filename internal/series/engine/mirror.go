@@ -2,10 +2,10 @@ package engine
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/pmdago/pmda"
@@ -25,7 +25,7 @@ type Mirror struct {
 	closed  bool
 	version uint64 // of the set, or 0 if an entry needs looking at each time
 	entries map[identity]*entry
-	namer   Namer
+	naming  Naming
 	inDoms  inDoms
 }
 
@@ -48,12 +48,17 @@ type placement struct {
 type registration struct {
 	placement
 	source pmda.Source
-	inDom  *sharedInDom // nil without instances
+	inDom  *sharedInDom // nil unless it has instances, in its family's domain
 }
 
-// NewMirror returns a mirror that has registered nothing yet.
-func NewMirror(set *Set, prefix string, reg *pmda.Registry) *Mirror {
-	return &Mirror{set: set, prefix: prefix, reg: reg, log: ratelog.New(reg.Logger())}
+// NewMirror returns a mirror that has registered nothing yet. With a nil naming, names and
+// ids follow from the data alone.
+func NewMirror(set *Set, prefix string, reg *pmda.Registry, naming Naming) *Mirror {
+	mr := &Mirror{set: set, prefix: prefix, reg: reg, log: ratelog.New(reg.Logger()), naming: naming}
+	if naming == nil {
+		mr.naming = &dataNaming{prefix: prefix, reg: reg, log: mr.log}
+	}
+	return mr
 }
 
 // Close unregisters everything, for good: a snapshot may still be under way.
@@ -66,28 +71,36 @@ func (mr *Mirror) Close() {
 	}
 }
 
-// Sync registers and unregisters metrics to match the set.
-func (mr *Mirror) Sync() {
+// Sync registers and unregisters metrics to match the set. It returns a sentence for
+// each metric that is left out, or has a second name.
+func (mr *Mirror) Sync() (problems []string) {
 	mr.mu.Lock()
 	defer mr.mu.Unlock()
 	list, version := mr.set.list(mr.version)
 	if mr.closed || version == mr.version {
-		return
+		return nil
 	}
-	mr.version = version
 	slices.SortFunc(list, func(a, b listed) int { return a.compare(&b.Desc) })
 	for _, e := range mr.replaceEntries(list) {
-		err := mr.place(e)
-		if errors.Is(err, pmda.ErrConflict) && e.name != e.identity().spareName() { // with one of the program's own
-			mr.rename(e, mr.namer.move(e.identity()))
-			err = mr.place(e)
+		change, err := mr.place(e)
+		if errors.Is(err, pmda.ErrConflict) { // with one of the program's own
+			if spare := mr.naming.GiveWay(&e.Desc); spare != e.name {
+				mr.rename(e, spare)
+				change, err = mr.place(e)
+			}
 		}
 		if err != nil {
 			mr.withdraw(e)
 			mr.log.Warn("metric left out", e.subject(), err)
-			mr.version = 0
+			problems = append(problems, fmt.Sprintf("%s.%.255s is not served: %v", mr.prefix, e.name, err))
+		} else if change != nil {
+			problems = append(problems, change.String()) // It moves back when its first name has been forgotten.
 		}
 	}
+	if mr.version = version; problems != nil {
+		mr.version = 0
+	}
+	return problems
 }
 
 // replaceEntries returns the entries for list. It first withdraws all that have gone, changed
@@ -99,11 +112,11 @@ func (mr *Mirror) replaceEntries(list []listed) []*entry {
 	}
 	old, entries := mr.entries, make([]*entry, len(list))
 	mr.entries = make(map[identity]*entry, len(list))
-	for i, name := range mr.namer.Names(descs, mr.wasServed) {
+	for i, name := range mr.naming.Names(descs, mr.wasServed) {
 		id := descs[i].identity()
 		e := old[id]
 		if e == nil {
-			e = &entry{listed: list[i], name: descs[i].firstName()}
+			e = &entry{listed: list[i], name: mr.naming.FirstName(descs[i])}
 		}
 		if e.Metric != list[i].Metric {
 			mr.withdraw(e)
@@ -136,47 +149,47 @@ func (d *Desc) subject() slog.Attr {
 }
 
 // place registers e where the rule for shapes puts it, unless it is there already.
-func (mr *Mirror) place(e *entry) error {
+func (mr *Mirror) place(e *entry) (*shape.Change, error) {
 	offered := e.Shape()
 	offered.Instances = offered.Instances || e.labelled
-	plan := shape.Place(mr.reg.LastDesc, mr.prefix+"."+e.name, offered)
+	plan := mr.naming.Plan(&e.Desc, mr.prefix+"."+e.name, offered)
 	wanted := []placement{{plan.Target, plan.Plain != nil}}
 	if plan.Plain != nil && e.plain {
 		wanted = append(wanted, placement{Target: *plan.Plain})
 	}
-	if plan.Change != nil {
-		mr.version = 0 // It moves back when its first name has been forgotten.
-	}
 	if slices.EqualFunc(wanted, e.served, func(p placement, r registration) bool {
-		return p.Name == r.Name && p.labelledOnly == r.labelledOnly
+		return p.Name == r.Name && p.Shape == r.Shape && p.labelledOnly == r.labelledOnly
 	}) {
-		return nil
+		return plan.Change, nil
 	}
 	mr.withdraw(e)
 	for _, p := range wanted {
 		if err := mr.register(e, p); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if plan.Change != nil {
 		attrs := plan.Change.Attrs()
 		mr.log.Print(slog.LevelWarn, shape.Message, attrs[0], attrs[1:]...)
 	}
-	return nil
+	return plan.Change, nil
 }
 
 func (mr *Mirror) register(e *entry, p placement) error {
-	m, err := e.Declaration(strings.TrimPrefix(p.Name, mr.prefix+"."))
+	declared, err := mr.naming.Declare(&e.Desc, p.Target)
 	if err != nil {
-		mr.log.Warn("labels left out", e.subject(), err)
+		return err
 	}
-	m.Name = p.Name
-	r, values := registration{placement: p}, column(m, e.Type, p.Shape.Type, e.Derived || !p.Shape.Instances)
-	if p.Shape.Instances {
-		r.inDom = mr.inDoms.find(mr.prefix+"/"+e.InDom(), e.InDomHelp(), p.InDom)
-		r.source = mr.set.table(e.Metric, values, &r.inDom.InDom, p.labelledOnly)
-	} else {
+	declared.Metric.Name, declared.Metric.Sem, declared.Metric.Units = p.Name, p.Shape.Sem, p.Shape.Units
+	r, values := registration{placement: p}, column(declared.Metric, e.Type, p.Shape.Type, e.Derived || !p.Shape.Instances)
+	switch {
+	case !p.Shape.Instances:
 		r.source = mr.set.group(e.Metric, values)
+	case declared.InDom != nil:
+		r.source = mr.set.table(e.Metric, values, declared.InDom, p.labelledOnly, false)
+	default:
+		r.inDom = mr.inDoms.find(mr.prefix+"/"+e.InDom(), e.InDomHelp(), p.InDom)
+		r.source = mr.set.table(e.Metric, values, &r.inDom.InDom, p.labelledOnly, true)
 	}
 	if err := mr.reg.Register(r.source); err != nil {
 		return err
@@ -184,6 +197,9 @@ func (mr *Mirror) register(e *entry, p placement) error {
 	if r.inDom != nil {
 		desc, _ := mr.reg.LastDesc(p.Name)
 		mr.inDoms.use(r.inDom, desc.InDom.Serial())
+	}
+	if declared.Registered != nil {
+		declared.Registered()
 	}
 	e.served = append(e.served, r)
 	return nil

@@ -72,7 +72,7 @@ func TestLastingFailureKeepsOnlyTheLatestMetrics(t *testing.T) {
 	var reg pmda.Registry
 	c := pmdatest.StartHandler(t, agent, &reg).Client()
 	var set Set
-	mr := NewMirror(&set, "app", &reg)
+	mr := NewMirror(&set, "app", &reg, nil)
 	write := func(end func(*Writer), descs ...Desc) {
 		w := set.Snapshot()
 		var err error

@@ -43,7 +43,7 @@ func (d *Desc) firstName() string {
 	return d.identity().usualName()
 }
 
-// compare orders metrics by name, with those that are derived last.
+// compare orders metrics by rank and name, with those that are derived last.
 func (d *Desc) compare(other *Desc) int {
 	if d.Derived != other.Derived {
 		if d.Derived {
@@ -51,7 +51,7 @@ func (d *Desc) compare(other *Desc) int {
 		}
 		return -1
 	}
-	return cmp.Or(strings.Compare(d.Family+d.Suffix, other.Family+other.Suffix), strings.Compare(d.Variant, other.Variant))
+	return cmp.Or(d.Rank-other.Rank, strings.Compare(d.Family+d.Suffix, other.Family+other.Suffix), strings.Compare(d.Variant, other.Variant))
 }
 
 // A Namer names metrics so that no two clash. The zero Namer is ready to use. It is

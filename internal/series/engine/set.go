@@ -2,7 +2,7 @@
 // program defines, and serves them from a registry. The bridges and pmdaopenmetrics
 // write to it directly, as they bring their own spelling of names.
 //
-// An embedded agent often cannot write PCP's state directory. So names and ids
+// An embedded agent often cannot write PCP's state directory. So by default names and ids
 // follow from the data alone, and not from the order in which it arrived.
 package engine
 

@@ -61,7 +61,7 @@ func (s *Set) group(m *Metric, column pmda.Column[sample]) pmda.Source {
 }
 
 // table returns a source for the series of m, or for only those that have labels.
-func (s *Set) table(m *Metric, column pmda.Column[sample], inDom *pmda.InDom, labelledOnly bool) pmda.Source {
+func (s *Set) table(m *Metric, column pmda.Column[sample], inDom *pmda.InDom, labelledOnly, keyed bool) pmda.Source {
 	var labels pcp.Labels
 	return &pmda.Table[sample]{
 		InDom:   inDom,
@@ -72,8 +72,12 @@ func (s *Set) table(m *Metric, column pmda.Column[sample], inDom *pmda.InDom, la
 		},
 		Collect: func(ctx context.Context, rows *pmda.Rows[sample]) error {
 			return s.each(ctx, m, rows.Fetching(), func(one sample) {
-				if name := one.text.Name(); name != "" || !labelledOnly {
+				switch name := one.text.Name(); {
+				case name == "" && labelledOnly:
+				case keyed:
 					rows.AddKeyed("", name, one) // A hashed id needs no saved state.
+				default:
+					rows.Add(name, one)
 				}
 			})
 		},

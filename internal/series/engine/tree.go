@@ -79,7 +79,7 @@ func (t *tree) mirrorIn(ctx context.Context, reg *pmda.Registry) (*Mirror, error
 		return nil, err
 	}
 	if t.mirrors[reg] == nil {
-		t.mirrors[reg] = NewMirror(t.set, t.prefix, reg)
+		t.mirrors[reg] = NewMirror(t.set, t.prefix, reg, nil)
 	}
 	return t.mirrors[reg], nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/series/index"
 	"github.com/pmdago/pmda/internal/series/labelset"
 )
 
@@ -65,6 +66,25 @@ func (w *Writer) Metric(d *Desc) (*Metric, error) {
 	} else {
 		w.added[id] = m
 	}
+	return m, nil
+}
+
+// Redescribe returns a metric that takes over the series of old, for a description that
+// is complete only at the end of a snapshot. Its name and its type must be those of old.
+// The snapshot must then be committed.
+func (w *Writer) Redescribe(old *Metric, d *Desc) (*Metric, error) {
+	s, id := w.set, d.identity()
+	if err := s.take(metricCost(d)); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old.changes++
+	m := &Metric{Desc: *d, written: w.now, rows: old.rows, changes: old.changes, stagedTexts: old.stagedTexts}
+	if old.rows = (index.Table[Row]{}); w.added[id] == old {
+		s.drop(old)
+	}
+	w.added[id] = m
 	return m, nil
 }
 

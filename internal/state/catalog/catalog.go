@@ -139,6 +139,16 @@ func (c *Catalog) forget(n *numbering, name string) {
 	}
 }
 
+// Holder returns the metric, live or not, that has an id.
+func (c *Catalog) Holder(id pcp.PMID) (Metric, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if h := c.metrics.byNumber[uint32(id)]; h != nil && h.metric != nil {
+		return *h.metric, true
+	}
+	return Metric{}, false
+}
+
 // Retired returns the name and descriptor of the removed metric that has an id.
 func (c *Catalog) Retired(id pcp.PMID) (Metric, bool) {
 	c.mu.Lock()
