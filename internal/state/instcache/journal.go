@@ -109,7 +109,7 @@ type journalContents struct {
 	reuse   bool
 }
 
-func (j *journal) parse(lines *statedir.Lines, skip func(line []byte, appended bool) bool) (c journalContents) {
+func (j *journal) parse(lines *statedir.Lines) (c journalContents) {
 	for first := true; lines.Next(); first = false {
 		if lines.Cut() {
 			// A kill came during an append, before anyone saw these ids.
@@ -120,8 +120,6 @@ func (j *journal) parse(lines *statedir.Lines, skip func(line []byte, appended b
 			if !lines.Header(journalKind, journalVersion) {
 				break
 			}
-		} else if skip(lines.Text(), c.hasNext) {
-			continue
 		} else if err := c.parseLine(lines.Text()); err != nil {
 			lines.Bad(err)
 		}

@@ -15,6 +15,8 @@ const (
 	lostIDs = 1_000_000
 	// sampleLines is how many lines are read before estimating their number.
 	sampleLines = 1024
+	// activeSpread is by how many seconds the stamps of one save's active instances can differ.
+	activeSpread = 1
 )
 
 // A loader merges the two files into an empty domain.
@@ -24,8 +26,6 @@ type loader struct {
 	aliased map[int32]*record // the journal's records that the cache file cannot hold
 	now     uint32
 
-	oldestInJournal, oldestInCache uint32 // lines with lower stamps are skipped
-
 	afterAll, afterUnkeyed uint32 // one more than the highest id
 	lostEnd                bool
 }
@@ -34,22 +34,14 @@ func (d *domain) load(o Options) {
 	d.mu.Lock()
 	d.name, d.numbered, d.verbatim, d.expire = o.Name, o.Numbered, o.Verbatim, DefaultExpire
 	l := loader{domain: d, now: stampOf(time.Now())}
-	l.oldestInJournal, l.oldestInCache = d.oldestWorthLoading()
 	// A save writes the journal last, so reading it first misses nothing.
 	journal := d.dir.Read(d.file+journalSuffix, l.readJournal)
 	cache := d.dir.Read(d.file, l.readCacheFile)
 	l.expectActive(0)
 	l.replay()
 	d.recount()
-	skipped := d.forgotten > 0
-	if skipped {
-		d.changed()
-	}
 	d.readOnly = journal == statedir.Untouchable || cache == statedir.Untouchable
 	d.mu.Unlock()
-	if skipped {
-		d.warnOfForgetting(0)
-	}
 
 	// A damaged journal is also the copy set aside, so nothing may be appended to it.
 	if journal == statedir.Damaged || cache == statedir.Damaged {
@@ -61,12 +53,7 @@ func (d *domain) load(o Options) {
 }
 
 func (l *loader) readJournal(lines *statedir.Lines) {
-	l.log = l.journal.parse(lines, func(line []byte, appended bool) bool {
-		if appended {
-			return l.skips(line, l.oldestInJournal)
-		}
-		return l.skips(line, l.oldestInCache) // A save wrote it, to complete a line of the cache file.
-	})
+	l.log = l.journal.parse(lines)
 	l.aliased = map[int32]*record{}
 	for i := range l.log.records {
 		r := &l.log.records[i]
@@ -99,9 +86,6 @@ func (l *loader) readCacheFile(lines *statedir.Lines) {
 		l.header = h
 	}
 	for lines.Next() {
-		if !lines.Cut() && l.skips(lines.Text(), l.oldestInCache) {
-			continue
-		}
 		err := statedir.ErrCutShort // The name may be incomplete, so it cannot be trusted.
 		if !lines.Cut() {
 			err = l.readLine(lines.Text())
@@ -112,7 +96,7 @@ func (l *loader) readCacheFile(lines *statedir.Lines) {
 			if r := parseIDAndStamp(&f); f.Err == nil {
 				l.noteID(r.id, r.key != "")
 			}
-		} else if len(l.entries) == sampleLines && l.oldestInCache == 0 {
+		} else if len(l.entries) == sampleLines {
 			l.reserve(int(min(sampleLines*lines.Size()/lines.Offset(), 1<<24)))
 		}
 	}
@@ -178,7 +162,7 @@ func (l *loader) expectActive(from int) {
 		newest = max(newest, entries[i].stamp)
 	}
 	for i := range entries {
-		entries[i].expected = wasActive(entries[i].stamp, newest)
+		entries[i].expected = newest-entries[i].stamp <= activeSpread
 	}
 	if len(entries) > 0 {
 		l.expectUntil = time.Now().Add(loadGrace).UnixNano()
