@@ -88,3 +88,14 @@ func TestBadHistogramsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestBucketsEscapeARowOnce(t *testing.T) {
+	routes := pmda.Map[pmda.Histogram]{Init: func(h *pmda.Histogram) { h.Bounds = []float64{1} }}
+	for _, name := range []string{pcp.InstanceName("GET /a", "200"), "b c", "b%20c"} {
+		routes.Get(name)
+	}
+	r := serve(t, registry(t, routes.Histograms(&pmda.InDom{Name: "t.route"}, pmda.Metric{Name: "t.h"}, itself[*pmda.Histogram])))
+	instances, err := r.Instances(t.Context(), r.desc("t.h.bucket").InDom)
+	must(t, err)
+	equal(t, fmt.Sprint(instances[1], instances[3], instances[5]), "{1 GET%20/a::200::1-inf} {3 b%20c%::1-inf} {5 b%20c::1-inf}")
+}

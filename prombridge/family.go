@@ -28,21 +28,22 @@ var kinds = map[dto.MetricType]kind{
 	dto.MetricType_GAUGE_HISTOGRAM: {"gaugehistogram", func(m *dto.Metric) bool { return m.GetHistogram() != nil }},
 }
 
-// writeFamily writes the metrics of f. The error says what it left out.
-func writeFamily(w *engine.Writer, f *dto.MetricFamily) (err error) {
+// writeFamily writes all that it can of f.
+func writeFamily(w *engine.Writer, f *dto.MetricFamily) {
 	k, known := kinds[f.GetType()]
 	if !known {
-		return fmt.Errorf("it has the unknown type %v", f.GetType())
+		w.Refuse(f.GetName(), fmt.Errorf("it has the unknown type %v", f.GetType()))
+		return
 	}
 	points := f.GetMetric()
 	if lacks := func(m *dto.Metric) bool { return !k.holds(m) }; slices.ContainsFunc(points, lacks) {
 		points = slices.DeleteFunc(slices.Clone(points), lacks)
-		err = fmt.Errorf("it has series with no %s value", k.name)
+		w.Refuse(f.GetName(), fmt.Errorf("it has series with no %s value", k.name))
 	}
 	if len(points) == 0 {
-		return err
+		return
 	}
-	fw := familyWriter{Writer: w, family: f, kind: k, points: points, err: err}
+	fw := familyWriter{Writer: w, family: f, kind: k, points: points}
 	switch f.GetType() {
 	case dto.MetricType_COUNTER:
 		fw.values("", func(m *dto.Metric) float64 { return m.GetCounter().GetValue() })
@@ -64,16 +65,14 @@ func writeFamily(w *engine.Writer, f *dto.MetricFamily) (err error) {
 			w.Summarize(bucket, count, sum, sum.Units)
 		}
 	}
-	return fw.err
 }
 
-// A familyWriter writes all that it can of one family, and keeps the first error.
+// A familyWriter writes the metrics of one family.
 type familyWriter struct {
 	*engine.Writer
 	family *dto.MetricFamily
 	kind   kind
 	points []*dto.Metric
-	err    error
 }
 
 func (w *familyWriter) values(suffix string, value func(*dto.Metric) float64) *engine.Metric {
@@ -94,7 +93,7 @@ func (w *familyWriter) steps(suffix, label string, appendSteps func([]step, *dto
 
 func (w *familyWriter) write(d engine.Desc, writePoint func(*engine.Metric, []labelset.Label, *dto.Metric) error) *engine.Metric {
 	m, err := w.Metric(&d)
-	if w.err = cmp.Or(w.err, err); err != nil {
+	if w.Refuse(d.Family, err); err != nil {
 		return nil
 	}
 	var labels []labelset.Label
@@ -104,7 +103,7 @@ func (w *familyWriter) write(d engine.Desc, writePoint func(*engine.Metric, []la
 			labels = append(labels, labelset.Label{Name: pair.GetName(), Value: pair.GetValue()})
 		}
 		labelset.Sort(labels)
-		w.err = cmp.Or(w.err, writePoint(m, labels, point))
+		w.Refuse(d.Family, writePoint(m, labels, point))
 	}
 	return m
 }

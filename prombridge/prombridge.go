@@ -31,7 +31,7 @@ func New(prefix string, g prometheus.Gatherer) pmda.Source {
 	return new(engine.Set).Gather(prefix, func(_ context.Context, w *engine.Writer) error {
 		families, err := g.Gather()
 		for _, f := range families {
-			w.Refuse(f.GetName(), writeFamily(w, f))
+			writeFamily(w, f)
 		}
 		return err
 	})

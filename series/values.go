@@ -1,7 +1,6 @@
 package series
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -77,7 +76,7 @@ func (s *Set) Histogram(f Family, b Buckets, labels ...Label) error {
 		count, countErr := w.Metric(&d)
 		d.Suffix, d.Step = ".bucket", engine.Bound
 		bucket, err := w.Metric(&d)
-		if err = cmp.Or(sumErr, countErr, err); err != nil {
+		if err = errors.Join(sumErr, countErr, err); err != nil {
 			return err
 		}
 		w.Summarize(bucket, count, sum, f.Units)
@@ -86,7 +85,7 @@ func (s *Set) Histogram(f Family, b Buckets, labels ...Label) error {
 			return err
 		}
 		all := s.steps[len(s.steps)-1].Value
-		return cmp.Or(w.Sample(count, s.labels, engine.ValueOf(all)), w.Sample(sum, s.labels, engine.ValueOf(b.Sum)))
+		return errors.Join(w.Sample(count, s.labels, engine.ValueOf(all)), w.Sample(sum, s.labels, engine.ValueOf(b.Sum)))
 	})
 }
 

@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"expvar"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -65,6 +66,15 @@ var trials = map[string]trial{
 		after: func(h *host) { h.has(h.run("cat zswap/metrics.go"), `"zswap.pool_pages"`) },
 	},
 	"reliability.md": {anyPCP: true, prints: []string{"slow.quick  1", "try again"}},
+	"json.md": {
+		anyPCP: true,
+		before: func(h *host) {
+			server := httptest.NewServer(expvar.Handler())
+			h.t.Cleanup(server.Close)
+			h.replace("http://localhost:8080", server.URL)
+		},
+		prints: []string{"expvar.memstats.HeapAlloc"},
+	},
 	"bridges.md": {
 		anyPCP: true,
 		before: func(h *host) { h.replace("127.0.0.1:8080", "127.0.0.1:0") },

@@ -30,7 +30,17 @@ func TestHistogramsAreRecorded(t *testing.T) {
 	pmcd.Await(t, `"row":"GET /a"`, "pminfo", "-l", "demo.each.bucket")
 	pmcd.Await(t, "-inf-0.0001", "pmval", "-s1", "-r", "demo.all.bucket[-inf-0.0001]")
 
+	logger.Await(t, `"0.25-0.5"] value 2`, "demo.each.all.bucket")
+	logger.Await(t, `"GET /a"] value 10`, "demo.each.p99")
+
+	// The archive has the percentile of each interval, and a new client that of all time.
+	routes.Get("GET /a").Observe(2)
+	logger.Await(t, "value 1.75", "demo.each.all.p50")
+	pmcd.Await(t, "value 0.4375", "pminfo", "-f", "demo.each.all.p50")
+	logger.Await(t, "value 5", "demo.each.all.count")
+
 	routes.Delete("GET /a")
+	pmcd.Await(t, "value 5", "pminfo", "-f", "demo.each.all.count")
 	logger.AwaitRecords(t, 2, "demo.all.count")
 	pmcd.Replay(t, logger.Finish(t), "demo.each.bucket")
 }

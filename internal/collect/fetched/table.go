@@ -63,7 +63,7 @@ func (t *Table) Add(id int32, labels packed.Text) { t.fresh = append(t.fresh, la
 
 func (t *Table) endFetch() []labelledRow {
 	if t.kept = t.kept[:t.same]; t.index != nil {
-		t.kept = t.fresh
+		t.kept = slices.Clone(t.fresh) // This gives back what append took in advance.
 	}
 	t.BeginFetch()
 	return t.kept

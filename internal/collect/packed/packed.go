@@ -20,6 +20,7 @@ type Row interface{ Packed() Text }
 // A label's name and its value each begin with their length, shifted over these flags.
 const (
 	literal  = 1 << iota // the bytes follow, and not their distance from the last reference
+	adjacent             // that distance is one separator, and does not follow
 	special              // the name is that of an optional label, or the value is JSON
 	flagBits = iota
 )
@@ -35,10 +36,13 @@ func Pack(name string, labels pcp.Labels) Text {
 		if isSpecial {
 			head |= special
 		}
-		if gap := strings.Index(within[at:], s); gap >= 0 {
-			b, at = binary.AppendUvarint(binary.AppendUvarint(b, head), uint64(gap)), at+gap+len(s)
-		} else {
+		switch gap := strings.Index(within[at:], s); gap {
+		case -1:
 			b = append(binary.AppendUvarint(b, head|literal), s...)
+		case 1:
+			b, at = binary.AppendUvarint(b, head|adjacent), at+gap+len(s)
+		default:
+			b, at = binary.AppendUvarint(binary.AppendUvarint(b, head), uint64(gap)), at+gap+len(s)
 		}
 	}
 	for _, l := range labels {
@@ -67,7 +71,9 @@ func (t Text) AppendLabels(dst pcp.Labels) pcp.Labels {
 		if size := head >> flagBits; head&literal != 0 {
 			s, rest = rest[:size], rest[size:]
 		} else {
-			gap, rest = cutNumber(rest)
+			if gap = 1; head&adjacent == 0 {
+				gap, rest = cutNumber(rest)
+			}
 			s, name = name[gap:gap+size], name[gap+size:]
 		}
 		return s, head

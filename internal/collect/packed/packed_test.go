@@ -11,7 +11,7 @@ import (
 func TestLabelTextIsKeptOnce(t *testing.T) {
 	const name = "http.method:GET,http.route:/checkout,status:200"
 	labels := pcp.Labels{pcp.NewLabel("http_method", "GET"), pcp.NewLabel("http_route", "/checkout"), pcp.NewLabel("status", 200)}
-	if got, most := len(Pack(name, labels)), 1+len(name)+4*len(labels); got > most {
+	if got, most := len(Pack(name, labels)), 2+len(name)+2*len(labels); got > most {
 		t.Errorf("%d bytes, want at most %d", got, most)
 	}
 }

@@ -47,7 +47,7 @@ func (c *Converter) Write(w *engine.Writer, streams []Stream, labels pcp.Labels)
 		}
 		f.shared = remember(&h.shared, f.variant, len(f.streams) > 1)
 		f.parts.nonZeroSum = remember(&h.summed, f.variant, f.parts.nonZeroSum)
-		w.Refuse(first.Name, f.write(w, m))
+		f.write(w, m)
 	}
 }
 

@@ -1,8 +1,6 @@
 package otel
 
 import (
-	"cmp"
-
 	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
@@ -63,14 +61,17 @@ func (f *family) describe(d engine.Desc) (descs [metricsOfAFamily]*engine.Desc) 
 	return descs
 }
 
-// write returns the first error, and writes all that it can.
-func (f *family) write(w *engine.Writer, shared engine.Desc) (err error) {
+// write writes all that it can of f.
+func (f *family) write(w *engine.Writer, shared engine.Desc) {
 	var metrics [metricsOfAFamily]*engine.Metric
 	for i, d := range f.describe(shared) {
-		if d != nil {
-			if metrics[i], err = w.Metric(d); err != nil {
-				return err
-			}
+		if d == nil {
+			continue
+		}
+		var err error
+		if metrics[i], err = w.Metric(d); err != nil {
+			w.Refuse(d.Family, err)
+			return
 		}
 	}
 	kind := f.streams[0].Kind
@@ -80,7 +81,7 @@ func (f *family) write(w *engine.Writer, shared engine.Desc) (err error) {
 	var labels []labelset.Label
 	sample := func(metric int, has bool, v engine.Value) {
 		if has && metrics[metric] != nil {
-			err = cmp.Or(err, w.Sample(metrics[metric], labels, v))
+			w.Refuse(shared.Family, w.Sample(metrics[metric], labels, v))
 		}
 	}
 	for _, s := range f.streams {
@@ -93,12 +94,11 @@ func (f *family) write(w *engine.Writer, shared engine.Desc) (err error) {
 			sample(most, p.HasMax, engine.ValueOf(p.Max))
 			switch kind {
 			case Histogram:
-				err = cmp.Or(err, engine.Steps(w, metrics[steps], labels, p.Buckets()))
+				w.Refuse(shared.Family, engine.Steps(w, metrics[steps], labels, p.Buckets()))
 			case Summary:
-				err = cmp.Or(err, engine.Steps(w, metrics[steps], labels, p.Quantiles))
+				w.Refuse(shared.Family, engine.Steps(w, metrics[steps], labels, p.Quantiles))
 			default:
 			}
 		}
 	}
-	return err
 }

@@ -121,7 +121,7 @@ func (t *Table[V]) DeleteFunc(gone func(packed.Text, *V) bool) {
 		}
 	}
 	if !t.inserted {
-		if t.byName = nil; cap(t.rows) > kept+kept/4+8 {
+		if t.byName = nil; cap(t.rows) > kept+kept/8+8 {
 			t.rows = slices.Clone(t.rows)
 		}
 	}
