@@ -3,6 +3,7 @@ package packaging
 import (
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strings"
 
@@ -20,6 +21,7 @@ const (
 	tagChangelogName      = 1081
 	tagChangelogText      = 1082
 	tagTriggerInterpreter = 1092
+	tagFolders            = 1118
 
 	triggerAfterRemoval = 1 << 18
 	folderMode          = 0o40755
@@ -35,15 +37,14 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 	r, err := rpmpack.NewRPM(rpmpack.RPMMetaData{
 		Name: p.Name, Epoch: rpmpack.NoEpoch, Version: p.Version, Release: rpmRelease, Arch: arches[p.arch].rpm,
 		Summary: p.Summary, Description: p.description, Licence: p.License, Packager: p.Maintainer, URL: p.Homepage,
-		Group: "Unspecified", BuildHost: "localhost", BuildTime: p.Time, Compressor: "zstd:best", Prefixes: []string{"/usr"},
+		Group: "Applications/System", BuildHost: "localhost", BuildTime: p.Time, Compressor: "zstd:best", Prefixes: []string{"/usr"},
 	})
 	if err != nil {
 		return err
 	}
 	addText := func(tag int, text string) { r.AddCustomTag(tag, rpmpack.EntryStringSlice([]string{text})) }
 	addNumber := func(tag int, n uint32) { r.AddCustomTag(tag, rpmpack.EntryUint32([]uint32{n})) }
-	when := uint32(p.Time.Unix())
-	addNumber(tagChangelogTime, when)
+	addNumber(tagChangelogTime, uint32(p.Time.Unix()))
 	addText(tagChangelogName, p.Maintainer+" - "+r.FullVersion())
 	addText(tagChangelogText, "- Version "+p.Version+".")
 
@@ -65,9 +66,17 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 		}
 	}
 
+	p.addRPMFiles(r, contents)
+	return r.Write(w)
+}
+
+// addRPMFiles gives the payload relative names, or rpm2cpio and cpio would unpack it over the real /usr.
+// The header's list of folders, in the order in which the files first name them, must stay absolute.
+func (p *Package) addRPMFiles(r *rpmpack.RPM, contents files) {
+	var folders []string
 	for _, name := range contents.withFolders() {
 		f, isFile := contents[name]
-		entry := rpmpack.RPMFile{Name: "/usr/" + name, Body: f.data, Mode: uint(f.mode), Owner: "root", Group: "root", MTime: when}
+		entry := rpmpack.RPMFile{Name: "./usr/" + name, Body: f.data, Mode: uint(f.mode), Owner: "root", Group: "root", MTime: uint32(p.Time.Unix())}
 		switch {
 		case !isFile && !p.ownsFolder(name):
 			continue
@@ -77,8 +86,11 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 			entry.Type = rpmpack.DocFile
 		}
 		r.AddFile(entry)
+		if folder, _ := path.Split("/usr/" + name); !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
+		}
 	}
-	return r.Write(w)
+	r.AddCustomTag(tagFolders, rpmpack.EntryStringSlice(folders))
 }
 
 // ownsFolder reports whether a folder is the package's alone. An rpm removes only the folders that it lists.
