@@ -22,6 +22,7 @@ const (
 	tagChangelogText      = 1082
 	tagTriggerInterpreter = 1092
 	tagFolders            = 1118
+	sigPayloadSize        = 1007
 
 	triggerAfterRemoval = 1 << 18
 	folderMode          = 0o40755
@@ -74,6 +75,7 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 // The header's list of folders, in the order in which the files first name them, must stay absolute.
 func (p *Package) addRPMFiles(r *rpmpack.RPM, contents files) {
 	var folders []string
+	payloadSize := cpioSize("TRAILER!!!", nil)
 	for _, name := range contents.withFolders() {
 		f, isFile := contents[name]
 		entry := rpmpack.RPMFile{Name: "./usr/" + name, Body: f.data, Mode: uint(f.mode), Owner: "root", Group: "root", MTime: uint32(p.Time.Unix())}
@@ -86,11 +88,20 @@ func (p *Package) addRPMFiles(r *rpmpack.RPM, contents files) {
 			entry.Type = rpmpack.DocFile
 		}
 		r.AddFile(entry)
+		payloadSize += cpioSize(entry.Name, entry.Body)
 		if folder, _ := path.Split("/usr/" + name); !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
 		}
 	}
 	r.AddCustomTag(tagFolders, rpmpack.EntryStringSlice(folders))
+	// The size that rpmpack gives leaves out cpio's headers, which makes rpm2cpio fail.
+	r.AddCustomSig(sigPayloadSize, rpmpack.EntryUint32([]uint32{uint32(payloadSize)}))
+}
+
+// cpioSize returns the room that a file takes in a cpio archive, which pads its header and its data to four bytes.
+func cpioSize(name string, data []byte) int {
+	const header = 110
+	return (header+len(name)+1+3)&^3 + (len(data)+3)&^3
 }
 
 // ownsFolder reports whether a folder is the package's alone. An rpm removes only the folders that it lists.
