@@ -154,34 +154,9 @@ func (s *site) shell(dir, script string) string {
 }
 
 // putOnPath makes a script the first of its name on PATH, and returns its folder.
-func (s *site) putOnPath(name, script string) string {
-	s.t.Helper()
-	s.WriteScript(s.t, "bin/"+name, script)
-	s.Setenv("PATH", s.Path("bin")+":"+strings.TrimSpace(s.Output(s.t, "printenv", "PATH")))
-	return s.Path("bin")
-}
+func (s *site) putOnPath(name, script string) string { return s.PutOnPath(s.t, name, script) }
 
-// allowStockScripts lets PCP's shell scripts run in the tree. Their pmsignal
-// would signal every pmcd on the host, so ours signals only this one.
-func (s *site) allowStockScripts() {
-	s.t.Helper()
-	s.putOnPath("pmsleep", "exec sleep 0.05")
-	bin := s.putOnPath("pmsignal", fmt.Sprintf(`case "$*" in *HUP*) kill -HUP %d;; esac`, s.PID()))
-	tools, err := filepath.Glob(s.PCP.Get("PCP_BINADM_DIR") + "/*")
-	pcplab.Check(s.t, err)
-	for _, tool := range tools {
-		if err := os.Symlink(tool, filepath.Join(bin, filepath.Base(tool))); !errors.Is(err, fs.ErrExist) {
-			pcplab.Check(s.t, err)
-		}
-	}
-	pcplab.Check(s.t, os.Symlink(s.PCP.Get("PCP_ETC_DIR")+"/pcp.env", s.Path("etc/pcp.env")))
-	for name, value := range map[string]string{"PCP_DIR": s.Dir, "PCP_BINADM_DIR": bin, "PCPQA_SYSTEMD": "no", "PCP_SYSLOG_PROG": "true"} {
-		s.Setenv(name, value)
-	}
-	if got := s.Output(s.t, "sh", "-c", `. "$PCP_DIR/etc/pcp.env"; command -v pmsignal`); got != bin+"/pmsignal\n" {
-		s.t.Fatalf("PCP's scripts would run %s", got)
-	}
-}
+func (s *site) allowStockScripts() { s.AllowStockScripts(s.t) }
 
 // linkFromPCP puts files of PCP's pmns folder into the tree's.
 func (s *site) linkFromPCP(names ...string) {

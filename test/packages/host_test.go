@@ -25,35 +25,24 @@ type host struct {
 func newHost(t *testing.T) *host {
 	t.Helper()
 	if os.Geteuid() == 0 {
-		return newHostIn(t, pcplab.NewUnprivilegedTree(t)) // As on a real host, root installs, and PCP runs as another user.
+		return newHostIn(t, pcplab.NewUnprivilegedTree(t), pcplab.Config{}) // As on a real host, root installs, and PCP runs as another user.
 	}
-	return newHostIn(t, pcplab.NewTree(t))
+	return newHostIn(t, pcplab.NewTree(t), pcplab.Config{})
 }
 
-func newHostIn(t *testing.T, tree *pcplab.Tree) *host {
+func newHostIn(t *testing.T, tree *pcplab.Tree, config pcplab.Config) *host {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("packages are for Linux")
 	}
-	h := &host{PMCD: tree.Start(t, pcplab.Config{Self: true}), t: t}
+	config.Self = true
+	h := &host{PMCD: tree.Start(t, config), t: t}
 	h.root, h.work = h.Path("root"), h.Path("work")
 	pcplab.Check(t, os.Mkdir(h.work, 0o755))
-	rpm := pcplab.NeedPrograms(t, "rpm")
 	for name, command := range map[string]string{
-		"pmdactl": pcplab.Build(t, "./cmd/pmdactl"),
-		"sudo":    "", // The tree is ours already.
-		"dpkg":    h.Dpkg(t, h.root),
-		"rpm": fmt.Sprintf("env RPM_CONFIGDIR=%s/usr/lib/rpm %s --dbpath %s/rpmdb --define '_tmppath %s' --noplugins",
-			rpm.Dir, rpm.Path("rpm"), h.root, h.Path("tmp")),
+		"pmdactl": pcplab.Build(t, "./cmd/pmdactl"), "dpkg": h.Dpkg(t, h.root), "rpm": h.RPM(t, h.root),
 	} {
-		h.WriteScript(t, "bin/"+name, "exec "+command+` "$@"`)
-	}
-	for _, setting := range rpm.Env(h.Env()) {
-		if name, value, _ := strings.Cut(setting, "="); name == "PATH" {
-			h.Setenv(name, h.Path("bin")+":"+value)
-		} else if name == "LD_LIBRARY_PATH" {
-			h.Setenv(name, value)
-		}
+		h.PutOnPath(t, name, "exec "+command+` "$@"`)
 	}
 	h.Setenv("ROOT", h.root)
 	h.Setenv("GOPROXY", "off")

@@ -11,7 +11,7 @@ import (
 func TestValkeyShipsAsAPackage(t *testing.T) {
 	t.Parallel()
 	// The agent can read its secret only if it starts as the user who installed it, as under pmdaroot.
-	h, port := newHostIn(t, pcplab.NewTree(t)), pcplab.Port(t)
+	h, port := newHostIn(t, pcplab.NewTree(t), pcplab.Config{}), pcplab.Port(t)
 	server, err := h.Launch(pcplab.NeedPrograms(t, "redis").Command(t.Context(), "redis-server",
 		"--bind", "127.0.0.1", "--port", fmt.Sprint(port), "--dir", t.TempDir(), "--save", "", "--requirepass", "sesame"))
 	pcplab.Check(t, err)

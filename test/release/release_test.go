@@ -59,6 +59,13 @@ func (u user) expect(want, script string) {
 	}
 }
 
+func (u user) expectNothing(script string) {
+	u.t.Helper()
+	if out := u.run(script); out != "" {
+		u.t.Errorf("%s\nprinted:\n%s", script, out)
+	}
+}
+
 // doMainJobs puts a new agent, and an exporter's metrics, into pmcd with the commands in bin.
 func (u user) doMainJobs(bin string) {
 	u.t.Helper()
@@ -70,24 +77,8 @@ func (u user) doMainJobs(bin string) {
 	u.Await(u.t, "value 42", "pminfo", "-f", "openmetrics.shop.orders")
 }
 
-// expectPackages checks that each command has a deb and an rpm, and that the installed debs work.
-func (u user) expectPackages(commands []string) {
-	u.t.Helper()
-	u.WriteFile(u.t, "root/var/lib/dpkg/status", "")
-	u.Setenv("ROOT", u.Path("root"))
-	const dpkg = `dpkg --root "$ROOT" --log "$ROOT/log" --force-script-chrootless,not-root,bad-path,unsafe-io,depends `
-	for _, name := range commands {
-		u.expect(name+"-0.1.0-1.", "grep rpm SHA256SUMS")
-		u.run(dpkg + "-i " + name + "_0.1.0_*.deb; ls $ROOT/usr/share/doc/" + name + "/licenses/go/LICENSE")
-		if agent, ok := strings.CutPrefix(name, "pmda"); ok && name != "pmdactl" {
-			u.expect("Upgraded "+agent, `"$ROOT/usr/bin/pmdactl" install `+name) // A bare name finds the package's agent.
-			u.expect("value ", "pminfo -f "+agent+"; "+dpkg+"-r "+name)
-		}
-	}
-	u.expect("pmdactl version v0.1.0 ", `"$ROOT/usr/bin/pmdactl" --version`)
-}
-
-func TestArchive(t *testing.T) {
+// TestRelease builds one release, as that is the costly part.
+func TestRelease(t *testing.T) {
 	u := newUser(t)
 	// Another architecture, or -trimpath, would compile the standard library over again.
 	u.run(`ARCHES=` + runtime.GOARCH + ` GOFLAGS=-trimpath=false "$CHECKOUT/scripts/release" v0.1.0 .
@@ -103,10 +94,18 @@ func TestArchive(t *testing.T) {
 			t.Errorf("%s is not static", name)
 		}
 	}
-	u.expectPackages(commands)
-	u.doMainJobs(bin)
-	u.expect("=> "+bin+"/src", "cat acme/go.mod")
-	u.expect("ok ", "go test -C acme")
+	t.Run("archive", func(t *testing.T) {
+		u := newUser(t)
+		u.doMainJobs(bin)
+		u.expect("=> "+bin+"/src", "cat acme/go.mod")
+		u.expect("ok ", "go test -C acme")
+	})
+	for _, m := range managers {
+		t.Run("upgrade with "+m.name, func(t *testing.T) { testUpgrade(t, m, u.home) })
+	}
+	t.Run("SELinux", func(t *testing.T) { testSELinuxScripts(t, u.home) })
+	t.Run("rpmlint", func(t *testing.T) { testRPMLint(t, u.home) })
+	t.Run("packaging without Go", func(t *testing.T) { testPackagingWithoutGo(t, u.home, bin) })
 }
 
 func TestGitURL(t *testing.T) {

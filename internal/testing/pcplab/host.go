@@ -1,8 +1,12 @@
 package pcplab
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -43,6 +47,48 @@ func (tr *Tree) Dpkg(t testing.TB, root string) string {
 	tr.WriteFile(t, database+"/status", "Package: pcp\nStatus: install ok installed\nVersion: 6\nArchitecture: all\nMaintainer: test\nDescription: test\n")
 	tr.WriteFile(t, database+"/info/pcp.list", "/.\n")
 	return NeedTool(t, "dpkg") + " --root " + root + " --log " + tr.Path("log/dpkg") + " --force-script-chrootless,not-root,bad-path,unsafe-io"
+}
+
+// RPM returns the start of an rpm command that keeps its database in root. To install
+// there, add --prefix root/usr. The scripts of packages keep the caller's PATH.
+func (tr *Tree) RPM(t testing.TB, root string) string {
+	t.Helper()
+	rpm := NeedPrograms(t, "rpm")
+	return fmt.Sprintf(`env LD_LIBRARY_PATH="%s:$LD_LIBRARY_PATH" RPM_CONFIGDIR=%s/usr/lib/rpm %s --dbpath %s/rpmdb --noplugins `+
+		`--define '_tmppath %s' --define "_install_script_path $PATH"`,
+		strings.Join(multiarchDirs(rpm.Dir), ":"), rpm.Dir, rpm.Path("rpm"), root, tr.Path("tmp"))
+}
+
+// PutOnPath writes a script in the tree's bin, which it puts first on PATH and returns.
+func (tr *Tree) PutOnPath(t testing.TB, name, commands string) string {
+	t.Helper()
+	tr.WriteScript(t, "bin/"+name, commands)
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.env = append(tr.env, prependPath(tr.env, "PATH", []string{tr.Path("bin")}))
+	return tr.Path("bin")
+}
+
+// AllowStockScripts lets PCP's shell scripts run in the tree. Their pmsignal
+// would signal every pmcd on the host, so the tree's signals only this one.
+func (d *PMCD) AllowStockScripts(t testing.TB) {
+	t.Helper()
+	d.PutOnPath(t, "pmsleep", "exec sleep 0.05")
+	bin := d.PutOnPath(t, "pmsignal", fmt.Sprintf(`case "$*" in *HUP*) kill -HUP %d;; esac`, d.PID()))
+	tools, err := filepath.Glob(d.PCP.Get("PCP_BINADM_DIR") + "/*")
+	Check(t, err)
+	for _, tool := range tools {
+		if err := os.Symlink(tool, filepath.Join(bin, filepath.Base(tool))); !errors.Is(err, fs.ErrExist) {
+			Check(t, err)
+		}
+	}
+	Check(t, os.Symlink(d.PCP.Get("PCP_ETC_DIR")+"/pcp.env", d.Path("etc/pcp.env")))
+	for name, value := range map[string]string{"PCP_DIR": d.Dir, "PCP_BINADM_DIR": bin, "PCPQA_SYSTEMD": "no", "PCP_SYSLOG_PROG": "true"} {
+		d.Setenv(name, value)
+	}
+	if got := d.Output(t, "sh", "-c", `. "$PCP_DIR/etc/pcp.env"; command -v pmsignal`); got != bin+"/pmsignal\n" {
+		t.Fatalf("PCP's scripts would run %s", got)
+	}
 }
 
 // StartPrimaryLogger starts the host's own pmlogger, on a configuration that pmlogconf maintains.
