@@ -150,12 +150,3 @@ func snapshotColumns[R any](declared []Column[R]) ([]column[R], []registry.Metri
 	}
 	return columns, metrics, nil
 }
-
-// readers returns the part of each column that a fetch uses.
-func readers[R any](columns []column[R]) []collect.Column[R] {
-	out := make([]collect.Column[R], len(columns))
-	for i := range columns {
-		out[i] = columns[i].Column
-	}
-	return out
-}

@@ -20,20 +20,56 @@
 //
 // # Declaring metrics
 //
-// Each [Metric] is declared once, beside the function that reads it, whose
-// result is its type. Names, ids and help need no files. A [Registry] holds the
+// Each metric is declared once: by a field of a struct, or as a [Metric] beside the
+// function that reads it. Names, ids and help need no files. A [Registry] holds the
 // metrics in sources:
 //
 //   - [Func] is one value.
 //   - [Group] is several values that are read together.
-//   - [Table] has a row for each instance, such as each disk; a [Map] holds rows
-//     that the program updates as it works.
+//   - [Table] has a row for each instance, such as each disk; a [Map] or a
+//     [KeyedMap] holds rows that the program updates as it works.
 //   - [Poller] reads servers in the background, and has a row for each.
 //   - [Histogram] counts observations in buckets.
 //   - [Queue] is a stream of event records.
 //   - [Tree] finds its metrics at run time.
 //
 // An agent that none of these fit can implement [Handler].
+//
+// # Struct tags
+//
+// A Group, Table or Poller with a Prefix, and [KeyedMap.Source], serve the fields of
+// their rows, which are structs or pointers to them:
+//
+//	type disk struct {
+//		Name  string `pcp:"disk,instance"`
+//		Reads uint64 `pcp:",counter,count" help:"reads completed"`
+//		Free  *int64 `pcp:"space.free,bytes" help:"room left, if it is mounted"`
+//	}
+//
+// A field is served if it is exported or has one of these tags, unless its tag is
+// pcp:"-". The tag begins with the name below the prefix, by default the field's
+// in snake case. Options follow in any order:
+//
+//	counter, instant, discrete  the semantics
+//	bytes, ms, count/s, ...     the units, as [pcp.ParseUnits] reads them
+//	id=CLUSTER.ITEM             pins the PMID
+//	label                       the field is a label of its row, and not a metric
+//	instance                    it is a label, and a part of the instance's name
+//	key=NAME                    the label of a map's keys, by default the map's name
+//
+// What a field gives depends on its type:
+//
+//   - A number, bool, string, []byte or [sync/atomic] number is a metric. A
+//     [time.Duration] is in nanoseconds, and a [time.Time] in seconds since 1970.
+//   - A nil pointer, an invalid Null of database/sql and a zero time have no value.
+//   - A [Histogram] gives the metrics of [Histogram.Source].
+//   - A struct's fields are served below its name, or in its place if it is embedded.
+//   - A slice of structs, or a map, is a table with an instance domain of its name.
+//     Its instances are called "PARENT::OWN", after the row that holds it and their
+//     own keys or instance fields, and they have that row's labels. If no field names
+//     that row, its name is a label, called as the last part of its InDom's name.
+//
+// Any other type, and a wrong tag, is an error at registration that names the field.
 //
 // # Staying connected
 //

@@ -205,7 +205,7 @@ func ExampleHistogram() {
 	// map[-inf-0.01:0 0.01-0.1:0 0.1-1:2 1-inf:0]
 }
 
-func ExampleMap_Histograms() {
+func ExampleKeyedMap_Histograms() {
 	type route struct{ size pmda.Histogram }
 	routes := &pmda.Map[route]{Init: func(r *route) { r.size.Bounds = []float64{1024} }}
 	source := routes.Histograms(&pmda.InDom{Name: "web.route"}, pmda.Metric{Name: "web.size", Units: pcp.Bytes},

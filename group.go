@@ -3,15 +3,24 @@ package pmda
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/collect/fields"
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/registry"
 )
 
 // A Group is a [Source] of metrics that have a single value each and are read
 // together, such as the fields of one status report.
 type Group[R any] struct {
-	// Collect reads the row, once for each fetch of any of the columns.
+	// Prefix, if set, serves the fields of R as metrics below that name, beside any
+	// Columns. The package's section on struct tags has the rules.
+	Prefix string
+
+	// Collect reads the row, once for each fetch of any of the columns, or of the
+	// tables and histograms that its fields hold.
 	Collect func(context.Context) (R, error)
 
 	Columns []Column[R]
@@ -24,23 +33,46 @@ type group[R any] struct {
 	columns []collect.Column[R]
 }
 
-func (g *Group[R]) declare(*Registry) (*registry.Source, error) {
-	if len(g.Columns) == 0 {
-		return nil, errors.New("a Group has no columns")
-	}
-	columns, metrics, err := snapshotColumns(g.Columns)
+func (g *Group[R]) declare(r *Registry) (*registry.Source, error) {
+	layout, err := layoutOf[R](g.Prefix)
 	if err != nil {
 		return nil, err
 	}
-	src, err := registry.NewSource(g.callbackLock(), &group[R]{read: g.Collect, columns: readers(columns)}, metrics...)
-	switch {
-	case err != nil:
-		return nil, err
-	case g.Collect == nil:
-		return nil, src.Invalid("its Group has no Collect function")
+	if len(layout.Labels) > 0 {
+		return nil, fmt.Errorf("the metrics below %q: field %s: a Group has no instance to name or label", g.Prefix, layout.Labels[0].Field)
 	}
-	src.Overwrites = true
-	return src, nil
+	readers, metrics, err := allColumns(layout, g.Columns)
+	if err != nil {
+		return nil, err
+	}
+	read := g.Collect
+	if len(layout.Tables)+len(layout.Histograms) > 0 {
+		read = OncePerFetch(read)
+	}
+	parts, err := declareChildren(r, layout, nil, func(ctx context.Context, visit func(fields.Row)) error {
+		row, err := read(ctx)
+		if err == nil {
+			visit(fields.Row{Addr: fields.Addr(&row, fields.Indirect[R]()), Single: true})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(metrics) > 0 {
+		src, err := registry.NewSource(new(guard.Lock), &group[R]{read: read, columns: readers}, metrics...)
+		if err != nil {
+			return nil, err
+		}
+		src.Overwrites, parts = true, slices.Insert(parts, 0, src)
+	}
+	switch {
+	case len(parts) == 0:
+		return nil, errors.New("a Group has no columns")
+	case g.Collect == nil:
+		return nil, parts[0].Invalid("its Group has no Collect function")
+	}
+	return join(g.callbackLock(), parts), nil
 }
 
 func (g *group[R]) Collect(ctx context.Context, j *collect.Job) error {

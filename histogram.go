@@ -9,7 +9,7 @@ import (
 
 // A Histogram counts observations, such as the durations of requests, in buckets.
 // Serve one with [Histogram.Source], or one for each row of a [Map] with
-// [Map.Histograms].
+// [KeyedMap.Histograms].
 //
 // The zero Histogram is ready to use and must not be copied afterwards. It is
 // safe for concurrent use, and a fetch never blocks it.
@@ -67,15 +67,18 @@ func (h *Histogram) Source(m Metric) Source {
 // those of [Histogram.Source].
 //
 // Count, sum and the percentiles have the instances of inDom, which may be shared with
-// [Map.Table]. The buckets are called "ROW::LOW-HIGH", and have the row's name as the
-// label "row". The counters below all do not fall when a row is deleted.
-func (m *Map[R]) Histograms(inDom *InDom, metric Metric, get func(*R) *Histogram) Source {
+// [KeyedMap.Table]. The buckets are called "ROW::LOW-HIGH", and have the labels of a struct
+// key, or else the row's name as the label "row". The counters below all do not fall when a row is deleted.
+func (m *KeyedMap[K, R]) Histograms(inDom *InDom, metric Metric, get func(*R) *Histogram) Source {
 	source := &histogramSource{metric: metric, inDom: inDom}
+	if _, err := keyOf[K](); err != nil {
+		return m.Table(inDom) // Registering it gives the error.
+	}
 	if get != nil {
 		source.list = func(context.Context) (list []namedHistogram, _ error) {
 			for _, r := range m.snapshot() {
 				if h := get(&r.row); h != nil && !r.deleted.Load() {
-					list = append(list, namedHistogram{name: r.name, Histogram: h})
+					list = append(list, namedHistogram{r.name, r.labels, h})
 				}
 			}
 			return list, nil

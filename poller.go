@@ -24,11 +24,17 @@ import (
 // A Poller must not be copied after first use. Its methods may be called from any
 // goroutine.
 type Poller[R any] struct {
-	// InDom has an instance for each target.
+	// Prefix, if set, serves the fields of R as metrics below that name, beside any
+	// Columns. The package's section on struct tags has the rules.
+	Prefix string
+
+	// InDom has an instance for each target. With a Prefix, the default is called
+	// Prefix + ".target", and the last part of the name is a label that says which
+	// target a row is from.
 	InDom *InDom
 
 	// HealthPrefix is the name, such as "db.poll", below which these metrics say how
-	// each target is doing. It is required.
+	// each target is doing. The default is Prefix + ".poll"; one of the two is required.
 	//
 	//	up          1 while its values are served, 0 after a failed poll, else no value
 	//	duration    how long its last poll took

@@ -1,10 +1,13 @@
 package pmda
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
+	"github.com/pmdago/pmda/internal/collect/fields"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
@@ -22,19 +25,24 @@ func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
 			return read(ctx, Target{Name: t.Name, Addr: t.Addr, Secret: t.Secret, Labels: t.Labels, settings: t.Settings})
 		}
 	}
-	switch err := opts.Check(); {
-	case p.InDom == nil:
-		return nil, fmt.Errorf("the Poller of %q has no InDom", p.HealthPrefix)
-	case p.HealthPrefix == "":
-		return nil, fmt.Errorf("the Poller of instance domain %q has no HealthPrefix", p.InDom.Name)
-	case err != nil:
-		return nil, fmt.Errorf("the Poller of %q has %w", p.HealthPrefix, err)
+	inDom, healthPrefix := p.InDom, p.HealthPrefix
+	if p.Prefix != "" {
+		inDom, healthPrefix = cmp.Or(inDom, &InDom{Name: p.Prefix + ".target"}), cmp.Or(healthPrefix, p.Prefix+".poll")
 	}
-	if len(p.Columns) == 0 {
-		src, err = p.healthTable().declareUnder(p.callbackLock())
-	} else if src, err = p.valueTable().declareUnder(p.callbackLock()); err == nil {
-		src.Companions = make([]*registry.Source, 1)
-		src.Companions[0], err = p.healthTable().declare(r)
+	switch err := opts.Check(); {
+	case inDom == nil:
+		return nil, fmt.Errorf("the Poller of %q has no InDom", healthPrefix)
+	case healthPrefix == "":
+		return nil, fmt.Errorf("the Poller of instance domain %q has no HealthPrefix", inDom.Name)
+	case err != nil:
+		return nil, fmt.Errorf("the Poller of %q has %w", healthPrefix, err)
+	}
+	if health := p.healthTable(inDom, healthPrefix); len(p.Columns) == 0 && p.Prefix == "" {
+		src, err = health.declareUnder(r, p.callbackLock())
+	} else if src, err = p.valueTable(inDom).declareUnder(r, p.callbackLock()); err == nil {
+		var companion *registry.Source
+		companion, err = health.declare(r)
+		src.Companions = append(src.Companions, companion)
 	}
 	if err != nil {
 		return nil, err
@@ -52,20 +60,34 @@ func (p *Poller[R]) statuses(ctx context.Context) []poll.Status[R] {
 	return all
 }
 
-func (p *Poller[R]) valueTable() *Table[R] {
-	return &Table[R]{InDom: p.InDom, Columns: p.Columns, Collect: func(ctx context.Context, rows *Rows[R]) error {
-		for name, reading := range p.Readings(ctx) {
-			rows.Add(name, reading)
+// labels returns those of a target. With a Prefix, one of them is its name.
+func (p *Poller[R]) labels(inDom *InDom, s *poll.Status[R]) pcp.Labels {
+	if name := fields.LastPart(inDom.Name); p.Prefix != "" && ident.Valid(name) {
+		return fields.Set(pcp.Labels{pcp.NewLabel(name, s.Name)}, s.Labels...)
+	}
+	return s.Labels
+}
+
+func (p *Poller[R]) valueTable(inDom *InDom) *Table[R] {
+	return &Table[R]{Prefix: p.Prefix, InDom: inDom, Columns: p.Columns, Collect: func(ctx context.Context, rows *Rows[R]) error {
+		all := p.statuses(ctx)
+		for i := range all {
+			if s := &all[i]; s.Current {
+				if p.Prefix != "" { // The tables that a reading holds inherit these.
+					rows.LabelNext(p.labels(inDom, s)...)
+				}
+				rows.Add(s.Name, s.Reading)
+			}
 		}
 		return ctx.Err()
 	}}
 }
 
-func (p *Poller[R]) healthTable() *Table[*poll.Status[R]] {
+func (p *Poller[R]) healthTable(inDom *InDom, prefix string) *Table[*poll.Status[R]] {
 	type row = *poll.Status[R]
-	name := func(last string) string { return p.HealthPrefix + "." + last }
+	name := func(last string) string { return prefix + "." + last }
 	return &Table[row]{
-		InDom: p.InDom,
+		InDom: inDom,
 		Collect: func(ctx context.Context, rows *Rows[row]) error {
 			all := p.statuses(ctx)
 			for i := range all {
@@ -73,7 +95,7 @@ func (p *Poller[R]) healthTable() *Table[*poll.Status[R]] {
 			}
 			return ctx.Err()
 		},
-		Labels: func(s row) pcp.Labels { return s.Labels },
+		Labels: func(s row) pcp.Labels { return p.labels(inDom, s) },
 		Columns: []Column[row]{
 			OptionalCol(Metric{Name: name("up"), Help: "whether the target answers\n" +
 				"It is 1 while the target's values are served, and 0 after a failed poll. It has\n" +

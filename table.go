@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
+	"strconv"
 
+	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/collect/table"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -14,12 +18,20 @@ import (
 // A Table is a [Source] with a row for each instance and a metric for each
 // column. Its instances are whatever Collect adds, and may differ every time.
 type Table[R any] struct {
+	// Prefix, if set, serves the fields of R as metrics below that name, beside any
+	// Columns. The package's section on struct tags has the rules.
+	Prefix string
+
+	// InDom is required without a Prefix. With one, the default has that name.
 	InDom *InDom
 
 	// Collect adds the current rows. It is called once for each fetch of any of
 	// the columns, and when a client lists the instances or their labels, except
 	// for the first listing straight after that client's fetch. If it fails, no
 	// values are served, and the instances stay as they were.
+	//
+	// If the fields of R hold tables or histograms, it is also called for each of
+	// those that a request needs. [OncePerFetch] shares a costly reading among the calls.
 	Collect func(context.Context, *Rows[R]) error
 
 	// Labels, if set, returns the labels of a row's instance. It is also called
@@ -30,34 +42,111 @@ type Table[R any] struct {
 	Columns []Column[R]
 
 	sourceLock
+
+	// A KeyedMap sets these.
+	keyLabels []string // the labels, given by LabelNext, that a row's name is made of
+	invalid   error
 }
 
-func (t *Table[R]) declare(*Registry) (*registry.Source, error) {
-	return t.declareUnder(t.callbackLock())
+func (t *Table[R]) declare(r *Registry) (*registry.Source, error) {
+	return t.declareUnder(r, t.callbackLock())
 }
 
-func (t *Table[R]) declareUnder(lock *guard.Lock) (*registry.Source, error) {
-	if len(t.Columns) == 0 {
-		return nil, fmt.Errorf("the Table of instance domain %q has no columns", cmp.Or(t.InDom, &InDom{}).Name)
+func (t *Table[R]) declareUnder(r *Registry, lock *guard.Lock) (*registry.Source, error) {
+	if t.invalid != nil {
+		return nil, t.invalid
 	}
-	columns, metrics, err := snapshotColumns(t.Columns)
+	if t.InDom == nil && t.Prefix != "" {
+		t = new(*t)
+		t.InDom = &InDom{Name: t.Prefix}
+	}
+	layout, err := layoutOf[R](t.Prefix, t.keyLabels...)
 	if err != nil {
 		return nil, err
 	}
-	rows, collectRows := new(Rows[R]), t.Collect
-	held := table.New(metrics[0].Name, readers(columns), t.Labels, &rows.rows,
-		func(ctx context.Context) error { return collectRows(ctx, rows) })
-	src, err := registry.NewSource(lock, held, metrics...)
+	// Rows that no field names give their names to their tables' rows as a label.
+	var nameLabel string
+	if len(layout.Tables) > 0 && layout.Labels.Naming() == nil && t.keyLabels == nil {
+		if nameLabel = fields.LastPart(t.InDom.Name); !ident.Valid(nameLabel) {
+			return nil, fmt.Errorf("instance domain %q: its rows hold tables, so its name must end in a label's name", t.InDom.Name)
+		}
+		if _, err := layoutOf[R](t.Prefix, nameLabel); err != nil {
+			return nil, err
+		}
+	}
+	parts, err := t.declareParts(r, layout, t.eachRow(layout, nameLabel))
 	switch {
 	case err != nil:
 		return nil, err
+	case len(parts) == 0:
+		return nil, fmt.Errorf("the Table of instance domain %q has no columns", cmp.Or(t.InDom, &InDom{}).Name)
 	case t.InDom == nil:
-		return nil, src.Invalid("its Table has no InDom")
+		return nil, parts[0].Invalid("its Table has no InDom")
 	case t.Collect == nil:
-		return nil, src.Invalid("its Table has no Collect function")
+		return nil, parts[0].Invalid("its Table has no Collect function")
 	}
-	src.Rows, src.InDom = held, t.InDom.declare()
-	return src, nil
+	return join(lock, parts), nil
+}
+
+// declareParts declares the table's own columns, if it has any, and then its children.
+func (t *Table[R]) declareParts(r *Registry, layout *fields.Layout, each eachRow) ([]*registry.Source, error) {
+	readers, metrics, err := allColumns(layout, t.Columns)
+	if err != nil {
+		return nil, err
+	}
+	children, err := declareChildren(r, layout, t.InDom, each)
+	if err != nil || len(metrics) == 0 {
+		return children, err
+	}
+	rows, collectRows := &Rows[R]{naming: layout.Labels}, t.Collect
+	held := table.New(metrics[0].Name, readers, t.allLabels(layout), &rows.rows,
+		func(ctx context.Context) error { return rows.collect(ctx, collectRows) })
+	src, err := registry.NewSource(new(guard.Lock), held, metrics...)
+	if err != nil {
+		return nil, err
+	}
+	src.Rows, src.InDom = held, cmp.Or(t.InDom, &InDom{}).declare()
+	return append([]*registry.Source{src}, children...), nil
+}
+
+// allLabels returns a function for the labels of a row, from its fields and from
+// Labels, or nil if there are none. The result is valid until the next call.
+func (t *Table[R]) allLabels(layout *fields.Layout) func(R) pcp.Labels {
+	if len(layout.Labels) == 0 {
+		return t.Labels
+	}
+	var labels pcp.Labels
+	more, indirect := t.Labels, fields.Indirect[R]()
+	return func(row R) pcp.Labels {
+		labels = layout.Labels.Append(labels[:0], fields.Addr(&row, indirect))
+		if more != nil {
+			labels = fields.Set(labels, more(row)...)
+		}
+		return labels
+	}
+}
+
+// eachRow returns a function that calls Collect for the sake of the table's children.
+func (t *Table[R]) eachRow(layout *fields.Layout, nameLabel string) eachRow {
+	collectRows, own, indirect := t.Collect, t.allLabels(layout), fields.Indirect[R]()
+	numbered := t.InDom != nil && t.InDom.Numbered
+	return func(ctx context.Context, visit func(fields.Row)) error {
+		var labels pcp.Labels
+		rows := &Rows[R]{naming: layout.Labels}
+		rows.rows.Divert(func(id int32, name string, given pcp.Labels, row R) {
+			if labels = labels[:0]; nameLabel != "" {
+				labels = append(labels, pcp.NewLabel(nameLabel, name))
+			}
+			if own != nil {
+				labels = fields.Set(labels, own(row)...)
+			}
+			if labels = fields.Set(labels, given...); numbered && id >= 0 {
+				name = pcp.InstanceName(strconv.Itoa(int(id)), name) // Such names may repeat.
+			}
+			visit(fields.Row{Addr: fields.Addr(&row, indirect), Name: name, Labels: labels})
+		})
+		return rows.collect(ctx, collectRows)
+	}
 }
 
 // Rows receives the rows of a [Table]. It is valid only during the call of
@@ -67,7 +156,35 @@ func (t *Table[R]) declareUnder(lock *guard.Lock) (*registry.Source, error) {
 // guarded by a lock that Collect holds. Adding rows in the same order every
 // time is quickest. A name that is added twice keeps its first row, with a
 // warning in the log.
-type Rows[R any] struct{ rows table.Rows[R] }
+type Rows[R any] struct {
+	rows    table.Rows[R]
+	naming  fields.Labels
+	unnamed bool // Append was called, but no field names the rows
+}
+
+func (r *Rows[R]) collect(ctx context.Context, addRows func(context.Context, *Rows[R]) error) error {
+	r.unnamed = false
+	err := addRows(ctx, r)
+	if r.unnamed {
+		return fmt.Errorf(`Rows.Append needs a Prefix, and a field of %v with the tag pcp:",instance"`, reflect.TypeFor[R]())
+	}
+	return err
+}
+
+// Append adds rows that are named by their fields with the option "instance", which
+// [pcp.InstanceName] joins. If R has no such field, the collection fails.
+func (r *Rows[R]) Append(rows ...R) {
+	if r.naming.Naming() == nil {
+		r.unnamed = true
+		return
+	}
+	indirect := fields.Indirect[R]()
+	for i := range rows {
+		if addr := fields.Addr(&rows[i], indirect); addr != nil {
+			r.rows.Add(r.naming.Name(addr), rows[i])
+		}
+	}
+}
 
 // Add adds the row of the instance called name.
 func (r *Rows[R]) Add(name string, row R) { r.rows.Add(name, row) }

@@ -4,12 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
+	"unsafe"
 
+	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 )
 
-// A Column reads one metric's value from a row.
+// A Column reads one metric's value from a row: from a field, or else with functions.
 type Column[R any] struct {
+	Field  *fields.Value
 	Number func(R) uint64 // returns a number's bits; nil for other types
 	Bytes  func(R) string // returns a view of a string or an aggregate
 	When   func(R) bool   // reports whether a row has a value; nil if all do
@@ -21,71 +25,112 @@ type Column[R any] struct {
 // that stays in the processor's cache, and encoded a column at a time when that
 // is full. Writing each value to its own vector at once is up to a quarter slower.
 type RowWriter[R any] struct {
-	numbers   []func(R) uint64
+	// These are the columns of the block, in its order.
+	words, halves []uintptr // the offsets of fields with 8 and with 4 bytes
+	numbers       []func(R) uint64
+	vectors       []*pdu.Vector // one for each of the above
+
 	block     []uint64 // row after row of numbers
 	instances []int32
 	begun     int // rows, including any that a panic cut short
 	others    []otherOutput[R]
-	vectors   []*pdu.Vector // one for each of numbers
+	indirect  bool // rows are pointers, and some column is a field
 	job       *Job
 }
 
 const blockSize = 2048
 
-// An otherOutput is a column that is not a number in every row.
+// An otherOutput is a column that is not in the block.
 type otherOutput[R any] struct {
 	Column[R]
 	*Output
+	optional bool
 }
 
 // Begin starts on the outputs of j, whose Column fields index columns.
 func (w *RowWriter[R]) Begin(columns []Column[R], j *Job) {
-	w.job, w.instances, w.begun = j, j.instances[:0], 0
+	w.job, w.instances, w.begun, w.indirect = j, j.instances[:0], 0, false
 	for i := range j.Outputs {
 		out := &j.Outputs[i]
-		switch c := &columns[out.Column]; {
+		c := &columns[out.Column]
+		offset, size, optional := uintptr(0), 0, c.When != nil
+		if c.Field != nil {
+			offset, size = c.Field.Word()
+			optional, w.indirect = c.Field.Optional(), fields.Indirect[R]()
+		}
+		switch {
 		case j.refused(out):
-		case c.Number != nil && c.When == nil:
-			w.numbers, w.vectors = append(w.numbers, c.Number), append(w.vectors, out.Vector)
+		case size == 8:
+			w.vectors, w.words = slices.Insert(w.vectors, len(w.words), out.Vector), append(w.words, offset)
+		case size == 4:
+			w.vectors, w.halves = slices.Insert(w.vectors, len(w.words)+len(w.halves), out.Vector), append(w.halves, offset)
+		case c.Number != nil && !optional:
+			w.vectors, w.numbers = append(w.vectors, out.Vector), append(w.numbers, c.Number)
 		default:
 			out.instances = out.instances[:0]
-			w.others = append(w.others, otherOutput[R]{*c, out})
+			w.others = append(w.others, otherOutput[R]{*c, out, optional})
 		}
 	}
 }
 
 // Write reads one row.
 func (w *RowWriter[R]) Write(instance int32, row R) {
-	numbers := w.numbers
-	if cap(w.block)-len(w.block) < len(numbers) {
+	width := len(w.vectors)
+	if cap(w.block)-len(w.block) < width {
 		w.MakeRoom(1)
 	}
 	w.begun++
+	addr := fields.Addr(&row, w.indirect)
+	if addr == nil {
+		return // End will fail the columns.
+	}
 	start := len(w.block)
-	w.block = w.block[:start+len(numbers)]
-	cells := w.block[start:][:len(numbers)]
-	for i, number := range numbers {
+	w.block = w.block[:start+width]
+	cells := w.block[start:]
+	for i, offset := range w.words {
+		cells[i] = atomic.LoadUint64((*uint64)(unsafe.Add(addr, offset)))
+	}
+	cells = cells[len(w.words):]
+	for i, offset := range w.halves {
+		cells[i] = uint64(atomic.LoadUint32((*uint32)(unsafe.Add(addr, offset))))
+	}
+	cells = cells[len(w.halves):]
+	for i, number := range w.numbers {
 		cells[i] = number(row)
 	}
 	if len(w.others) > 0 {
-		w.writeOthers(instance, row)
+		w.writeOthers(instance, row, addr)
 	}
 	w.instances = append(w.instances, instance)
 }
 
-func (w *RowWriter[R]) writeOthers(instance int32, row R) {
+func (w *RowWriter[R]) writeOthers(instance int32, row R, addr unsafe.Pointer) {
 	for i := range w.others {
+		var err error
 		o := &w.others[i]
-		if o.When != nil {
-			if !o.When(row) {
+		switch f := o.Field; {
+		case f != nil:
+			at := f.Find(addr)
+			if at == nil {
 				continue
 			}
-			o.instances = append(o.instances, instance)
-		}
-		if o.Number != nil {
+			if f.IsNumber() {
+				o.Vector.AddNumber(f.Bits(at))
+			} else {
+				err = o.Vector.AddBytes(f.Text(at))
+			}
+		case o.When != nil && !o.When(row):
+			continue
+		case o.Number != nil:
 			o.Vector.AddNumber(o.Number(row))
-		} else if err := o.Vector.AddBytes(o.Bytes(row)); err != nil {
+		default:
+			err = o.Vector.AddBytes(o.Bytes(row))
+		}
+		if err != nil {
 			w.job.Fail(o.Output, fmt.Errorf("instance %d: %w", instance, err))
+		}
+		if o.optional {
+			o.instances = append(o.instances, instance)
 		}
 	}
 }
@@ -93,7 +138,7 @@ func (w *RowWriter[R]) writeOthers(instance int32, row R) {
 // MakeRoom lets the block take so many more rows. It grows to its full size, and
 // from then on is emptied.
 func (w *RowWriter[R]) MakeRoom(rows int) {
-	cells := rows * len(w.numbers)
+	cells := rows * len(w.vectors)
 	if cap(w.block) >= blockSize && cap(w.block)-len(w.block) < cells {
 		w.flush()
 	}
@@ -123,7 +168,7 @@ func (w *RowWriter[R]) Renumber(instances []int32) {
 	if w.begun != len(w.instances) {
 		return // End will fail the columns.
 	}
-	width := len(w.numbers)
+	width := len(w.vectors)
 	cells := w.block[len(w.block)-len(instances)*width:]
 	w.instances = w.instances[:len(w.instances)-len(instances)]
 	kept := 0
@@ -147,7 +192,7 @@ func (w *RowWriter[R]) End() {
 	if w.begun != len(w.instances) {
 		// Even if Collect has recovered, the columns no longer line up.
 		for i := range j.Outputs {
-			j.Fail(&j.Outputs[i], errors.New("a column panicked"))
+			j.Fail(&j.Outputs[i], errors.New("a column panicked, or a row is nil"))
 		}
 	}
 	j.instances = w.instances
@@ -156,22 +201,25 @@ func (w *RowWriter[R]) End() {
 		v.Instances = shared
 	}
 	for _, o := range w.others {
-		if o.Vector.Instances = shared; o.When != nil {
+		if o.Vector.Instances = shared; o.optional {
 			o.Vector.Instances = slices.Clip(o.instances)
 		}
 	}
 	clear(w.vectors)
 	clear(w.others)
 	w.job, w.instances = nil, nil
-	w.numbers, w.vectors, w.others = w.numbers[:0], w.vectors[:0], w.others[:0]
+	w.words, w.halves, w.numbers, w.vectors, w.others = w.words[:0], w.halves[:0], w.numbers[:0], w.vectors[:0], w.others[:0]
 }
 
 // WriteSingle replaces the values of each output of j with the one that it has in row.
 func WriteSingle[R any](columns []Column[R], j *Job, row R) {
+	addr := fields.Addr(&row, fields.Indirect[R]())
 	for i := range j.Outputs {
 		out := &j.Outputs[i]
 		switch c := &columns[out.Column]; {
 		case j.refused(out):
+		case c.Field != nil:
+			writeField(c.Field, addr, j, out)
 		case c.When != nil && !c.When(row):
 			out.Vector.Empty()
 		case c.Number != nil:
@@ -179,5 +227,16 @@ func WriteSingle[R any](columns []Column[R], j *Job, row R) {
 		default:
 			j.SetBytes(out, c.Bytes(row))
 		}
+	}
+}
+
+func writeField(f *fields.Value, row unsafe.Pointer, j *Job, out *Output) {
+	switch at := f.Find(row); {
+	case at == nil:
+		out.Vector.Empty()
+	case f.IsNumber():
+		out.Vector.SetSingle(SingleInstance, f.Bits(at))
+	default:
+		j.SetBytes(out, f.Text(at))
 	}
 }

@@ -22,14 +22,27 @@ type Rows[R any] struct {
 
 	nextLabels pcp.Labels            // from LabelNext, for the next row
 	keepLabels func(id int32, row R) // the visit of a fetch whose rows have labels
+
+	diverted func(id int32, name string, labels pcp.Labels, row R) // see Divert
+}
+
+// Divert makes rows that belong to no table pass each row to f, with the labels from
+// LabelNext. The id is negative unless the author chose it.
+func (r *Rows[R]) Divert(f func(id int32, name string, labels pcp.Labels, row R)) { r.diverted = f }
+
+// divert takes a row that is added while there is no cursor.
+func (r *Rows[R]) divert(id int32, name string, row R) {
+	if r.diverted != nil {
+		r.diverted(id, name, r.nextLabels, row)
+		r.nextLabels = r.nextLabels[:0]
+	}
 }
 
 // Add adds a row by name.
 func (r *Rows[R]) Add(name string, row R) {
 	if r.cursor == nil {
-		return
-	}
-	if len(r.batch) > 0 {
+		r.divert(-1, name, row)
+	} else if len(r.batch) > 0 {
 		r.addToBatch(name, row)
 	} else if id, ok := r.cursor.Next(name); ok {
 		r.read(id, row)
@@ -40,20 +53,24 @@ func (r *Rows[R]) Add(name string, row R) {
 
 // AddID adds a row with an id of the author's choice.
 func (r *Rows[R]) AddID(id int32, name string, row R) {
-	if r.cursor != nil {
-		r.finishBatch()
-		id, err := r.cursor.AddID(id, name)
-		r.readOrSkip(id, err, name, row)
+	if r.cursor == nil {
+		r.divert(id, name, row)
+		return
 	}
+	r.finishBatch()
+	id, err := r.cursor.AddID(id, name)
+	r.readOrSkip(id, err, name, row)
 }
 
 // AddKeyed adds a row whose id is a hash of key.
 func (r *Rows[R]) AddKeyed(key, name string, row R) {
-	if r.cursor != nil {
-		r.finishBatch()
-		id, err := r.cursor.AddKeyed(key, name)
-		r.readOrSkip(id, err, name, row)
+	if r.cursor == nil {
+		r.divert(-1, name, row)
+		return
 	}
+	r.finishBatch()
+	id, err := r.cursor.AddKeyed(key, name)
+	r.readOrSkip(id, err, name, row)
 }
 
 // LabelNext adds to the labels of the next row.
@@ -62,7 +79,7 @@ func (r *Rows[R]) LabelNext(labels pcp.Labels) {
 		r.finishBatch()
 		r.visit = r.keepLabels
 	}
-	if r.visit != nil {
+	if r.visit != nil || r.diverted != nil {
 		r.nextLabels = append(r.nextLabels, labels...)
 	}
 }
@@ -73,7 +90,7 @@ func (r *Rows[R]) Fetching() bool { return r.fetching }
 // Wants reports whether the row called name would be read.
 func (r *Rows[R]) Wants(name string) bool {
 	if !r.fetching {
-		return r.visit != nil
+		return r.visit != nil || r.diverted != nil
 	}
 	if uniform, selected := r.selection.Uniform(); uniform {
 		return selected

@@ -1,0 +1,106 @@
+package pmda
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"unsafe"
+
+	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/collect/fields"
+	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/registry"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// This file turns what struct tags declare into columns and sources.
+
+// layoutOf returns what the fields of R declare below prefix, which is nothing if
+// that is empty. Outer are the names of labels that the rows get from elsewhere.
+func layoutOf[R any](prefix string, outer ...string) (*fields.Layout, error) {
+	if prefix == "" {
+		return new(fields.Layout), nil
+	}
+	layout, err := fields.Parse(reflect.TypeFor[R](), prefix, reflect.TypeFor[Histogram](), outer...)
+	if err != nil {
+		return nil, fmt.Errorf("the metrics below %q: %w", prefix, err)
+	}
+	return layout, nil
+}
+
+func fieldMetric(f fields.Metric) Metric {
+	return Metric{Name: f.Name, Help: f.Help, Sem: f.Sem, Units: f.Units, ID: ID{f.Cluster, f.Item, f.Pinned}}
+}
+
+// allColumns returns the columns of a layout's fields, and then the declared ones.
+func allColumns[R any](layout *fields.Layout, declared []Column[R]) (readers []collect.Column[R], metrics []registry.Metric, err error) {
+	for _, f := range layout.Metrics {
+		readers, metrics = append(readers, collect.Column[R]{Field: f.Value}), append(metrics, fieldMetric(f).declare(f.Value.Type))
+	}
+	columns, more, err := snapshotColumns(declared)
+	for i := range columns {
+		readers = append(readers, columns[i].Column)
+	}
+	return readers, append(metrics, more...), err
+}
+
+// An eachRow function visits the current rows of a source.
+type eachRow func(ctx context.Context, visit func(fields.Row)) error
+
+// declareChildren declares the histograms and tables that the rows of a source hold.
+// InDom is that source's, and nil for a Group.
+func declareChildren(r *Registry, layout *fields.Layout, inDom *InDom, each eachRow) (parts []*registry.Source, err error) {
+	for _, field := range layout.Histograms {
+		src, err := fieldHistograms(field, inDom, each).declare(r)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, src)
+	}
+	for _, child := range layout.Tables {
+		childInDom := &InDom{Name: child.Name, Help: child.Help}
+		if inDom != nil {
+			childInDom.Expire = inDom.Expire
+		}
+		eachChild := func(ctx context.Context, visit func(fields.Row)) error {
+			return each(ctx, func(parent fields.Row) { child.Each(parent, visit) })
+		}
+		table := &Table[unsafe.Pointer]{InDom: childInDom, Collect: func(ctx context.Context, rows *Rows[unsafe.Pointer]) error {
+			return eachChild(ctx, func(row fields.Row) { rows.LabelNext(row.Labels...).Add(row.Name, row.Addr) })
+		}}
+		unlabelled := *child.Layout
+		unlabelled.Labels = nil // Each has read them.
+		more, err := table.declareParts(r, &unlabelled, eachChild)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, more...)
+	}
+	return parts, nil
+}
+
+func fieldHistograms(field fields.Metric, inDom *InDom, each eachRow) Source {
+	return &histogramSource{metric: fieldMetric(field), single: inDom == nil, inDom: inDom, list: func(ctx context.Context) ([]namedHistogram, error) {
+		var list []namedHistogram
+		err := each(ctx, func(row fields.Row) {
+			if h := (*Histogram)(field.Value.Find(row.Addr)); h != nil {
+				list = append(list, namedHistogram{row.Name, append(pcp.Labels(nil), row.Labels...), h})
+			}
+		})
+		return list, err
+	}}
+}
+
+// join makes one source of the parts, which is known by lock. They all run under that
+// lock, as each may call the author's Collect function.
+func join(lock *guard.Lock, parts []*registry.Source) *registry.Source {
+	var all []*registry.Source
+	for _, part := range parts {
+		all = append(append(all, part), part.Companions...)
+	}
+	for _, part := range all {
+		part.Guard, part.Companions = guard.New(part.Guard.Name, lock), nil
+	}
+	all[0].Key, all[0].Companions = lock, all[1:]
+	return all[0]
+}

@@ -1,0 +1,198 @@
+// Package fields is the inside of struct tags. It examines a row's type once, and
+// from then on reads the fields of rows at their offsets.
+package fields
+
+import (
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A Path leads from the address of a struct to that of a field.
+type Path struct {
+	steps  []step
+	offset uintptr // from the struct, or from where the last pointer among steps points
+}
+
+// A step is a place on a path at which a row may turn out to have no value.
+type step struct {
+	offset uintptr
+	kind   reflect.Kind // a Pointer to follow, a Bool that must be true, or a time's Struct that must not be zero
+}
+
+func (p Path) plus(offset uintptr) Path { return Path{p.steps, p.offset + offset} }
+
+func (p Path) requiring(kind reflect.Kind, offset uintptr) Path {
+	return Path{append(slices.Clip(p.steps), step{p.offset + offset, kind}), p.offset}
+}
+
+// follow goes through any pointers of type t, and returns the type that is left.
+func (p Path) follow(t reflect.Type) (Path, reflect.Type) {
+	for t.Kind() == reflect.Pointer && t.Name() == "" {
+		p, t = Path{steps: p.requiring(reflect.Pointer, 0).steps}, t.Elem()
+	}
+	return p, t
+}
+
+// Find returns the address of the field, or nil if the row lacks it or is nil.
+func (p *Path) Find(row unsafe.Pointer) unsafe.Pointer {
+	for _, s := range p.steps {
+		switch {
+		case row == nil:
+			return nil
+		case s.kind == reflect.Pointer:
+			row = *(*unsafe.Pointer)(unsafe.Add(row, s.offset))
+		case s.kind == reflect.Bool && !*(*bool)(unsafe.Add(row, s.offset)),
+			s.kind == reflect.Struct && (*time.Time)(unsafe.Add(row, s.offset)).IsZero():
+			return nil
+		}
+	}
+	if row == nil {
+		return nil
+	}
+	return unsafe.Add(row, p.offset)
+}
+
+// Optional reports whether some rows may lack the field.
+func (p *Path) Optional() bool { return len(p.steps) > 0 }
+
+// Addr returns the address of the struct that *row is, or, if indirect, points to.
+func Addr[R any](row *R, indirect bool) unsafe.Pointer {
+	if indirect {
+		return *(*unsafe.Pointer)(unsafe.Pointer(row))
+	}
+	return unsafe.Pointer(row)
+}
+
+// Indirect reports whether rows of type R are pointers.
+func Indirect[R any]() bool {
+	kind := reflect.TypeFor[R]().Kind()
+	return kind == reflect.Pointer || kind == reflect.UnsafePointer
+}
+
+// A Value is a field that holds a number, a string or bytes.
+type Value struct {
+	Path
+	Type pcp.Type
+
+	units  pcp.Units    // those that the Go type implies
+	kind   reflect.Kind // Struct stands for time.Time
+	size   int          // 4 or 8 for a number that can be loaded atomically and needs no conversion, else 0
+	isBool bool
+}
+
+var pcpTypes = map[reflect.Kind]pcp.Type{
+	reflect.Int8: pcp.TypeInt32, reflect.Int16: pcp.TypeInt32, reflect.Int32: pcp.TypeInt32,
+	reflect.Uint8: pcp.TypeUint32, reflect.Uint16: pcp.TypeUint32, reflect.Uint32: pcp.TypeUint32, reflect.Bool: pcp.TypeUint32,
+	reflect.Int: pcp.TypeInt64, reflect.Int64: pcp.TypeInt64, reflect.Uint: pcp.TypeUint64, reflect.Uint64: pcp.TypeUint64,
+	reflect.Float32: pcp.TypeFloat32, reflect.Float64: pcp.TypeFloat64, reflect.String: pcp.TypeString,
+}
+
+// valueOf returns the Value at the end of a path, or nil if type t is not one.
+func valueOf(path Path, t reflect.Type) *Value {
+	path, t = path.follow(t)
+	v := &Value{Path: path, kind: t.Kind(), isBool: t.Kind() == reflect.Bool}
+	switch {
+	case isNullable(t):
+		return valueOf(path.requiring(reflect.Bool, t.Field(1).Offset), t.Field(0).Type)
+	case t.Kind() == reflect.Struct && t.PkgPath() == "sync/atomic":
+		held, _ := t.FieldByName("v")
+		if held.Type == nil || strings.HasPrefix(t.Name(), "Pointer") {
+			return nil
+		}
+		if v = valueOf(path.plus(held.Offset), held.Type); v != nil {
+			v.size, v.isBool = int(held.Type.Size()), t.Name() == "Bool"
+		}
+		return v
+	case t.ConvertibleTo(reflect.TypeFor[time.Time]()) && t.Kind() == reflect.Struct:
+		v.Path, v.Type, v.units = path.requiring(reflect.Struct, 0), pcp.TypeFloat64, pcp.Seconds
+		return v
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		v.Type = pcp.TypeAggregate
+		return v
+	case t == reflect.TypeFor[time.Duration]():
+		v.units = pcp.Nanoseconds
+	}
+	var known bool
+	if v.Type, known = pcpTypes[t.Kind()]; !known {
+		return nil
+	}
+	if v.IsNumber() && t.Size() >= 4 && int(t.Size()) == t.Align() && (t.Size() == 8 || t.Kind() != reflect.Int) {
+		v.size = int(t.Size())
+	}
+	return v
+}
+
+// isNullable reports whether t is made like the Null types of database/sql, which
+// this package does not import, so that agents need not link it.
+func isNullable(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() == 2 &&
+		t.Field(1).Name == "Valid" && t.Field(1).Type.Kind() == reflect.Bool &&
+		reflect.PointerTo(t).Implements(reflect.TypeFor[interface{ Scan(any) error }]())
+}
+
+// IsNumber reports whether the value is read with Bits, rather than with Text.
+func (v *Value) IsNumber() bool { return v.Type != pcp.TypeString && v.Type != pcp.TypeAggregate }
+
+// Word returns the offset and size of a number that is in every row, and whose
+// bits an atomic load gives. For any other value the size is 0.
+func (v *Value) Word() (offset uintptr, size int) {
+	if v.Optional() {
+		return 0, 0
+	}
+	return v.offset, v.size
+}
+
+// Bits returns the number at the address that Find gave.
+func (v *Value) Bits(at unsafe.Pointer) uint64 {
+	switch v.size {
+	case 8:
+		return atomic.LoadUint64((*uint64)(at))
+	case 4:
+		return uint64(atomic.LoadUint32((*uint32)(at)))
+	}
+	switch v.kind {
+	case reflect.Bool, reflect.Uint8:
+		return uint64(*(*uint8)(at))
+	case reflect.Uint16:
+		return uint64(*(*uint16)(at))
+	case reflect.Int8:
+		return uint64(*(*int8)(at))
+	case reflect.Int16:
+		return uint64(*(*int16)(at))
+	case reflect.Int:
+		return uint64(*(*int)(at))
+	case reflect.Struct:
+		return math.Float64bits(float64((*time.Time)(at).UnixMicro()) / 1e6)
+	default: // a 64-bit number on a 32-bit platform
+		return *(*uint64)(at)
+	}
+}
+
+// Text returns the string, or a view of the bytes, at the address that Find gave.
+// A slice begins as a string does.
+func (v *Value) Text(at unsafe.Pointer) string { return *(*string)(at) }
+
+// canLabel reports whether the value is a string, an integer or a bool.
+func (v *Value) canLabel() bool { return v.Type <= pcp.TypeUint64 || v.Type == pcp.TypeString }
+
+func (v *Value) label(name string, at unsafe.Pointer) pcp.Label {
+	switch {
+	case v.Type == pcp.TypeString:
+		return pcp.NewLabel(name, v.Text(at))
+	case v.isBool:
+		return pcp.NewLabel(name, v.Bits(at) != 0)
+	case v.Type == pcp.TypeInt32:
+		return pcp.NewLabel(name, int64(int32(v.Bits(at))))
+	case v.Type == pcp.TypeInt64:
+		return pcp.NewLabel(name, int64(v.Bits(at)))
+	default:
+		return pcp.NewLabel(name, v.Bits(at))
+	}
+}
