@@ -34,16 +34,17 @@ func New(out *slog.Logger) *Log { return &Log{out: out, seen: map[key]bool{}} }
 
 // Print logs message about subject, unless it did so lately. The first line of
 // a period says how many were held back in the one before.
-func (l *Log) Print(level slog.Level, message string, subject slog.Attr, details ...slog.Attr) {
+func (l *Log) Print(level slog.Level, message string, subject slog.Attr, details ...slog.Attr) (printed bool) {
 	admitted, suppressed := l.admit(key{message, subject.Value.String()})
 	if !admitted {
-		return
+		return false
 	}
 	attrs := append([]slog.Attr{subject}, details...)
 	if suppressed > 0 {
 		attrs = append(attrs, slog.Int("lines_suppressed", suppressed))
 	}
 	l.out.LogAttrs(context.Background(), level, message, attrs...)
+	return true
 }
 
 // Warn is Print for an error, at the warning level.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/state/statedir"
 )
 
@@ -28,11 +29,12 @@ const (
 // never return does not cost the others their ids.
 type limiter struct {
 	limit int
+	quota *quota.Quota // which may leave less room than limit
 	total atomic.Int64 // the sum of the domains' inactive, as last published
 
 	trimming sync.Mutex // held by the one call of enforce that works; taken before a domain's lock
 
-	mu      sync.Mutex      // guards the fields below; no other lock is taken under it
+	mu      sync.Mutex      // guards the fields below; only the quota's lock is taken under it
 	domains map[*domain]int // each one's part of total
 	// The keyed ids that were forgotten last, with the hashes of their names.
 	// When newer is full it becomes older, so that the two stay bounded.
@@ -44,8 +46,33 @@ type domainID struct{ domain, id uint32 }
 // limiterOf returns the directory's limiter, which lives as long as the directory.
 func limiterOf(dir *statedir.Dir) *limiter {
 	return dir.Share("inactive instances", func() statedir.Saver {
-		return &limiter{limit: MaxInactive, domains: map[*domain]int{}}
+		return &limiter{limit: MaxInactive, quota: quota.New("", quota.Amount{}), domains: map[*domain]int{}}
 	}).(*limiter)
+}
+
+// SetQuota has the inactive instances of a directory count against q, and keep within
+// it. Call it before the directory has a cache.
+func SetQuota(dir *statedir.Dir, q *quota.Quota) { limiterOf(dir).quota = q }
+
+// Trim keeps to the limit in a domain that may never be collected again. If all
+// is set, it forgets every inactive instance. Their ids are not given again.
+func (c *Cache) Trim(all bool) {
+	d := c.lock()
+	d.stopExpecting()
+	d.planUpkeep()
+	d.mu.Unlock()
+	if all {
+		d.forgetOldest(0)
+	}
+	d.limiter.enforce()
+}
+
+// Delete closes the cache, and removes the files of its domain.
+func (c *Cache) Delete() {
+	c.Close()
+	c.d.dir.Flush()
+	c.d.dir.Remove(c.d.file)
+	c.d.dir.Remove(c.d.file + ".journal")
 }
 
 // Save implements statedir.Saver. A limiter has no file.
@@ -56,6 +83,7 @@ func (l *limiter) publish(d *domain, inactive int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total.Add(int64(inactive - l.domains[d]))
+	l.quota.Force(quota.Amount{quota.Inactive: inactive - l.domains[d]})
 	if l.domains[d] = inactive; inactive == 0 {
 		delete(l.domains, d)
 	}
@@ -64,7 +92,9 @@ func (l *limiter) publish(d *domain, inactive int) {
 // enforce forgets instances if there are too many. It goes an eighth below the
 // limit, so that the work is seldom due. The caller holds no domain's lock.
 func (l *limiter) enforce() {
-	if l.total.Load() <= int64(l.limit) || !l.trimming.TryLock() {
+	total := int(l.total.Load())
+	limit := max(total+min(l.limit-total, l.quota.Room(quota.Inactive)), 0)
+	if total <= limit || !l.trimming.TryLock() {
 		return
 	}
 	defer l.trimming.Unlock()
@@ -73,7 +103,7 @@ func (l *limiter) enforce() {
 	l.mu.Unlock()
 
 	domains := slices.SortedFunc(maps.Keys(sizes), func(a, b *domain) int { return cmp.Compare(sizes[a], sizes[b]) })
-	room := l.limit - l.limit/8
+	room := limit - limit/8
 	for len(domains) > 0 && sizes[domains[0]] <= room/len(domains) {
 		room, domains = room-sizes[domains[0]], domains[1:]
 	}

@@ -197,3 +197,10 @@ func (d *Dir) Has(name string) bool {
 	_, err := os.Lstat(filepath.Join(d.path, name))
 	return d.path != "" && err == nil
 }
+
+// Remove deletes the named file, if it can. One that stays only takes room.
+func (d *Dir) Remove(name string) {
+	if d.writable() {
+		_ = os.Remove(filepath.Join(d.path, name))
+	}
+}

@@ -1,4 +1,4 @@
-// Package hub is the program pmdahub: its flags, its doors, and the handler that
+// Package hub is the program pmdahub: its flags, its listeners, and the handler that
 // serves the table of services beside the hub's own metrics.
 package hub
 
@@ -19,6 +19,8 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/socket"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/refresh"
+	"github.com/pmdago/pmda/internal/state/statedir"
 )
 
 // Domain is the hub's number in pmcd.conf, unless it is given another.
@@ -29,10 +31,12 @@ type Command struct {
 	Agent pmda.Agent
 
 	listen  string
+	record  []string
 	options services.Options
 	access  accessFlags
 	otlp    otlp.Config
 
+	loaded      chan struct{} // closed once table is set
 	table       *services.Table
 	otlpDoor    *otlp.Door             // nil without --otlp
 	socketFault atomic.Pointer[string] // why services cannot dial, or ""
@@ -40,11 +44,11 @@ type Command struct {
 
 // NewCommand defines the hub's flags in fs.
 func NewCommand(fs *flag.FlagSet) *Command {
-	c := &Command{options: services.Options{Root: "hub", Forget: services.DefaultForget}}
+	c := &Command{options: services.Options{Root: "hub", Forget: services.DefaultForget}, loaded: make(chan struct{})}
 	// pmcd tells an agent that asks for credentials about containers too.
 	c.Agent = pmda.Agent{Name: "hub", Domain: Domain, Credentials: true, Timeout: 2 * time.Second, Wrap: c.wrap}
 	c.Agent.Cleanup = func() {
-		if c.table != nil {
+		if refresh.Await(context.Background(), c.loaded, time.Time{}) {
 			c.table.Close()
 		}
 	}
@@ -57,18 +61,33 @@ func NewCommand(fs *flag.FlagSet) *Command {
 	return c
 }
 
-// wrap loads the saved services, so that they are described from pmcd's first request on.
 func (c *Command) wrap(reg *pmda.Registry) pmda.Handler {
-	o := c.options
-	o.Domain, o.Timeout, o.Logger = c.Agent.Domain, c.Agent.Timeout, cmp.Or(c.Agent.Logger, slog.Default())
-	o.StateDir = cmp.Or(c.Agent.StateDir, filepath.Join(pmda.Config("PCP_VAR_DIR"), "config", "pmda"))
-	o.NamesChanged, o.LabelsChanged, o.Access = reg.NamesChanged, reg.LabelsChanged, c.access.resolve(o.Logger)
-	c.options, c.table = o, services.New(o)
-	return &handler{Registry: reg, table: c.table, root: o.Root, recordable: c.recordable}
+	return &handler{Registry: reg, table: c.awaitTable, root: c.options.Root, recordable: c.recordable}
 }
 
-// Setup registers the hub's own metrics, and opens its doors.
+// load reads the saved services. That may take a second, so it comes after pmcd's
+// handshake, and after root is given up.
+func (c *Command) load(reg *pmda.Registry) {
+	o := c.options
+	o.Domain, o.Timeout, o.Logger = c.Agent.Domain, c.Agent.Timeout, cmp.Or(c.Agent.Logger, slog.Default())
+	varDir := pmda.Config("PCP_VAR_DIR")
+	o.StateDir = statedir.Usable(cmp.Or(c.Agent.StateDir, filepath.Join(varDir, "config", "pmda")), o.Domain, o.Logger)
+	o.NamesChanged, o.LabelsChanged, o.Access = reg.NamesChanged, reg.LabelsChanged, c.access.resolve(o.Logger)
+	o.Recorded = (&recording{varDir: varDir, root: o.Root, flagged: c.record}).services
+	c.options.Logger, c.options.StateDir, c.table = o.Logger, o.StateDir, services.New(o)
+	close(c.loaded)
+	reg.NamesChanged() // Clients that list services do so again, and so hear of new names.
+}
+
+// awaitTable holds up pmcd's first requests, since pmlogger exits if they go unanswered.
+func (c *Command) awaitTable() *services.Table {
+	<-c.loaded
+	return c.table
+}
+
+// Setup registers the hub's own metrics, and starts to listen.
 func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
+	c.load(reg)
 	if c.Agent.IO != 0 && c.Agent.IO != pmda.Pipe {
 		// The table passes values on from its own memory, which allows one pmcd at a time.
 		return errors.New("the hub must be installed on a pipe; its own socket is named by --listen")

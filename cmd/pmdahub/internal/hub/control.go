@@ -3,13 +3,16 @@ package hub
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -22,7 +25,7 @@ const (
 // recordable returns the only subtrees that may be recorded.
 func (c *Command) recordable() []string {
 	subtrees := []string{c.options.Root + "." + publish.Control}
-	for _, name := range c.options.Record {
+	for _, name := range c.record {
 		subtrees = append(subtrees, c.options.Root+"."+name)
 	}
 	return subtrees
@@ -72,6 +75,10 @@ func (c *Command) controlMetrics() []pmda.Source {
 				func(s row) float64 { return max(float64(s.LastPush.UnixMilli())/1000, 0) }),
 			pmda.Col(metric(13, "rejected_points", pcp.Counter, pcp.Count, "points that were pushed and not taken; last_error has the latest reason"),
 				func(s row) uint64 { return s.RejectedPoints }),
+			pmda.Col(metric(14, "names", pcp.Instant, pcp.Count, "names that count against the service's limit, listed or not"),
+				func(s row) int { return s.Held[quota.Names] }),
+			pmda.Col(metric(15, "memory", pcp.Instant, pcp.Bytes, "memory that counts against the service's limit"),
+				func(s row) int { return s.Held[quota.Bytes] }),
 		},
 	}
 	return []pmda.Source{
@@ -84,6 +91,8 @@ func (c *Command) controlMetrics() []pmda.Source {
 			}
 			return c.listen
 		}),
+		pmda.Func(metric(104, "bound", pcp.Discrete, 0, "the services' names that --bind gives to accounts"),
+			func() string { return strings.Join(slices.Sorted(maps.Keys(c.access.bound)), " ") }),
 		action(metric(102, "forget", pcp.Discrete, 0, "root stores a service's name here to have it forgotten"), c.table.Forget),
 		action(metric(103, "release", pcp.Discrete, 0, "like forget, and any user may then take the name"), c.table.Release),
 	}

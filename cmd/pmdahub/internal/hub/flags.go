@@ -31,8 +31,8 @@ func (c *Command) defineFlags(fs *flag.FlagSet) {
 			if err := publish.CheckNames(name, ""); err != nil {
 				return err
 			}
-			if name = publish.Component(name); !slices.Contains(c.options.Record, name) {
-				c.options.Record = append(c.options.Record, name)
+			if name = publish.Component(name); !slices.Contains(c.record, name) {
+				c.record = append(c.record, name)
 			}
 		}
 		return nil

@@ -33,8 +33,8 @@ func TestFlags(t *testing.T) {
 	if got := c.access.resolve(slog.New(slog.NewTextHandler(&log, nil))); !reflect.DeepEqual(got, want) {
 		t.Errorf("access is %+v, with %+v allowed", got, got.Allow)
 	}
-	if !strings.Contains(log.String(), "no-such-user") || !slices.Equal(c.options.Record, []string{"web", "my_db"}) {
-		t.Errorf("%v are recorded, and the log has %q", c.options.Record, &log)
+	if !strings.Contains(log.String(), "no-such-user") || !slices.Equal(c.record, []string{"web", "my_db"}) {
+		t.Errorf("%v are recorded, and the log has %q", c.record, &log)
 	}
 }
 

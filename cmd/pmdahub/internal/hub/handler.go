@@ -18,7 +18,7 @@ import (
 // or to the table. The agent calls its methods one at a time.
 type handler struct {
 	*pmda.Registry
-	table   *services.Table
+	table   func() *services.Table // it waits until the table is loaded
 	root    string
 	vectors []*pdu.Vector // of the fetch in hand
 
@@ -41,7 +41,7 @@ func isAboutHub(s pcp.Subject) bool {
 }
 
 func (h *handler) call(ctx context.Context) services.Call {
-	return services.Call{Client: pmda.ClientFrom(ctx), Deadline: h.table.Deadline()}
+	return services.Call{Client: pmda.ClientFrom(ctx), Deadline: h.table().Deadline(), Context: ctx}
 }
 
 // Fetch works on the values in wire form, as the table passes them on unread.
@@ -62,7 +62,7 @@ func (h *handler) Fetch(ctx context.Context, f *pmda.Fetch) error {
 			h.vectors = append(h.vectors, values.Vector())
 		}
 	}
-	h.table.Fetch(call, h.vectors, profileOf(fetch.Profile()))
+	h.table().Fetch(call, h.vectors, profileOf(fetch.Profile()))
 	for _, v := range h.vectors {
 		if v.Code < 0 {
 			v.Code = answer.Code(v.Code) // Some codes would make a client doubt its own connection.
@@ -93,7 +93,7 @@ func (h *handler) Store(ctx context.Context, samples []pcp.Sample) error {
 			others = append(others, sample)
 		}
 	}
-	if err := h.table.Store(h.call(ctx), others); err != nil || len(own) == 0 {
+	if err := h.table().Store(h.call(ctx), others); err != nil || len(own) == 0 {
 		return err
 	}
 	return h.Registry.Store(ctx, own)
@@ -103,35 +103,35 @@ func (h *handler) Desc(ctx context.Context, id pcp.PMID) (pcp.Desc, error) {
 	if isControl(id) {
 		return h.Registry.Desc(ctx, id)
 	}
-	return h.table.Desc(id)
+	return h.table().Desc(id)
 }
 
 func (h *handler) Names(ctx context.Context, id pcp.PMID) ([]string, error) {
 	if isControl(id) {
 		return h.Registry.Names(ctx, id)
 	}
-	return h.table.Names(id)
+	return h.table().Names(id)
 }
 
 func (h *handler) Instances(ctx context.Context, q pcp.InstanceQuery) ([]pcp.Instance, error) {
 	if isControlInDom(q.InDom) {
 		return h.Registry.Instances(ctx, q)
 	}
-	return h.table.Instances(h.call(ctx), q)
+	return h.table().Instances(h.call(ctx), q)
 }
 
 func (h *handler) Help(ctx context.Context, s pcp.Subject) (string, error) {
 	if isAboutHub(s) {
 		return h.Registry.Help(ctx, s)
 	}
-	return h.table.Help(s), nil
+	return h.table().Help(s), nil
 }
 
 func (h *handler) Labels(ctx context.Context, s pcp.Subject) ([]pcp.LabelSet, error) {
 	if isAboutHub(s) {
 		return h.Registry.Labels(ctx, s)
 	}
-	return h.table.Labels(h.call(ctx), s), nil
+	return h.table().Labels(h.call(ctx), s), nil
 }
 
 func (h *handler) Leaves(ctx context.Context, name string) (leaves []pcp.Leaf, err error) {
@@ -141,5 +141,5 @@ func (h *handler) Leaves(ctx context.Context, name string) (leaves []pcp.Leaf, e
 			return nil, err
 		}
 	}
-	return append(leaves, h.table.Leaves(call, name)...), nil
+	return append(leaves, h.table().Leaves(call, name)...), nil
 }

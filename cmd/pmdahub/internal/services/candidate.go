@@ -9,6 +9,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -34,7 +35,7 @@ const (
 // newDeclaration checks a description. It takes no lock, as that may take a while.
 func newDeclaration(p *Process, description *Description) *declaration {
 	d := &declaration{
-		process: p, service: p.service, mappings: map[mappingKey]*mapping{}, inDoms: map[pcp.InDomID]*inDom{}, removed: map[pcp.PMID]bool{},
+		process: p, service: p.service, mappings: map[mappingKey]*mapping{}, inDoms: map[pcp.InDomID]*inDom{},
 		view: &view{bindings: map[*metric]*binding{}, byOwnID: map[pcp.PMID]*binding{}, numbered: map[pcp.InDomID]bool{}},
 	}
 	// Replicas share their metrics, so what a replica says of itself goes on its instances.
@@ -45,15 +46,17 @@ func newDeclaration(p *Process, description *Description) *declaration {
 	hubs := pcp.Labels{pcp.NewLabel(serviceLabel, p.service.name)}
 	usual := pmcd.MergeLabels(hubs, common)
 
+	most := 2 * p.table.opts.Limits.Service[quota.Names]
 	inDoms, none := map[pcp.InDomID]*InDom{}, new(InDom)
-	for _, in := range description.InDoms[:min(len(description.InDoms), 2*p.service.limit)] {
+	for _, in := range description.InDoms[:min(len(description.InDoms), most)] {
 		in.Help, in.Labels = cleanHelp(in.Help), d.checkLabels(fmt.Sprint("instance domain ", in.ID), in.Labels)
 		inDoms[in.ID], d.view.numbered[in.ID] = &in, in.Numbered
+		d.view.bytes += len(in.Help) + len(in.Labels.String())
 	}
 	delete(inDoms, pcp.NullInDom)
 
 	// Some room beyond the limit lets known metrics keep their places when new ones come first.
-	metrics := description.Metrics[:min(len(description.Metrics), 2*p.table.opts.Limits.Metrics)]
+	metrics := description.Metrics[:min(len(description.Metrics), most)]
 	ids := make(map[pcp.PMID]bool, len(metrics))
 	d.nameCounts = make(map[string]int, len(metrics))
 	for _, m := range metrics {
@@ -73,7 +76,9 @@ func newDeclaration(p *Process, description *Description) *declaration {
 		if o.Help, o.Labels = cleanHelp(m.Help), usual; len(m.Labels)+len(o.inDom.Labels) > 0 {
 			own := pmcd.MergeLabels(pmcd.MergeLabels(common, o.inDom.Labels), m.Labels)
 			o.Labels = pmcd.MergeLabels(hubs, d.checkLabels(m.Name, own))
+			d.view.bytes += len(o.Labels.String())
 		}
+		d.view.bytes += bindingBytes + len(o.Help)
 		d.candidates = append(d.candidates, o)
 	}
 	return d

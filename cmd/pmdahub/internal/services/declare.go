@@ -2,12 +2,13 @@ package services
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
@@ -24,8 +25,6 @@ type declaration struct {
 	view     *view
 	mappings map[mappingKey]*mapping
 	inDoms   map[pcp.InDomID]*inDom // where the metrics of each of the process's domains have gone
-	room     int                    // for names, as far as the owner's limit goes
-	removed  map[pcp.PMID]bool
 	added    bool
 	notices  []string
 }
@@ -38,14 +37,24 @@ func (d *declaration) bindAll() bool {
 	if !slices.Contains(s.processes, d.process) {
 		return false
 	}
+	limits := t.opts.Limits.Service
+	limits[quota.Names] = s.nameLimit()
+	s.quota.SetLimits(limits)
 	d.replaceForgotten()
-	d.room = t.opts.Limits.UserMetrics - t.usageOf(s.owner).metrics
 	// Known names come first, so that a new metric joins the instance domain of its table.
+	var needed quota.Amount
 	for _, o := range d.candidates {
-		if m := s.byName[o.Name]; m != nil && m.inDom != nil && o.Desc.InDom != pcp.NullInDom {
+		m := s.byName[o.Name]
+		if m == nil {
+			needed[quota.Names] += 1 + len(o.Aliases)
+			needed[quota.Text] += len(o.Name) + len(o.Help)
+			continue
+		}
+		if m.used = time.Now(); m.inDom != nil && o.Desc.InDom != pcp.NullInDom {
 			d.inDoms[o.Desc.InDom] = cmp.Or(d.inDoms[o.Desc.InDom], m.inDom)
 		}
 	}
+	s.makeRoom(needed)
 	over := 0
 	var limit error
 	for _, o := range d.candidates {
@@ -54,6 +63,9 @@ func (d *declaration) bindAll() bool {
 		}
 	}
 	if over > 0 {
+		if hidden := len(s.metrics) - len(d.view.bindings); hidden > 0 {
+			limit = fmt.Errorf("%w; %d metrics that this process lacks count too, until they expire or root has the service forgotten", limit, hidden)
+		}
 		d.notices = slices.Insert(d.notices, 0, fmt.Sprintf("%d metrics are left out, %v", over, limit))
 	}
 	return true
@@ -74,9 +86,9 @@ func (d *declaration) replaceForgotten() {
 		}
 	}
 	// A service that has used up its names gets them all back.
-	full := len(s.byName)+len(d.candidates) > s.limit
+	full := len(s.byName)+len(d.candidates) > s.nameLimit()
 	d.added = s.removeMetrics(func(m *metric) bool {
-		doomed := m.state == replaceable && slices.ContainsFunc(m.names, func(name string) bool {
+		return m.state == replaceable && slices.ContainsFunc(m.names, func(name string) bool {
 			if wanted, ok := shapes[name]; ok {
 				return wanted != shape.Of(m.desc)
 			}
@@ -87,10 +99,6 @@ func (d *declaration) replaceForgotten() {
 			}
 			return full || subtrees[name]
 		})
-		if doomed {
-			d.removed[m.desc.PMID] = true
-		}
-		return doomed
 	})
 }
 
@@ -129,8 +137,6 @@ func (d *declaration) place(o candidate, wanted string, aliases []string) (*metr
 		if m, err = d.add(plan.Name, aliases, o); err != nil {
 			return nil, err
 		}
-	} else if m.rank >= s.limit {
-		return nil, d.serviceIsFull()
 	}
 	d.view.byOwnID[o.Desc.PMID] = d.bind(m, o)
 	if plan.Plain != nil && d.process.who.Replica == "" {
@@ -153,50 +159,32 @@ func (d *declaration) mayBind(o candidate, m *metric) bool {
 	return d.view.bindings[m] == nil && (d.nameCounts[m.names[0]] == 0 || o.isCalled(m.names[0]))
 }
 
-func (d *declaration) serviceIsFull() error {
-	return fmt.Errorf("the service has reached its limit of %d names", d.service.limit)
-}
-
-func (d *declaration) takeRoom() error {
-	s := d.service
-	switch {
-	case len(s.byName) >= s.limit:
-		return d.serviceIsFull()
-	case d.room <= 0:
-		return fmt.Errorf("its user's services have reached their limit of %d names", s.table.opts.Limits.UserMetrics)
-	case len(s.table.metrics) >= maxIDs || len(s.table.inDoms) >= maxIDs:
-		return errors.New("the hub has no ids left")
-	}
-	d.room--
-	d.added = true
-	return nil
-}
-
-// maxIDs is half of the automatic ids, so that a free one is always near.
-const maxIDs = 1 << 20
-
-// add makes a metric. Its id is a hash of its name unless that is taken, and so
-// is the same on most hosts. The hub's own ids lie below all hashes.
-func (d *declaration) add(name string, aliases []string, o candidate) (*metric, error) {
-	if err := d.takeRoom(); err != nil {
+// add makes a metric, with the id that the catalogue gives it.
+func (d *declaration) add(name string, aliases []string, o candidate) (m *metric, err error) {
+	s, desc := d.service, o.Desc
+	size := quota.Amount{quota.Names: 1, quota.Text: len(name) + len(o.Help)}
+	if err := s.quota.Take(size); err != nil {
 		return nil, err
 	}
-	s, t, desc := d.service, d.service.table, o.Desc
-	for text := s.name + "." + name; ; text += "+" {
-		hashed := catalog.HashedID(text)
-		desc.PMID = pcp.NewPMID(t.opts.Domain, hashed.Cluster(), hashed.Item())
-		if t.metrics[desc.PMID] == nil && !d.removed[desc.PMID] {
-			break
+	var instances *inDom
+	if desc.InDom = pcp.NullInDom; o.shape.Instances {
+		if instances, err = d.inDomFor(o); err == nil {
+			desc.InDom = instances.id
 		}
 	}
-	var instances *inDom
-	if o.shape.Instances {
-		instances = d.inDomFor(o)
+	if err == nil {
+		desc.PMID, err = s.catalog.Add(catalog.Metric{Name: name, Desc: desc})
 	}
-	m := s.addMetric(name, desc, instances)
+	if err != nil {
+		s.quota.Release(size)
+		return nil, err
+	}
+	m = s.addMetric([]string{name}, desc, instances)
+	m.help, d.added = o.Help, true
 	for _, alias := range aliases {
-		if s.isFree(alias) && d.takeRoom() == nil {
-			s.addName(m, alias)
+		if s.isFree(alias) && s.quota.Take(quota.Amount{quota.Names: 1, quota.Text: len(alias)}) == nil {
+			m.names = append(m.names, alias)
+			s.index(alias, m)
 		}
 	}
 	return m, nil
@@ -204,21 +192,19 @@ func (d *declaration) add(name string, aliases []string, o candidate) (*metric, 
 
 // inDomFor returns the domain for a new metric. One that is made for it is known
 // by the serial that the process uses, or as that of replicas' single values.
-func (d *declaration) inDomFor(o candidate) *inDom {
-	s, t := d.service, d.service.table
-	key := "replicas"
+func (d *declaration) inDomFor(o candidate) (*inDom, error) {
+	s, key := d.service, "replicas"
 	if o.Desc.InDom != pcp.NullInDom {
 		key = strconv.Itoa(o.Desc.InDom.Serial())
 	}
 	if known := cmp.Or(d.inDoms[o.Desc.InDom], s.inDoms[key]); known != nil {
-		return known
+		return known, nil
 	}
-	for text := s.name + "/" + key; ; text += "+" {
-		hashed := catalog.HashedID(text)
-		if id := pcp.NewInDomID(t.opts.Domain, hashed.Cluster()<<10|hashed.Item()); t.inDoms[id] == nil {
-			return s.addInDom(key, id.Serial(), o.inDom.Numbered && d.process.who.Replica == "")
-		}
+	serial, err := s.catalog.AddInDom(key, 0, false)
+	if err != nil {
+		return nil, err
 	}
+	return s.addInDom(key, serial, o.inDom.Numbered && d.process.who.Replica == ""), nil
 }
 
 func (d *declaration) bind(m *metric, o candidate) *binding {
@@ -230,12 +216,15 @@ func (d *declaration) bind(m *metric, o candidate) *binding {
 		}
 		d.mappings[key] = b.mapping
 	}
-	d.view.bindings[m] = b
+	d.view.bindings[m], m.used = b, time.Now()
 	return b
 }
 
+// maxNotices bounds what a process is told at once, as each of its metrics may be at fault.
+const maxNotices = 50
+
 func (d *declaration) notify(format string, args ...any) {
-	if len(d.notices) < maxTold {
+	if len(d.notices) < maxNotices {
 		d.notices = append(d.notices, fmt.Sprintf(format, args...))
 	}
 }

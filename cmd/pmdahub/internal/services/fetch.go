@@ -38,7 +38,7 @@ type part struct {
 func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
 	jobs := t.plan(vectors, profile)
 	for next := jobs; len(next) > 0; jobs = append(jobs, next...) {
-		call := Call{Client: call.Client, Deadline: call.Deadline, Alone: len(next) == 1}
+		call.Alone = len(next) == 1
 		sideBySide(len(next), func(i int) { next[i].err = next[i].process.ask(call, next[i].run) })
 		next = t.successors(next, jobs)
 	}
@@ -133,15 +133,11 @@ func codeOf(err error) pcp.Error {
 }
 
 // run has the process's lock.
-func (j *job) run(call Call) (err error) {
+func (j *job) run(call Call) error {
 	p, began := j.process, time.Now()
 	defer func() {
-		took := time.Since(began)
 		p.service.fetches.Add(1)
-		p.service.fetchNanos.Add(uint64(took))
-		if took <= p.table.slowAfter() && !errors.Is(err, ErrLate) {
-			p.pace.noteQuickFetch(took)
-		}
+		p.service.fetchNanos.Add(uint64(time.Since(began)))
 	}()
 	if p.stale {
 		if err := p.describe(call); err != nil {
@@ -167,7 +163,9 @@ func (j *job) run(call Call) (err error) {
 		return err
 	}
 	if reply.LabelsChanged {
-		p.table.opts.LabelsChanged()
+		p.table.mu.Lock()
+		p.service.labelsChanged()
+		p.table.mu.Unlock()
 	}
 	// Descriptors may have changed, and the values must not go out under the old ones.
 	if p.stale = reply.Changed; p.stale {

@@ -81,6 +81,11 @@ func lookUp(cache *instcache.Cache, q pcp.InstanceQuery) []pcp.Instance {
 // instanceLabels leaves out the instances of a process that fails.
 func (t *Table) instanceLabels(call Call, id pcp.InDomID) (sets []pcp.LabelSet) {
 	d, serving := t.inDom(id)
+	if d != nil {
+		t.mu.Lock()
+		t.labelReaders.add(d.service.name, call.Client)
+		t.mu.Unlock()
+	}
 	byProcess := make([][]pcp.LabelSet, len(serving))
 	succeeded := eachMapping(call, d, serving, func(call Call, i int, f *mapping) error {
 		sets, err := f.labels(call)
@@ -124,7 +129,7 @@ func (f *mapping) labels(call Call) ([]pcp.LabelSet, error) {
 		}
 	}
 	hubs := pcp.Labels{pcp.NewLabel(replicaLabel, p.who.Replica)}
-	sets := make([]pcp.LabelSet, 0, f.size())
+	sets := make([]pcp.LabelSet, 0, len(f.listing.ids))
 	for i, id := range f.listing.ids {
 		labels := own[f.listing.own[i]]
 		if p.who.Replica != "" {

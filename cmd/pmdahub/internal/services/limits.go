@@ -2,20 +2,21 @@ package services
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+
+	"github.com/pmdago/pmda/internal/quota"
 )
 
-// Limits keep one service or user from using up the hub. A zero field has the
-// default, which docs/hub.md states.
+// Limits keep one process, service or user from using up the hub. A service gets at
+// most half of what its user's other services leave, and a user likewise of the hub.
+// A zero field has the default, which docs/hub.md states.
 type Limits struct {
-	// For a service. Metrics counts aliases, and names that are only remembered.
-	Metrics, Instances, ReplyBytes int
+	Process, Service, User, Hub quota.Amount
 
-	// For a user.
-	Names, Connections, UserMetrics, UserInstances int
+	// ReplyBytes is the size of one reply of a process.
+	ReplyBytes int
 
-	// Recorded is the metrics that the recorded services have together. pmlogger
+	// Recorded is the metrics that the recorded services list together. pmlogger
 	// fetches them in one request, in which pmcd takes about 16,000.
 	Recorded int
 }
@@ -34,48 +35,75 @@ const (
 	maxLabels       = 4096 // of one metric or instance domain, or the whole process
 )
 
+// The memory that is counted for a thing, beside its text.
+const (
+	instanceBytes = 160
+	bindingBytes  = 256
+)
+
 func (l Limits) withDefaults() Limits {
+	const MiB = 1 << 20
 	return Limits{
-		Metrics: cmp.Or(l.Metrics, 10_000), Instances: cmp.Or(l.Instances, 1_000_000), ReplyBytes: cmp.Or(l.ReplyBytes, 64<<20),
-		Names: cmp.Or(l.Names, 1_000), Connections: cmp.Or(l.Connections, 2_000),
-		UserMetrics: cmp.Or(l.UserMetrics, 200_000), UserInstances: cmp.Or(l.UserInstances, 5_000_000),
-		Recorded: cmp.Or(l.Recorded, 10_000),
+		Process: cmp.Or(l.Process, quota.Amount{quota.Series: 1_000_000}),
+		Service: cmp.Or(l.Service, quota.Amount{quota.Names: 10_000, quota.Text: 8 * MiB}),
+		User: cmp.Or(l.User, quota.Amount{
+			quota.Services: 1_000, quota.Connections: 2_000, quota.Names: 200_000, quota.Text: 48 * MiB,
+			quota.Bytes: 512 * MiB, quota.Inactive: 500_000,
+		}),
+		Hub: cmp.Or(l.Hub, quota.Amount{
+			quota.Services: 4_000, quota.Connections: 8_000, quota.Names: 500_000, quota.Text: 128 * MiB,
+			quota.Bytes: 1024 * MiB, quota.Inactive: 1_000_000,
+		}),
+		ReplyBytes: cmp.Or(l.ReplyBytes, 64*MiB), Recorded: cmp.Or(l.Recorded, 10_000),
 	}
 }
 
-// metricLimit gives recorded services equal shares, so that one cannot crowd out another.
-func (t *Table) metricLimit(service string) int {
-	if slices.Contains(t.opts.Record, service) {
-		return min(t.opts.Limits.Metrics, t.opts.Limits.Recorded/len(t.opts.Record))
+// nameLimit gives recorded services equal shares, so that one cannot crowd out another.
+func (s *service) nameLimit() int {
+	limits := s.table.opts.Limits
+	if recorded := s.table.opts.Recorded(); slices.Contains(recorded, s.name) {
+		return min(limits.Service[quota.Names], limits.Recorded/len(recorded))
 	}
-	return t.opts.Limits.Metrics
+	return limits.Service[quota.Names]
 }
 
-// usage is what one user holds.
-type usage struct{ names, metrics, connections int }
+func (s *service) isRecorded() bool { return slices.Contains(s.table.opts.Recorded(), s.name) }
 
-// usageOf needs the lock.
-func (t *Table) usageOf(uid int) (u usage) {
-	for _, s := range t.services {
-		if s.owner == uid {
-			u.names, u.metrics = u.names+1, u.metrics+len(s.byName)
-		}
-		for _, p := range s.processes {
-			if p.who.User.UID == uid {
-				u.connections++
-			}
-		}
+// All that follows needs the table's lock.
+
+func (t *Table) quotaOf(uid int) *quota.Quota {
+	if t.users[uid] == nil {
+		t.users[uid] = t.quota.Share(User{UID: uid}.String(), t.opts.Limits.User)
 	}
-	return u
+	return t.users[uid]
 }
 
-// checkRoomFor needs the lock.
-func (t *Table) checkRoomFor(who Publisher, newName bool) error {
-	switch u, limits := t.usageOf(who.User.UID), t.opts.Limits; {
-	case newName && u.names >= limits.Names:
-		return fmt.Errorf("%v has %d names already: %w", who.User, u.names, ErrLimit)
-	case u.connections >= limits.Connections:
-		return fmt.Errorf("%v has %d connections already: %w", who.User, u.connections, ErrLimit)
+// chargeTo has the service count against a user, or with nil against the hub alone.
+func (s *service) chargeTo(user *quota.Quota) {
+	one := quota.Amount{quota.Services: 1}
+	if s.user != nil {
+		s.user.Release(one)
 	}
-	return nil
+	if s.user = user; user != nil {
+		user.Force(one)
+	}
+	s.quota.MoveTo(cmp.Or(user, s.table.quota))
+}
+
+// size returns what a metric counts for.
+func (m *metric) size() quota.Amount {
+	size := quota.Amount{quota.Names: len(m.names), quota.Text: len(m.help)}
+	for _, name := range m.names {
+		size[quota.Text] += len(name)
+	}
+	return size
+}
+
+// setHelp changes a text of the service's, if there is room for it, and reports whether it did.
+func (s *service) setHelp(help *string, to string) bool {
+	if *help == to || s.quota.Take(quota.Amount{quota.Text: len(to) - len(*help)}) != nil {
+		return false
+	}
+	*help = to
+	return true
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -22,6 +23,7 @@ type mapping struct {
 
 	cursor  *instcache.Cursor // holds the instances, so that clients can list them
 	listing *listing          // nil until the process is asked
+	counted quota.Amount      // for the listing
 	last    *translation
 	matched comparison
 
@@ -71,14 +73,14 @@ func (f *mapping) list(call Call) error {
 			return err
 		}
 	}
-	growth, limits := int64(len(instances)-f.size()), p.table.opts.Limits
-	if p.instances.Load()+growth > int64(limits.Instances) {
-		return fmt.Errorf("the service would have over %d instances: %w", limits.Instances, ErrLimit)
+	size := quota.Amount{quota.Series: len(instances)}
+	for _, inst := range instances {
+		size[quota.Bytes] += instanceBytes + len(inst.Name) + len(p.who.Replica)
 	}
-	if p.userInstances.Load()+growth > int64(limits.UserInstances) {
-		return fmt.Errorf("its user's services would have over %d instances: %w", limits.UserInstances, ErrLimit)
+	if err := p.quota.Resize(&f.counted, size); err != nil {
+		return fmt.Errorf("its instances are refused, as %w: %w", err, ErrLimit)
 	}
-	f.setListing(f.number(instances))
+	f.listing = f.number(instances)
 	return nil
 }
 
@@ -139,27 +141,13 @@ func (f *mapping) idOf(inst Instance) (int32, error) {
 	return f.cursor.Add(replica + name)
 }
 
-func (f *mapping) size() int {
-	if f.listing == nil {
-		return 0
-	}
-	return len(f.listing.own)
-}
-
-func (f *mapping) setListing(l *listing) {
-	before := f.size()
-	f.listing = l
-	f.process.instances.Add(int64(f.size() - before))
-	f.process.userInstances.Add(int64(f.size() - before))
-}
-
 // release takes the mapping's instances out of the listings. They keep their ids.
 func (f *mapping) release() {
 	if f.cursor != nil {
 		f.cursor.Close()
 	}
-	f.setListing(nil)
-	f.cursor, f.last, f.listedFor = nil, nil, nil
+	f.process.quota.Release(f.counted)
+	*f = mapping{mappingKey: f.mappingKey, process: f.process}
 }
 
 // releaseInstances releases the mappings of a process, unless it serves again.
@@ -167,12 +155,13 @@ func (p *Process) releaseInstances() {
 	p.calling <- struct{}{}
 	defer p.unlock()
 	p.table.mu.Lock()
-	serves := p.serves
+	serves, forgotten := p.serves, p.service.user == nil
 	p.table.mu.Unlock()
 	if !serves {
 		for _, f := range p.mappings {
 			f.release()
 		}
+		p.service.trimInstances(forgotten)
 	}
 }
 

@@ -1,11 +1,14 @@
 package services
 
 import (
+	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -73,36 +76,65 @@ func (t *Table) Leaves(call Call, name string) []pcp.Leaf {
 		processes = append(processes, s.serving...)
 	}
 	t.mu.Unlock()
-	refresh(call, processes, maxAge)
+	describeAll(call, processes, maxAge)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if concerned, m = t.resolve(name); m != nil {
+		m.used = time.Now()
 		return []pcp.Leaf{{Name: name, PMID: m.desc.PMID}}
+	}
+	if service, _, ok := t.split(name); ok && len(service) <= publish.MaxName {
+		t.nameReaders.add(service, call.Client)
 	}
 	var leaves []pcp.Leaf
 	for _, s := range concerned {
-		for _, m := range s.metrics {
-			for _, own := range m.names {
-				if full := s.prefix + own; m.state == listed && ident.Within(full, name) {
-					leaves = append(leaves, pcp.Leaf{Name: full, PMID: m.desc.PMID})
-				}
+		leaves = s.appendLeaves(leaves, name)
+	}
+	return leaves
+}
+
+// appendLeaves lists the service's metrics below a name. It needs the table's lock.
+func (s *service) appendLeaves(leaves []pcp.Leaf, name string) []pcp.Leaf {
+	limit, count := s.nameLimit(), 0
+	for _, m := range s.metrics {
+		if m.state != listed {
+			continue
+		}
+		// The service may have had more before it got a share of the recording.
+		if count++; count > limit {
+			s.lastFault = fmt.Sprintf("only %d metrics are listed, which is the service's share of those that can be recorded", limit)
+			s.log.Print(slog.LevelWarn, s.lastFault, slog.String("service", s.name))
+			break
+		}
+		for _, own := range m.names {
+			if full := s.prefix + own; ident.Within(full, name) {
+				leaves = append(leaves, pcp.Leaf{Name: full, PMID: m.desc.PMID})
 			}
 		}
 	}
 	return leaves
 }
 
+// split takes a full name apart. The service is "" for a name that covers them all.
+func (t *Table) split(name string) (service, rest string, ok bool) {
+	if ident.Within(t.opts.Root, name) {
+		return "", "", true
+	}
+	rest, ok = strings.CutPrefix(name, t.opts.Root+".")
+	service, rest, _ = strings.Cut(rest, ".")
+	return service, rest, ok && service != ""
+}
+
 // resolve returns the services that have names at or below name, and the metric
 // that has the name itself. It needs the lock.
 func (t *Table) resolve(name string) ([]*service, *metric) {
-	if ident.Within(t.opts.Root, name) {
+	first, rest, ok := t.split(name)
+	if ok && first == "" {
 		return t.sortedServices(), nil
 	}
-	rest, below := strings.CutPrefix(name, t.opts.Root+".")
-	first, rest, _ := strings.Cut(rest, ".")
 	s := t.services[first]
-	if s == nil || !below {
+	if s == nil || !ok {
 		return nil, nil
 	}
 	if m := s.byName[rest]; m != nil && m.state != unsaved {
@@ -111,8 +143,8 @@ func (t *Table) resolve(name string) ([]*service, *metric) {
 	return []*service{s}, nil
 }
 
-// refresh reads the descriptions that are older than maxAge. One that fails stays as it was.
-func refresh(call Call, processes []*Process, maxAge time.Duration) {
+// describeAll reads the descriptions that are older than maxAge. One that fails stays as it was.
+func describeAll(call Call, processes []*Process, maxAge time.Duration) {
 	processes = slices.DeleteFunc(slices.Clone(processes), func(p *Process) bool {
 		return time.Since(*p.described.Load()) < maxAge
 	})
@@ -124,21 +156,23 @@ func (t *Table) Labels(call Call, subject pcp.Subject) []pcp.LabelSet {
 	if subject.Level == pcp.LevelInstances {
 		return t.instanceLabels(call, subject.InDom)
 	}
-	_, serving := t.savedLabels(subject)
-	refresh(call, serving, recent)
-	if labels, _ := t.savedLabels(subject); len(labels) > 0 {
+	_, serving := t.savedLabels(call, subject)
+	describeAll(call, serving, recent)
+	if labels, _ := t.savedLabels(call, subject); len(labels) > 0 {
 		return []pcp.LabelSet{{Instance: pcp.NoInstance, Labels: labels}}
 	}
 	return nil
 }
 
-func (t *Table) savedLabels(subject pcp.Subject) (labels pcp.Labels, serving []*Process) {
+func (t *Table) savedLabels(call Call, subject pcp.Subject) (labels pcp.Labels, serving []*Process) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if d := t.inDoms[subject.InDom]; d != nil && subject.Level == pcp.LevelInDom {
+		t.labelReaders.add(d.service.name, call.Client)
 		return d.labels, d.service.serving
 	}
 	if m := t.metric(subject.PMID); m != nil && subject.Level == pcp.LevelMetric {
+		t.labelReaders.add(m.service.name, call.Client)
 		return m.labels, m.service.serving
 	}
 	return nil, nil

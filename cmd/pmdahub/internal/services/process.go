@@ -1,6 +1,8 @@
 package services
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -8,6 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // A Process is one [Source] in the table. It is safe for concurrent use.
@@ -16,11 +22,12 @@ type Process struct {
 	service *service
 	who     Publisher
 	source  Source
-	pace    pace
+	quota   *quota.Quota
+	notices *ratelog.Log
+	pace    refresh.Pace
 
-	described     atomic.Pointer[time.Time] // set before it first serves
-	instances     atomic.Int64
-	userInstances *atomic.Int64
+	described atomic.Pointer[time.Time] // set before it first serves
+	isQuick   atomic.Bool               // it answered the last request at once
 
 	// calling is the process's lock. It holds a token while someone calls the source, and guards the fields below.
 	calling  chan struct{}
@@ -32,13 +39,13 @@ type Process struct {
 	view *view
 
 	serves bool // guarded by the table's lock
-
-	toldMu sync.Mutex // guards told
-	told   map[string]bool
 }
 
 // Name returns the name that the process's metrics lie below, such as "hub.shop".
 func (p *Process) Name() string { return p.table.opts.Root + "." + p.service.name }
+
+// Quota returns what the process's series count against, until it leaves.
+func (p *Process) Quota() *quota.Quota { return p.quota }
 
 // Refresh has the table read the source's description, and serve the process if
 // it does not yet.
@@ -64,6 +71,7 @@ func (p *Process) leave() (wasIn bool) {
 	}
 	t.mu.Unlock()
 	if i >= 0 {
+		p.quota.Close()
 		p.log(slog.LevelInfo, "process has gone")
 	}
 	return i >= 0
@@ -97,23 +105,10 @@ func (p *Process) log(level slog.Level, message string, details ...slog.Attr) {
 	p.service.log.Print(level, message, slog.String("service", p.service.name), details...)
 }
 
-// maxTold bounds what a process is told, as each of its metrics may be at fault.
-const maxTold = 50
-
-// tell says something once, in the hub's log and in the service's.
+// tell says something in the hub's log and in the service's, unless it did so lately.
 func (p *Process) tell(text string) {
-	p.toldMu.Lock()
-	isNew := !p.told[text] && len(p.told) < maxTold
-	if isNew {
-		if p.told == nil {
-			p.told = map[string]bool{}
-		}
-		p.told[text] = true
-	}
-	p.toldMu.Unlock()
-	if isNew {
+	if p.notices.Print(slog.LevelWarn, text, slog.String("service", p.service.name)) {
 		p.noteFault(text)
-		p.service.log.Print(slog.LevelWarn, text, slog.String("service", p.service.name))
 		p.source.Tell(text)
 	}
 }
@@ -136,34 +131,42 @@ func (p *Process) lock(deadline time.Time) bool {
 
 func (p *Process) unlock() { <-p.calling }
 
-// silenceLimit is how long a process may leave a request unanswered before it is dropped.
-const silenceLimit = time.Minute
+const (
+	// silenceLimit is how long a process may leave a request unanswered before it is dropped.
+	silenceLimit = time.Minute
+
+	// A quick process is waited for this long even when slow ones have used up the agent's budget.
+	shortestWait = 20 * time.Millisecond
+)
 
 // ask runs work, which calls the source, for a client that is waiting. What work
 // writes may be read only if the result is nil, as otherwise it may still run.
 func (p *Process) ask(call Call, work func(Call) error) error {
-	wait, slow := p.pace.limitedWait()
-	if !slow {
+	now := time.Now()
+	longest := call.Deadline.Sub(now)
+	limit := p.pace.Limit(cmp.Or(call.Context, context.Background()), now, longest)
+	if p.pace.Overruns() == 0 && limit.Sub(now) >= longest/2 {
+		call.Deadline = limit
 		return p.askAndWait(call, work)
 	}
 	if !p.lock(time.Time{}) {
 		return p.failed(ErrLate)
 	}
-	done := make(chan error, 1)
+	if soon := now.Add(shortestWait); p.isQuick.Load() && limit.Before(soon) {
+		limit = soon
+	}
+	var err error
+	done := make(chan struct{})
 	go func() {
-		err := p.timed(Call{Client: call.Client, Deadline: time.Now().Add(silenceLimit)}, work)
-		if done <- err; errors.Is(err, ErrLate) {
+		err = p.timed(Call{Client: call.Client, Deadline: now.Add(silenceLimit)}, work)
+		if close(done); errors.Is(err, ErrLate) {
 			p.drop(fmt.Errorf("it did not answer for %v", silenceLimit))
 		}
 	}()
-	timer := time.NewTimer(min(wait, time.Until(call.Deadline)))
-	defer timer.Stop()
-	select {
-	case err := <-done:
-		return p.failed(err)
-	case <-timer.C:
+	if !refresh.Await(context.Background(), done, limit) {
 		return p.failed(ErrLate)
 	}
+	return p.failed(err)
 }
 
 // askAndWait is ask that waits until the deadline even for a slow process.
@@ -185,9 +188,10 @@ func (p *Process) timed(call Call, work func(Call) error) (err error) {
 	}()
 	began := time.Now()
 	err = work(call)
-	late, threshold := errors.Is(err, ErrLate), p.table.slowAfter()
-	if (late || time.Since(began) > threshold) && p.pace.noteSlow(late) {
-		p.tell(fmt.Sprintf("the service takes over %v to answer, so clients will not wait for it until it is quicker", threshold))
+	took, longest := time.Since(began), p.table.longestWait()
+	p.isQuick.Store(took < shortestWait/2)
+	if p.pace.Record(took, longest, errors.Is(err, ErrLate)); p.pace.Overruns() == 1 {
+		p.tell(fmt.Sprintf("the service takes over %v to answer, so clients will not wait for it until it is quicker", longest))
 	}
 	return err
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
@@ -18,24 +20,25 @@ type service struct {
 	table  *Table
 	name   string
 	prefix string // of its metrics' full names, with the last dot
-	limit  int    // on its names
 	dir    *statedir.Dir
 	log    *ratelog.Log // of its own, so that one service cannot use up another's lines
 
-	readOnly bool // its file is of a newer version, or cannot be read
+	catalog *catalog.Catalog
+	quota   *quota.Quota
 
 	fetches, fetchNanos, faults, replyBytes atomic.Uint64
 
 	// declaring is held from when metrics are added until they are saved and
-	// shown, and saving while the file is written. Both come before the table's lock.
-	declaring, saving sync.Mutex
+	// shown. It comes before the table's lock.
+	declaring sync.Mutex
 
 	// The table's lock guards the fields below.
 	owner     int
-	processes []*Process // oldest first
-	serving   []*Process // replaced, never changed in place
-	goneSince time.Time  // zero while a process serves
-	planned   *job       // while a fetch is planned
+	user      *quota.Quota // that it counts against; nil while it is forgotten
+	processes []*Process   // oldest first
+	serving   []*Process   // replaced, never changed in place
+	goneSince time.Time    // zero while a process serves
+	planned   *job         // while a fetch is planned
 	lastFault string
 
 	metrics  []*metric          // oldest first
@@ -52,7 +55,6 @@ type metric struct {
 
 	// The table's lock guards the fields below.
 	names  []string // without the prefix
-	rank   int      // its place in the service's metrics
 	state  metricState
 	used   time.Time // when it was last listed, or fetched while unlisted
 	help   string
@@ -89,10 +91,12 @@ type inDom struct {
 
 func (t *Table) newService(name string) *service {
 	s := &service{
-		table: t, name: name, prefix: t.opts.Root + "." + name + ".", limit: t.metricLimit(name),
+		table: t, name: name, prefix: t.opts.Root + "." + name + ".", quota: t.quota.Share("the service "+name, t.opts.Limits.Service),
 		dir: statedir.New(t.folderOf(name), t.opts.Logger), log: ratelog.New(t.opts.Logger), owner: noOwner, goneSince: time.Now(),
 		byName: map[string]*metric{}, subtrees: map[string]bool{}, inDoms: map[string]*inDom{},
 	}
+	s.catalog = t.catalogs.Open(s.dir, name)
+	instcache.SetQuota(s.dir, s.quota)
 	s.dir.Attach()
 	t.services[name] = s
 	return s
@@ -108,18 +112,21 @@ func (s *service) addInDom(key string, serial int, numbered bool) *inDom {
 	return d
 }
 
-func (s *service) addMetric(name string, desc pcp.Desc, d *inDom) *metric {
+func (s *service) addMetric(names []string, desc pcp.Desc, d *inDom) *metric {
+	desc.PMID = pcp.NewPMID(s.table.opts.Domain, desc.PMID.Cluster(), desc.PMID.Item())
 	if desc.InDom = pcp.NullInDom; d != nil {
 		desc.InDom = d.id
 	}
-	m := &metric{service: s, desc: desc, inDom: d, rank: len(s.metrics)}
+	m := &metric{service: s, desc: desc, inDom: d, names: names}
 	s.metrics, s.table.metrics[desc.PMID] = append(s.metrics, m), m
-	s.addName(m, name)
+	for _, name := range names {
+		s.index(name, m)
+	}
 	return m
 }
 
-func (s *service) addName(m *metric, name string) {
-	m.names, s.byName[name] = append(m.names, name), m
+func (s *service) index(name string, m *metric) {
+	s.byName[name] = m
 	for parent := range ident.Parents(name) {
 		s.subtrees[parent] = true
 	}
@@ -150,12 +157,13 @@ func (s *service) removeMetrics(doomed func(*metric) bool) bool {
 	for _, m := range all {
 		if doomed(m) {
 			delete(s.table.metrics, m.desc.PMID)
+			s.catalog.Forget(m.names[0])
+			s.quota.Release(m.size())
 			continue
 		}
-		names := m.names
-		m.names, m.rank, s.metrics = nil, len(s.metrics), append(s.metrics, m)
-		for _, name := range names {
-			s.addName(m, name)
+		s.metrics = append(s.metrics, m)
+		for _, name := range m.names {
+			s.index(name, m)
 		}
 	}
 	return true
@@ -191,9 +199,9 @@ func (s *service) chooseServing() {
 	if s.serving, s.goneSince = serving, (time.Time{}); len(serving) == 0 {
 		s.goneSince = time.Now()
 	} else {
-		s.table.opts.LabelsChanged() // Those of instances may differ between processes.
+		s.labelsChanged() // Those of instances may differ between processes.
 	}
-	s.dir.Changed(s)
+	s.saveGoneSince()
 }
 
 // relist lists what the serving processes have, with the help and labels of the
@@ -208,10 +216,10 @@ func (s *service) relist() {
 		switch {
 		case b != nil:
 			names, m.state = names || m.state != listed, listed
-			help, m.help = help || m.help != b.help, b.help
+			help = s.setHelp(&m.help, b.help) || help
 			labels, m.labels = labels || !slices.Equal(m.labels, b.labels), b.labels
 			if d := m.inDom; d != nil {
-				help, d.help = help || d.help != b.inDom.Help, b.inDom.Help
+				help = s.setHelp(&d.help, b.inDom.Help) || help
 				labels, d.labels = labels || !slices.Equal(d.labels, b.inDom.Labels), b.inDom.Labels
 			}
 		case m.state == listed:
@@ -219,13 +227,13 @@ func (s *service) relist() {
 		}
 	}
 	if names {
-		s.table.opts.NamesChanged()
+		s.namesChanged()
 	}
 	if labels {
-		s.table.opts.LabelsChanged()
+		s.labelsChanged()
 	}
 	if names || help {
-		s.dir.Changed(s)
+		s.saveSoon()
 	}
 }
 

@@ -1,6 +1,7 @@
 package services
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -55,6 +56,9 @@ var (
 type Call struct {
 	Client   *pmda.Client // nil if the hub asks for itself
 	Deadline time.Time
+
+	// Context is that of the client's request, with the agent's budget for waiting. It may be nil.
+	Context context.Context
 
 	// Alone says that no other Source is being asked, so this one may hold on to its thread.
 	Alone bool

@@ -1,11 +1,9 @@
 package services
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,19 +11,18 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/ident"
-	"github.com/pmdago/pmda/internal/state/statedir"
+	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
 )
 
-// Each service has a folder, with this file and those of its instance domains.
-// docs/state.md describes them.
+// Each service has a folder, with its catalogue and the files of its instance
+// domains. These are its notes in the catalogue, which docs/state.md describes.
 const (
-	fileName    = "service"
-	fileKind    = "pmdago-service"
-	fileVersion = 1
+	ownerNote       = "owner"
+	goneNote        = "gone"
+	replaceableNote = "forgotten"
 )
-
-var stateWords = []string{unsaved: "unlisted", listed: "metric", unlisted: "unlisted", replaceable: "forgotten"}
 
 // folderOf returns "" if nothing is to be saved.
 func (t *Table) folderOf(service string) string {
@@ -35,199 +32,100 @@ func (t *Table) folderOf(service string) string {
 	return filepath.Join(t.opts.StateDir, fmt.Sprint(t.opts.Domain, ".hub"), service)
 }
 
-// saveNow returns once a kill can no longer lose what the service has. A save
-// that waits for the disk follows in the background.
+// saveNow returns once a kill can no longer lose what the service has.
 func (s *service) saveNow() {
-	if err := s.Save(false); err != nil {
-		s.dir.Warn(err)
-	}
-	s.dir.Changed(s)
-}
-
-// Save implements [statedir.Saver].
-func (s *service) Save(durable bool) error {
-	folder := s.table.folderOf(s.name)
-	if folder == "" || s.readOnly {
-		return statedir.ErrReadOnly
-	}
-	s.saving.Lock()
-	defer s.saving.Unlock()
-	for _, dir := range []string{filepath.Dir(folder), folder} {
-		if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
-	}
-	f, err := s.dir.Create(fileName)
-	if err != nil {
-		return err
-	}
-	defer f.Discard()
-	if _, err := f.Write(s.encode()); err != nil {
-		return err
-	}
-	if durable {
-		if err := f.Sync(); err != nil {
-			return err
-		}
-	}
-	return f.Commit()
-}
-
-func (s *service) encode() []byte {
 	s.table.mu.Lock()
-	b := fmt.Appendf(nil, "%s %d\nowner %d\ngone %d\n", fileKind, fileVersion, s.owner, stamp(s.goneSince))
-	for _, key := range slices.Sorted(maps.Keys(s.inDoms)) {
-		d, kind := s.inDoms[key], "indom"
-		if d.numbered {
-			kind = "numbered"
-		}
-		b = append(statedir.AppendQuoted(statedir.AppendQuoted(fmt.Appendf(b, "%s %d", kind, d.id.Serial()), key), d.help), '\n')
-	}
-	metrics := make([]metric, len(s.metrics))
-	for i, m := range s.metrics {
-		metrics[i] = *m
-	}
+	s.saveSoon()
 	s.table.mu.Unlock()
-
-	for _, m := range metrics {
-		serial, used := uint32(pcp.NullInDom), stamp(m.used)
-		if m.inDom != nil {
-			serial = uint32(m.inDom.id.Serial())
-		}
-		if m.state == listed || m.state == unsaved {
-			used = 0
-		}
-		b = fmt.Appendf(b, "%s %d %d %d %d %d %d %d", stateWords[m.state], m.desc.PMID.Cluster(), m.desc.PMID.Item(),
-			m.desc.Type, serial, m.desc.Sem, uint32(m.desc.Units), used)
-		b = statedir.AppendQuoted(b, m.help)
-		for _, name := range m.names {
-			b = statedir.AppendQuoted(b, name)
-		}
-		b = append(b, '\n')
+	if folder := s.table.folderOf(s.name); folder != "" {
+		_ = os.MkdirAll(folder, 0o755) // Commit reports a folder that is missing.
 	}
-	return append(b, "end\n"...)
+	s.catalog.Commit()
 }
 
-func stamp(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
+// saveSoon brings the catalogue up to date. It needs the table's lock.
+func (s *service) saveSoon() {
+	s.catalog.SetNote(ownerNote, strconv.Itoa(s.owner))
+	s.saveGoneSince()
+	for _, d := range s.inDoms {
+		s.catalog.DescribeInDom(d.key, d.help, d.numbered)
 	}
-	return t.Unix()
-}
-
-// timeOf takes 0 for now: what was there when the hub stopped has only just gone.
-func timeOf(stamp uint32) time.Time {
-	if stamp == 0 {
-		return time.Now()
-	}
-	return time.Unix(int64(stamp), 0)
-}
-
-func (s *service) deleteFiles(inDoms []*inDom) {
-	for _, d := range inDoms {
-		d.cache.Close()
-	}
-	s.dir.Flush()
-	for _, d := range inDoms {
-		if folder := s.table.folderOf(s.name); folder != "" {
-			for _, suffix := range []string{"", ".journal"} {
-				_ = os.Remove(filepath.Join(folder, d.id.String()+suffix)) // One that stays only takes room.
-			}
+	for _, m := range s.metrics {
+		saved, note := catalog.Metric{Name: m.names[0], Aliases: m.names[1:], Desc: m.desc, Help: m.help}, ""
+		if m.state == unlisted || m.state == replaceable {
+			saved.Used = m.used
 		}
+		if m.state == replaceable {
+			note = replaceableNote
+		}
+		_, _ = s.catalog.Add(saved) // Only a new name can fail.
+		s.catalog.SetMetricNote(saved.Name, note)
 	}
 }
 
-// load runs before any other goroutine has the table.
+// saveGoneSince needs the table's lock.
+func (s *service) saveGoneSince() {
+	s.catalog.SetNote(goneNote, strconv.FormatInt(max(s.goneSince.Unix(), 0), 10))
+}
+
+// load opens what the last run saved, whatever the limits are now.
 func (t *Table) load() {
-	if t.opts.StateDir == "" {
-		return
-	}
 	entries, err := os.ReadDir(t.folderOf(""))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		t.opts.Logger.Error("cannot read the saved services", "error", err)
 	}
-	var damaged []*service
 	for _, entry := range entries {
-		if !entry.IsDir() || !ident.Valid(entry.Name()) {
-			continue
+		if entry.IsDir() && ident.Valid(entry.Name()) {
+			t.newService(entry.Name()).restore()
 		}
-		s := t.newService(entry.Name())
-		switch s.dir.Read(fileName, s.parse) {
-		case statedir.Untouchable:
-			s.readOnly = true
-		case statedir.Damaged:
-			damaged = append(damaged, s)
-		case statedir.Sound:
-		}
-		if s.owner == noOwner && len(s.metrics) == 0 && !s.readOnly {
-			delete(t.services, s.name)
-		}
-	}
-	for _, s := range damaged {
-		s.saveNow()
 	}
 }
 
-func (s *service) parse(lines *statedir.Lines) {
-	lines.Records(fileKind, fileVersion, func(kind string, f *statedir.Fields) bool {
-		switch {
-		case kind == "owner":
-			if owner, err := strconv.Atoi(string(f.Word())); err != nil {
-				f.Fail(err)
-			} else {
-				s.owner = owner
-			}
-		case kind == "gone":
-			s.goneSince = timeOf(f.Uint())
-		case kind == "indom" || kind == "numbered":
-			s.parseInDom(f, kind == "numbered")
-		case slices.Contains(stateWords, kind):
-			s.parseMetric(f, listed+metricState(slices.Index(stateWords[listed:], kind)))
-		default:
-			return false
-		}
-		return true
-	})
-}
-
-func (s *service) parseInDom(f *statedir.Fields, numbered bool) {
-	serial, key, help := f.Uint(), f.Quoted(), f.Quoted()
-	switch {
-	case f.End() != nil:
-	case serial > pcp.MaxSerial || s.inDoms[key] != nil || s.table.inDoms[pcp.NewInDomID(s.table.opts.Domain, int(serial))] != nil:
-		f.Fail(fmt.Errorf("the serial %d is too large, or the domain is there twice", serial))
-	default:
-		s.addInDom(key, int(serial), numbered).help = help
-	}
-}
-
-func (s *service) parseMetric(f *statedir.Fields, state metricState) {
+func (s *service) restore() {
 	t := s.table
-	cluster, item, typ, serial := f.Uint(), f.Uint(), pcp.Type(f.Uint()), f.Uint()
-	desc := pcp.Desc{PMID: pcp.NewPMID(t.opts.Domain, int(cluster), int(item)), Type: typ, Sem: pcp.Sem(f.Uint()), Units: pcp.Units(f.Uint())}
-	used, help, names := timeOf(f.Uint()), f.Quoted(), []string{f.Quoted()}
-	for len(f.Rest) > 0 {
-		names = append(names, f.Quoted())
+	if owner, err := strconv.Atoi(s.catalog.Note(ownerNote)); err == nil {
+		s.owner = owner
 	}
+	// What was there when the hub stopped has only just gone.
+	if stamp, _ := strconv.ParseInt(s.catalog.Note(goneNote), 10, 64); stamp != 0 {
+		s.goneSince = time.Unix(stamp, 0)
+	}
+	for _, d := range s.catalog.InDoms() {
+		s.addInDom(d.Name, d.Serial, d.Numbered).help = d.Help
+		s.quota.Force(quota.Amount{quota.Text: len(d.Help)})
+	}
+	for _, saved := range s.catalog.Awaited() {
+		if err := s.restoreMetric(saved); err != nil {
+			t.opts.Logger.Error("a saved metric is left out", "service", s.name, "metric", saved.Name, "error", err)
+			s.catalog.Forget(saved.Name)
+		}
+	}
+	if s.owner != noOwner && (s.isListed() || time.Since(s.goneSince) < t.opts.Forget) {
+		s.chargeTo(t.quotaOf(s.owner))
+	}
+}
+
+func (s *service) restoreMetric(saved catalog.Metric) error {
+	domain, desc := s.table.opts.Domain, saved.Desc
 	var d *inDom
-	if serial <= pcp.MaxSerial {
-		d = t.inDoms[pcp.NewInDomID(t.opts.Domain, int(serial))]
+	if desc.InDom != pcp.NullInDom {
+		if d = s.table.inDoms[pcp.NewInDomID(domain, desc.InDom.Serial())]; d == nil || d.service != s {
+			return fmt.Errorf("the service has no instance domain %d", desc.InDom.Serial())
+		}
 	}
-	switch {
-	case f.End() != nil:
-	case cluster > pcp.MaxCluster || item > pcp.MaxItem || t.metrics[desc.PMID] != nil:
-		f.Fail(fmt.Errorf("the id %d.%d is too large or taken", cluster, item))
-	case serial != uint32(pcp.NullInDom) && cmp.Or(d, &inDom{}).service != s:
-		f.Fail(fmt.Errorf("the service has no instance domain %d", serial))
-	case slices.ContainsFunc(names, func(name string) bool { return !ident.ValidDynamicPath(name) || !s.isFree(name) }):
-		f.Fail(fmt.Errorf("the name %.80q is illegal or taken", names[0]))
+	names := append([]string{saved.Name}, saved.Aliases...)
+	if slices.ContainsFunc(names, func(name string) bool { return !ident.ValidDynamicPath(name) || !s.isFree(name) }) {
+		return errors.New("one of its names is illegal or taken")
+	}
+	m := s.addMetric(names, desc, d)
+	switch m.used, m.help = saved.Used, saved.Help; {
+	case saved.Used.IsZero():
+		m.state = listed
+	case s.catalog.MetricNote(saved.Name) == replaceableNote:
+		m.state = replaceable
 	default:
-		m := s.addMetric(names[0], desc, d)
-		for _, alias := range names[1:] {
-			s.addName(m, alias)
-		}
-		if m.state, m.used, m.help = state, used, help; state == listed && m.rank >= s.limit {
-			m.state = unlisted // The service has since been given a share of the recording.
-		}
+		m.state = unlisted
 	}
+	s.quota.Force(m.size())
+	return nil
 }

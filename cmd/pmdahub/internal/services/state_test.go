@@ -64,6 +64,13 @@ func TestStateOfVersion1(t *testing.T) {
 			if wantText(t, log.String(), tc.log); tc.log == "" && log.Len() > 0 {
 				t.Errorf("the log has %s", &log)
 			}
+			b.Close() // What follows is read from the catalogue that this has written.
+			check(t, os.Remove(filepath.Join(dir, file)))
+			b = newBench(t, Options{StateDir: dir})
+			if s := b.services["shop"]; s.owner != 1000 || s.byName["old"].state != unlisted || s.byName["old"].used.Unix() != 900000000 ||
+				s.byName["older"].state != replaceable || !s.inDoms["1"].numbered || s.inDoms["0"].help != "the menu" {
+				t.Errorf("the service is %+v", s)
+			}
 			want := pcp.Desc{PMID: pcp.NewPMID(470, 2500, 1), Type: pcp.TypeUint64, InDom: pcp.NewInDomID(470, 3000000), Sem: pcp.Instant}
 			if got := b.desc("shop.orders"); got != want || b.listing() != "shop.orders shop.sales" ||
 				b.Help(pcp.Subject{Level: pcp.LevelMetric, PMID: got.PMID}) != "orders taken\nby item" {
@@ -76,9 +83,9 @@ func TestStateOfVersion1(t *testing.T) {
 }
 
 func TestANewerFileIsLeftAlone(t *testing.T) {
-	const text = "pmdago-service 2\nnew\n"
+	const text = "pmdago-catalog 4\nnew\n"
 	dir := t.TempDir()
-	file := filepath.Join(dir, "470.hub/shop/service")
+	file := filepath.Join(dir, "470.hub/shop/470.catalog")
 	check(t, os.MkdirAll(filepath.Dir(file), 0o755))
 	check(t, os.WriteFile(file, []byte(text), 0o644))
 	b := newBench(t, Options{StateDir: dir})

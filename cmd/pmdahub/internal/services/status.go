@@ -1,6 +1,10 @@
 package services
 
-import "time"
+import (
+	"time"
+
+	"github.com/pmdago/pmda/internal/quota"
+)
 
 // A Status is the state of one service, for its operator.
 type Status struct {
@@ -10,7 +14,8 @@ type Status struct {
 	Connections int  // those, and processes that are starting or standing by
 
 	Metrics, Instances int
-	ReplyBytes         uint64 // of its last fetch
+	ReplyBytes         uint64       // of its last fetch
+	Held               quota.Amount // against its limits
 
 	Fetches, Errors uint64
 	FetchTime       time.Duration
@@ -28,11 +33,11 @@ func (t *Table) Statuses() (statuses []Status) {
 		status := Status{
 			Name: s.name, User: User{UID: s.owner}, Replicas: len(s.serving), Connections: len(s.processes),
 			ReplyBytes: s.replyBytes.Load(), Fetches: s.fetches.Load(), Errors: s.faults.Load(),
-			FetchTime: time.Duration(s.fetchNanos.Load()), LastError: s.lastFault,
+			FetchTime: time.Duration(s.fetchNanos.Load()), LastError: s.lastFault, Held: s.quota.Held(),
 		}
 		for _, p := range s.serving {
 			status.User = p.who.User
-			status.Instances += int(p.instances.Load())
+			status.Instances += p.quota.Held()[quota.Series]
 		}
 		for _, m := range s.metrics {
 			if m.state == listed {
@@ -44,7 +49,7 @@ func (t *Table) Statuses() (statuses []Status) {
 				pushed[len(statuses)] = source
 			}
 		}
-		if status.Metrics+status.Connections > 0 {
+		if s.user != nil {
 			statuses = append(statuses, status)
 		}
 	}

@@ -10,13 +10,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -37,8 +39,8 @@ type Options struct {
 	Access Access
 	Limits Limits
 
-	// Record names the services that share [Limits.Recorded].
-	Record []string
+	// Recorded returns the services that pmlogger records. It must not call the table.
+	Recorded func() []string
 
 	// NamesChanged and LabelsChanged tell clients. They must not call the table.
 	NamesChanged, LabelsChanged func()
@@ -48,17 +50,21 @@ type Options struct {
 
 // A Table is safe for concurrent use, but calls of Fetch must not overlap.
 type Table struct {
-	opts Options
-	log  *ratelog.Log
+	opts     Options
+	log      *ratelog.Log
+	catalogs *catalog.Group
+	quota    *quota.Quota
 
 	// mu guards the fields below, and those of services, metrics and processes that
 	// say so. It is never held while a Source is called or a file is written.
-	mu        sync.Mutex
-	services  map[string]*service
-	metrics   map[pcp.PMID]*metric
-	inDoms    map[pcp.InDomID]*inDom
-	instances map[int]*atomic.Int64 // of each user's processes
-	sweeper   *time.Timer           // nil once the table is closed
+	mu       sync.Mutex
+	services map[string]*service
+	metrics  map[pcp.PMID]*metric
+	inDoms   map[pcp.InDomID]*inDom
+	users    map[int]*quota.Quota
+	sweeper  *time.Timer // nil once the table is closed
+
+	nameReaders, labelReaders readers
 }
 
 // New returns a table that holds what the last run saved. Trouble with the files
@@ -71,14 +77,18 @@ func New(o Options) *Table {
 			*tell = func() {}
 		}
 	}
-	t := &Table{
-		opts: o, log: ratelog.New(o.Logger), services: map[string]*service{},
-		metrics: map[pcp.PMID]*metric{}, inDoms: map[pcp.InDomID]*inDom{}, instances: map[int]*atomic.Int64{},
+	if o.Recorded == nil {
+		o.Recorded = func() []string { return nil }
 	}
-	t.load()
+	t := &Table{
+		opts: o, log: ratelog.New(o.Logger), catalogs: catalog.NewGroup(o.Domain), quota: quota.New("the hub", o.Limits.Hub),
+		services: map[string]*service{}, metrics: map[pcp.PMID]*metric{}, inDoms: map[pcp.InDomID]*inDom{},
+		users: map[int]*quota.Quota{}, nameReaders: readers{}, labelReaders: readers{},
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.sweeper = time.AfterFunc(t.sweepInterval(), t.sweep)
+	t.load()
+	t.sweeper = time.AfterFunc(min(t.sweepInterval(), firstSweep), t.sweep)
 	return t
 }
 
@@ -104,10 +114,9 @@ func (t *Table) Close() {
 func (t *Table) ServiceTimeout() time.Duration { return t.opts.Timeout / 2 }
 
 // Deadline returns the time by which services must answer a request that begins now.
-func (t *Table) Deadline() time.Time { return time.Now().Add(t.opts.Timeout * 3 / 4) }
+func (t *Table) Deadline() time.Time { return time.Now().Add(t.longestWait()) }
 
-// slowAfter is how long an answer may take before it counts against its process.
-func (t *Table) slowAfter() time.Duration { return t.opts.Timeout / 4 }
+func (t *Table) longestWait() time.Duration { return t.opts.Timeout * 3 / 4 }
 
 // Limits returns the limits in force.
 func (t *Table) Limits() Limits { return t.opts.Limits }
@@ -159,33 +168,39 @@ func (t *Table) admit(who Publisher, source Source) (p *Process, claimed bool, e
 	if err := t.opts.Access.check(who, owner); err != nil {
 		return nil, false, err
 	}
-	if err := t.checkRoomFor(who, owner == noOwner); err != nil {
-		return nil, false, err
-	}
-	if s == nil {
-		s = t.newService(who.Name)
+	if user := t.quotaOf(who.User.UID); s == nil || s.user != user {
+		one := quota.Amount{quota.Services: 1}
+		if err := user.Take(one); err != nil {
+			return nil, false, fmt.Errorf("%w; hub.control lists them, and root can have some forgotten: %w", err, ErrLimit)
+		}
+		if s == nil {
+			s = t.newService(who.Name)
+		}
+		s.chargeTo(user)
+		user.Release(one) // chargeTo has counted it again.
 	}
 	if owner == noOwner {
 		s.owner = who.User.UID
-	}
-	if t.instances[who.User.UID] == nil {
-		t.instances[who.User.UID] = new(atomic.Int64)
+		t.warnIfRecorded(who)
 	}
 	p = &Process{
-		table: t, service: s, who: who, source: source, calling: make(chan struct{}, 1),
-		userInstances: t.instances[who.User.UID], stale: true,
+		table: t, service: s, who: who, source: source, calling: make(chan struct{}, 1), stale: true,
+		quota: s.quota.Child("the service "+s.name, t.opts.Limits.Process), notices: ratelog.New(t.opts.Logger),
 	}
 	s.processes = append(s.processes, p)
 	slices.SortStableFunc(s.processes, func(a, b *Process) int { return a.who.Started.Compare(b.who.Started) })
 	return p, owner == noOwner, nil
 }
 
+// warnIfRecorded tells the operator who has come by a name whose values go into archives.
+func (t *Table) warnIfRecorded(who Publisher) {
+	if _, bound := t.opts.Access.Bound[who.Name]; !bound && slices.Contains(t.opts.Recorded(), who.Name) {
+		t.opts.Logger.Warn("a recorded name has gone to the first user to publish it; to choose the user, give the hub --bind "+who.Name+"=USER",
+			"service", who.Name, "uid", who.User.UID, "pid", who.User.PID)
+	}
+}
+
 // sortedServices needs the lock.
 func (t *Table) sortedServices() []*service {
-	all := make([]*service, 0, len(t.services))
-	for _, s := range t.services {
-		all = append(all, s)
-	}
-	slices.SortFunc(all, func(a, b *service) int { return cmp.Compare(a.name, b.name) })
-	return all
+	return slices.SortedFunc(maps.Values(t.services), func(a, b *service) int { return cmp.Compare(a.name, b.name) })
 }

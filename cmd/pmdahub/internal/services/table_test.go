@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -127,7 +128,7 @@ func TestASlowServiceSoonDelaysNobody(t *testing.T) {
 	for name, tc := range map[string]struct {
 		delay time.Duration
 		waits int
-	}{"stopped": {30 * time.Second, 1}, "always slow": {900 * time.Millisecond, 3}} {
+	}{"stopped": {30 * time.Second, 2}, "always slow": {1600 * time.Millisecond, 2}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				b := newBench(t, Options{})
@@ -139,7 +140,7 @@ func TestASlowServiceSoonDelaysNobody(t *testing.T) {
 					got := b.fetch(nil, "quick.n", "slow.n", "other.n")
 					limit := b.opts.Timeout * 3 / 4
 					if i >= tc.waits {
-						limit = shortestWait
+						limit = 25 * time.Millisecond
 						wantText(t, got, "2, "+pcp.ErrAgain.Error())
 					}
 					if took := time.Since(began); took > limit || got[0] != '2' {
@@ -147,7 +148,7 @@ func TestASlowServiceSoonDelaysNobody(t *testing.T) {
 					}
 					time.Sleep(time.Second)
 				}
-				wantText(t, slow.log(), "takes over 500ms")
+				wantText(t, slow.log(), "takes over 1.5s")
 
 				slow.with(func() { slow.delay = 100 * time.Millisecond })
 				for range 2 {
@@ -177,7 +178,7 @@ func TestASilentProcessGivesWay(t *testing.T) {
 func TestAccess(t *testing.T) {
 	b := newBench(t, Options{
 		Access: Access{Allow: &Accounts{Users: []int{1, 2}}, Bound: map[string]Accounts{"db": {Users: []int{3}, Groups: []int{50}}}},
-		Limits: Limits{Names: 2, Connections: 3},
+		Limits: Limits{User: quota.Amount{quota.Services: 2}},
 	})
 	for i, step := range []struct {
 		name string
@@ -196,24 +197,9 @@ func TestAccess(t *testing.T) {
 		{"second", User{UID: 1}, nil},
 		{"third", User{UID: 1}, ErrLimit},
 		{"second", User{UID: 1}, nil},
-		{"second", User{UID: 1}, ErrLimit},
 	} {
 		if _, err := b.Join(Publisher{Name: step.name, User: step.user}, new(fake)); !errors.Is(err, step.want) {
 			t.Errorf("step %d: got %v, want %v", i, err, step.want)
 		}
-	}
-}
-
-func TestLimitsOfAService(t *testing.T) {
-	b := newBench(t, Options{Limits: Limits{Metrics: 3, Instances: 2, Recorded: 4, UserMetrics: 6}, Record: []string{"web", "db"}})
-	four := []column{number("a", 1, "x", "y"), number("b", 1, "z"), number("c", 1), number("d", 1)}
-	shop := b.join("shop", four...)
-	b.want("0:x=1 1:y=1, "+pcp.ErrTooBig.Error()+", 1", "shop.a", "shop.b", "shop.c")
-	wantText(t, shop.log(), "1 metrics are left out, from d on, as the service has reached its limit of 3 names")
-	wantText(t, shop.log(), "over 2 instances")
-	wantText(t, b.join("web", four...).log(), "limit of 2 names")
-	wantText(t, b.join("zoo", four...).log(), "its user's services have reached their limit of 6")
-	if got := b.listing(); got != "shop.a shop.b shop.c web.a web.b zoo.a" {
-		t.Errorf("the names are %q", got)
 	}
 }

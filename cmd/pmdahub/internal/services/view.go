@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -15,6 +16,7 @@ type view struct {
 	byOwnID  map[pcp.PMID]*binding
 	numbered map[pcp.InDomID]bool
 	labels   pcp.Labels // for each of a replica's instances
+	bytes    int        // of memory, about
 }
 
 // A binding says how one process supplies one metric.
@@ -58,6 +60,13 @@ func (p *Process) describe(call Call) error {
 func (p *Process) declare(description *Description) error {
 	t, s := p.table, p.service
 	d := newDeclaration(p, description)
+	growth := d.view.bytes
+	if p.view != nil {
+		growth -= p.view.bytes
+	}
+	if err := p.quota.Take(quota.Amount{quota.Bytes: growth}); err != nil {
+		return fmt.Errorf("its description is refused, as %w: %w", err, ErrLimit)
+	}
 	s.declaring.Lock()
 	defer s.declaring.Unlock()
 	if !d.bindAll() {

@@ -20,9 +20,8 @@ const quickReply = 2 * time.Millisecond
 //
 // It is safe for concurrent use.
 type descriptor struct {
-	file   *os.File
-	raw    syscall.RawConn
-	number int // valid only until close
+	file *os.File
+	raw  syscall.RawConn
 }
 
 // takeOver closes conn, and returns its socket.
@@ -33,14 +32,15 @@ func takeOver(conn *net.UnixConn) (*descriptor, error) {
 		return nil, err
 	}
 	d := new(descriptor)
-	if d.number, err = duplicate(raw); err != nil {
+	number, err := duplicate(raw)
+	if err != nil {
 		return nil, err
 	}
 	// NewFile gives the poller any descriptor that is non-blocking at the time.
-	err = unix.SetNonblock(d.number, false)
-	d.file = os.NewFile(uintptr(d.number), "service")
+	err = unix.SetNonblock(number, false)
+	d.file = os.NewFile(uintptr(number), "service")
 	d.raw, _ = d.file.SyscallConn() // It fails only for a nil file.
-	if err = errors.Join(err, unix.SetNonblock(d.number, true)); err != nil {
+	if err = errors.Join(err, unix.SetNonblock(number, true)); err != nil {
 		return nil, errors.Join(err, d.file.Close())
 	}
 	return d, nil
@@ -55,6 +55,15 @@ func duplicate(raw syscall.RawConn) (number int, err error) {
 func (d *descriptor) close() {
 	_ = d.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RDWR) }) // The peer may have gone.
 	_ = d.file.Close()
+}
+
+func (d *descriptor) hasHungUp() bool {
+	polled := []unix.PollFd{{Events: unix.POLLHUP}}
+	_ = d.raw.Control(func(fd uintptr) {
+		polled[0].Fd = int32(fd)
+		_, _ = unix.Poll(polled, 0) // After a failure, the next check will tell.
+	})
+	return polled[0].Revents != 0
 }
 
 // read reads at least one byte. If alone is set, nothing else needs this thread.

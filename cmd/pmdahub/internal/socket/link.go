@@ -1,18 +1,20 @@
 package socket
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 const (
@@ -37,7 +39,7 @@ type link struct {
 	fault   error // why the hub hung up, if it did; set before closed is
 
 	maxReply int
-	memory   *memoryShare
+	memory   *quota.Quota
 
 	// A reply that missed its deadline is read by the next exchange.
 	due       *buffer // where it goes; nil if none is due
@@ -55,11 +57,8 @@ type buffer struct {
 	smalls int // replies in a row that needed little of it
 }
 
-func newLink(socket *descriptor, maxReply int, userBytes *atomic.Int64) *link {
-	return &link{
-		socket: socket, closed: make(chan struct{}), maxReply: maxReply,
-		memory: &memoryShare{user: userBytes, limit: int64(maxReply) * repliesPerUser},
-	}
+func newLink(socket *descriptor, maxReply int, memory *quota.Quota) *link {
+	return &link{socket: socket, closed: make(chan struct{}), maxReply: maxReply, memory: memory}
 }
 
 // A greetingStream is a link as a stream, for the exchanges that come before any request.
@@ -84,9 +83,17 @@ func (l *link) close(fault error) {
 			l.post(0, &pdu.Notice{Text: fmt.Sprintf("the hub is hanging up: %.500v", fault)})
 		}
 		l.socket.close()
-		l.memory.end()
 		close(l.closed)
 	})
+}
+
+// awaitEnd returns when either side has hung up.
+func (l *link) awaitEnd() {
+	for !refresh.Await(context.Background(), l.closed, time.Now().Add(hangUpCheck)) {
+		if l.socket.hasHungUp() {
+			l.close(nil)
+		}
+	}
 }
 
 // drop closes the link, and returns the error for the request in hand.
@@ -155,7 +162,7 @@ func (l *link) exchange(b *buffer, call services.Call) (pdu.PDU, error) {
 
 // release lets go of a buffer's memory.
 func (l *link) release(b *buffer) {
-	l.memory.add(-max(len(b.bytes)-smallBuffer, 0))
+	l.memory.Release(quota.Amount{quota.Bytes: max(len(b.bytes)-smallBuffer, 0)})
 	*b = buffer{}
 }
 
@@ -175,8 +182,7 @@ func (l *link) await(call services.Call) (pdu.PDU, error) {
 	b := l.due
 	if l.due = nil; l.tooBig {
 		l.lostReply = true
-		return nil, fmt.Errorf("a reply is refused, as it is over %d bytes or its user's are over %d together: %w",
-			l.maxReply, l.memory.limit, services.ErrLimit)
+		return nil, fmt.Errorf("a reply is refused, as it is over %d bytes or its user's are too large together: %w", l.maxReply, services.ErrLimit)
 	}
 	if b.smalls++; len(b.bytes) == smallBuffer || l.size > len(b.bytes)/4 {
 		b.smalls = 0
@@ -215,7 +221,7 @@ func (l *link) room() []byte {
 	if !l.tooBig && l.got == len(b.bytes) {
 		// A little to spare saves copying all of it when the next reply is longer.
 		size := min(l.size+l.size/16, 8*len(b.bytes))
-		if l.tooBig = !l.memory.add(size - len(b.bytes)); !l.tooBig {
+		if l.tooBig = l.memory.Take(quota.Amount{quota.Bytes: size - len(b.bytes)}) != nil; !l.tooBig {
 			b.bytes = append(make([]byte, 0, size), b.bytes...)[:size]
 		}
 	}

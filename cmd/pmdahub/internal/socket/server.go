@@ -1,5 +1,5 @@
-// Package socket is the hub's server for services that call pmda.Agent.Publish. They
-// dial a unix socket, and on each connection the server plays pmcd.
+// Package socket is the hub's receiver for services that call pmda.Agent.Publish. They
+// dial a unix socket, and on each connection the hub plays pmcd.
 package socket
 
 import (
@@ -12,7 +12,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -21,6 +20,8 @@ import (
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/refresh"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -28,29 +29,27 @@ const (
 	greetingTimeout = 5 * time.Second
 	describeTimeout = time.Minute // for the first description, which no client waits for
 
-	// A service that is starting is asked again at growing intervals.
-	firstPause, longestPause = 5 * time.Millisecond, 250 * time.Millisecond
+	// hangUpCheck is how often an idle connection is looked at. A goroutine that waited
+	// to read it would be woken by every reply, at more cost than the rest of a small fetch.
+	hangUpCheck = 500 * time.Millisecond
 
 	// A user's replies may take the memory of this many of the largest at once.
 	repliesPerUser = 8
 )
 
+// retries spaces out the questions to a service that is starting.
+var retries = refresh.Backoff{Shortest: 5 * time.Millisecond, Longest: 250 * time.Millisecond}
+
 // A server is what the connections of one listener share.
 type server struct {
-	table   *services.Table
-	log     *ratelog.Log
-	hangUps *hangUpWatcher
+	table *services.Table
+	log   *ratelog.Log
+	quota *quota.Quota // of connections, from before they say who they are, and of their replies
 
 	mu      sync.Mutex // guards the fields below
-	users   map[int]*user
+	users   map[int]*quota.Quota
 	sources map[*source]bool
 	clients map[*pmda.Client]bool // whose leaving is awaited
-}
-
-// A user is what one account's connections hold, from before they say who they are.
-type user struct {
-	connections int // guarded by the server's lock
-	replyBytes  atomic.Int64
 }
 
 // Serve admits the services that dial l, a unix socket, until ctx ends. Then it
@@ -58,14 +57,11 @@ type user struct {
 func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog.Logger) error {
 	stopListening := sync.OnceFunc(func() { _ = l.Close() })
 	defer stopListening()
-	hangUps, err := newHangUpWatcher()
-	if err != nil {
-		return err
-	}
-	defer hangUps.close()
+	limits := table.Limits()
 	d := &server{
-		table: table, log: ratelog.New(log), hangUps: hangUps,
-		users: map[int]*user{}, sources: map[*source]bool{}, clients: map[*pmda.Client]bool{},
+		table: table, log: ratelog.New(log),
+		quota: quota.New("the hub", quota.Amount{quota.Connections: limits.Hub[quota.Connections], quota.Bytes: 2 * repliesPerUser * limits.ReplyBytes}),
+		users: map[int]*quota.Quota{}, sources: map[*source]bool{}, clients: map[*pmda.Client]bool{},
 	}
 	var connections sync.WaitGroup
 	defer connections.Wait()
@@ -79,7 +75,7 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 			return ctx.Err()
 		default: // such as no descriptors left, which passes
 			d.log.Warn("cannot accept a service", slog.String("socket", l.Addr().String()), err)
-			time.Sleep(longestPause)
+			time.Sleep(retries.Longest)
 		}
 	}
 }
@@ -87,9 +83,11 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 // serve lasts as long as the connection.
 func (d *server) serve(ctx context.Context, conn *net.UnixConn) {
 	peer, err := transport.PeerOf(conn)
-	var u *user
+	var held *quota.Quota
 	if err == nil {
-		u, err = d.enter(peer.UID)
+		held = d.quotaOf(peer.UID).Child("the connection", quota.Amount{})
+		defer held.Close()
+		err = held.Take(quota.Amount{quota.Connections: 1})
 	}
 	if err != nil {
 		publish.Refuse(conn, err) // The socket is empty, so this cannot block.
@@ -97,10 +95,9 @@ func (d *server) serve(ctx context.Context, conn *net.UnixConn) {
 		d.log.Warn("connection refused", slog.Int("uid", peer.UID), err)
 		return
 	}
-	defer d.exit(peer.UID)
 	socket, err := takeOver(conn)
 	if err == nil {
-		l := newLink(socket, d.table.Limits().ReplyBytes, &u.replyBytes)
+		l := newLink(socket, d.table.Limits().ReplyBytes, held)
 		defer l.close(nil)
 		defer context.AfterFunc(ctx, func() { l.close(nil) })()
 		err = d.serveLink(l, services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups})
@@ -129,42 +126,27 @@ func (d *server) serveLink(l *link, user services.User) error {
 	}
 	defer d.track(s)()
 	s.awaitReady(process)
-	if <-l.closed; l.fault != nil {
+	if l.awaitEnd(); l.fault != nil {
 		process.Fault(l.fault)
 	}
 	return nil
 }
 
-func (d *server) enter(uid int) (*user, error) {
+func (d *server) quotaOf(uid int) *quota.Quota {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.users[uid] == nil {
-		d.users[uid] = new(user)
+		d.users[uid] = d.quota.Share(services.User{UID: uid}.String(), quota.Amount{quota.Connections: d.table.Limits().User[quota.Connections]})
 	}
-	u := d.users[uid]
-	if u.connections >= d.table.Limits().Connections {
-		return nil, fmt.Errorf("user id %d has %d connections already: %w", uid, u.connections, services.ErrLimit)
-	}
-	u.connections++
-	return u, nil
+	return d.users[uid]
 }
 
-func (d *server) exit(uid int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.users[uid].connections--; d.users[uid].connections == 0 {
-		delete(d.users, uid)
-	}
-}
-
-// track has s hear when its peer hangs up, and when clients leave.
+// track has s hear when clients leave.
 func (d *server) track(s *source) (untrack func()) {
-	d.hangUps.add(s.link)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.sources[s] = true
 	return func() {
-		d.hangUps.remove(s.link)
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		delete(d.sources, s)
@@ -208,16 +190,13 @@ func (s *source) shakeHands(conn io.ReadWriter, prefix string) error {
 
 // awaitReady returns when the process serves, or its connection has ended.
 func (s *source) awaitReady(process *services.Process) {
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		switch err := process.Refresh(time.Now().Add(describeTimeout)); {
-		case err == nil || errors.Is(err, services.ErrGone):
+	for range retries.Tries(context.Background()) {
+		err := process.Refresh(time.Now().Add(describeTimeout))
+		if err == nil || errors.Is(err, services.ErrGone) {
 			return
-		case errors.Is(err, services.ErrLate) || !errors.Is(err, pcp.ErrAgain):
-			s.link.close(fmt.Errorf("it cannot be described: %w", err))
 		}
-		select {
-		case <-time.After(pause):
-		case <-s.link.closed:
+		if errors.Is(err, services.ErrLate) || !errors.Is(err, pcp.ErrAgain) {
+			s.link.close(fmt.Errorf("it cannot be described: %w", err))
 			return
 		}
 	}

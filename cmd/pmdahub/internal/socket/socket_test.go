@@ -20,6 +20,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -221,7 +222,7 @@ func (w logWriter) await(t *testing.T, want string) {
 }
 
 func TestAServiceIsToldOfLimits(t *testing.T) {
-	h := startHub(t, shortTempDir(t), services.Limits{ReplyBytes: 100_000, Connections: 1})
+	h := startHub(t, shortTempDir(t), services.Limits{ReplyBytes: 100_000, User: quota.Amount{quota.Connections: 1}})
 	start := func() logWriter {
 		var reg pmda.Registry
 		for _, size := range []int{50_000, 500_000} {
@@ -242,7 +243,7 @@ func TestAServiceIsToldOfLimits(t *testing.T) {
 	if samples, err := h.fetch(h.call(), leaves[0])[0].Samples(pcp.TypeString); err != nil || len(samples) != 1 || len(samples[0].Value.String()) != 50_000 {
 		t.Errorf("the next reply gives %d values, %v", len(samples), err)
 	}
-	start().await(t, "has 1 connections already")
+	start().await(t, "limit of 1 connections")
 }
 
 func TestTheSocketNeedsAFolderOfItsOwn(t *testing.T) {
