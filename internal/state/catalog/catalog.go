@@ -5,7 +5,6 @@
 package catalog
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -170,21 +169,21 @@ func (h *holder) retiredMetric() (Metric, bool) {
 	return *h.metric, true
 }
 
-// Awaited returns, by name, the metrics that were live when the last run saved
+// Awaited returns, oldest first, the metrics that were live when the last run saved
 // and have been neither added nor retired since. Until then they stay in the
 // file. The caller must not change their Aliases.
 func (c *Catalog) Awaited() []Metric {
 	c.mu.Lock()
-	var list []Metric
-	if c.metrics.awaited > 0 {
-		for _, h := range c.metrics.byName {
-			if h.state == awaited {
-				list = append(list, *h.metric)
-			}
+	defer c.mu.Unlock()
+	if c.metrics.awaited == 0 {
+		return nil
+	}
+	list := make([]Metric, 0, c.metrics.awaited)
+	for _, h := range sorted(c.metrics.snapshot()) {
+		if h.state == awaited {
+			list = append(list, *h.metric)
 		}
 	}
-	c.mu.Unlock()
-	slices.SortFunc(list, func(a, b Metric) int { return cmp.Compare(a.Name, b.Name) })
 	return list
 }
 

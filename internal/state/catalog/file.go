@@ -74,10 +74,10 @@ func (c *Catalog) Save(durable bool) error {
 	})
 }
 
-// sorted puts those of a snapshot that are not retired in the order of their names.
+// sorted puts those of a snapshot that are not retired in the order in which they were added.
 func sorted(all []holder) []holder {
 	if i := slices.IndexFunc(all, func(h holder) bool { return h.state != retired }); i >= 0 {
-		slices.SortFunc(all[i:], func(a, b holder) int { return cmp.Compare(a.name, b.name) })
+		slices.SortFunc(all[i:], func(a, b holder) int { return cmp.Compare(a.rank, b.rank) })
 	}
 	return all
 }

@@ -50,6 +50,7 @@ type holder struct {
 	name   string
 	number uint32
 	state  state
+	rank   int           // among the names, by when they were added
 	queued *list.Element // in retired, while it is
 	metric *Metric       // nil for an instance domain; never changed in place
 
@@ -62,12 +63,12 @@ type holder struct {
 // A numbering is a one-to-one map between names and numbers.
 type numbering struct {
 	numberRange
-	byName        map[string]*holder
-	byNumber      map[uint32]*holder
-	byFormerAlias map[string]*holder
-	retired       *list.List // of *holder, oldest first
-	awaited       int
-	reserved      []uint32 // the numbers of forgotten names, which the file may still have
+	byName         map[string]*holder
+	byNumber       map[uint32]*holder
+	byFormerAlias  map[string]*holder
+	retired        *list.List // of *holder, oldest first
+	awaited, added int
+	reserved       []uint32 // the numbers of forgotten names, which the file may still have
 
 	// In a Group, byNumber is the whole group's, and this goes before a name that is hashed.
 	prefix string
@@ -122,7 +123,8 @@ func (n *numbering) firstFree(name string) (uint32, error) {
 }
 
 func (n *numbering) add(name string, number uint32) *holder {
-	h := &holder{name: name, number: number}
+	n.added++
+	h := &holder{name: name, number: number, rank: n.added}
 	n.byName[name], n.byNumber[number] = h, h
 	return h
 }
