@@ -25,7 +25,7 @@ func (c *Client) inner() *client.Client { return (*client.Client)(c) }
 
 // ClientFrom returns the client on whose behalf a callback was given ctx, or nil
 // for any other context.
-func ClientFrom(ctx context.Context) *Client { return (*Client)(client.From(ctx)) }
+func ClientFrom(ctx context.Context) *Client { return (*Client)(client.Identify(ctx)) }
 
 // ID returns pmcd's number for the client, for logs, or -1 for nil. Numbers are
 // soon reused, so keep state in a [PerClient] rather than under them.
@@ -101,4 +101,4 @@ type PerClient[T any] struct {
 }
 
 // Get returns the T of the client in ctx. With no client it returns a new one.
-func (p *PerClient[T]) Get(ctx context.Context) *T { return client.Local[T](client.From(ctx), p) }
+func (p *PerClient[T]) Get(ctx context.Context) *T { return client.Local[T](client.Identify(ctx), p) }

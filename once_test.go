@@ -40,6 +40,7 @@ func TestOncePerFetch(t *testing.T) {
 			release := make(chan struct{})
 			during = func() error { <-release; return nil }
 			r.expect("PM_ERR_AGAIN | 0", "t.a", "t.c")
+			time.Sleep(time.Second) // The budget for waiting fills up again.
 			r.expect("PM_ERR_AGAIN | PM_ERR_AGAIN", "t.a", "t.b")
 			synctest.Wait()
 			equal(t, calls, 6)

@@ -15,10 +15,11 @@ type Job struct {
 	Selection Selection
 
 	collector  Collector
-	overwrites bool    // see Source
-	restricted bool    // some metric has an Allow function
-	unsettled  bool    // some output has a fault or an onReply function
-	instances  []int32 // memory for the list that the vectors share
+	overwrites bool       // see Source
+	restricted bool       // some metric has an Allow function
+	unsettled  bool       // some output has a fault or an onReply function
+	shared     *sharedJob // nil unless the values come from a shared reading
+	instances  []int32    // memory for the list that the vectors share
 }
 
 // An Output is one metric of a job.

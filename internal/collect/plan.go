@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
@@ -71,6 +72,9 @@ func (p *plan) build(f *Fetch, include func(int) bool) (complete bool) {
 // ready returns the batch of p's jobs, none of them started.
 func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time) *guard.Batch {
 	p.batch.Reset(ctx, policy, guard.Fetch, began, began.Add(policy.Timeout))
+	if load, loaded := guard.LoadOf(ctx); loaded {
+		p.share(client.From(ctx), load, policy.Log)
+	}
 	return &p.batch
 }
 
@@ -80,10 +84,14 @@ func (p *plan) settle(values []Values, log *ratelog.Log) (plain bool) {
 	plain = true
 	for i := range p.jobs {
 		j, err := &p.jobs[i], p.batch.Err(i)
-		if err == nil && !j.unsettled {
+		if err == nil && !j.unsettled && j.shared == nil {
 			continue
 		}
-		plain = false
+		if plain = false; j.shared != nil {
+			j.settleShared(values, err)
+			p.version = 0 // The batch and the vectors are no longer those of the jobs.
+			continue
+		}
 		if p.batch.Running(i) {
 			for k := range j.Outputs {
 				v := &values[j.Outputs[k].index]

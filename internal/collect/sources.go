@@ -2,6 +2,7 @@ package collect
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
@@ -50,6 +51,12 @@ type Source struct {
 	// Overwrites says that the collector replaces the last fetch's values of every
 	// output. That saves a pass over what may be thousands, to empty them first.
 	Overwrites bool
+
+	// KeepRows, which a table has, notes the rows that have just been fetched. What it
+	// returns records that another client has been given them too.
+	KeepRows func() (given func(*client.Client))
+
+	sharing atomic.Pointer[sharing] // nil until the source is found to be slow
 }
 
 // A Collector writes the values that a job asks for.

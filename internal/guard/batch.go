@@ -15,6 +15,8 @@ type Batch struct {
 	request
 	calls    []call
 	reusable bool
+	budget   *Budget // nil if only the deadline limits the wait
+	hurried  bool    // the budget is too low for calls to run in turn
 }
 
 // A request is the part of a batch that each call's goroutine keeps a copy of.
@@ -24,6 +26,7 @@ type request struct {
 	began, deadline time.Time
 	ctx             context.Context
 	progress        chan struct{} // signalled when a call finishes
+	timed           bool
 }
 
 // Reset readies b to make its calls, for the first time or again. They will be
@@ -33,10 +36,31 @@ func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, de
 	if b.progress == nil {
 		b.progress = make(chan struct{}, 1)
 	}
-	b.request, b.reusable = request{p, purpose, began, deadline, ctx, b.progress}, true
+	if b.budget = budgetOf(ctx); purpose == Store || purpose == Refresh {
+		b.budget = nil
+	}
+	b.request, b.reusable = request{p, purpose, began, deadline, ctx, b.progress, b.budget.isWatched()}, true
+	b.hurried = b.timed && time.Until(b.limit()) < p.SequentialLimit()
 	for i := range b.calls {
 		b.calls[i].state = atomic.Int32{} // No other goroutine can see the call yet.
 	}
+}
+
+// limit returns when to stop waiting for the calls.
+func (b *Batch) limit() time.Time {
+	if b.deadline.Sub(b.began) > b.policy.Timeout {
+		return b.budget.limit(b.deadline, handlerGrace)
+	}
+	return b.budget.limit(b.deadline, sourceGrace)
+}
+
+// Skip drops the i'th call, after Reset. Its outcome is [ErrLate].
+func (b *Batch) Skip(i int) { b.calls[i].state.Store(skipped) }
+
+// Replace gives the i'th call another task. If that is unawaited, it runs in the
+// background, and its outcome is [ErrLate]. The batch must be cleared before its next use.
+func (b *Batch) Replace(i int, task Task, unawaited bool) {
+	b.calls[i].task, b.calls[i].unawaited = task, unawaited
 }
 
 // Clear removes the calls, keeping their memory.
@@ -56,11 +80,12 @@ func (b *Batch) Add(g *Guard, task Task) { b.calls = append(b.calls, call{guard:
 func (b *Batch) Inline() {
 	b.skipIfCancelled()
 	for i := range b.calls {
-		switch c := &b.calls[i]; c.claim(b.purpose) {
+		c := &b.calls[i]
+		switch state := c.claim(b.purpose, b.hurried); state {
 		case running:
 			b.run(b.ctx, c, running)
-		case runningOnProbation:
-			b.start(c, runningOnProbation)
+		case runningOnProbation, runningDetached:
+			b.start(c, state)
 		}
 	}
 }
@@ -71,7 +96,7 @@ func (b *Batch) Spread() {
 	b.skipIfCancelled()
 	for i := range b.calls {
 		c := &b.calls[i]
-		if state := c.claim(b.purpose); state == running || state == runningOnProbation {
+		if state := c.claim(b.purpose, b.hurried); state != waiting && state != skipped {
 			b.start(c, state)
 		}
 	}
@@ -109,8 +134,8 @@ func (b *Batch) start(c *call, state int32) {
 	wakeMonitor()
 	go func() {
 		ctx := r.ctx
-		if state == runningOnProbation {
-			// The call outlives its request, to show whether it would have been on time.
+		if state != running {
+			// The call outlives its request, to show how long it takes, or for others to share.
 			var cancel context.CancelFunc
 			ctx, cancel = r.policy.Context(context.WithoutCancel(ctx), r.deadline)
 			defer cancel()
@@ -121,7 +146,7 @@ func (b *Batch) start(c *call, state int32) {
 
 func (r *request) run(ctx context.Context, c *call, state int32) {
 	defer r.finish(c, state)
-	c.invoke(ctx, r.policy)
+	c.invoke(ctx, r.policy, state, r.timed)
 }
 
 func (r *request) finish(c *call, state int32) {
@@ -131,8 +156,9 @@ func (r *request) finish(c *call, state int32) {
 		r.policy.Log.Print(slog.LevelInfo, "collector is on time again", g.subject(), r.elapsed())
 	}
 	if !c.state.CompareAndSwap(state, finished) {
+		c.state.Store(returnedLate)
 		g.lock.overdue.Add(-1)
-		if state == running && !time.Now().Before(r.deadline) {
+		if state != runningOnProbation && !time.Now().Before(r.deadline) {
 			g.noteDuration(time.Since(r.began))
 			r.policy.Log.Print(slog.LevelWarn, "late collector returned", g.subject(), r.elapsed())
 		}
@@ -149,8 +175,8 @@ func (r *request) elapsed() slog.Attr {
 }
 
 // Wait returns when each call has finished or been given up on, and reports
-// whether one was given up on that is not on probation. Every call must have
-// been started.
+// whether one was given up on that has the context of the request. Every call must
+// have been started.
 func (b *Batch) Wait() (late bool) {
 	var probationEnd time.Time
 	for i := range b.calls {
@@ -159,22 +185,39 @@ func (b *Batch) Wait() (late bool) {
 		if state >= finished {
 			continue
 		}
-		c.guard.timed.Store(true)
 		if probationEnd.IsZero() {
 			probationEnd = time.Now().Add(b.policy.probationWait())
 		}
-		limit := b.deadline
-		if state == runningOnProbation && probationEnd.Before(limit) {
-			limit = probationEnd
+		limit, untimed := b.limit(), !c.guard.timed.Swap(true)
+		if c.unawaited {
+			limit = b.began
+		} else if state == runningOnProbation {
+			limit = earlier(limit, probationEnd)
 		}
-		if !b.await(c, limit) && b.abandon(c, state) && state == running {
-			late = true
-			if !time.Now().Before(b.deadline) { // Otherwise the request was cancelled.
-				c.guard.reportLate(b.policy, b.purpose, b.elapsed())
-			}
+		done := b.await(c, limit)
+		if untimed && c.guard.Took() == 0 {
+			c.guard.noteDuration(time.Since(b.began))
+		}
+		if done || !b.abandon(c, state) || state == runningOnProbation {
+			continue
+		}
+		late = late || state == running
+		if left := time.Until(b.deadline); left <= 0 {
+			b.reportLate(c)
+		} else if r := b.request; b.ctx.Err() == nil {
+			// The budget ran out, so it remains to be seen whether the call is late.
+			time.AfterFunc(left, func() {
+				if c.state.Load() == abandoned {
+					r.reportLate(c)
+				}
+			})
 		}
 	}
 	return late
+}
+
+func (r *request) reportLate(c *call) {
+	c.guard.reportLate(r.policy, r.purpose, r.elapsed(), lateStack{&r.policy.dump, c})
 }
 
 func (b *Batch) await(c *call, limit time.Time) (done bool) {
@@ -215,7 +258,10 @@ func (b *Batch) Err(i int) error {
 }
 
 // Running reports, after Wait, whether the i'th call was given up on.
-func (b *Batch) Running(i int) bool { return b.calls[i].state.Load() == abandoned }
+func (b *Batch) Running(i int) bool {
+	state := b.calls[i].state.Load()
+	return state == abandoned || state == returnedLate
+}
 
 // Do makes a single call and returns its outcome by the deadline. Whatever f
 // writes may be read only if that is nil.

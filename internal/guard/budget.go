@@ -11,8 +11,16 @@ import (
 const (
 	// budgetRounds is how many rounds in a row share one budget.
 	budgetRounds = 8
-	// idleRound is the pause between requests that counts as a round, as pmcd was free.
+	// idleRound is how much time between requests counts as a round, as pmcd was free.
 	idleRound = 50 * time.Millisecond
+
+	// The reserve keeps quick calls served when slow ones have used up the budget. A
+	// request may have half of what is left of it, and at least minGrace.
+	reserve  = 300 * time.Millisecond
+	minGrace = 2 * time.Millisecond
+
+	// watchedRequests is for how many requests calls are timed after a noticeable wait.
+	watchedRequests = 256
 )
 
 // A Budget limits how long an agent keeps pmcd waiting, over all of pmcd's clients:
@@ -22,12 +30,18 @@ const (
 type Budget struct {
 	policy *Policy
 	origin time.Time
-	limit  atomic.Int64 // when the current request stops waiting, as a duration after origin
 
-	waits     [budgetRounds]time.Duration // those of the latest rounds, as a ring
-	used      time.Duration               // their sum
-	round     Round
-	idleSince time.Time
+	// These describe the current request, to any goroutine. Times count from origin.
+	began, used, stored atomic.Int64
+	watched             atomic.Int32
+	contended           atomic.Bool // it was another client that last had a noticeable wait
+
+	waits          [budgetRounds]time.Duration // those of the latest rounds, as a ring
+	sum            time.Duration
+	round          Round
+	client, waiter *Round // stand for the clients of the last request, and of the last noticeable wait
+	idleSince      time.Time
+	idle           time.Duration // that has not yet counted as a round
 }
 
 // A Round is the number of one of pmcd's rounds. None has the zero Round.
@@ -35,10 +49,15 @@ type Round uint64
 
 type budgetKey struct{}
 
-// NewBudget returns a full budget, and a context in which [WaitLimit] finds it.
+// NewBudget returns a full budget, and a context through which calls find it.
 func NewBudget(parent context.Context, p *Policy) (*Budget, context.Context) {
 	b := &Budget{policy: p, origin: time.Now(), round: 1}
 	return b, context.WithValue(parent, budgetKey{}, b)
+}
+
+func budgetOf(ctx context.Context) *Budget {
+	b, _ := ctx.Value(budgetKey{}).(*Budget)
+	return b
 }
 
 // NoteClient records a request that pmcd passes on once in a round. The client's last
@@ -47,31 +66,72 @@ func (b *Budget) NoteClient(last *Round) {
 	if *last == b.round {
 		b.nextRound()
 	}
-	*last = b.round
+	*last, b.client = b.round, last
+	if b.isWatched() {
+		b.contended.Store(b.waiter != last)
+	}
 }
+
+// NoteStore records that a client has stored a value, which outdates shared results.
+func (b *Budget) NoteStore(now time.Time) { b.stored.Store(int64(now.Sub(b.origin))) }
 
 func (b *Budget) nextRound() {
 	b.round++
 	oldest := &b.waits[b.round%budgetRounds]
-	b.used, *oldest = b.used-*oldest, 0
+	b.sum, *oldest = b.sum-*oldest, 0
 }
 
-// Begin starts a request, and returns how long it may wait.
-func (b *Budget) Begin(now time.Time) time.Duration {
-	for range min(now.Sub(b.idleSince)/idleRound, budgetRounds) {
+// Begin starts a request.
+func (b *Budget) Begin(now time.Time) {
+	b.idle += min(now.Sub(b.idleSince), budgetRounds*idleRound)
+	for ; b.idle >= idleRound; b.idle -= idleRound {
 		b.nextRound()
 	}
-	left := max(b.policy.Timeout-b.used, 0)
-	b.limit.Store(int64(now.Sub(b.origin) + left))
-	return left
+	b.began.Store(int64(now.Sub(b.origin)))
+	b.used.Store(int64(b.sum))
 }
 
 // End charges the budget for a request.
 func (b *Budget) End(began time.Time, took time.Duration) {
 	b.waits[b.round%budgetRounds] += took
-	b.used += took
+	b.sum += took
 	b.idleSince = began.Add(took)
+	if took >= noticeable {
+		b.waiter = b.client
+	}
+	if b.sum >= noticeable {
+		b.watched.Store(watchedRequests)
+	} else if b.isWatched() {
+		b.watched.Add(-1)
+	}
 }
+
+func (b *Budget) isWatched() bool { return b != nil && b.watched.Load() > 0 }
+
+// allowance returns how long the current request may wait for slow work, and how much
+// longer for calls to return.
+func (b *Budget) allowance() (left, grace time.Duration) {
+	left = b.policy.Timeout - time.Duration(b.used.Load())
+	return max(left, 0), max((reserve+min(left, 0))/2, minGrace)
+}
+
+// limit returns when the current request must give up, if it takes so many quarters of
+// its grace, or else the deadline if that is earlier. A nil Budget has no limit.
+func (b *Budget) limit(deadline time.Time, quarters time.Duration) time.Time {
+	if b == nil || b.used.Load() < int64(minGrace) {
+		return deadline
+	}
+	left, grace := b.allowance()
+	return earlier(deadline, b.origin.Add(time.Duration(b.began.Load())+left+grace*quarters/4))
+}
+
+// Those who wait for each other give up in this order, each after so many quarters of the grace.
+const (
+	callbackGrace = 0
+	treeGrace     = 2
+	sourceGrace   = 4
+	handlerGrace  = 5
+)
 
 // WaitLimit returns when a callback should stop waiting for slow work, and answer
 // with what it has. That is in time for the deadline of ctx, and within the budget
@@ -81,12 +141,18 @@ func WaitLimit(ctx context.Context) time.Time {
 	if !hasDeadline {
 		limit = time.Now().Add(time.Hour)
 	}
-	b, ok := ctx.Value(budgetKey{}).(*Budget)
-	if !ok {
+	b := budgetOf(ctx)
+	if b == nil {
 		return limit
 	}
 	// The deadline that a callback is told is later than the true one.
-	return earlier(limit.Add(-2*b.policy.probationWait()), b.origin.Add(time.Duration(b.limit.Load())))
+	return b.limit(limit.Add(-2*b.policy.probationWait()), callbackGrace)
+}
+
+// TreeLimit returns when the request of ctx stops waiting for a tree whose refresh has
+// the given deadline. That leaves some time to the sources within it.
+func TreeLimit(ctx context.Context, deadline time.Time) time.Time {
+	return budgetOf(ctx).limit(deadline, treeGrace)
 }
 
 func earlier(a, b time.Time) time.Time {

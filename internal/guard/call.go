@@ -13,7 +13,9 @@ const (
 	waiting int32 = iota
 	running
 	runningOnProbation
+	runningDetached // it goes on if its request, which is short of time, does not wait
 	abandoned
+	returnedLate
 	finished
 	skipped // as its guard has an overdue call, or the request was cancelled
 )
@@ -25,16 +27,20 @@ type call struct {
 	guard *Guard
 	task  Task
 	err   error // written before the state becomes finished
+
+	unawaited bool // its request will not wait for it
 }
 
 // claim returns the state that it has put c in, or waiting if another goroutine
 // claimed c first.
-func (c *call) claim(purpose Purpose) int32 {
+func (c *call) claim(purpose Purpose, hurried bool) int32 {
 	state := running
 	if c.guard.lock.overdue.Load() > 0 {
 		state = skipped
 	} else if Purpose(c.guard.onProbation.Load())&purpose != 0 {
 		state = runningOnProbation
+	} else if hurried || c.unawaited {
+		state = runningDetached
 	}
 	if !c.state.CompareAndSwap(waiting, state) {
 		return waiting
@@ -44,14 +50,14 @@ func (c *call) claim(purpose Purpose) int32 {
 
 // invoke runs the task under its guard's lock. It leaves the outcome in c.err
 // even if the task never returns normally.
-func (c *call) invoke(ctx context.Context, p *Policy) {
+func (c *call) invoke(ctx context.Context, p *Policy, state int32, timed bool) {
 	g := c.guard
 	g.lock.mu.Lock()
 	defer g.lock.mu.Unlock()
-	if c.state.Load() == abandoned {
+	if state != runningDetached && c.state.Load() == abandoned {
 		return // Its time ran out while another request's call held the lock.
 	}
-	if p.Totals.Timed.Load() > 0 || g.timed.Load() {
+	if timed || p.Totals.Timed.Load() > 0 || g.timed.Load() {
 		defer g.countCall(time.Now())
 	}
 	returned := false

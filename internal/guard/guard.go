@@ -46,6 +46,7 @@ const (
 	Instances
 	Labels
 	Metadata
+	Refresh // of a tree. It runs in the background, and its caller keeps to the budget.
 )
 
 // A Lock keeps the callbacks of one source from overlapping. The guards that a
@@ -59,6 +60,7 @@ type Lock struct {
 type Guard struct {
 	lock        *Lock
 	onProbation atomic.Uint32 // a set of Purposes
+	stackLogged atomic.Bool
 	history
 
 	Name         string // for the log
@@ -68,6 +70,9 @@ type Guard struct {
 
 // New returns a guard whose calls run under lock.
 func New(name string, lock *Lock) *Guard { return &Guard{Name: name, lock: lock} }
+
+// Took returns how long the last call took that was timed. Slow calls are.
+func (g *Guard) Took() time.Duration { return time.Duration(g.last.Load()) }
 
 func (g *Guard) subject() slog.Attr { return slog.String("collector", g.Name) }
 
@@ -98,9 +103,13 @@ func (g *Guard) reportPanic(p *Policy, cause, stack string) {
 	p.Log.Print(slog.LevelError, "collector panicked", g.subject(), slog.String("panic", cause), slog.String("stack", stack))
 }
 
-func (g *Guard) reportLate(p *Policy, purpose Purpose, elapsed slog.Attr) {
+func (g *Guard) reportLate(p *Policy, purpose Purpose, elapsed slog.Attr, stack lateStack) {
 	g.onProbation.Or(uint32(purpose))
 	g.Faults.Timeouts.Add(1)
 	p.Totals.Timeouts.Add(1)
-	p.Log.Print(slog.LevelWarn, "collector is late; clients get \"try again\" until it returns", g.subject(), elapsed)
+	details := []slog.Attr{elapsed}
+	if !g.stackLogged.Swap(true) {
+		details = append(details, slog.Any("stack", stack))
+	}
+	p.Log.Print(slog.LevelWarn, "collector is late; clients get \"try again\" until it returns", g.subject(), details...)
 }

@@ -12,6 +12,8 @@ type Policy struct {
 	Timeout time.Duration // for a whole request
 	Log     *ratelog.Log
 	Totals  *Totals
+
+	dump dump
 }
 
 // ShortWait is a delay that a request can afford on top of its real work.

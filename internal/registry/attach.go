@@ -11,6 +11,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/internal/state/instcache"
@@ -142,6 +143,7 @@ func (r *Registry) assignIDs(sources []*Source) error {
 				}
 				src.Source.InDom = pcp.NewInDomID(r.domain, d.serial)
 				src.Rows.Open(d.cache, d.history, r.agent.Policy.Log)
+				src.KeepRows = func() func(*client.Client) { return d.history.Keep(src.Rows.Fetched(), d.cache.Active) }
 			}
 		}
 	}

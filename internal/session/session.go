@@ -17,6 +17,7 @@ import (
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/guard/counted"
+	"github.com/pmdago/pmda/internal/guard/override"
 	"github.com/pmdago/pmda/internal/host/pmdaroot"
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/answer"
@@ -98,7 +99,10 @@ func Serve(ctx context.Context, channel *transport.Channel, agent *Agent) error 
 		Agent: agent, channel: channel, reader: pdu.NewReader(channel, maxRequest),
 		ended: make(chan error, 1), clients: map[int32]*client.Client{}, garbage: newGarbageLimit(agent.OwnsProcess),
 	}
-	s.budget, s.ctx = guard.NewBudget(s.slowest.Context(inner), agent.Policy)
+	inner = s.slowest.Context(inner)
+	if s.budget, s.ctx = guard.NewBudget(inner, agent.Policy); override.From(ctx).AlwaysRefresh {
+		s.ctx = inner
+	}
 	s.spare.channel, s.spare.ownsProcess = channel, agent.OwnsProcess
 	s.watchdog = guard.NewWatchdog(agent.Policy.SequentialLimit(), !channel.InMemory(), func(f *collect.Fetch) {
 		s.loop(func() error { return s.takeOver(f) })
@@ -198,12 +202,7 @@ func (s *session) request(p pdu.PDU) error {
 	}
 	c.ClearRequest()
 	s.Status.Requests.Add(1)
-	s.budget.End(s.last.began, s.last.took)
-	s.last = lastRequest{kind: p.Type(), began: time.Now()}
-	if oncePerRound(p.Type()) {
-		s.budget.NoteClient(c.Round())
-	}
-	s.budget.Begin(s.last.began)
+	s.beginRequest(p.Type(), c)
 	if period := s.Status.NotReady.Current(); period != nil && mayBeNotReady(p.Type()) {
 		return s.sendNotReady(period)
 	}
@@ -223,10 +222,17 @@ func (s *session) request(p pdu.PDU) error {
 	return s.send(s.answer(c.Context(), request))
 }
 
-// oncePerRound reports whether pmcd makes only one request of type t for one of a client's.
-// Those about names and descriptors come in batches.
-func oncePerRound(t pdu.Type) bool {
-	return t == pdu.TypeFetch || t == pdu.TypeInstanceRequest || t == pdu.TypeLabelRequest || t == pdu.TypeResult
+// beginRequest charges the budget for the last request, and starts the next.
+func (s *session) beginRequest(kind pdu.Type, c *client.Client) {
+	if s.budget.End(s.last.began, s.last.took); s.last.kind == pdu.TypeResult {
+		s.budget.NoteStore(s.last.began.Add(s.last.took))
+	}
+	s.last = lastRequest{kind: kind, began: time.Now()}
+	// Those about names and descriptors come in batches, and so say nothing of rounds.
+	if kind == pdu.TypeFetch || kind == pdu.TypeInstanceRequest || kind == pdu.TypeLabelRequest || kind == pdu.TypeResult {
+		s.budget.NoteClient(c.Round())
+	}
+	s.budget.Begin(s.last.began)
 }
 
 // notice takes in a PDU that must not be answered, even if it is malformed.

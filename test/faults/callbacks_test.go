@@ -74,7 +74,10 @@ func TestHungCollectors(t *testing.T) {
 		c.awaitCodes(t, stuck)
 	}
 	g.wantCalls(t, hung)
-	wantText(t, log.String(), "faulty.z11", "is late", "after=")
+	awaitText(t, log.String, "faulty.z11", "is late", "after=", "(*gate).pass")
+	if stacks := strings.Count(log.String(), "stack="); stacks != hung {
+		t.Errorf("%d stacks in the log", stacks)
+	}
 	if lines := strings.Count(log.String(), "\n"); lines > hung+2 {
 		t.Errorf("%d lines of log", lines)
 	}

@@ -162,6 +162,11 @@ func newRegistry(t *testing.T, sources ...pmda.Source) *pmda.Registry {
 // at work. It returns the agent's log.
 func (a address) embed(t *testing.T, tree *pcplab.Tree, h pmda.Handler, allowUsers ...string) *logBuffer {
 	t.Helper()
+	return a.embedWithTimeout(t, tree, h, timeout, allowUsers...)
+}
+
+func (a address) embedWithTimeout(t *testing.T, tree *pcplab.Tree, h pmda.Handler, timeout time.Duration, allowUsers ...string) *logBuffer {
+	t.Helper()
 	log := new(logBuffer)
 	agent := pmda.Agent{
 		Name: "faulty", Domain: domain, IO: a.io, Addr: a.addr, AllowUsers: allowUsers,

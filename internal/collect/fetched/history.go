@@ -96,6 +96,27 @@ func (h *History) Fetched(c *client.Client, t *Table, now time.Time) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.record(c, fetchedTable{t, now, labels})
+}
+
+// Keep copies the rows of t that have just been fetched, which active returns. It returns
+// the function that records that another client has been given them.
+func (h *History) Keep(t *Table, active func() []pcp.Instance) (given func(*client.Client)) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.copied == nil {
+		h.copied = active()
+	}
+	changes, instances, labels := h.changes, h.copied, t.kept
+	return func(c *client.Client) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		r := h.record(c, fetchedTable{t, time.Now(), labels})
+		r.changes, r.instances = changes, instances
+	}
+}
+
+func (h *History) record(c *client.Client, t fetchedTable) *record {
 	r := h.find(c)
 	if r == nil {
 		if len(h.records) == maxClients {
@@ -105,9 +126,10 @@ func (h *History) Fetched(c *client.Client, t *Table, now time.Time) {
 		r = &record{client: c}
 		h.records = append(h.records, r)
 	}
-	r.at, r.changes, r.instances, r.listed = now, h.changes, nil, false
-	r.tables = slices.DeleteFunc(r.tables, func(old fetchedTable) bool { return old.table == t || old.table.closed.Load() })
-	r.tables = append(r.tables, fetchedTable{t, now, labels})
+	r.at, r.changes, r.instances, r.listed = t.at, h.changes, nil, false
+	r.tables = slices.DeleteFunc(r.tables, func(old fetchedTable) bool { return old.table == t.table || old.table.closed.Load() })
+	r.tables = append(r.tables, t)
+	return r
 }
 
 func (h *History) find(c *client.Client) *record {

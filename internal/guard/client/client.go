@@ -20,7 +20,8 @@ type Client struct {
 	ctx      context.Context
 	end      context.CancelFunc
 
-	round         guard.Round              // only the session touches it
+	round         guard.Round // only the session touches it
+	identified    atomic.Bool
 	fetchContext  guard.ReusedContext      // only the fetch in progress touches it
 	locals        sync.Map                 // from the key given to Local to its *T
 	requestLocals atomic.Pointer[sync.Map] // likewise for RequestLocal; nil until that is called
@@ -43,6 +44,19 @@ func From(ctx context.Context) *Client {
 	c, _ := ctx.Value(contextKey{}).(*Client)
 	return c
 }
+
+// Identify is From for an author's callback, whose results may then depend on the client.
+func Identify(ctx context.Context) *Client {
+	c := From(ctx)
+	if c != nil && !c.identified.Load() {
+		c.identified.Store(true)
+	}
+	return c
+}
+
+// Identified reports whether a callback has ever asked for c. If so, nothing that was
+// collected for c may be given to another client.
+func (c *Client) Identified() bool { return c != nil && c.identified.Load() }
 
 // Number returns pmcd's number for the client.
 func (c *Client) Number() int { return c.number }

@@ -17,8 +17,8 @@ type Settings struct {
 	// that a test which asks for it fails as its author expects.
 	HideRemoved bool
 
-	// AlwaysRefresh spares no client a refresh of a tree, however long it has waited
-	// for them, so that a busy machine does not change a test's result.
+	// AlwaysRefresh spares no client a call or a refresh of a tree, however long clients
+	// have waited, so that a busy machine does not change a test's result.
 	AlwaysRefresh bool
 
 	// ManualPolls, if set, keeps pollers from polling on a schedule. Before the first

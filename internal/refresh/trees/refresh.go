@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/protocol/answer"
 )
 
 // A Request is the request from pmcd for which trees are refreshed.
@@ -75,7 +74,7 @@ func (r *round) startDue(ctx context.Context) {
 			r.running[t] = true
 			r.pending++
 			go func(set *Set, request Request, ended chan<- outcome) {
-				ended <- outcome{t, set.call(ctx, request, t)}
+				ended <- outcome{t, set.update(ctx, request, t)}
 			}(r.set, r.request, r.ended)
 		}
 	}
@@ -96,40 +95,4 @@ func (r *round) record(o outcome) (firstSuccess, setChanged bool) {
 	t.refreshed, t.status = time.Now(), Status{Err: o.err, Succeeded: t.status.Succeeded || firstSuccess}
 	r.running[t] = false
 	return firstSuccess, r.added != r.set.added
-}
-
-func (s *Set) call(ctx context.Context, request Request, t *Tree) error {
-	if !time.Now().Before(request.deadline()) {
-		// An outer tree took the time, so this one is not put on probation.
-		if s.neverRefreshed(t) {
-			return answer.ErrIncomplete
-		}
-		return guard.ErrLate
-	}
-	return request.Policy.Do(ctx, t.guard, guard.Fetch, request.deadline(), func(ctx context.Context) error {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		if !s.admit(t, cancel) {
-			return nil
-		}
-		err := t.refresh(ctx)
-		if !s.admit(t, nil) {
-			return nil // The error is likely to be the cancellation.
-		}
-		return err
-	})
-}
-
-func (s *Set) neverRefreshed(t *Tree) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return t.refreshed.IsZero()
-}
-
-// admit reports whether t is still in the set, and sets what Remove cancels.
-func (s *Set) admit(t *Tree, cancel context.CancelFunc) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t.cancel = cancel
-	return s.byPrefix[t.Prefix] == t
 }

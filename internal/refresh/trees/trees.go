@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // A Tree is one such part.
@@ -17,11 +19,12 @@ type Tree struct {
 	Prefix  string
 	guard   *guard.Guard
 	refresh func(context.Context) error
+	job     refresh.Job[*client.Client] // its result is the client that it ran for
 
 	// The lock of the Set guards the fields below.
-	refreshed time.Time // when the last refresh ended
+	next      call      // for the job's next run
+	refreshed time.Time // when a request last took its outcome
 	status    Status
-	cancel    context.CancelFunc // ends the refresh in progress, if there is one
 }
 
 // Status is how the refreshes of a tree have gone.
@@ -30,9 +33,9 @@ type Status struct {
 	Succeeded bool  // any one so far
 }
 
-// New returns a tree that is refreshed by a call of refresh under g.
-func New(prefix string, g *guard.Guard, refresh func(context.Context) error) *Tree {
-	return &Tree{Prefix: prefix, guard: g, refresh: refresh}
+// New returns a tree that is refreshed by a call of f under g.
+func New(prefix string, g *guard.Guard, f func(context.Context) error) *Tree {
+	return &Tree{Prefix: prefix, guard: g, refresh: f}
 }
 
 // A Set holds the trees of one registry. The zero Set is empty. It is safe for
@@ -42,6 +45,10 @@ type Set struct {
 	byPrefix map[string]*Tree
 	added    uint64 // counts the calls of Add
 }
+
+// onDemand leaves it to each request to say how old a refresh may be, and to the guard
+// to set its deadline.
+var onDemand = refresh.Policy{OnDemand: true}
 
 // Add adds t, and reports whether its prefix was free.
 func (s *Set) Add(t *Tree) bool {
@@ -53,6 +60,8 @@ func (s *Set) Add(t *Tree) bool {
 	if s.byPrefix == nil {
 		s.byPrefix = map[string]*Tree{}
 	}
+	t.job.Run = func(ctx context.Context) (*client.Client, error) { return s.run(ctx, t) }
+	t.job.Reset(onDemand)
 	s.byPrefix[t.Prefix] = t
 	s.added++
 	return true
@@ -67,9 +76,7 @@ func (s *Set) Remove(t *Tree) {
 		return
 	}
 	delete(s.byPrefix, t.Prefix)
-	if t.cancel != nil {
-		t.cancel()
-	}
+	t.job.Reset(onDemand)
 }
 
 // Empty reports whether there are no trees.

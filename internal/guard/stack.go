@@ -1,0 +1,56 @@
+package guard
+
+import (
+	"fmt"
+	"log/slog"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	maxDump = 16 << 20
+	// A dump pauses the process, so calls that are late together share one.
+	keepDumpFor = 250 * time.Millisecond
+)
+
+// A dump is the stacks of all goroutines, which is the only way to see that of another.
+type dump struct {
+	mu   sync.Mutex // guards text
+	text string
+}
+
+func (d *dump) get() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for size := 1 << 16; d.text == ""; size *= 4 {
+		buffer := make([]byte, size)
+		if n := runtime.Stack(buffer, true); n < size || size >= maxDump {
+			d.text = string(buffer[:n])
+			time.AfterFunc(keepDumpFor, d.clear)
+		}
+	}
+	return d.text
+}
+
+func (d *dump) clear() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.text = ""
+}
+
+// A lateStack is where a call is stuck. It is looked for only if it is logged.
+type lateStack struct {
+	dump *dump
+	call *call
+}
+
+// LogValue returns the frames within the call, which it knows by its address.
+func (s lateStack) LogValue() slog.Value {
+	before, _, found := strings.Cut(s.dump.get(), fmt.Sprintf(".(*call).invoke(%p", s.call))
+	if !found {
+		return slog.StringValue("unknown")
+	}
+	return slog.StringValue(before[max(0, strings.LastIndex(before, "\ngoroutine ")+1):strings.LastIndex(before, "\n")])
+}
