@@ -46,7 +46,7 @@ func TestTrialsReadTheManifest(t *testing.T) {
 func TestAPackagedAgentIsFoundByName(t *testing.T) {
 	t.Parallel()
 	usr := t.TempDir()
-	copyProgram(t, shopPackage, usr, "lib/pmdashop/agent/pmdashop")
+	copyProgram(t, shopPackage, usr, "libexec/pmdashop/pmdashop")
 	cmd := exec.CommandContext(t.Context(), copyProgram(t, "./cmd/pmdactl", usr, "bin/pmdactl"), "run", "pmdashop", "--timeout=1m", "--wait=1m")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
