@@ -219,9 +219,13 @@ func TestRecordAServiceOfTheHub(t *testing.T) {
 	s.Background(t, pcplab.Build(t, "./test/hub/shop"))
 	logger.Await(t, "(hub.shop.size): value 7")
 	s.has(s.ok("record", "hub"), "owns it, having come first", "--bind shop=")
-	s.configures("100 msec { hub.shop }; default { hub.control }")
+	archive := logger.Archive()
 	s.has(s.ok("restart", "hub"), "Restarted hub")
 	logger.AwaitRecords(t, 2, "hub.shop.size")
+	if logger.Archive() != archive {
+		t.Error("the trial run did not show the service, so the logger was moved")
+	}
+	s.configures("100 msec { hub.shop }; default { hub.control }")
 	s.ok("record", "--stop", "hub.shop")
 	s.configures("default { hub.control }")
 }

@@ -43,6 +43,17 @@ func TestRestart(t *testing.T) {
 	s.fails("cannot start pmcd by itself", "restart", "pmcd")
 }
 
+// The logger has no record due, and would exit at its next one if it had kept its archive.
+func TestRestartThatFailsOnlyUnderPMCD(t *testing.T) {
+	s := newSite(t)
+	s.upgrade("-config=" + s.WriteFile(t, "acme.conf", ""))
+	logger := s.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"acme", "pmcd.numagents"}, Interval: "1 hour"})
+	logger.Await(t, "acme.pid")
+	s.WriteFile(t, "acme.conf", "-fault=setup")
+	s.has(s.fails("the widget is missing", "restart", "acme"), "Moved pmlogger")
+	logger.Await(t, "pmcd.numagents")
+}
+
 // The agent hangs in its set-up until pmcd has been restarted, so the loggers are held all that time.
 func TestPMCDRestartsDuringAnUpgrade(t *testing.T) {
 	s := newSite(t)

@@ -140,6 +140,16 @@ func TestAddedRemovedAndRunTimeMetrics(t *testing.T) {
 	s.has(s.merge(logger), "(acme.late): "+narrow, "(acme.late): "+wide, "(acme.old): "+narrow)
 }
 
+// A metric that no logger records is compared after the loggers have been released.
+func TestALateRollbackHoldsTheLoggersAgain(t *testing.T) {
+	s := newSite(t)
+	s.upgrade("-late=u32")
+	logger := s.Record(t, "acme.pid")
+	s.fails("  acme.late: its type", "install", s.acme, "--", "-late=string")
+	logger.Await(t, fmt.Sprintf("value %d\n", s.pid()))
+	s.hasArchives(logger, 1)
+}
+
 func TestComparisonWhilePMCDIsStopped(t *testing.T) {
 	s := newSite(t)
 	s.upgrade("-size=u32")

@@ -30,6 +30,8 @@ type metricsPlan struct {
 	Removed  []string `json:"removed,omitempty"`
 	Changed  []string `json:"changed,omitempty"` // with or without loss
 	Unseen   []string `json:"unseen,omitempty"`  // served by the old agent, but in no trial run
+
+	expected map[string]check.SchemaMetric // the new agent's metrics, as they were compared
 }
 
 func (s *Site) rulesPath(name string) string { return upgrade.RulesPath(s.get("PCP_VAR_DIR"), name) }
@@ -88,6 +90,7 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 	if err := p.acceptChanges(ctx, &p.plan, c, o); err != nil {
 		return err
 	}
+	m.expected = byName(next)
 	m.Removed, m.Changed = c.Names(upgrade.Removed), c.Names(upgrade.Lossless, upgrade.Refused)
 	return nil
 }
@@ -148,13 +151,35 @@ func (s *Site) acceptChanges(ctx context.Context, p *plan, c *upgrade.Comparison
 	return p.Changes.set(path, textFile(string(c.Rules)))
 }
 
-// compareRunning deals with the changes that no trial run showed.
-func (r *run) compareRunning(ctx context.Context) error {
-	m := r.Metrics
-	if r.pmcd == nil || m == nil {
+// compareRecorded sees to it that the held loggers record no change that may yet be rolled back.
+// If nothing changes for them, the steps that take long on a large agent can wait until they are released.
+func (r *run) compareRecorded(ctx context.Context) error {
+	if r.Metrics == nil || len(r.held) == 0 {
 		return nil
 	}
-	next := schemaOf(r.fetched.described, r.To.Domain)
+	metrics, err := r.pmcd.Describe(ctx, slices.DeleteFunc(slices.Clone(r.fetched.names), func(name string) bool {
+		return !slices.ContainsFunc(r.held, func(l logger) bool { return l.records.Covers(name) })
+	}))
+	unexpected := func(m check.SchemaMetric) bool { return m != r.Metrics.expected[m.Name] }
+	if err != nil || len(r.Metrics.Changed) == 0 && !slices.ContainsFunc(metricsOf(schemaOf(metrics, r.To.Domain)), unexpected) {
+		return err
+	}
+	if err := r.compareRunning(ctx); err != nil {
+		return err
+	}
+	return r.writeGroups(ctx)
+}
+
+// compareRunning describes the new agent, and deals with the changes that no trial run showed.
+func (r *run) compareRunning(ctx context.Context) (err error) {
+	m := r.Metrics
+	if r.pmcd == nil || r.described != nil || m == nil && r.Recording == nil {
+		return nil
+	}
+	if r.described, err = r.pmcd.Describe(ctx, r.fetched.names); err != nil || m == nil {
+		return err
+	}
+	next := schemaOf(r.described, r.To.Domain)
 	if next == nil {
 		return nil
 	}

@@ -18,7 +18,8 @@ import (
 // A logger is a local pmlogger that records the departing agent.
 type logger struct {
 	*pmlogger.Logger
-	moves bool // the plan affects its metrics
+	records pmns.Set
+	moves   bool // the plan affects its metrics
 }
 
 // affectedNames returns the metrics and subtrees that may be gone or different after the plan.
@@ -47,11 +48,11 @@ func (r *run) findLoggers(ctx context.Context) ([]logger, error) {
 		// The archive lacks the agent if a killed run released the logger while that was absent.
 		configured, _ := l.Configured(ctx)                            // Not every logger has such a file.
 		if names := slices.Concat(archived, configured); err != nil { // A needless new archive does less harm than an exit.
-			loggers = append(loggers, logger{l, len(affected) > 0})
+			loggers = append(loggers, logger{l, served, len(affected) > 0})
 		} else if slices.ContainsFunc(names, served.Overlaps) {
 			// A logger that has nothing left to record would exit instead of beginning an archive.
 			goesOn := r.To != nil || l.Primary || slices.ContainsFunc(archived, isOthers)
-			loggers = append(loggers, logger{l, goesOn && slices.ContainsFunc(names, affected.Overlaps)})
+			loggers = append(loggers, logger{l, pmns.NewSet(names...), goesOn && slices.ContainsFunc(names, affected.Overlaps)})
 		}
 	}
 	return loggers, err

@@ -28,7 +28,7 @@ func (r *run) writeGroups(ctx context.Context) error {
 	if r.pmcd == nil || r.Recording == nil || r.Recording.Choice == nil {
 		return nil
 	}
-	inv, err := recording.NewInventory(ctx, r.pmcd.Client, r.fetched.described)
+	inv, err := recording.NewInventory(ctx, r.pmcd.Client, r.described)
 	if err != nil {
 		return err
 	}

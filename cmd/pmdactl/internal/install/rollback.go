@@ -24,6 +24,9 @@ func (r *run) rollBack(ctx context.Context) error {
 	if r.pmcd != nil || len(r.held) > 0 {
 		stopErr = r.awaitPMCD(ctx) // The failure may have cost the connection.
 	}
+	if stopErr == nil && len(r.held) == 0 { // They have been released if the run failed late.
+		stopErr = r.holdLoggers(ctx)
+	}
 	if stopErr == nil {
 		stopErr = r.do(ctx, []step{
 			{"take out the new line", func(ctx context.Context) error { return r.takeOut(ctx, cmp.Or(r.To, r.From)) }},
@@ -42,6 +45,9 @@ func (r *run) restartOld(ctx context.Context) error {
 		return err
 	}
 	if r.awaitStart(ctx, r.From) == Down {
+		for i, l := range r.held {
+			r.held[i].moves = l.moves || l.EndArchive() == nil
+		}
 		return fmt.Errorf("the files are as they were, but the earlier %s is not running", r.Name)
 	}
 	return nil

@@ -15,12 +15,13 @@ type run struct {
 	*plan
 	Options
 
-	pmcd    *daemon // nil if only files are to change
-	begun   bool    // pmcd.conf or another file may have changed
-	resumed bool    // it goes on from the journal of a run that was killed
-	held    []logger
-	moved   []int // the ids of the loggers that have been released into a new archive
-	fetched fetchResult
+	pmcd      *daemon // nil if only files are to change
+	begun     bool    // pmcd.conf or another file may have changed
+	resumed   bool    // it goes on from the journal of a run that was killed
+	held      []logger
+	moved     []int // the ids of the loggers that have been released into a new archive
+	fetched   fetchResult
+	described []pmcd.Metric // all the metrics of the new agent, once they have been compared
 
 	notes        []string // for the end of the report
 	recordingErr error    // why the agent is not recorded, though it was asked to be
@@ -55,9 +56,10 @@ func (r *run) finishSteps() []step {
 	return []step{
 		{"start the new agent", func(ctx context.Context) error { return r.start(ctx, r.To) }},
 		{"verify the new agent", r.verify},
+		{"compare the recorded metrics", r.compareRecorded},
+		{"release the pmloggers", r.releaseLoggers},
 		{"compare the running agent", r.compareRunning},
 		{"write the groups", r.writeGroups},
-		{"release the pmloggers", r.releaseLoggers},
 		{"check the recording", r.checkRecording},
 		{"delete the journal", r.deleteJournal},
 	}

@@ -3,7 +3,6 @@ package install
 import (
 	"context"
 	"debug/buildinfo"
-	"errors"
 	"path/filepath"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/internal/check"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
 // Occupied returns the addresses that a trial run of program must leave alone:
@@ -56,19 +56,14 @@ func goPackage(program string) string {
 // trialSchema runs a as it would be installed, with a copy of the ids that the
 // host has saved for a domain, and returns its metrics.
 func (s *Site) trialSchema(ctx context.Context, a agentdir.Agent, idsOf int, o Options) (schema *check.Schema, err error) {
-	agent, err := launch.Open(ctx, a.Program, launch.Options{
+	err = launch.With(ctx, a.Program, launch.Options{
 		Args: a.Args, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: o.Timeout,
 		Config: launch.Config{Manifest: a.Manifest, Name: a.Name},
 		IDsOf:  idsOf, Occupied: s.Occupied(a.Name, a.Program),
+	}, func(_ *launch.Agent, c *pmcd.Client) error {
+		metrics, err := c.Metrics(ctx, "")
+		schema = schemaOf(metrics, a.Domain)
+		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(agent.Explain(err), agent.Close()) }()
-	c, err := agent.Client(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	metrics, err := c.Metrics(ctx, "")
-	return schemaOf(metrics, a.Domain), err
+	return schema, err
 }

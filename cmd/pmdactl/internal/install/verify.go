@@ -17,7 +17,7 @@ const maxVerified = 1000
 
 // A fetchResult is the outcome of fetching an agent's metrics through pmcd.
 type fetchResult struct {
-	described       []pmcd.Metric // all that it has
+	names           []string // all that it has
 	metrics, values int
 	faults          []error // of single metrics
 }
@@ -57,20 +57,24 @@ func (d *daemon) checkRunning(ctx context.Context, agent *configured) error {
 }
 
 func (d *daemon) fetch(ctx context.Context, agent *configured) (fetchResult, error) {
-	all, err := d.describe(ctx, agent)
+	names, err := d.names(ctx, agent.Leaves)
 	if err != nil {
 		return fetchResult{}, err
 	}
-	if len(all) == 0 {
+	sample, err := d.Describe(ctx, names[:min(len(names), maxVerified)])
+	if err != nil {
+		return fetchResult{}, err
+	}
+	if len(names) == 0 {
 		return fetchResult{}, temporary{fmt.Errorf("the agent has no metrics below %s", agent.Leaves[0].Name)}
 	}
-	ids := make([]pcp.PMID, min(len(all), maxVerified))
+	ids := make([]pcp.PMID, len(sample))
 	for i := range ids {
-		if ids[i] = all[i].Desc.PMID; all[i].Err != nil { // It may have an id and no descriptor.
-			ids[i], err = d.Lookup(ctx, all[i].Name)
+		if ids[i] = sample[i].Desc.PMID; sample[i].Err != nil { // It may have an id and no descriptor.
+			ids[i], err = d.Lookup(ctx, names[i])
 		}
 		if err != nil {
-			return fetchResult{}, temporary{fmt.Errorf("pmcd does not know %s: %w", all[i].Name, err)}
+			return fetchResult{}, temporary{fmt.Errorf("pmcd does not know %s: %w", names[i], err)}
 		}
 	}
 	if !slices.ContainsFunc(ids, func(id pcp.PMID) bool { return id.Domain() == agent.Domain }) { // Some of its names may lead to other agents.
@@ -80,10 +84,10 @@ func (d *daemon) fetch(ctx context.Context, agent *configured) (fetchResult, err
 	if err != nil {
 		return fetchResult{}, err
 	}
-	p, pending := fetchResult{described: all, metrics: len(ids)}, false
+	p, pending := fetchResult{names: names, metrics: len(ids)}, false
 	for i, v := range result.Vectors {
 		if p.values += len(v.Instances); v.Code < 0 {
-			p.faults = append(p.faults, fmt.Errorf("%s: %w", all[i].Name, v.Code))
+			p.faults = append(p.faults, fmt.Errorf("%s: %w", names[i], v.Code))
 			pending = pending || v.Code == pcp.ErrAgain
 		}
 	}

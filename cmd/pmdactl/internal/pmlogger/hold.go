@@ -138,6 +138,17 @@ func (l *Logger) signal(ctx context.Context, name string, done func(status) bool
 	return l.await(ctx, done)
 }
 
+// EndArchive has a paused logger go on in a new archive after all. That saves it
+// from a change unless it is PCP 7's and a record has fallen due.
+func (l *Logger) EndArchive() error {
+	err := l.CheckMovable()
+	if err == nil {
+		_, err = fmt.Fprintln(l.hold.signals, "USR2")
+	}
+	l.hold.moves = err == nil
+	return err
+}
+
 // Release lets a held or paused logger go on, even if ctx has ended. After a
 // hold it waits until [Logger.Archive] is a new one, or says why it cannot be.
 func (l *Logger) Release(ctx context.Context) error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -12,37 +13,59 @@ import (
 )
 
 // CopyIDs copies the host's saved state of a domain into the sandbox, as that of another.
+// It includes the folders of a hub's services, so that a trial run shows their metrics.
 func (s *Sandbox) CopyIDs(from, to int) error {
-	dir := filepath.Join(s.Conf.Get("PCP_VAR_DIR"), "config", "pmda")
-	entries, _ := os.ReadDir(dir) // A host that has none has no ids.
-	for _, e := range entries {
-		if rest, ok := strings.CutPrefix(e.Name(), strconv.Itoa(from)+"."); ok && e.Type().IsRegular() {
-			err := copyWithOwner(filepath.Join(dir, e.Name()), filepath.Join(s.StateDir(), strconv.Itoa(to)+"."+rest))
-			if err != nil && !errors.Is(err, os.ErrNotExist) {
-				return fmt.Errorf("copying the agent's ids: %w", err)
-			}
-		}
+	host, err := os.OpenRoot(filepath.Join(s.Conf.Get("PCP_VAR_DIR"), "config", "pmda"))
+	if err != nil {
+		return nil // A host that has no such folder has no ids.
 	}
-	return nil
+	defer host.Close()
+	box, err := os.OpenRoot(s.StateDir())
+	if err != nil {
+		return err
+	}
+	defer box.Close()
+	old, next := "/"+strconv.Itoa(from)+".", "/"+strconv.Itoa(to)+"."
+	return fs.WalkDir(host.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || path == ".":
+		case !strings.HasPrefix("/"+path, old) && entry.IsDir():
+			return fs.SkipDir
+		case strings.HasPrefix("/"+path, old) && (entry.IsDir() || entry.Type().IsRegular()):
+			err = copyWithOwner(host, path, box, strings.ReplaceAll("/"+path, old, next)[1:])
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("copying the agent's ids: %w", err)
+		}
+		return nil
+	})
 }
 
-// copyWithOwner follows no link and keeps the owner and mode, so that PCP's
-// user, who can write in the folder, gets to read nothing new through root.
-func copyWithOwner(from, to string) error {
-	src, err := os.OpenFile(from, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+// copyWithOwner copies a file, or makes a folder. It stays within both roots and keeps the owner
+// and mode, so that PCP's user, who can write in them, gets to read nothing new through root.
+func copyWithOwner(host *os.Root, from string, box *os.Root, to string) error {
+	src, err := host.OpenFile(from, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
 	defer src.Close()
 	info, err := src.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return err
+	flags := os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	if err == nil && info.IsDir() {
+		flags, err = os.O_RDONLY|syscall.O_DIRECTORY, box.Mkdir(to, 0o700)
+	} else if err == nil && !info.Mode().IsRegular() {
+		return nil
 	}
-	dst, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(dst, src)
+	dst, err := box.OpenFile(to, flags, 0o600)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		_, err = io.Copy(dst, src)
+	}
 	if owner, ok := info.Sys().(*syscall.Stat_t); ok && os.Geteuid() == 0 {
 		err = errors.Join(err, dst.Chown(int(owner.Uid), int(owner.Gid)))
 	}
