@@ -36,7 +36,7 @@ func TestGoSamplesCompile(t *testing.T) {
 	const eachFile = `{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}` +
 		`{{range .TestGoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}{{range .XTestGoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`
 	var compiled []string
-	for path := range strings.Lines(goCommand(t, "list", "-f", eachFile, "./...")) {
+	for path := range strings.Lines(goCommand(t, "list", "-f", eachFile, "./...") + goCommand(t, "list", "-C", "examples/postgres", "-find", "-f", eachFile, "./...")) {
 		if path = strings.TrimSpace(path); path != "" {
 			compiled = append(compiled, tokens(read(t, path)))
 		}

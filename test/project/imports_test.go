@@ -48,6 +48,12 @@ func TestAnAgentLinksNoServerOrTestCode(t *testing.T) {
 	}
 }
 
+func TestNoDatabaseDriverIsInTheModuleGraph(t *testing.T) {
+	if requirements := goCommand(t, "mod", "edit", "-print"); strings.Contains(requirements, "jackc/pgx") {
+		t.Error("go.mod requires the driver of examples/postgres")
+	}
+}
+
 func TestNoCgo(t *testing.T) {
 	t.Setenv("CGO_ENABLED", "1")
 	if users := strings.Fields(goCommand(t, "list", "-f", "{{if .CgoFiles}}{{.ImportPath}}{{end}}", "./...")); len(users) > 0 {
