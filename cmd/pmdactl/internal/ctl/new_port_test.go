@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -31,7 +32,10 @@ func TestPortOfTheSampleAgent(t *testing.T) {
 	if out, err = run("check", "./sample", "--schema", "old.json"); err != nil {
 		t.Errorf("%v: %s", err, out)
 	}
-	test := exec.CommandContext(t.Context(), "go", "test", "-C", filepath.Join(dir, "sample"), "-vet=off")
+	if strings.Contains(out, "fetch-error") {
+		t.Errorf("metrics that are not yet ported give errors: %s", out)
+	}
+	test := exec.CommandContext(t.Context(), "go", "test", "-C", filepath.Join(dir, "sample"), "-vet=structtag")
 	test.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := test.CombinedOutput(); err != nil {
 		t.Errorf("the module's own test: %v\n%s", err, out)

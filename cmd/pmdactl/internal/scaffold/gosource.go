@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -67,6 +68,26 @@ func unitsSource(u pcp.Units) string {
 		}
 	}
 	return fmt.Sprintf("%#08x /* %v */", uint32(u), u)
+}
+
+// tagsSource returns the tags of the field that declares m below parent. If tags cannot
+// say all of it, they leave the field to a column, and ok is false.
+func tagsSource(m inventory.Metric, parent string) (tags string, ok bool) {
+	d := m.Desc
+	name, below := strings.CutPrefix(m.Name, parent+".")
+	units, err := pcp.ParseUnits(d.Units.String())
+	if !below || err != nil || units != d.Units || semSource[d.Sem] == "" || len(m.Aliases)+len(m.Labels) > 0 {
+		return "`pcp:\"-\"`", false
+	}
+	options := []string{name, d.Sem.String()}
+	if units != 0 {
+		options = append(options, units.String())
+	}
+	tags = fmt.Sprintf(`pcp:"%s,id=%d.%d"`, strings.Join(options, ","), d.PMID.Cluster(), d.PMID.Item())
+	if m.Help != "" {
+		tags += " help:" + strconv.Quote(m.Help)
+	}
+	return "`" + strings.ReplaceAll(tags, "`", `\x60`) + "`", true
 }
 
 // textSource gives each line of text a line of source.

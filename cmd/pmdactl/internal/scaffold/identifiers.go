@@ -1,7 +1,6 @@
 package scaffold
 
 import (
-	"go/token"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,6 +41,16 @@ func mainSubtree(metrics []inventory.Metric) string {
 	return ""
 }
 
+// commonParent returns the longest name above all the metrics, or else the root of the first.
+func commonParent(metrics []inventory.Metric) (parent string) {
+	for parent = range ident.Parents(metrics[0].Name) {
+		if !slices.ContainsFunc(metrics, func(m inventory.Metric) bool { return !strings.HasPrefix(m.Name, parent+".") }) {
+			break
+		}
+	}
+	return parent
+}
+
 // camelCase makes an unexported identifier of some components of a metric's name.
 func camelCase(name string) string {
 	var id string
@@ -58,13 +67,15 @@ func camelCase(name string) string {
 	return id
 }
 
-func capitalized(word string) string { return strings.ToUpper(word[:1]) + word[1:] }
+// initialisms are the words that Go writes in capitals, and that are common in metrics' names.
+var initialisms = strings.Fields("api cpu dns http id ip rpc sql tcp tls ttl udp uid url uuid vm")
 
-func fieldName(id string) string {
-	if token.IsKeyword(id) {
-		return id + "Value"
+func capitalized(word string) string {
+	first := strings.IndexFunc(word+"_", func(r rune) bool { return r < 'a' })
+	if !slices.Contains(initialisms, word[:first]) {
+		first = 1
 	}
-	return id
+	return strings.ToUpper(word[:first]) + word[first:]
 }
 
 // identifiers are those that one scope has taken.

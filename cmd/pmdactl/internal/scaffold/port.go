@@ -54,11 +54,17 @@ type source struct {
 	InDom    string // empty for a Group
 	Labelled bool   // instances have labels
 	Examples []string
-	More     int // instances beyond the examples
-	Columns  []column
+	More     int    // instances beyond the examples
+	Prefix   string // plain text; empty if no field has tags
+	Fields   []rowField
+	Columns  []column // the metrics that tags cannot declare
 
-	metrics []inventory.Metric
+	metrics       []inventory.Metric
+	inDomLabelled bool
 }
+
+// A rowField is a pointer to its Type, so that it has no value until it is ported.
+type rowField struct{ Name, Type, Tags string }
 
 type column struct {
 	Metric      string
@@ -187,20 +193,24 @@ func (p *Port) declare(s *source, sourceNames identifiers, domain int) {
 	name = sourceNames.add(camelCase(name))
 	s.Name, s.Row = capitalized(name), name+"Row"
 
-	fields := identifiers{"instanceLabels": true}
+	fields, parent := identifiers{"InstanceLabels": true}, commonParent(s.metrics)
 	for _, m := range s.metrics {
 		c := column{Metric: p.metric(m), Type: goTypes[m.Desc.Type]}
-		if foreign := p.addOverride(m, domain); foreign {
-			c.Type = ""
+		if foreign := p.addOverride(m, domain); foreign || c.Type == "" {
+			s.Columns = append(s.Columns, column{Metric: c.Metric})
+			continue
 		}
-		if c.Type != "" {
-			below := p.shortName(m.Name)
-			if ident.Within(m.Name, prefix) {
-				below = cmp.Or(m.Name[len(prefix):], "value")
-			}
-			c.Field = fields.add(fieldName(camelCase(below)))
+		below := p.shortName(m.Name)
+		if ident.Within(m.Name, prefix) {
+			below = cmp.Or(m.Name[len(prefix):], "value")
 		}
-		s.Columns = append(s.Columns, c)
+		c.Field = fields.add(capitalized(camelCase(below)))
+		tags, ok := tagsSource(m, parent)
+		if s.Fields = append(s.Fields, rowField{c.Field, c.Type, tags}); ok {
+			s.Prefix = parent
+		} else {
+			s.Columns = append(s.Columns, c)
+		}
 	}
 }
 
@@ -226,14 +236,15 @@ func (p *Port) addOverride(m inventory.Metric, domain int) (foreignInDom bool) {
 
 func (p *Port) declareInDom(s *source, d inventory.InDom) {
 	subject := "instance domain " + d.ID.String()
+	labels := p.labels(subject, d.Labels)
 	s.InDom = "&pmda.InDom" + literal(
 		fmt.Sprintf("Name: %q, Serial: pmda.FixedSerial(%d)", s.Name, d.ID.Serial()),
 		field("Help", textSource(d.Help)),
-		field("Labels", p.labels(subject, d.Labels)))
-	s.Labelled = len(d.InstanceLabelNames()) > 0
+		field("Labels", labels))
+	s.inDomLabelled, s.Labelled = labels != "", len(d.InstanceLabelNames()) > 0
 	s.More = max(len(d.Instances)-maxExampleRows, 0)
 	for _, inst := range d.Instances[:len(d.Instances)-s.More] {
-		labels := field("instanceLabels", p.labels("an instance in "+subject, d.InstanceLabels[inst.ID]))
+		labels := field("InstanceLabels", p.labels("an instance in "+subject, d.InstanceLabels[inst.ID]))
 		s.Examples = append(s.Examples, fmt.Sprintf("rows.AddID(%d, %q, %s{%s})", inst.ID, inst.Name, s.Row, labels))
 	}
 }
@@ -271,7 +282,9 @@ func (p *Port) HasTables() bool {
 	return slices.ContainsFunc(p.Sources, func(s *source) bool { return s.InDom != "" })
 }
 
-// HasGroups reports whether any source has none.
-func (p *Port) HasGroups() bool {
-	return slices.ContainsFunc(p.Sources, func(s *source) bool { return s.InDom == "" })
+// UsesPCP reports whether the declarations need the package pcp, as all but tags do.
+func (p *Port) UsesPCP() bool {
+	return len(p.Queues) > 0 || slices.ContainsFunc(p.Sources, func(s *source) bool {
+		return len(s.Columns) > 0 || s.Labelled || s.inDomLabelled
+	})
 }

@@ -1,7 +1,6 @@
 package scaffold
 
 import (
-	"errors"
 	"fmt"
 	"go/token"
 	"os"
@@ -63,6 +62,7 @@ func awkwardAgent() *inventory.Inventory {
 	first := &inv.Metrics[0]
 	first.Aliases, first.Labels, first.Desc.Sem = []string{"old.z"}, labels, pcp.Counter
 	first.Help = "a \"line\" with `quotes`, \\ and é\n*/ {{.Name}}\n\n\tand \x1b more"
+	inv.Metrics[1].Help = first.Help // It has neither aliases nor labels, so tags declare it.
 	return inv
 }
 
@@ -76,6 +76,12 @@ func TestAPortDeclaresAllThatTheOldAgentDid(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "old")
 	_, err = Write(t.Context(), dir, Module{Name: "old", Domain: oldDomain, Port: port}, []Library{checkout})
 	pcplab.Check(t, err)
+
+	metrics, err := os.ReadFile(filepath.Join(dir, "metrics.go"))
+	pcplab.Check(t, err)
+	if want := `Type +\*string +.pcp:"Type,discrete,id=1.5"`; !regexp.MustCompile(want).Match(metrics) {
+		t.Errorf("no %s in:\n%s", want, metrics)
+	}
 
 	// The author's first step is to take the example rows out of their comments.
 	read, err := os.ReadFile(filepath.Join(dir, "read.go"))
@@ -111,7 +117,7 @@ func TestAPortDeclaresAllThatTheOldAgentDid(t *testing.T) {
 	for _, m := range got.Metrics {
 		// Nothing may serve a zero as if it had been read.
 		samples, err := c.Samples(t.Context(), m.Desc)
-		if err != nil && !errors.Is(err, pcp.ErrAppVersion) || len(samples) > 0 && m.Desc.InDom == pcp.NullInDom && !pdu.HoldsEvents(m.Desc.Type) {
+		if err != nil || len(samples) > 0 && !pdu.HoldsEvents(m.Desc.Type) {
 			t.Errorf("%s has the values %v, %v", m.Name, samples, err)
 		}
 	}
