@@ -1,80 +1,20 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 const password = "correct horse #1"
-
-// A cluster is a real PostgreSQL server on loopback.
-type cluster struct {
-	tree *pcplab.Tree
-	dir  string
-	port string
-	stop func()
-}
-
-func newCluster(t *testing.T, tree *pcplab.Tree, name string) *cluster {
-	t.Helper()
-	return &cluster{tree: tree, dir: filepath.Join(tree.LogDir(), name), port: strconv.Itoa(pcplab.Port(t))}
-}
-
-// command prepares one of PostgreSQL's programs, which refuse to run as root.
-func (c *cluster) command(t *testing.T, name string, args ...string) *exec.Cmd {
-	t.Helper()
-	cmd := pcplab.NeedPrograms(t, "postgres").Command(context.Background(), name, args...)
-	cmd.Dir = c.tree.Dir
-	cmd.Env = append(cmd.Env, "PGHOST=127.0.0.1", "PGPORT="+c.port, "PGUSER=admin", "PGDATABASE=postgres", "PGPASSWORD="+password, "HOME="+c.tree.Dir)
-	if os.Geteuid() == 0 {
-		return c.tree.AsPCPUser(cmd)
-	}
-	return cmd
-}
-
-func (c *cluster) run(t *testing.T, name string, args ...string) string {
-	t.Helper()
-	out, err := c.command(t, name, args...).CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s %q: %v\n%s", name, args, err, out)
-	}
-	return string(out)
-}
-
-func (c *cluster) psql(t *testing.T, database string, statements ...string) string {
-	t.Helper()
-	args := []string{"-XAq", "-P", "footer=off", "-v", "ON_ERROR_STOP=1", "-d", database}
-	for _, s := range statements {
-		args = append(args, "-c", s)
-	}
-	return c.run(t, "psql", args...)
-}
-
-func (c *cluster) start(t *testing.T) {
-	t.Helper()
-	process, err := c.tree.Launch(c.command(t, "postgres", "-D", c.dir, "-h", "127.0.0.1", "-k", "", "-F",
-		"-c", "shared_buffers=1MB", "-c", "dynamic_shared_memory_type=mmap", "-c", "track_io_timing=on", "-c", "autovacuum=off"))
-	pcplab.Check(t, err)
-	c.stop = func() {
-		if process.Signal(syscall.SIGINT) == nil {
-			_ = process.Wait() // Its status says nothing about the agent.
-		}
-	}
-	t.Cleanup(c.stop)
-	process.Await(t, "is ready to accept")
-}
 
 // oracle asks psql for every metric that a primary has. Each query gives the instance's name, and then metrics below a prefix.
 var oracle = []struct{ prefix, query string }{
@@ -98,14 +38,14 @@ var oracle = []struct{ prefix, query string }{
 }
 
 // reported returns what psql says, by "METRIC INSTANCE". A null is empty.
-func (c *cluster) reported(t *testing.T) map[string]string {
+func reported(t *testing.T, server *pcplab.Postgres) map[string]string {
 	t.Helper()
 	var statements []string
 	for _, o := range oracle {
 		statements = append(statements, `\echo ===`, o.query)
 	}
 	values := map[string]string{}
-	for i, result := range strings.Split(c.psql(t, "shop", statements...), "===\n")[1:] {
+	for i, result := range strings.Split(server.Psql(t, "shop", statements...), "===\n")[1:] {
 		lines := strings.Split(strings.TrimSpace(result), "\n")
 		for _, line := range lines[1:] {
 			cells := strings.Split(line, "|")
@@ -147,25 +87,25 @@ func TestAgreesWithPsql(t *testing.T) {
 		newTree = pcplab.NewUnprivilegedTree
 	}
 	tree := newTree(t)
-	primary, standby := newCluster(t, tree, "primary"), newCluster(t, tree, "standby")
+	primary, standby := pcplab.NewPostgres(t, tree, "primary", password), pcplab.NewPostgres(t, tree, "standby", password)
 	passwordFile := tree.WriteFile(t, "etc/password", password+"\n")
-	primary.run(t, "initdb", "-D", primary.dir, "-U", "admin", "-A", "scram-sha-256", "--pwfile", passwordFile, "--no-sync", "--no-locale", "--data-checksums", "--wal-segsize=1")
+	primary.Init(t)
 	pcplab.Check(t, os.Chmod(passwordFile, 0o600))
-	primary.start(t)
-	primary.psql(t, "postgres", "create database shop", "create user plain password '"+password+"'", "create user pcp password '"+password+"' in role pg_monitor")
-	primary.psql(t, "shop",
+	primary.Start(t)
+	primary.Psql(t, "postgres", "create database shop", "create user plain password '"+password+"'", "create user pcp password '"+password+"' in role pg_monitor")
+	primary.Psql(t, "shop",
 		`create table orders (id int primary key, n int)`, `create table "odd name" (n int)`, `create table locked (n int)`,
 		`create schema private`, `create table private.notes (n int)`, `insert into orders select generate_series(1, 5000), 0`,
 		`update orders set n = 1 where id <= 70`, `delete from orders where id > 4970`, `vacuum "odd name"`, `begin`, `rollback`,
 		`set work_mem = 64`, `select count(*) from (select * from generate_series(1, 50000) g order by -g) s`,
 		`select pg_create_physical_replication_slot('idle', true)`)
-	primary.run(t, "pg_basebackup", "-D", standby.dir, "-R", "-C", "-S", "standby", "-c", "fast", "--no-sync")
-	standby.start(t)
-	primary.psql(t, "shop", `insert into "odd name" values (1)`)
+	primary.Run(t, "pg_basebackup", "-D", standby.Dir, "-R", "-C", "-S", "standby", "-c", "fast", "--no-sync")
+	standby.Start(t)
+	primary.Psql(t, "shop", `insert into "odd name" values (1)`)
 
 	// One session holds a lock, and another waits for it.
 	for range 2 {
-		session := primary.command(t, "psql", "-X", "-d", "shop")
+		session := primary.Command(t, "psql", "-X", "-d", "shop")
 		input, err := session.StdinPipe()
 		pcplab.Check(t, err)
 		_, err = tree.Launch(session)
@@ -174,7 +114,7 @@ func TestAgreesWithPsql(t *testing.T) {
 	}
 	var before map[string]string
 	pcplab.Eventually(t, func() error {
-		if before = primary.reported(t); before["postgres.locks_awaited main"] != "1" || before["postgres.slot.active main::standby"] != "1" {
+		if before = reported(t, primary); before["postgres.locks_awaited main"] != "1" || before["postgres.slot.active main::standby"] != "1" {
 			return fmt.Errorf("the server has not settled: %v", before)
 		}
 		return nil
@@ -184,7 +124,7 @@ func TestAgreesWithPsql(t *testing.T) {
 main: {url: "postgres://pcp@127.0.0.1:%[1]s/shop", tables: ^public\.}
 standby: {url: "host=127.0.0.1 port=%[2]s user=pcp dbname=shop", tables: ^$}
 denied: {url: "postgres://pcp:hunter2@127.0.0.1:%[1]s/shop"}
-plain: {url: "postgres://plain@127.0.0.1:%[1]s/postgres"}`, primary.port, standby.port))
+plain: {url: "postgres://plain@127.0.0.1:%[1]s/postgres"}`, primary.Port, standby.Port))
 	program := pcplab.Build(t, "github.com/pmdago/pmda/examples/postgres")
 	pmcd := tree.Start(t, pcplab.Config{
 		Agents: []string{pcplab.Pipe("postgres", agent.Domain, program, "--config", config, "--password-file", passwordFile)},
@@ -197,7 +137,7 @@ plain: {url: "postgres://plain@127.0.0.1:%[1]s/postgres"}`, primary.port, standb
 	var got map[string]string
 	logger.Eventually(t, func() (err error) {
 		got = served(t, tree)
-		for key, after := range primary.reported(t) {
+		for key, after := range reported(t, primary) {
 			if !between(got[key], before[key], after) {
 				err = errors.Join(err, fmt.Errorf("%s is %q, but psql said %q and then %q", key, got[key], before[key], after))
 			}
@@ -228,17 +168,17 @@ plain: {url: "postgres://plain@127.0.0.1:%[1]s/postgres"}`, primary.port, standb
 		t.Errorf("of %d metrics, psql was not asked about %q", len(names), unchecked)
 	}
 	logger.Eventually(t, func() error {
-		primary.psql(t, "shop", `insert into private.notes values (1)`)
+		primary.Psql(t, "shop", `insert into private.notes values (1)`)
 		if out := tree.Output(t, "pminfo", "-f", "postgres.replica.delay"); !strings.Contains(out, "] value ") {
 			return errors.New(out)
 		}
 		return nil
 	})
 
-	standby.stop()
+	standby.Stop()
 	logger.Await(t, `"standby"] value 0`, "postgres.poll.up")
 	logger.Await(t, `"main::standby"] value 0`, "postgres.slot.active")
-	standby.start(t)
+	standby.Start(t)
 	tree.Await(t, `"standby"] value 1`, "pminfo", "-f", "postgres.poll.up")
 
 	logger.CheckRunning(t)

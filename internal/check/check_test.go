@@ -301,7 +301,7 @@ func TestAgentThatIgnoresItsDomain(t *testing.T) {
 
 func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 	t.Parallel()
-	doc, err := os.ReadFile("../../docs/testing.md")
+	doc, err := os.ReadFile("../../docs/pmdactl.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -316,7 +316,7 @@ func TestEveryRuleIsTestedAndDocumented(t *testing.T) {
 	}
 	for _, rule := range check.RuleNames() {
 		if !tested[rule] || !strings.Contains(string(doc), "| `"+rule+"` |") {
-			t.Errorf("rule %s lacks a broken agent, or a row in docs/testing.md", rule)
+			t.Errorf("rule %s lacks a broken agent, or a row in docs/pmdactl.md", rule)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -40,10 +41,19 @@ var trials = map[string]trial{
 	"pmdactl.md": {
 		anyPCP: true,
 		before: func(h *host) { withAcme(h); withShop(h); h.provide("man") },
-		prints: []string{"hub.shop", "simple.time.user", "PMDAACME"},
+		prints: []string{"hub.shop", "simple.time.user", "Saved the schema", "PMDAACME"},
 		after:  func(h *host) { h.has(h.run("cat METRICS.md"), "acme.uptime") },
 	},
-	"testing.md": {anyPCP: true, before: withAcme, prints: []string{"Saved the schema"}},
+	"guide.md": {
+		anyPCP: true,
+		before: func(h *host) {
+			withAcme(h)
+			h.WriteFile(h.t, "work/main.go", readPages(h.t)["guide.md"].firstBlock("go"))
+			h.run("cp acme/go.* .")
+		},
+		prints: []string{"app.gc.runs", "app.heap "},
+	},
+	"databases.md": {anyPCP: true, before: withPostgres, prints: []string{"postgres.database.xact_commit", "main::shop"}},
 	"sockets.md": {
 		before: func(h *host) {
 			h.replace("/run/web", h.Path("work"))
@@ -63,7 +73,7 @@ var trials = map[string]trial{
 			pcplab.Check(h.t, err)
 			h.Setenv("PCP_PYTHON_PROG", python)
 		},
-		after: func(h *host) { h.has(h.run("cat zswap/metrics.go"), `"zswap.pool_pages"`) },
+		after: func(h *host) { h.has(h.run("cat zswap/metrics.go"), `pcp:"pool_pages,`) },
 	},
 	"reliability.md": {anyPCP: true, prints: []string{"slow.quick  1", "try again"}},
 	"json.md": {
@@ -166,6 +176,17 @@ func withAcme(h *host) { h.run("pmdactl new acme") }
 func withShop(h *host) {
 	h.WriteFile(h.t, "work/shop.go", readPages(h.t)["hub.md"].firstBlock("go"))
 	h.run(`go -C "$CHECKOUT" build -o "$PWD/shop" "$PWD/shop.go"`)
+}
+
+// withPostgres supplies a server with the database shop, and a psql that is its administrator.
+func withPostgres(h *host) {
+	pcplab.Check(h.t, exec.CommandContext(h.t.Context(), "go", "mod", "download", "-C", checkout+"/examples/postgres").Run())
+	server := pcplab.NewPostgres(h.t, h.Tree, "postgres", "admin")
+	server.Init(h.t)
+	server.Start(h.t)
+	server.Psql(h.t, "postgres", "create database shop")
+	h.WriteScript(h.t, "bin/psql", "exec env "+strings.Join(server.Env(), " ")+" "+pcplab.NeedPrograms(h.t, "postgres").Path("psql")+` "$@"`)
+	h.replace("127.0.0.1:5432", "127.0.0.1:"+server.Port)
 }
 
 // checkTutorial checks the merged archive, and that the removal has left nothing in pmcd's files.
