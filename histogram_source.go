@@ -10,6 +10,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -81,6 +82,7 @@ func (s *histogramSource) declare(r *Registry) (*registry.Source, error) {
 		default:
 			src.Companions = append(src.Companions, declared)
 		}
+		declared.Counting = pdu.Own
 	}
 	return src, nil
 }

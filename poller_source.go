@@ -8,6 +8,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
@@ -42,7 +43,7 @@ func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
 	} else if src, err = p.valueTable(inDom).declareUnder(r, p.callbackLock()); err == nil {
 		var companion *registry.Source
 		companion, err = health.declare(r)
-		src.Companions = append(src.Companions, companion)
+		src.Companions, src.Counting = append(src.Companions, companion), pdu.Mirrored
 	}
 	if err != nil {
 		return nil, err

@@ -34,6 +34,10 @@ import (
 // A process takes over from an earlier one of the same Name and [Agent.Replica] as
 // soon as h has a metric, so use [Registry.Starting] if more are still to come.
 //
+// The hub serves counters and histograms as totals over the service's processes. When
+// ctx ends, Publish takes up to two seconds to hand over the last counts, so wait for
+// it to return before the process exits.
+//
 // The hub may shorten a.Timeout, by default to one second. Ids are saved only if
 // a.StateDir is set, as the hub keeps those that clients see. If a.Domain is zero,
 // a Registry's ids have the domain [pcp.MaxDomain].
@@ -66,7 +70,7 @@ func (a *Agent) publish(ctx context.Context, h Handler) error {
 		return err
 	}
 	defer h.detach()
-	p := publisher{settings: s, handler: h, started: time.Now()}
+	p := publisher{settings: s, handler: h, hello: pdu.Hello{Name: s.Name, Replica: s.Replica, Started: time.Now()}}
 	return p.run(ctx)
 }
 
@@ -78,13 +82,14 @@ const (
 	refusedRedial = time.Second
 
 	hubGreetingTimeout = 10 * time.Second
+	handOverTimeout    = 2 * time.Second
 )
 
 // A publisher is one call of Publish.
 type publisher struct {
 	*settings
 	handler Handler
-	started time.Time
+	hello   pdu.Hello
 	state   string // as last logged
 }
 
@@ -94,7 +99,7 @@ func (p *publisher) run(ctx context.Context) error {
 		if err == nil {
 			connected := time.Now()
 			p.report(ctx, slog.LevelInfo, "publishing through the hub", "as", welcome.Prefix)
-			if err = p.serve(ctx, channel, welcome.Timeout); time.Since(connected) > longestRedial {
+			if err = p.serve(ctx, channel, welcome); time.Since(connected) > longestRedial {
 				pause = shortestRedial
 			}
 			err = cmp.Or(err, io.EOF)
@@ -139,7 +144,7 @@ func (p *publisher) dial(ctx context.Context) (channel *transport.Channel, welco
 	ctx, cancel := context.WithTimeout(ctx, hubGreetingTimeout)
 	defer cancel()
 	channel, err = transport.Dial(ctx, p.Addr, func(hub io.ReadWriter) (err error) {
-		if welcome, err = publish.Greet(hub, p.Name, p.Replica, p.started); err != nil {
+		if welcome, err = publish.Greet(hub, p.hello); err != nil {
 			return err
 		}
 		return p.handshake(hub)
@@ -148,9 +153,9 @@ func (p *publisher) dial(ctx context.Context) (channel *transport.Channel, welco
 }
 
 // serve returns nil when the hub hangs up.
-func (p *publisher) serve(ctx context.Context, channel *transport.Channel, timeout time.Duration) error {
+func (p *publisher) serve(ctx context.Context, channel *transport.Channel, welcome *pdu.Welcome) error {
 	s := *p.settings
-	s.Timeout = min(s.Timeout, timeout)
+	s.Timeout = min(s.Timeout, welcome.Timeout)
 	agent, err := s.attach(p.handler)
 	if err != nil {
 		return errors.Join(err, channel.Close())
@@ -159,17 +164,46 @@ func (p *publisher) serve(ctx context.Context, channel *transport.Channel, timeo
 	agent.Hub = new(session.Hub)
 	if embeds, ok := p.handler.(interface{ published() answer.Registry }); ok {
 		agent.Hub.Registry = embeds.published()
+		if welcome.Version == 1 {
+			agent.Hub.Registry = version1{agent.Hub.Registry}
+		}
 	}
 	// Hanging up comes before callbacks are cancelled. Otherwise the hub could get their
 	// errors as the answer to a fetch, and not turn to the process that serves next.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	defer context.AfterFunc(ctx, func() {
+		if welcome.Version > 1 {
+			p.handOver(serving)
+		}
 		_ = channel.Close() // There is nobody left to tell of a failure.
 		stop()
 	})()
 	return session.Serve(serving, channel, agent)
 }
+
+// handOver returns when the hub has fetched the last counts. The hub reads a connection
+// only for the answers to its own questions, so this takes a second one.
+func (p *publisher) handOver(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, handOverTimeout)
+	defer cancel()
+	hello := p.hello
+	hello.Leaving = true
+	channel, err := transport.Dial(ctx, p.Addr, func(hub io.ReadWriter) error {
+		_, err := publish.Greet(hub, hello)
+		return err
+	})
+	if err == nil {
+		_ = channel.Close() // The hub has all that it needs.
+	} else if !hubIsAbsent(err) && !errors.Is(ctx.Err(), context.Canceled) {
+		p.Logger.Warn("the hub has not taken the last counts", "error", err)
+	}
+}
+
+// version1 hides from an earlier hub what it cannot read.
+type version1 struct{ answer.Registry }
+
+func (version1) Counting(pcp.PMID) pdu.Counting { return pdu.Unknown }
 
 // published is reached through a Handler that embeds r, too.
 func (r *Registry) published() answer.Registry { return &r.inner }

@@ -19,6 +19,16 @@ func (r *Registry) IsNumbered(id pcp.InDomID) bool {
 	return numbered
 }
 
+// Counting implements answer.Registry.
+func (r *Registry) Counting(id pcp.PMID) pdu.Counting {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.byID[r.localID(id)]; m != nil {
+		return m.source.Counting
+	}
+	return pdu.Unknown
+}
+
 // AsAdded implements answer.Registry.
 func (r *Registry) AsAdded(id pcp.InDomID, rows []pdu.Row) {
 	cache, _ := r.cacheOf(id)

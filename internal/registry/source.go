@@ -11,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/instcache"
@@ -36,6 +37,9 @@ type Source struct {
 
 	// Poller, if not nil, runs while the source is registered and an agent serves it.
 	Poller poll.Runner
+
+	// Counting tells a hub whether the counters begin again with a new process.
+	Counting pdu.Counting
 
 	// The registry's lock guards the fields below.
 	inDom   *inDom

@@ -18,6 +18,7 @@ type Registry interface {
 	UnusedID() pcp.PMID
 
 	IsNumbered(pcp.InDomID) bool
+	Counting(pcp.PMID) pdu.Counting
 
 	// AsAdded turns the names that clients see into those that the author gave.
 	AsAdded(pcp.InDomID, []pdu.Row)
@@ -83,6 +84,9 @@ func (a *Agent) describe(ctx context.Context, registry Registry, d *pdu.Descript
 		}
 		places[leaf.PMID] = len(d.Metrics)
 		d.Metrics = append(d.Metrics, pdu.MetricDescription{Name: leaf.Name, Desc: desc, Help: a.helpOf(ctx, subject), Labels: labels})
+		if registry != nil {
+			d.Metrics[len(d.Metrics)-1].Counting = registry.Counting(leaf.PMID)
+		}
 
 		if subject := (pcp.Subject{Level: pcp.LevelInDom, InDom: desc.InDom}); !inDoms[desc.InDom] {
 			inDoms[desc.InDom] = true

@@ -1,6 +1,7 @@
 package pdu
 
 import (
+	"slices"
 	"time"
 
 	"github.com/pmdago/pmda/pcp"
@@ -24,6 +25,10 @@ type Hello struct {
 	Version       uint32 // the latest that the service speaks
 	Name, Replica string
 	Started       time.Time
+
+	// Leaving, from version 2, asks the hub to take the last counts of the process's
+	// other connection. The Welcome then says that it has.
+	Leaving bool
 }
 
 // Type implements Message.
@@ -34,10 +39,14 @@ func (m *Hello) encode(e *encoder) {
 	e.string(m.Name)
 	e.string(m.Replica)
 	e.int64(m.Started.UnixNano())
+	if m.Version >= 2 {
+		e.bool(m.Leaving)
+	}
 }
 
 func (m *Hello) decode(d *decoder) {
 	m.Version, m.Name, m.Replica, m.Started = d.uint32(), d.string(), d.string(), time.Unix(0, d.int64())
+	m.Leaving = m.Version >= 2 && d.bool()
 	d.take(len(d.rest))
 }
 
@@ -107,7 +116,19 @@ type MetricDescription struct {
 	Desc    pcp.Desc
 	Help    string
 	Labels  pcp.Labels // its cluster's included
+
+	Counting Counting // from version 2
 }
+
+// Counting says who keeps a counter, and so whether it begins again with a new process.
+type Counting uint32
+
+// The kinds of counting.
+const (
+	Unknown  Counting = iota
+	Own               // the process itself
+	Mirrored          // another program
+)
 
 // Type implements Message.
 func (*Description) Type() Type { return TypeDescription }
@@ -134,6 +155,11 @@ func (m *Description) encode(e *encoder) {
 		e.string(metric.Help)
 		e.labels(metric.Labels)
 	}
+	if slices.ContainsFunc(m.Metrics, func(metric MetricDescription) bool { return metric.Counting != Unknown }) {
+		for _, metric := range m.Metrics {
+			e.uint32(uint32(metric.Counting))
+		}
+	}
 }
 
 func (m *Description) decode(d *decoder) {
@@ -148,6 +174,9 @@ func (m *Description) decode(d *decoder) {
 		}
 		metric.Desc, metric.Help, metric.Labels = d.desc(), d.string(), d.labels()
 		m.Metrics = append(m.Metrics, metric)
+	}
+	for i := 0; i < len(m.Metrics) && len(d.rest) > 0; i++ {
+		m.Metrics[i].Counting = Counting(d.uint32())
 	}
 }
 

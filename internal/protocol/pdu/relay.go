@@ -170,3 +170,14 @@ func (v *Vector) Append(src *Vector, instances []int32) {
 	v.Data, v.Instances, v.borrowed = slices.Clip(src.Data), slices.Clip(instances), true
 	v.Code, v.Format, v.typ, v.header = 0, src.Format, src.typ, src.header
 }
+
+// Number returns the bits of the i'th value of a vector of numbers, as AddNumber takes them.
+func (v *Vector) Number(i int) uint64 {
+	switch {
+	case v.Format == FormatInline:
+		return uint64(be.Uint32(v.Data[i*wordSize:]))
+	case v.ValueType() == pcp.TypeFloat32:
+		return uint64(be.Uint32(v.Data[(2*i+1)*wordSize:]))
+	}
+	return be.Uint64(v.Data[i*size64+wordSize:])
+}

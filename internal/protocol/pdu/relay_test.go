@@ -92,7 +92,7 @@ func TestHubMessagesDecodeAsEncoded(t *testing.T) {
 		&Rows{Rows: []Row{{ID: 1, Fixed: true, Name: "a b"}, {}}},
 		&Description{
 			Revision: 2, Probe: 3, Labels: labels, InDoms: []InDomDescription{{4, "help", labels, true}},
-			Metrics: []MetricDescription{{"a", []string{"b"}, newRandom(1).desc(), "help", labels}, {}},
+			Metrics: []MetricDescription{{"a", []string{"b"}, newRandom(1).desc(), "help", labels, Own}, {}},
 		},
 	} {
 		if got, err := Decode(Append(nil, 0, m)); err != nil || !reflect.DeepEqual(got, m) {

@@ -21,7 +21,7 @@ import (
 
 // Version is the latest version of the conversation. Each side must go on
 // speaking all earlier ones, as services and the hub are upgraded separately.
-const Version = 1
+const Version = 2
 
 // SocketVariable is the environment variable that names the hub's socket.
 const SocketVariable = "PMDA_HUB"
@@ -36,9 +36,10 @@ func Socket(conf *pcpconf.Config) string {
 var ErrRefused = errors.New("the hub refuses")
 
 // Greet is a service's side of the greeting.
-func Greet(hub io.ReadWriter, name, replica string, started time.Time) (*pdu.Welcome, error) {
+func Greet(hub io.ReadWriter, hello pdu.Hello) (*pdu.Welcome, error) {
+	hello.Version = Version
 	// A hub that refuses at once may have hung up already, so its answer comes first.
-	sendErr := send(hub, &pdu.Hello{Version: Version, Name: name, Replica: replica, Started: started})
+	sendErr := send(hub, &hello)
 	welcome, err := receive[*pdu.Welcome](hub)
 	switch {
 	case err != nil:
@@ -62,8 +63,8 @@ func ReadHello(service io.Reader) (*pdu.Hello, error) {
 
 // Welcome admits a service, whose metrics will be below prefix and whose answers
 // may take timeout.
-func Welcome(service io.Writer, prefix string, timeout time.Duration) error {
-	return send(service, &pdu.Welcome{Version: Version, Prefix: prefix, Timeout: timeout})
+func Welcome(service io.Writer, hello *pdu.Hello, prefix string, timeout time.Duration) error {
+	return send(service, &pdu.Welcome{Version: min(hello.Version, Version), Prefix: prefix, Timeout: timeout})
 }
 
 // Refuse tells a service why it is not admitted, if it is still listening.

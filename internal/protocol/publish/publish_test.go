@@ -25,17 +25,21 @@ type conversation struct {
 
 func TestGreetingOfVersion1(t *testing.T) {
 	var fromService, fromHub bytes.Buffer
-	if err := Welcome(&fromHub, "hub.shop", time.Second); err != nil {
-		t.Fatal(err)
+	hello, err := ReadHello(hex.NewDecoder(strings.NewReader(helloV1)))
+	if err != nil || hello.Name != "shop" || hello.Replica != "a" || hello.Started.UnixNano() != 5 {
+		t.Fatalf("got %+v, %v", hello, err)
 	}
-	if got := hex.EncodeToString(fromHub.Bytes()); got != welcomeV1 {
-		t.Errorf("the welcome is %s", got)
+	if err := Welcome(&fromHub, hello, "hub.shop", time.Second); err != nil || hex.EncodeToString(fromHub.Bytes()) != welcomeV1 {
+		t.Errorf("the welcome is %x, %v", fromHub.Bytes(), err)
 	}
-	welcome, err := Greet(conversation{&fromHub, &fromService}, "shop", "a", time.Unix(0, 5))
-	if err != nil || welcome.Prefix != "hub.shop" || welcome.Timeout != time.Second {
+	hello.Leaving = true
+	welcome, err := Greet(conversation{&fromHub, &fromService}, *hello)
+	if err != nil || welcome.Version != 1 || welcome.Prefix != "hub.shop" || welcome.Timeout != time.Second {
 		t.Errorf("got %+v, %v", welcome, err)
 	}
-	if got := hex.EncodeToString(fromService.Bytes()); got != helloV1 {
+	// Version 2 only appends a word, which a hub of version 1 skips.
+	const versionEnd = 2 * (pdu.HeaderSize + 4)
+	if got := hex.EncodeToString(fromService.Bytes()); got[versionEnd-8:] != "00000002"+helloV1[versionEnd:]+"00000001" {
 		t.Errorf("the hello is %s", got)
 	}
 }
@@ -52,12 +56,12 @@ func TestALaterServiceIsUnderstood(t *testing.T) {
 func TestGreetingFailures(t *testing.T) {
 	var refusal bytes.Buffer
 	Refuse(&refusal, errors.New("the name is taken"))
-	_, err := Greet(conversation{&refusal, io.Discard}, "shop", "", time.Now())
+	_, err := Greet(conversation{&refusal, io.Discard}, pdu.Hello{Name: "shop"})
 	if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "the name is taken") {
 		t.Errorf("a refusal gives %v", err)
 	}
 	later := bytes.NewReader(pdu.Append(nil, 0, &pdu.Welcome{Version: Version + 1, Timeout: time.Second}))
-	if _, err := Greet(conversation{later, io.Discard}, "shop", "", time.Now()); !errors.Is(err, pdu.ErrMalformed) {
+	if _, err := Greet(conversation{later, io.Discard}, pdu.Hello{Name: "shop"}); !errors.Is(err, pdu.ErrMalformed) {
 		t.Errorf("a version that was not offered gives %v", err)
 	}
 	if _, err := ReadHello(strings.NewReader("GET / HTTP/1.1\r\n")); !errors.Is(err, pdu.ErrMalformed) {

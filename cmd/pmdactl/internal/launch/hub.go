@@ -128,7 +128,8 @@ func (h *hub) welcome(conn net.Conn) error {
 		return err
 	}
 	h.service = hello.Name
-	return publish.Welcome(conn, h.prefix(), h.timeout)
+	hello.Version = 1 // Only a real hub has a use for the last counts.
+	return publish.Welcome(conn, hello, h.prefix(), h.timeout)
 }
 
 // awaitFirstMetric waits, as a real hub does, for a service that publishes before it registers.

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/registry/shape"
@@ -20,6 +22,9 @@ type candidate struct {
 	Metric
 	shape shape.Shape
 	inDom *InDom // never nil
+
+	histogram string // as in a binding
+	part      histogram.Part
 }
 
 func (o candidate) isCalled(name string) bool {
@@ -36,7 +41,10 @@ const (
 func newDeclaration(p *Process, description *Description) *declaration {
 	d := &declaration{
 		process: p, service: p.service, mappings: map[mappingKey]*mapping{}, inDoms: map[pcp.InDomID]*inDom{},
-		view: &view{bindings: map[*metric]*binding{}, byOwnID: map[pcp.PMID]*binding{}, numbered: map[pcp.InDomID]bool{}},
+		view: &view{
+			bindings: map[*metric]*binding{}, byOwnID: map[pcp.PMID]*binding{}, numbered: map[pcp.InDomID]bool{},
+			histograms: map[string]histogramMetrics{},
+		},
 	}
 	// Replicas share their metrics, so what a replica says of itself goes on its instances.
 	common := d.checkLabels("the service", description.Labels)
@@ -79,7 +87,13 @@ func newDeclaration(p *Process, description *Description) *declaration {
 			d.view.bytes += len(o.Labels.String())
 		}
 		d.view.bytes += bindingBytes + len(o.Help)
+		if p.isPushed() {
+			o.Counting = pdu.Mirrored // Its source has added up the runs.
+		}
 		d.candidates = append(d.candidates, o)
+	}
+	if !p.isPushed() {
+		markHistograms(d.candidates)
 	}
 	return d
 }

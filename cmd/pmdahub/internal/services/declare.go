@@ -208,7 +208,7 @@ func (d *declaration) inDomFor(o candidate) (*inDom, error) {
 }
 
 func (d *declaration) bind(m *metric, o candidate) *binding {
-	b := &binding{metric: m, name: m.names[0], own: o.Desc, help: o.Help, labels: o.Labels, inDom: o.inDom}
+	b := &binding{metric: m, name: m.names[0], own: o.Desc, help: o.Help, labels: o.Labels, inDom: o.inDom, counting: o.Counting}
 	if m.inDom != nil || o.Desc.InDom != pcp.NullInDom {
 		key := mappingKey{o.Desc.InDom, m.inDom}
 		if b.mapping = cmp.Or(d.mappings[key], d.process.mappings[key]); b.mapping == nil {
@@ -217,6 +217,7 @@ func (d *declaration) bind(m *metric, o candidate) *binding {
 		d.mappings[key] = b.mapping
 	}
 	d.view.bindings[m], m.used = b, time.Now()
+	d.view.bindHistogram(b, o)
 	return b
 }
 

@@ -14,13 +14,33 @@ import (
 // nil for all. It may be called after the fetch has ended.
 type Profile func(pcp.InDomID) (wants func(instance int32) bool)
 
+// of returns the test for a domain, or nil. Either may be nil.
+func (p Profile) of(d *inDom) func(instance int32) bool {
+	if p == nil || d == nil {
+		return nil
+	}
+	return p(d.id)
+}
+
+// A plan is one service's part in a fetch.
+type plan struct {
+	service    *service
+	metrics    []*metric     // that its processes are asked for
+	results    []*pdu.Vector // the client's, one for each of metrics
+	histograms []*histogramRequest
+
+	// answered has, for each of metrics, whether a process was willing to give it to this client.
+	answered []bool
+}
+
 // A job is one process's part in a fetch. Until it has ended, it writes only to
 // its own memory, so the fetch can go on without it.
 type job struct {
 	process *Process
 	profile Profile
+	plan    *plan
 	metrics []*metric
-	results []*pdu.Vector // the client's, one for each of metrics
+	aside   bool // no client is waiting for the values
 
 	parts []part // one for each of metrics, if err is nil
 	err   error
@@ -28,6 +48,7 @@ type job struct {
 
 // A part is what one process has for one metric.
 type part struct {
+	isBound   bool // the process has the metric
 	code      pcp.Error
 	values    *pdu.Vector // nil for none
 	instances []int32
@@ -36,7 +57,7 @@ type part struct {
 // Fetch fills in empty vectors, each of which names a metric. It asks processes side
 // by side, and returns by the deadline. The vectors refer to the sources' memory.
 func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
-	jobs := t.plan(vectors, profile)
+	plans, jobs := t.plan(vectors, profile)
 	for next := jobs; len(next) > 0; jobs = append(jobs, next...) {
 		call.Alone = len(next) == 1
 		sideBySide(len(next), func(i int) { next[i].err = next[i].process.ask(call, next[i].run) })
@@ -45,12 +66,14 @@ func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
 	for _, j := range jobs {
 		j.deliver()
 	}
+	for _, p := range plans {
+		p.deliverTotals(call, profile)
+	}
 }
 
-func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (jobs []*job) {
+func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (plans []*plan, jobs []*job) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var wanted []*job // one for each service
 	for _, v := range vectors {
 		m := t.metric(v.PMID)
 		if m == nil {
@@ -62,23 +85,59 @@ func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (jobs []*job) {
 		}
 		s := m.service
 		if s.planned == nil {
-			s.planned = &job{profile: profile}
-			wanted = append(wanted, s.planned)
+			s.planned = &plan{service: s}
+			plans = append(plans, s.planned)
 		}
-		s.planned.metrics, s.planned.results = append(s.planned.metrics, m), append(s.planned.results, v)
+		s.planned.add(m, v)
 	}
-	for _, j := range wanted {
-		s := j.metrics[0].service
-		s.planned = nil
-		for _, p := range s.serving {
-			jobs = append(jobs, j.forProcess(p))
+	for _, plan := range plans {
+		plan.service.planned, plan.answered = nil, make([]bool, len(plan.metrics))
+		for _, p := range plan.service.serving {
+			jobs = append(jobs, &job{process: p, profile: profile, plan: plan, metrics: plan.metrics})
 		}
 	}
-	return jobs
+	return plans, jobs
 }
 
-func (j *job) forProcess(p *Process) *job {
-	return &job{process: p, profile: j.profile, metrics: j.metrics, results: j.results}
+// add asks for a metric, or for those that it is derived from. It needs the table's lock.
+func (p *plan) add(m *metric, result *pdu.Vector) {
+	for _, process := range p.service.serving {
+		b := process.view.bindings[m]
+		if b == nil || b.histogram == "" {
+			continue
+		}
+		h := process.view.histograms[b.histogram]
+		if h.bucket == nil || h.sum == nil {
+			continue
+		}
+		i := slices.IndexFunc(p.histograms, func(r *histogramRequest) bool { return r.name == b.histogram })
+		if i < 0 {
+			i, p.histograms = len(p.histograms), append(p.histograms, &histogramRequest{name: b.histogram, bucket: h.bucket, place: len(p.metrics)})
+			p.metrics, p.results = append(p.metrics, h.bucket, h.sum), append(p.results, new(pdu.Vector), new(pdu.Vector))
+		}
+		r := p.histograms[i]
+		r.parts, r.results = append(r.parts, b.part), append(r.results, result)
+		return
+	}
+	p.metrics, p.results = append(p.metrics, m), append(p.results, result)
+}
+
+// deliverTotals adds what the hub itself holds to the processes' values.
+func (p *plan) deliverTotals(call Call, profile Profile) {
+	for i, m := range p.metrics {
+		if p.answered[i] && m.desc.Sem == pcp.Counter {
+			p.service.totals.appendHeld(m, p.results[i], profile)
+		}
+	}
+	for _, r := range p.histograms {
+		if p.answered[r.place] {
+			p.service.totals.answer(call, r, profile)
+			continue
+		}
+		for _, result := range r.results {
+			result.Code = p.results[r.place].Code
+		}
+	}
 }
 
 // successors returns jobs for the processes that serve in place of those that
@@ -97,7 +156,7 @@ func (t *Table) successors(ended, all []*job) (next []*job) {
 					(other.process.who.Replica == p.who.Replica || p.who.Replica == "")
 			}
 			if !slices.ContainsFunc(all, asked) && !slices.ContainsFunc(next, asked) {
-				next = append(next, j.forProcess(p))
+				next = append(next, &job{process: p, profile: j.profile, plan: j.plan, metrics: j.metrics})
 			}
 		}
 	}
@@ -110,13 +169,14 @@ func (j *job) deliver() {
 	if errors.Is(j.err, ErrGone) {
 		return
 	}
-	for i, result := range j.results {
+	for i, result := range j.plan.results {
 		var p part
 		if j.err != nil {
 			p.code = codeOf(j.err)
 		} else {
 			p = j.parts[i]
 		}
+		j.plan.answered[i] = j.plan.answered[i] || p.isBound && p.code == 0
 		if p.values != nil {
 			result.Append(p.values, p.instances)
 		} else if len(result.Instances) == 0 && result.Code == 0 {
@@ -180,7 +240,7 @@ func (j *job) run(call Call) error {
 }
 
 func (j *job) request() Request {
-	r := Request{PMIDs: make([]pcp.PMID, 0, len(j.metrics))}
+	r := Request{PMIDs: make([]pcp.PMID, 0, len(j.metrics)), Aside: j.aside}
 	for _, m := range j.metrics {
 		if b := j.process.view.bindings[m]; b != nil {
 			r.PMIDs = append(r.PMIDs, b.own.PMID)
@@ -211,7 +271,7 @@ func (j *job) unwanted() (skips []Skip) {
 		}
 	}
 	for _, f := range mappings {
-		if f == nil || f.to == nil || f.listing == nil {
+		if f == nil || f.to == nil || f.listing == nil || f.isShared {
 			continue
 		}
 		if wants := j.profile(f.to.id); wants != nil {
@@ -253,7 +313,9 @@ func (j *job) read(call Call, asked *view, vectors []*pdu.Vector, began time.Tim
 			p.service.faults.Add(1)
 			p.tell(fmt.Sprintf("%s%s fails: %v", p.service.prefix, b.name, err))
 		}
+		j.parts[i].isBound = true
 	}
+	j.addUp()
 	p.service.replyBytes.Store(uint64(size))
 	return nil
 }

@@ -57,6 +57,7 @@ func (t *Table) forget(name string, release bool) error {
 	s.namesChanged()
 	t.mu.Unlock()
 
+	s.totals.sweep(true)
 	s.saveNow()
 	t.opts.Logger.Info("service forgotten at root's wish", "service", s.name, "released", release)
 	for _, p := range dropped {
@@ -117,6 +118,7 @@ func (s *service) sweep(cutoff time.Time) {
 	if forgotten {
 		t.opts.Logger.Info("service forgotten", "service", s.name, "after", t.opts.Forget)
 	}
+	s.totals.sweep(forgotten)
 	if changed || len(unused) > 0 {
 		s.saveNow()
 	}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -21,6 +23,10 @@ type column struct {
 	value   pcp.Value
 	units   pcp.Units
 	rows    []string
+
+	sem      pcp.Sem // instant by default
+	counting pdu.Counting
+	values   []uint64 // for each row, in place of value
 }
 
 func number(name string, value uint64, rows ...string) column {
@@ -61,11 +67,11 @@ func (f *fake) Describe(Call) (*Description, error) {
 	defer f.mu.Unlock()
 	d := new(Description)
 	for i, c := range f.columns {
-		desc := pcp.Desc{PMID: pcp.PMID(i), Type: c.value.Type(), InDom: pcp.NullInDom, Sem: pcp.Instant, Units: c.units}
+		desc := pcp.Desc{PMID: pcp.PMID(i), Type: c.value.Type(), InDom: pcp.NullInDom, Sem: cmp.Or(c.sem, pcp.Instant), Units: c.units}
 		if c.rows != nil {
 			desc.InDom = pcp.InDomID(i)
 		}
-		d.Metrics = append(d.Metrics, Metric{Name: c.name, Aliases: c.aliases, Desc: desc, Help: "about " + c.name})
+		d.Metrics = append(d.Metrics, Metric{Name: c.name, Aliases: c.aliases, Desc: desc, Help: "about " + c.name, Counting: c.counting})
 	}
 	return d, f.err
 }
@@ -89,6 +95,9 @@ func (f *fake) Fetch(call Call, r Request) (reply Reply, err error) {
 		c := f.columns[id]
 		v.Reset(id, c.value.Type())
 		for i := range max(len(c.rows), 1) {
+			if c.values != nil {
+				c.value = pcp.ValueOf(c.values[i])
+			}
 			err = cmp.Or(err, v.AddValue(c.value))
 			v.Instances = append(v.Instances, int32(i))
 		}
@@ -124,7 +133,8 @@ func (f *fake) Close(reason error) { f.with(func() { f.closed = reason }) }
 
 type bench struct {
 	*Table
-	t *testing.T
+	t      *testing.T
+	client *pmda.Client
 }
 
 func newBench(t *testing.T, o Options) bench {
@@ -132,10 +142,10 @@ func newBench(t *testing.T, o Options) bench {
 	o.Domain, o.Root, o.Logger = 470, "hub", cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	table := New(o)
 	t.Cleanup(table.Close)
-	return bench{table, t}
+	return bench{table, t, (*pmda.Client)(client.New(t.Context(), 1, nil))}
 }
 
-func (b bench) call() Call { return Call{Deadline: b.Deadline()} }
+func (b bench) call() Call { return Call{Client: b.client, Deadline: b.Deadline()} }
 
 // join starts a process of "SERVICE" or "SERVICE/REPLICA".
 func (b bench) join(who string, columns ...column) *fake {

@@ -1,7 +1,9 @@
 package services
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
@@ -56,9 +58,30 @@ func (t *Table) Instances(call Call, q pcp.InstanceQuery) ([]pcp.Instance, error
 		return f.list(call)
 	})
 	if q.All() {
-		return d.cache.Active(), nil
+		return t.withHeld(d, d.cache.Active()), nil
 	}
 	return lookUp(d.cache, q), nil
+}
+
+// withHeld adds the instances that have only a held total to a domain's active ones.
+func (t *Table) withHeld(d *inDom, list []pcp.Instance) []pcp.Instance {
+	t.mu.Lock()
+	metrics := slices.DeleteFunc(slices.Clone(d.service.metrics), func(m *metric) bool { return m.inDom != d || len(d.service.serving) == 0 })
+	t.mu.Unlock()
+	active := len(list)
+	for _, m := range metrics {
+		d.service.totals.held(m.desc, func(id int32) bool {
+			if entry, known := d.cache.ByID(id); known && !entry.Active {
+				list = append(list, pcp.Instance{ID: id, Name: entry.Shown})
+			}
+			return false
+		})
+	}
+	if len(list) > active {
+		slices.SortFunc(list, func(a, b pcp.Instance) int { return cmp.Compare(a.ID, b.ID) })
+		list = slices.Compact(list)
+	}
+	return list
 }
 
 func lookUp(cache *instcache.Cache, q pcp.InstanceQuery) []pcp.Instance {
@@ -132,7 +155,7 @@ func (f *mapping) labels(call Call) ([]pcp.LabelSet, error) {
 	sets := make([]pcp.LabelSet, 0, len(f.listing.ids))
 	for i, id := range f.listing.ids {
 		labels := own[f.listing.own[i]]
-		if p.who.Replica != "" {
+		if f.replica() != "" {
 			labels = pmcd.MergeLabels(pmcd.MergeLabels(p.view.labels, labels), hubs)
 		}
 		if err := labels.Validate(); err != nil {

@@ -19,7 +19,8 @@ import (
 // The process's lock guards all of it.
 type mapping struct {
 	mappingKey
-	process *Process
+	process  *Process
+	isShared bool // all replicas have the same instances
 
 	cursor  *instcache.Cursor // holds the instances, so that clients can list them
 	listing *listing          // nil until the process is asked
@@ -121,8 +122,16 @@ func (f *mapping) number(instances []Instance) *listing {
 
 var errLongName = errors.New("its name is over " + strconv.Itoa(maxInstanceName) + " bytes")
 
+// replica returns what tells the process's instances from those of others, or "".
+func (f *mapping) replica() string {
+	if f.isShared {
+		return ""
+	}
+	return f.process.who.Replica
+}
+
 func (f *mapping) idOf(inst Instance) (int32, error) {
-	replica, name := f.process.who.Replica, inst.Name
+	replica, name := f.replica(), inst.Name
 	switch {
 	case f.to == nil && name == "":
 		return pcp.NoInstance, nil
@@ -147,7 +156,7 @@ func (f *mapping) release() {
 		f.cursor.Close()
 	}
 	f.process.quota.Release(f.counted)
-	*f = mapping{mappingKey: f.mappingKey, process: f.process}
+	*f = mapping{mappingKey: f.mappingKey, process: f.process, isShared: f.isShared}
 }
 
 // releaseInstances releases the mappings of a process, unless it serves again.

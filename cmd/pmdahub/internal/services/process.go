@@ -21,6 +21,7 @@ type Process struct {
 	table   *Table
 	service *service
 	who     Publisher
+	run     run
 	source  Source
 	quota   *quota.Quota
 	notices *ratelog.Log

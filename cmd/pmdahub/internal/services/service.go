@@ -25,6 +25,7 @@ type service struct {
 
 	catalog *catalog.Catalog
 	quota   *quota.Quota
+	totals  *totals
 
 	fetches, fetchNanos, faults, replyBytes atomic.Uint64
 
@@ -38,7 +39,7 @@ type service struct {
 	processes []*Process   // oldest first
 	serving   []*Process   // replaced, never changed in place
 	goneSince time.Time    // zero while a process serves
-	planned   *job         // while a fetch is planned
+	planned   *plan        // while a fetch is planned
 	lastFault string
 
 	metrics  []*metric          // oldest first
@@ -95,7 +96,7 @@ func (t *Table) newService(name string) *service {
 		dir: statedir.New(t.folderOf(name), t.opts.Logger), log: ratelog.New(t.opts.Logger), owner: noOwner, goneSince: time.Now(),
 		byName: map[string]*metric{}, subtrees: map[string]bool{}, inDoms: map[string]*inDom{},
 	}
-	s.catalog = t.catalogs.Open(s.dir, name)
+	s.catalog, s.totals = t.catalogs.Open(s.dir, name), newTotals(s)
 	instcache.SetQuota(s.dir, s.quota)
 	s.dir.Attach()
 	t.services[name] = s
@@ -172,6 +173,7 @@ func (s *service) removeMetrics(doomed func(*metric) bool) bool {
 // chooseServing picks the processes that serve: the latest that is ready and, if
 // that is a replica, the latest of each other replica.
 func (s *service) chooseServing() {
+	defer s.totals.follow(s.processes)
 	var serving []*Process
 	replicas := map[string]bool{}
 	for _, p := range slices.Backward(s.processes) {

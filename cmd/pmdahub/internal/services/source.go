@@ -81,6 +81,8 @@ type Metric struct {
 	Desc    pcp.Desc
 	Help    string
 	Labels  pcp.Labels
+
+	Counting pdu.Counting
 }
 
 // An InDom is one instance domain of a Description.
@@ -112,6 +114,9 @@ type Request struct {
 	// Missing says that the client also wants metrics that the last description
 	// lacked, so the process should look for new ones.
 	Missing bool
+
+	// Aside says that the vectors of the last Fetch may still be in use, and must stay unchanged.
+	Aside bool
 }
 
 // A Skip is some instances of one domain.

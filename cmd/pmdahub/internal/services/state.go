@@ -100,6 +100,7 @@ func (s *service) restore() {
 			s.catalog.Forget(saved.Name)
 		}
 	}
+	s.totals.load()
 	if s.owner != noOwner && (s.isListed() || time.Since(s.goneSince) < t.opts.Forget) {
 		s.chargeTo(t.quotaOf(s.owner))
 	}

@@ -104,6 +104,9 @@ func (t *Table) Close() {
 	}
 	sweeper.Stop()
 	for _, s := range all {
+		s.totals.mu.Lock()
+		s.totals.saveSoon()
+		s.totals.mu.Unlock()
 		s.dir.Detach()
 	}
 }
@@ -184,7 +187,7 @@ func (t *Table) admit(who Publisher, source Source) (p *Process, claimed bool, e
 		t.warnIfRecorded(who)
 	}
 	p = &Process{
-		table: t, service: s, who: who, source: source, calling: make(chan struct{}, 1), stale: true,
+		table: t, service: s, who: who, run: run(who.Started.UnixNano()), source: source, calling: make(chan struct{}, 1), stale: true,
 		quota: s.quota.Child("the service "+s.name, t.opts.Limits.Process), notices: ratelog.New(t.opts.Logger),
 	}
 	s.processes = append(s.processes, p)

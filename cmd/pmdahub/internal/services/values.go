@@ -35,11 +35,9 @@ func (j *job) partOf(call Call, b *binding, v *pdu.Vector, began time.Time) (par
 	}
 	keep := func(id int32) bool { return id != leftOut }
 	partial := tr.partial
-	if d := b.metric.inDom; d != nil && j.profile != nil {
-		if wants := j.profile(d.id); wants != nil {
-			keep = func(id int32) bool { return id != leftOut && wants(id) }
-			partial = slices.ContainsFunc(tr.ids, func(id int32) bool { return !keep(id) })
-		}
+	if wants := j.profile.of(b.metric.inDom); wants != nil && !b.isBucket() {
+		keep = func(id int32) bool { return id != leftOut && wants(id) }
+		partial = slices.ContainsFunc(tr.ids, func(id int32) bool { return !keep(id) })
 	}
 	if t := b.metric.desc.Type; partial || t != b.own.Type || pdu.HoldsEvents(t) {
 		return j.rewrite(b, v, tr.ids, keep)

@@ -6,17 +6,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/pcp"
 )
 
 // A view is what one description of a process means for the table's metrics.
 type view struct {
-	bindings map[*metric]*binding
-	byOwnID  map[pcp.PMID]*binding
-	numbered map[pcp.InDomID]bool
-	labels   pcp.Labels // for each of a replica's instances
-	bytes    int        // of memory, about
+	bindings   map[*metric]*binding
+	byOwnID    map[pcp.PMID]*binding
+	histograms map[string]histogramMetrics
+	numbered   map[pcp.InDomID]bool
+	labels     pcp.Labels // for each of a replica's instances
+	bytes      int        // of memory, about
 }
 
 // A binding says how one process supplies one metric.
@@ -27,6 +30,10 @@ type binding struct {
 	help   string
 	labels pcp.Labels
 	inDom  *InDom // never nil
+
+	counting  pdu.Counting
+	histogram string // if the metric is that part of a merged histogram, its name
+	part      histogram.Part
 
 	// mapping is nil if neither side has instances. If only the process has, the
 	// metric takes the value of the instance without a name.
@@ -47,13 +54,17 @@ func (p *Process) describe(call Call) error {
 		return err
 	case p.view == nil && (description == nil || len(description.Metrics) == 0):
 		return errNoMetrics // It must not take over from a process that has some.
-	case description != nil:
-		if err := p.declare(description); err != nil {
-			return err
-		}
+	case description == nil:
+		p.stale = false
+		return nil
+	case p.view != nil:
+		return p.declare(description)
 	}
-	p.stale = false
-	return nil
+	p.readPredecessors()
+	if err = p.declare(description); err == nil {
+		p.readFirstTotals(call)
+	}
+	return err
 }
 
 // declare gives the process a new view. Ids are saved before clients can see them.
@@ -95,7 +106,7 @@ func (p *Process) declare(description *Description) error {
 			f.release()
 		}
 	}
-	p.mappings = d.mappings
+	p.mappings, p.stale = d.mappings, false
 	if first {
 		p.log(slog.LevelInfo, "process is ready", slog.Int("metrics", len(d.view.bindings)))
 	}

@@ -114,12 +114,17 @@ func (d *server) serveLink(l *link, user services.User) error {
 	if err != nil {
 		return err
 	}
-	s := &source{server: d, link: l, name: hello.Name, clients: map[int32]*pmda.Client{}}
+	if hello.Leaving {
+		d.handOver(hello, user.UID)
+		return publish.Welcome(greetingStream{l, time.Now().Add(greetingTimeout)}, hello, "", d.table.ServiceTimeout())
+	}
+	s := &source{server: d, link: l, hello: hello, uid: user.UID, clients: map[int32]*pmda.Client{}}
 	process, err := d.table.Join(services.Publisher{Name: hello.Name, Replica: hello.Replica, Started: hello.Started, User: user}, s)
 	if err != nil {
 		publish.Refuse(greeting, err) // The table has logged it.
 		return nil
 	}
+	s.process = process
 	defer process.Leave()
 	if err := s.shakeHands(greeting, process.Name()); err != nil {
 		return err
@@ -130,6 +135,18 @@ func (d *server) serveLink(l *link, user services.User) error {
 		process.Fault(l.fault)
 	}
 	return nil
+}
+
+// handOver takes the last counts of the process that says, on a second connection, that it is leaving.
+func (d *server) handOver(hello *pdu.Hello, uid int) {
+	d.mu.Lock()
+	sources := slices.Collect(maps.Keys(d.sources))
+	d.mu.Unlock()
+	for _, s := range sources {
+		if s.uid == uid && s.hello.Name == hello.Name && s.hello.Replica == hello.Replica && s.hello.Started.Equal(hello.Started) {
+			s.process.HandOver()
+		}
+	}
 }
 
 func (d *server) quotaOf(uid int) *quota.Quota {
@@ -174,7 +191,7 @@ func (d *server) awaitLeaving(client *pmda.Client) {
 }
 
 func (s *source) shakeHands(conn io.ReadWriter, prefix string) error {
-	if err := publish.Welcome(conn, prefix, s.server.table.ServiceTimeout()); err != nil {
+	if err := publish.Welcome(conn, s.hello, prefix, s.server.table.ServiceTimeout()); err != nil {
 		return fmt.Errorf("greeting: %w", err)
 	}
 	p, err := pdu.ReadCreds(conn)

@@ -109,7 +109,7 @@ func soundScript() script {
 }
 
 func greeting(name, replica string) []byte {
-	hello := pdu.Append(nil, 0, &pdu.Hello{Version: publish.Version, Name: name, Replica: replica})
+	hello := pdu.Append(nil, 0, &pdu.Hello{Version: 1, Name: name, Replica: replica})
 	return pdu.Append(hello, 0, &pdu.Creds{Version: pdu.Version})
 }
 

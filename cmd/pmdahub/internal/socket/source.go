@@ -19,13 +19,15 @@ import (
 type source struct {
 	server        *server
 	link          *link
-	name          string // as the service spells it
+	hello         *pdu.Hello
+	uid           int
+	process       *services.Process
 	wantsIdentity bool
 
 	// Values go on to pmcd from where they were read, so other replies are read elsewhere.
-	values, others buffer
-	relay          pdu.Relay
-	request        pdu.Fetch
+	values, aside, others buffer
+	relay                 pdu.Relay
+	request               pdu.Fetch
 
 	revision uint64
 	probe    pcp.PMID
@@ -129,9 +131,9 @@ func (s *source) Describe(call services.Call) (*services.Description, error) {
 	s.revision, s.probe = m.Revision, m.Probe
 	d := &services.Description{Labels: m.Labels, Metrics: make([]services.Metric, len(m.Metrics))}
 	for i, metric := range m.Metrics {
-		metric.Name = publish.Below(s.name, metric.Name)
+		metric.Name = publish.Below(s.hello.Name, metric.Name)
 		for j, alias := range metric.Aliases {
-			metric.Aliases[j] = publish.Below(s.name, alias)
+			metric.Aliases[j] = publish.Below(s.hello.Name, alias)
 		}
 		d.Metrics[i] = services.Metric(metric)
 	}
@@ -146,11 +148,18 @@ func (s *source) Fetch(call services.Call, r services.Request) (services.Reply, 
 	if s.request.PMIDs = r.PMIDs; r.Missing && s.probe != pcp.NullPMID {
 		s.request.PMIDs = append(slices.Clip(r.PMIDs), s.probe)
 	}
-	p, err := s.exchange(call, &s.values, &s.request, pdu.TypeResult)
+	values, relay := &s.values, &s.relay
+	if r.Aside {
+		values, relay = &s.aside, new(pdu.Relay)
+	}
+	p, err := s.exchange(call, values, &s.request, pdu.TypeResult)
 	if err != nil {
 		return services.Reply{}, err
 	}
-	result, err := s.relay.Decode(p, len(s.request.PMIDs))
+	if r.Aside {
+		s.link.release(values) // The vectors keep its memory for as long as they need it.
+	}
+	result, err := relay.Decode(p, len(s.request.PMIDs))
 	if err != nil {
 		return services.Reply{}, s.link.drop(err)
 	}
