@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/host/diagnose"
 	"github.com/pmdago/pmda/internal/host/transport"
 )
 
@@ -63,6 +64,7 @@ func (a *Agent) run(ctx context.Context, setup setupFunc) error {
 		return fail(err)
 	}
 	s.ownsProcess = true
+	diagnose.SampleOnlyLargeHeap()
 	if s.debug.Any {
 		slog.SetLogLoggerLevel(slog.LevelDebug)
 	}

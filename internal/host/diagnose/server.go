@@ -151,8 +151,7 @@ func writeProfile(w io.Writer, r request, peer net.Conn) error {
 		const asInPanic = 2
 		return pprof.Lookup("goroutine").WriteTo(w, asInPanic)
 	case Heap:
-		runtime.GC() // The profile is as of the last collection.
-		return pprof.WriteHeapProfile(w)
+		return writeHeapProfile(w)
 	case CPU:
 		if err := pprof.StartCPUProfile(w); err != nil {
 			return err
