@@ -34,6 +34,11 @@ func (a *Agent) startOnPipes() (io.ReadWriteCloser, error) {
 	if err := a.startProcess(sandbox.Command{Stdin: stdin, Stdout: stdout}); err != nil {
 		return nil, errors.Join(err, in.Close(), out.Close())
 	}
+	// The log is opened now, as the relay may outlast the sandbox.
+	log, err := a.sandbox.OpenLog()
+	if err != nil {
+		return nil, errors.Join(err, in.Close(), out.Close())
+	}
 	received, relayed := io.Pipe()
 	drained := make(chan struct{})
 	a.drained = drained
@@ -41,14 +46,15 @@ func (a *Agent) startOnPipes() (io.ReadWriteCloser, error) {
 		defer close(drained)
 		defer relayed.Close()
 		defer out.Close()
-		relay(relayed, bufio.NewReader(out), a.sandbox)
+		defer log.Close()
+		relay(relayed, bufio.NewReader(out), log)
 	}()
 	return pipes{in, received}, nil
 }
 
 // relay passes an agent's standard output to w. From the first byte that is
 // not part of a PDU, it also adds the output to the log, even once w is closed.
-func relay(w io.Writer, output *bufio.Reader, box *sandbox.Sandbox) {
+func relay(w io.Writer, output *bufio.Reader, log io.Writer) {
 	const headerSize, maxText = 12, 1 << 20
 	for {
 		// A PDU starts with its length and then its type, whose upper half is zero. Text has no zeros.
@@ -60,11 +66,6 @@ func relay(w io.Writer, output *bufio.Reader, box *sandbox.Sandbox) {
 			return
 		}
 	}
-	log, err := box.OpenLog()
-	if err != nil {
-		return // The sandbox has been removed.
-	}
-	defer log.Close()
 	text := io.TeeReader(io.LimitReader(output, maxText), log)
 	_, _ = io.Copy(w, text) // This fails when the reader of w gives up on the text.
 	_, _ = io.Copy(io.Discard, text)
