@@ -97,7 +97,8 @@ func explainFlag(cmd *cobra.Command, err error) error {
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		newNewCommand(), newRunCommand(), newCheckCommand(), newDocCommand(),
-		newInstallCommand(), newStatusCommand(), newRecordCommand(), newRestartCommand(), newRemoveCommand(), newPackageCommand(), newHookCommand(),
+		newInstallCommand(), newStatusCommand(), newRecordCommand(), newRestartCommand(), newProfileCommand(),
+		newRemoveCommand(), newPackageCommand(), newHookCommand(),
 	}
 }
 

@@ -1,26 +1,29 @@
 package ctl
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"strconv"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/status"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 func newStatusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status [NAME...]",
-		Short: "Show pmcd's agents and whether they answer",
-		Long: `Status lists the agents in pmcd.conf, and asks each a question through pmcd.
-For pmdahub it lists the services too.
-It fails if pmcd cannot be reached, or if an agent that you name is not running.`,
+		Short: "Say whether pmcd's agents work, and if not, why",
+		Long: `Status lists the agents in pmcd.conf, and for pmdahub its services too.
+
+For an agent that you name, it also fetches the metrics, and shows which fail, the
+collectors that fail or are slow, and the targets or sources that are down. Only
+root and the agent's own user see the collectors.
+
+It fails if pmcd cannot be reached, or if an agent that you name is absent, is not
+running or gives no values. That makes it a health check.`,
 		Example: `  pmdactl status
   pmdactl status acme
   pmdactl status --json`,
@@ -30,14 +33,16 @@ It fails if pmcd cannot be reached, or if an agent that you name is not running.
 			if err != nil {
 				return err
 			}
-			agents, err := site.Status(cmd.Context(), names...)
-			if agents != nil {
-				err = errors.Join(err, printStatus(cmd.OutOrStdout(), agents, asJSON))
+			agents, err := status.Of(cmd.Context(), site, names...)
+			if agents != nil && asJSON {
+				err = errors.Join(err, view.WriteJSON(cmd.OutOrStdout(), agents, true))
+			} else if agents != nil {
+				err = errors.Join(err, status.Print(cmd.OutOrStdout(), agents))
 			}
 			explainStatus(cmd, site, agents)
 			for _, a := range agents {
-				if err == nil && len(names) > 0 && a.State != install.Running {
-					return fmt.Errorf("%s is %s\nSee %[1]s.log and pmcd.log in %[3]s; installing it again restarts it", a.Name, a.State, site.LogDir())
+				if a.Health != nil && !a.Health.OK && a.State != install.Unknown {
+					err = errors.Join(err, fmt.Errorf("%s %s", a.Name, a.Health.Problem))
 				}
 			}
 			return err
@@ -48,7 +53,7 @@ It fails if pmcd cannot be reached, or if an agent that you name is not running.
 }
 
 // explainStatus says what the table cannot.
-func explainStatus(cmd *cobra.Command, site *install.Site, agents []install.AgentStatus) {
+func explainStatus(cmd *cobra.Command, site *install.Site, agents []status.Agent) {
 	if site.Unfinished() {
 		cmd.PrintErrln("An install or removal is running, or was cut off. If it was cut off, run it again.")
 		return
@@ -56,27 +61,8 @@ func explainStatus(cmd *cobra.Command, site *install.Site, agents []install.Agen
 	for _, a := range agents {
 		if a.State == install.Removed {
 			cmd.PrintErrf("Something else took %s out of pmcd.conf, as removing PCP's package of that name does. Install it again, or delete its files with: pmdactl remove %[1]s\n", a.Name)
+		} else if a.State == install.Down && a.Health != nil {
+			cmd.PrintErrf("Once the cause is put right, start it with: pmdactl restart %s\n", a.Name)
 		}
 	}
-}
-
-func printStatus(w io.Writer, agents []install.AgentStatus, asJSON bool) error {
-	if asJSON {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(agents)
-	}
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tDOMAIN\tSTATE\tMETRICS\tRECORDED\tCHANNEL\tINSTALLED BY")
-	for _, a := range agents {
-		metrics, installer := "-", "-"
-		if a.State == install.Running || a.State == install.Starting {
-			metrics = strconv.Itoa(a.Metrics)
-		}
-		if a.Managed {
-			installer = "pmdactl"
-		}
-		fmt.Fprintf(table, "%s\t%d\t%s\t%s\t%s\t%s\t%s\n", a.Name, a.Domain, a.State, metrics, a.Recorded, a.Channel, installer)
-	}
-	return errors.Join(table.Flush(), printServices(w, agents))
 }

@@ -133,7 +133,7 @@ func (v *liveView) header(width int, p palette) string {
 	if v.paused {
 		pace = "PAUSED"
 	}
-	left := fmt.Sprintf(" %s · %s · %s · fetch %s", Escape(v.title), plural(len(v.snapshot.Metrics), "metric"), pace, brief(v.snapshot.Took))
+	left := fmt.Sprintf(" %s · %s · %s · fetch %s", Escape(v.title), Plural(len(v.snapshot.Metrics), "metric"), pace, Brief(v.snapshot.Took))
 	clock := v.snapshot.Time.Format(" 15:04:05 ")
 	return p.paint(banner, fit(fit(left, width-len(clock))+clock, width))
 }

@@ -18,7 +18,7 @@ func exact(v pcp.Value) string {
 	case pcp.TypeAggregate:
 		return "[" + v.String() + "]"
 	case pcp.TypeEvent, pcp.TypeHighResEvent:
-		return plural(len(v.Events()), "event")
+		return Plural(len(v.Events()), "event")
 	case pcp.TypeFloat64:
 		if f, _ := v.Float64(); 1 <= math.Abs(f) && math.Abs(f) < 1e15 {
 			return strconv.FormatFloat(f, 'f', -1, 64)
@@ -57,7 +57,7 @@ func (s *Snapshot) paramName(id pcp.PMID) string {
 func (s *Snapshot) eventLine(e pcp.Event) string {
 	words := []string{e.Time.Format("15:04:05.000")}
 	if e.Missed > 0 {
-		return fmt.Sprintf("%s missed %s", words[0], plural(e.Missed, "event"))
+		return fmt.Sprintf("%s missed %s", words[0], Plural(e.Missed, "event"))
 	}
 	if e.Flags&^pcp.EventPoint != 0 {
 		words = append(words, "("+strings.Join(eventFlags(e), ", ")+")")

@@ -64,7 +64,7 @@ func PrintJSON(w io.Writer, s *Snapshot, h *History) error {
 	for _, m := range s.Metrics {
 		doc.Metrics = append(doc.Metrics, s.jsonMetric(m, h))
 	}
-	return writeJSON(w, doc, h == nil)
+	return WriteJSON(w, doc, h == nil)
 }
 
 func (s *Snapshot) jsonMetric(m Metric, h *History) jsonMetric {
@@ -123,8 +123,8 @@ func jsonLabels(labels pcp.Labels) jsonObject {
 	return object
 }
 
-// writeJSON also escapes the invisible characters that JSON itself allows.
-func writeJSON[T any](w io.Writer, doc T, indent bool) error {
+// WriteJSON writes a document. It also escapes the invisible characters that JSON itself allows.
+func WriteJSON[T any](w io.Writer, doc T, indent bool) error {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)

@@ -46,19 +46,20 @@ func summary(r *check.Report, colours palette) string {
 	if r.Count(check.Error) > 0 {
 		verdict = colours.paint(red, "FAIL")
 	}
-	text := fmt.Sprintf("%s: %s, %s", verdict, plural(r.Count(check.Error), "error"), plural(r.Count(check.Warning), "warning"))
+	text := fmt.Sprintf("%s: %s, %s", verdict, Plural(r.Count(check.Error), "error"), Plural(r.Count(check.Warning), "warning"))
 	if r.Metrics == 0 {
 		return text
 	}
-	text += fmt.Sprintf(" in %s, %s and %s\n", plural(r.Metrics, "metric"), plural(r.Instances, "instance"), plural(r.Values, "value"))
+	text += fmt.Sprintf(" in %s, %s and %s\n", Plural(r.Metrics, "metric"), Plural(r.Instances, "instance"), Plural(r.Values, "value"))
 	restart := "restart not tested"
 	if r.Restarted {
 		restart = "restart tested"
 	}
-	return text + colours.paint(dim, fmt.Sprintf("handshake %s, slowest answer %s, %s", brief(r.Stats.Handshake), brief(r.Stats.Slowest), restart))
+	return text + colours.paint(dim, fmt.Sprintf("handshake %s, slowest answer %s, %s", Brief(r.Stats.Handshake), Brief(r.Stats.Slowest), restart))
 }
 
-func brief(d time.Duration) string {
+// Brief rounds a duration for reading.
+func Brief(d time.Duration) string {
 	number, unit := readable(float64(d), timeSteps[0].units)
 	return number + " " + unit
 }
@@ -89,7 +90,7 @@ type jsonReport struct {
 
 // PrintReportJSON writes r as one document.
 func PrintReportJSON(w io.Writer, r *check.Report) error {
-	return writeJSON(w, jsonReport{
+	return WriteJSON(w, jsonReport{
 		Errors: r.Count(check.Error), Warnings: r.Count(check.Warning),
 		Metrics: r.Metrics, Instances: r.Instances, Values: r.Values,
 		Handshake: r.Stats.Handshake.Seconds(), Slowest: r.Stats.Slowest.Seconds(), Restarted: r.Restarted,

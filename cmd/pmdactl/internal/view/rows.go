@@ -42,9 +42,9 @@ type foldedRows struct{ metrics, values int }
 
 func (f foldedRows) String() string {
 	if f.metrics == 0 {
-		return "▸ " + plural(f.values, "value")
+		return "▸ " + Plural(f.values, "value")
 	}
-	return "▸ " + plural(f.metrics, "metric") + ", " + plural(f.values, "value")
+	return "▸ " + Plural(f.metrics, "metric") + ", " + Plural(f.values, "value")
 }
 
 // A sortOrder says which rows come first.

@@ -97,7 +97,8 @@ func fit(s string, width int) string {
 	return widths.FillRight(widths.Truncate(s, width, "…"), width)
 }
 
-func plural(n int, noun string) string {
+// Plural returns a count with its noun: "2 values".
+func Plural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}

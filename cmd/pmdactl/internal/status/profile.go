@@ -1,0 +1,42 @@
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
+	"github.com/pmdago/pmda/internal/host/diagnose"
+	"github.com/pmdago/pmda/internal/protocol/about"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+)
+
+// Profile returns the stacks or a profile of the named agent. The duration is that of a CPU profile.
+func Profile(ctx context.Context, site *install.Site, name string, kind diagnose.Kind, duration time.Duration) ([]byte, error) {
+	client, domain, err := site.Reach(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	inside, err := lookInside(ctx, client, domain)
+	switch {
+	case errors.Is(err, about.ErrForeign):
+		return nil, fmt.Errorf("%s has no profiles: those take Linux, and an agent that is built with this release of the library or a later one", name)
+	case pmcd.IsRefusal(err):
+		return nil, fmt.Errorf("pmcd cannot ask %s: %w\nSee why with: pmdactl status %[1]s", name, err)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	defer inside.Close()
+	return inside.Profile(ctx, kind, duration)
+}
+
+// lookInside has the agent with a domain open its diagnostic socket, and dials that.
+func lookInside(ctx context.Context, c *pmcd.Client, domain int) (*diagnose.Conn, error) {
+	address, err := c.DiagnosticSocket(ctx, domain)
+	if err != nil {
+		return nil, err
+	}
+	return diagnose.Dial(ctx, address)
+}

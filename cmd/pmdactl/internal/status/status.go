@@ -1,0 +1,86 @@
+// Package status says whether a host's agents work, and if not, why. It asks
+// them through pmcd, as any client would.
+//
+// Its types are what pmdactl status --json prints, which api/status.txt records.
+package status
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/host/selinux"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
+)
+
+// An Agent is one line of pmcd.conf, and how its agent is doing.
+type Agent struct {
+	Name     string              `json:"name"`
+	Domain   int                 `json:"domain"`
+	Channel  string              `json:"channel"`
+	Command  []string            `json:"command"`
+	State    install.State       `json:"state"`
+	Metrics  int                 `json:"metrics"`
+	Managed  bool                `json:"managed"` // installed by pmdactl
+	Recorded install.RecordState `json:"recorded"`
+
+	Hub    *Hub    `json:"hub,omitempty"`    // nil for any other agent
+	Health *Health `json:"health,omitempty"` // nil unless the agent was named
+	Hint   string  `json:"hint,omitempty"`   // at a likely cause
+}
+
+// Of reports on the named agents, with their health, or else on all. If pmcd cannot
+// be asked, it returns what the files say along with the error.
+func Of(ctx context.Context, site *install.Site, names ...string) ([]Agent, error) {
+	listing, err := site.List(ctx, names...)
+	if listing == nil {
+		return nil, err
+	}
+	defer listing.Close()
+	agents, recorded := []Agent{}, site.Recorded(ctx)
+	for _, l := range listing.Agents {
+		a := Agent{
+			Name: l.Name, Domain: l.Domain, Channel: l.Channel(), Command: l.Command, State: l.State,
+			Metrics: len(l.Metrics), Managed: l.Managed, Recorded: recorded.State(pmns.Names(l.Leaves)...),
+		}
+		q := &querier{client: listing.Client(), names: l.Metrics, recorded: recorded}
+		if len(names) > 0 {
+			a.Health = q.health(ctx, l)
+		}
+		a.Hub = q.hub(ctx)
+		if h := a.Health; h != nil && !h.OK && len(h.Collectors)+len(h.Down) == 0 {
+			h.Log = listing.Log(l)
+		}
+		a.suspectSELinux(selinux.Enforcing())
+		if err == nil && pmcd.IsDrop(q.err) {
+			err = fmt.Errorf("asking about %s: %w", l.Name, q.err)
+		}
+		agents = append(agents, a)
+	}
+	return agents, err
+}
+
+// suspectSELinux gives a hint if any cause that is known is a denial.
+func (a *Agent) suspectSELinux(enforcing bool) {
+	var causes []string
+	if h := a.Health; h != nil {
+		causes = append(causes, h.Log, h.Hidden)
+		for _, c := range h.Collectors {
+			causes = append(causes, c.LastError)
+		}
+		for _, t := range h.Down {
+			causes = append(causes, t.Cause)
+		}
+	}
+	if a.Hub != nil {
+		causes = append(causes, a.Hub.Socket)
+		for _, s := range a.Hub.Services {
+			causes = append(causes, s.LastError)
+		}
+	}
+	if enforcing && strings.Contains(strings.ToLower(strings.Join(causes, "\n")), "permission denied") {
+		a.Hint = "Access was denied. " + selinux.Hint + "."
+	}
+}
