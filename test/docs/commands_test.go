@@ -91,10 +91,19 @@ var trials = map[string]trial{
 		prints: []string{"hub.shop.go."},
 	},
 	"hub.md": {before: withShop, prints: []string{"Installed hub", "hub.shop.orders", "hub.control.forget", "hub.control.release"}},
+	"collector.md": {
+		before: func(h *host) {
+			address := fmt.Sprint("127.0.0.1:", pcplab.Port(h.t))
+			h.replace("127.0.0.1:4318", address)
+			h.WriteFile(h.t, "work/collector.yaml", strings.ReplaceAll(readPages(h.t)["collector.md"].firstBlock("yaml"), "127.0.0.1:4318", address))
+			h.provide("otelcol")
+		},
+		prints: []string{`"state:used"] value `},
+	},
 	"otlp.md": {
 		before: func(h *host) {
 			h.replace("127.0.0.1:4318", fmt.Sprint("127.0.0.1:", pcplab.Port(h.t)))
-			python := pcplab.NeedPrograms(h.t, "otel-python").Path("python")
+			python := pcplab.NeedPrograms(h.t, "otel-sdk").Path("python")
 			h.WriteScript(h.t, "work/shop", "exec "+python+` -I "$CHECKOUT/test/docs/testdata/shop.py"`)
 		},
 		prints: []string{"hub.shop.orders", "value 1"},

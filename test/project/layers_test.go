@@ -20,7 +20,7 @@ var groups = []group{
 	{"test support", []string{"test/...", "bench/...", "internal/testing/..."}},
 	{"programs", []string{"cmd/...", "examples/..."}},
 	{"public packages on pmda", []string{"prombridge", "otelbridge", "runtimebridge", "pmdatest"}},
-	{"metrics that only the data knows", []string{"series", "internal/series/...", "internal/bridge", "internal/naming/..."}},
+	{"metrics that only the data knows", []string{"series", "internal/series/...", "internal/naming/..."}},
 	{"pmcd's side of the protocol", []string{"internal/check", "internal/protocol/pmcd"}},
 	{"the public API", []string{"."}},
 	{"serving pmcd", []string{"internal/session", "internal/registry/..."}},

@@ -2,10 +2,8 @@ package otel
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/pmdago/pmda/internal/series/engine"
-	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -31,22 +29,14 @@ type nameHistory struct {
 func (c *Converter) Write(w *engine.Writer, streams []Stream, labels pcp.Labels) {
 	for _, f := range c.group(streams) {
 		first, h := f.streams[0], c.names[f.streams[0].Name]
-		m := engine.Desc{
-			Family: first.Name, Variant: f.variant, Spare: f.variant != h.owner, Labels: labels, Instances: true,
-			Type: pcp.TypeFloat64, Units: units(first.Unit, first.Kind == Counter || first.Kind == UpDown),
-		}
-		if first.Integer {
-			m.Type = pcp.TypeInt64
-		}
-		if first.Unit != "" {
-			m.Labels = append(slices.Clip(labels), pcp.NewLabel("otel_unit", labelset.Shorten(first.Unit)).Optional())
-		}
+		m := first.shared(labels)
+		m.Variant, m.Spare = f.variant, f.variant != h.owner
 		for _, s := range f.streams {
 			m.Help = max(m.Help, s.Description) // scopes come in no fixed order
 			f.parts.merge(s.Parts)
 		}
 		f.shared = remember(&h.shared, f.variant, len(f.streams) > 1)
-		f.parts.nonZeroSum = remember(&h.summed, f.variant, f.parts.nonZeroSum)
+		f.parts.NonZeroSum = remember(&h.summed, f.variant, f.parts.NonZeroSum)
 		f.write(w, m)
 	}
 }

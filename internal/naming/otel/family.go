@@ -1,6 +1,9 @@
 package otel
 
 import (
+	"slices"
+
+	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
@@ -23,6 +26,39 @@ const (
 	most
 	metricsOfAFamily
 )
+
+// shared returns what the metrics of s have in common.
+func (s *Stream) shared(labels pcp.Labels) engine.Desc {
+	d := engine.Desc{
+		Family: s.Name, Variant: s.variant(), Help: s.Description, Labels: labels, Instances: true,
+		Type: pcp.TypeFloat64, Units: units(s.Unit, s.Kind == Counter || s.Kind == UpDown),
+	}
+	if s.Integer {
+		d.Type = pcp.TypeInt64
+	}
+	if s.Unit != "" {
+		d.Labels = append(slices.Clip(labels), pcp.NewLabel("otel_unit", labelset.Shorten(s.Unit)).Optional())
+	}
+	return d
+}
+
+// Describe returns the metrics of s, with a histogram's derived ones, for a caller that
+// serves its points itself. Their suffixes say which is which.
+func (s *Stream) Describe(labels pcp.Labels) (metrics []engine.Desc) {
+	shared := s.shared(labels)
+	descs := (&family{streams: []*Stream{s}, parts: s.Parts}).describe(shared)
+	for _, d := range descs {
+		if d != nil {
+			metrics = append(metrics, *d)
+		}
+	}
+	for _, p := range histogram.Parts {
+		if s.Kind == Histogram && (p.Kind != histogram.AllSum || descs[value] != nil) {
+			metrics = append(metrics, descs[count].Part(p, shared.Units))
+		}
+	}
+	return metrics
+}
 
 // describe returns the metrics of f, with nil for those that it lacks. d has what they share.
 func (f *family) describe(d engine.Desc) (descs [metricsOfAFamily]*engine.Desc) {
@@ -48,13 +84,13 @@ func (f *family) describe(d engine.Desc) (descs [metricsOfAFamily]*engine.Desc) 
 	case Histogram:
 		addCount(steps, ".bucket").Step = engine.Bound
 		addCount(count, ".count")
-		if f.parts.nonZeroSum || f.parts.provenZeroSum {
+		if f.parts.NonZeroSum || f.parts.ProvenZeroSum {
 			add(value, ".sum", pcp.Counter)
 		}
-		if f.parts.min {
+		if f.parts.Min {
 			add(least, ".min", pcp.Instant)
 		}
-		if f.parts.max {
+		if f.parts.Max {
 			add(most, ".max", pcp.Instant)
 		}
 	}
@@ -88,7 +124,7 @@ func (f *family) write(w *engine.Writer, shared engine.Desc) {
 		scope := s.Scope.labels(f.shared)
 		for p := range s.Points {
 			labels = p.Labels(append(labels[:0], scope...))
-			sample(value, kind != Histogram || p.HasSum && (f.parts.nonZeroSum || p.sumsToZero()), p.Value)
+			sample(value, kind != Histogram || p.HasSum && (f.parts.NonZeroSum || p.sumsToZero()), p.Value)
 			sample(count, true, engine.ValueOf(p.Count))
 			sample(least, p.HasMin, engine.ValueOf(p.Min))
 			sample(most, p.HasMax, engine.ValueOf(p.Max))

@@ -76,12 +76,12 @@ func (p *Point) sumsToZero() bool {
 
 // Parts says which of a histogram's optional metrics have values.
 type Parts struct {
-	min, max bool
+	Min, Max bool
 
 	// Go's SDK keeps no sum for a gauge or an up-down counter that a view turns
 	// into a histogram, and reports 0. So a sum of 0 is believed only if the
 	// observations prove it, or if the metric has had another sum.
-	nonZeroSum, provenZeroSum bool
+	NonZeroSum, ProvenZeroSum bool
 }
 
 // Add takes account of a point.
@@ -91,8 +91,8 @@ func (parts *Parts) Add(p *Point) {
 
 func (parts *Parts) merge(other Parts) {
 	*parts = Parts{
-		parts.min || other.min, parts.max || other.max,
-		parts.nonZeroSum || other.nonZeroSum, parts.provenZeroSum || other.provenZeroSum,
+		parts.Min || other.Min, parts.Max || other.Max,
+		parts.NonZeroSum || other.NonZeroSum, parts.ProvenZeroSum || other.ProvenZeroSum,
 	}
 }
 

@@ -35,8 +35,8 @@ func (id identity) spareName() string {
 	return name
 }
 
-// firstName returns the name that a metric has until it gives way to another.
-func (d *Desc) firstName() string {
+// FirstName returns the name that a metric has until it gives way to another.
+func (d *Desc) FirstName() string {
 	if d.Spare {
 		return d.identity().spareName()
 	}

@@ -48,7 +48,7 @@ type dataNaming struct {
 	log    *ratelog.Log
 }
 
-func (*dataNaming) FirstName(d *Desc) string { return d.firstName() }
+func (*dataNaming) FirstName(d *Desc) string { return d.FirstName() }
 
 func (n *dataNaming) GiveWay(d *Desc) string { return n.move(d.identity()) }
 

@@ -86,6 +86,9 @@ func (t *Table[V]) Insert(key []byte, text packed.Text, admit func() error) (*V,
 	return &r.value, nil
 }
 
+// Found returns the text of the series that Find or Insert has just returned.
+func (t *Table[V]) Found() packed.Text { return t.rows[t.next-1].text }
+
 // At returns the i'th series of All.
 func (t *Table[V]) At(i int) (packed.Text, *V) { return t.rows[i].text, &t.rows[i].value }
 

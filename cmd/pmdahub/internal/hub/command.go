@@ -38,7 +38,8 @@ type Command struct {
 
 	loaded      chan struct{} // closed once table is set
 	table       *services.Table
-	otlpDoor    *otlp.Door             // nil without --otlp
+	otlpServer  *otlp.Server // nil without --otlp
+	stopOTLP    func()
 	socketFault atomic.Pointer[string] // why services cannot dial, or ""
 }
 
@@ -49,12 +50,15 @@ func NewCommand(fs *flag.FlagSet) *Command {
 	c.Agent = pmda.Agent{Name: "hub", Domain: Domain, Credentials: true, Timeout: 2 * time.Second, Wrap: c.wrap}
 	c.Agent.Cleanup = func() {
 		if refresh.Await(context.Background(), c.loaded, time.Time{}) {
+			if c.stopOTLP != nil {
+				c.stopOTLP()
+			}
 			c.table.Close()
 		}
 	}
 	// The token and the key may be files that only root can read.
 	c.Agent.PrivilegedSetup = func(context.Context) (err error) {
-		c.otlpDoor, err = c.otlp.Load()
+		c.otlpServer, err = c.otlp.Load()
 		return err
 	}
 	c.defineFlags(fs)
@@ -75,6 +79,9 @@ func (c *Command) load(reg *pmda.Registry) {
 	o.NamesChanged, o.LabelsChanged, o.Access = reg.NamesChanged, reg.LabelsChanged, c.access.resolve(o.Logger)
 	o.Recorded = (&recording{varDir: varDir, root: o.Root, flagged: c.record}).services
 	c.options.Logger, c.options.StateDir, c.table = o.Logger, o.StateDir, services.New(o)
+	if c.otlpServer != nil {
+		c.stopOTLP = c.otlpServer.Start(c.table, o)
+	}
 	close(c.loaded)
 	reg.NamesChanged() // Clients that list services do so again, and so hear of new names.
 }
@@ -91,9 +98,6 @@ func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
 	if c.Agent.IO != 0 && c.Agent.IO != pmda.Pipe {
 		// The table passes values on from its own memory, which allows one pmcd at a time.
 		return errors.New("the hub must be installed on a pipe; its own socket is named by --listen")
-	}
-	if c.otlpDoor != nil {
-		go c.otlpDoor.Serve(ctx, c.table, c.options.Logger)
 	}
 	if c.listen == "" {
 		conf, _ := pcpconf.Load() // The agent has logged any fault in the file.

@@ -12,39 +12,80 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/receiver"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/resource"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/store"
+	"github.com/pmdago/pmda/internal/protocol/publish"
 )
-
-// DefaultExpire lets an SDK miss one of its exports, which are 60 s apart by default.
-const DefaultExpire = 150 * time.Second
 
 // minToken is the fewest characters in a token. A shorter one could be guessed.
 const minToken = 16
 
-// A Config is the door's part of the hub's command line.
+// A Config is OTLP's part of the hub's command line.
 type Config struct {
-	Addr                         string // "" leaves the door shut
+	Addr                         string // "" for no OTLP
 	TokenFile, CertFile, KeyFile string
-	Expire                       time.Duration // 0 for DefaultExpire
+
+	options store.Options
 }
 
 // AddFlags defines the flags that set c.
 func (c *Config) AddFlags(flags *flag.FlagSet) {
-	flags.StringVar(&c.Addr, "otlp", "", "take OTLP/HTTP at this `address`, such as 127.0.0.1:4318")
+	flags.StringVar(&c.Addr, "otlp", "", "take OTLP over HTTP and gRPC at this `address`, such as 127.0.0.1:4318")
 	flags.StringVar(&c.TokenFile, "otlp-token-file", "", "admit OTLP from other hosts with the bearer token in this `file`")
 	flags.StringVar(&c.CertFile, "otlp-cert", "", "take OTLP over TLS, with the PEM certificate in this `file`")
 	flags.StringVar(&c.KeyFile, "otlp-key", "", "the `file` with the key of --otlp-cert, if that lacks it")
-	flags.DurationVar(&c.Expire, "otlp-expire", DefaultExpire, "how long pushed values last")
+	flags.Func("otlp-expire", "the `time` after which a silent sender is gone, even once its interval is known (default 2m30s)", c.setLifetime)
+	flags.Func("otlp-keep-gauges", "the `services` whose pushed gauges stay when their senders have gone", c.keepGauges)
+	flags.Func("otlp-attribute", "give a resource's attribute the class subject, run, descriptive or dropped, as `SERVICE:KEY=CLASS`; repeatable", c.moveAttribute)
 }
 
-// Load checks c and reads its files. It returns a nil Door if c has no address.
-func (c Config) Load() (*Door, error) {
+func (c *Config) setLifetime(text string) (err error) {
+	if c.options.Lifetime, err = time.ParseDuration(text); err == nil && c.options.Lifetime < 0 {
+		return errors.New("it is negative")
+	}
+	return err
+}
+
+func (c *Config) keepGauges(list string) error {
+	for name := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if err := publish.CheckNames(name, ""); err != nil {
+			return err
+		}
+		c.options.KeepGauges = append(c.options.KeepGauges, publish.Component(name))
+	}
+	return nil
+}
+
+func (c *Config) moveAttribute(text string) error {
+	attribute, className, _ := strings.Cut(text, "=")
+	colon := strings.LastIndexByte(attribute, ':')
+	name, key := strings.TrimSpace(attribute[:max(colon, 0)]), strings.TrimSpace(attribute[colon+1:])
+	class, known := resource.Classes[strings.TrimSpace(className)]
+	if !known || name == "" || key == "" {
+		return errors.New("it must be like shop:k8s.pod.name=subject, with the class subject, run, descriptive or dropped")
+	}
+	rules, service := &c.options.Rules, publish.Component(name)
+	if rules.Moved == nil {
+		rules.Moved = map[string]map[string]resource.Class{}
+	}
+	if rules.Moved[service] == nil {
+		rules.Moved[service] = map[string]resource.Class{}
+	}
+	rules.Moved[service][key] = class
+	return publish.CheckNames(name, "")
+}
+
+// Load checks c and reads its files. It returns a nil Server if c has no address.
+func (c *Config) Load() (*Server, error) {
 	if c.Addr == "" {
 		if c.TokenFile+c.CertFile+c.KeyFile != "" {
 			return nil, errors.New("a token or a certificate for OTLP needs --otlp")
 		}
-		return nil, nil //nolint:nilnil // A shut door is no error.
+		return nil, nil //nolint:nilnil // A hub without OTLP is no error.
 	}
 	host, port, err := net.SplitHostPort(c.Addr)
 	if n, _ := strconv.ParseUint(port, 10, 64); err != nil || n == 0 || n > 65535 {
@@ -53,22 +94,20 @@ func (c Config) Load() (*Door, error) {
 	if ip, _ := netip.ParseAddr(host); c.TokenFile == "" && !ip.IsLoopback() && !strings.EqualFold(host, "localhost") {
 		return nil, fmt.Errorf("--otlp %s is not on loopback, so it needs --otlp-token-file", c.Addr)
 	}
-	if c.Expire < 0 {
-		return nil, fmt.Errorf("--otlp-expire %v is negative", c.Expire)
-	}
-	d := &Door{addr: c.Addr, expire: cmp.Or(c.Expire, DefaultExpire), userOf: socketOwner}
-	d.access.hostname, _ = os.Hostname() // Without it, senders must use an address or localhost.
+	hostname, _ := os.Hostname() // Without it, senders must use an address or localhost.
+	s := &Server{addr: c.Addr, options: c.options, receiver: receiver.Receiver{Hostname: hostname, UserOf: receiver.SocketOwner}}
+	s.options.Rules.Hostname = hostname
 	if c.TokenFile != "" {
-		if d.access.token, err = readToken(c.TokenFile); err != nil {
+		if s.receiver.Token, err = readToken(c.TokenFile); err != nil {
 			return nil, fmt.Errorf("--otlp-token-file: %w", err)
 		}
 	}
 	if c.CertFile+c.KeyFile != "" {
-		if d.tls, err = readCertificate(c.CertFile, cmp.Or(c.KeyFile, c.CertFile)); err != nil {
+		if s.receiver.TLS, err = readCertificate(c.CertFile, cmp.Or(c.KeyFile, c.CertFile)); err != nil {
 			return nil, fmt.Errorf("--otlp-cert: %w", err)
 		}
 	}
-	return d, nil
+	return s, nil
 }
 
 func readToken(path string) (string, error) {

@@ -2,102 +2,131 @@ package otlp
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
-	"net/http"
-	"net/http/httptest"
+	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	collectorpb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
-	"google.golang.org/protobuf/encoding/protojson"
-
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/receiver"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/store"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
-	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A rig is a handler in front of a table, with no network.
-type rig struct {
-	t        testing.TB
-	table    *services.Table
-	handler  *handler
-	listener *listener
-	conn     *connection // that push uses
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
 }
 
-func newRig(t testing.TB, access services.Access) *rig {
+// A rig is a store in front of a table, with no network.
+type rig struct {
+	t       testing.TB
+	options services.Options
+	config  Config
+	table   *services.Table
+	store   *store.Store
+	stop    context.CancelFunc
+	began   time.Time
+}
+
+// newRig takes the hub's flags.
+func newRig(t testing.TB, options services.Options, args ...string) *rig {
 	t.Helper()
-	logger := slog.New(slog.DiscardHandler)
-	r := &rig{t: t, table: services.New(services.Options{Domain: 470, Root: "hub", Access: access, Logger: logger})}
-	faults := ratelog.New(logger)
-	r.handler = &handler{store: newStore(r.table, DefaultExpire), log: faults, decoding: make(chan struct{}, maxDecoding)}
-	r.listener = &listener{log: faults, bodies: budget{limit: maxBodyBytes}, peers: map[int]*peer{}}
-	r.conn = r.connect(1000)
-	t.Cleanup(func() {
-		r.handler.store.close()
-		r.table.Close()
-		if left := r.handler.store.room.taken + len(r.handler.store.services); left != 0 {
-			t.Errorf("%d of the room is never given back", left)
-		}
-	})
+	r, flags := &rig{t: t, options: options, began: time.Now()}, flag.NewFlagSet("", flag.PanicOnError)
+	r.config.AddFlags(flags)
+	must(0, flags.Parse(args))
+	r.options.Domain, r.options.Root, r.options.Logger = 470, "hub", slog.New(slog.DiscardHandler)
+	r.config.options.Forget, r.config.options.Rules.Hostname = services.DefaultForget, "here.example"
+	r.start()
+	t.Cleanup(r.kill)
 	return r
 }
 
-func (r *rig) connect(uid int) *connection {
-	end, _ := net.Pipe()
-	return &connection{Conn: end, listener: r.listener, uid: uid, peer: r.listener.enter(uid)}
+// inBubble runs a test with a clock that moves only when it sleeps.
+func inBubble(t *testing.T, test func(*rig), args ...string) {
+	t.Helper()
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) { test(newRig(t, services.Options{StateDir: t.TempDir()}, args...)) })
 }
 
-// send posts a body with header, which is names and values in turn.
-func (r *rig) send(conn *connection, body string, header ...string) *httptest.ResponseRecorder {
-	req := httptest.NewRequestWithContext(withConnection(context.Background(), conn), http.MethodPost, "http://127.0.0.1:4318"+metricsPath, strings.NewReader(body))
-	req.Header.Set("Content-Type", string(jsonEncoding))
-	for pair := range slices.Chunk(header, 2) {
-		req.Header.Set(pair[0], pair[1])
-	}
-	w := httptest.NewRecorder()
-	r.handler.ServeHTTP(w, req)
-	return w
+func (r *rig) totalsFile() string { return filepath.Join(r.options.StateDir, "470.totals") }
+
+func (r *rig) start() {
+	r.table = services.New(r.options)
+	r.store = store.New(r.table, r.config.options)
+	must(0, r.store.Load(r.totalsFile()))
+	ctx, stop := context.WithCancel(context.Background())
+	go r.store.Maintain(ctx)
+	r.stop = stop
+}
+
+func (r *rig) kill() {
+	r.stop()
+	r.table.Close()
+}
+
+func (r *rig) restart() {
+	must(0, r.store.Close(r.totalsFile()))
+	r.kill()
+	r.start()
+}
+
+func asProtobuf(text string) []byte {
+	body, _, err := wire.AppendFromJSON(nil, []byte(text))
+	return must(body, err)
+}
+
+func (r *rig) sendAs(uid int, text string) (receiver.Outcome, error) {
+	return r.store.Consume(receiver.Push{Request: must(wire.Parse(asProtobuf(text))), UID: uid})
 }
 
 // partial pushes JSON that must be taken, if only in part.
-func (r *rig) partial(conn *connection, body string) *collectorpb.ExportMetricsPartialSuccess {
-	r.t.Helper()
-	w := r.send(conn, body)
-	var reply collectorpb.ExportMetricsServiceResponse
-	if err := protojson.Unmarshal(w.Body.Bytes(), &reply); err != nil || w.Code != http.StatusOK {
-		r.t.Fatalf("the reply is %d %s (%v)", w.Code, w.Body, err)
-	}
-	return reply.GetPartialSuccess()
+func (r *rig) partial(text string) (rejected int, message string) {
+	outcome := must(r.sendAs(services.TokenUser, text))
+	return outcome.Rejected, strings.Join(outcome.Messages, "; ")
 }
 
-// pushOn pushes JSON that must be taken whole.
-func (r *rig) pushOn(conn *connection, body string) {
+// send pushes JSON that must be taken whole.
+func (r *rig) send(text string) {
 	r.t.Helper()
-	if p := r.partial(conn, body); p != nil {
-		r.t.Fatalf("the reply is %v", p)
+	if rejected, message := r.partial(text); rejected > 0 || message != "" {
+		r.t.Fatalf("%d points are rejected: %s", rejected, message)
 	}
 }
 
-// push is pushOn for a process of the service "shop" that has the id "a".
+// push is send for the service "shop".
 func (r *rig) push(metrics ...string) {
 	r.t.Helper()
-	r.pushOn(r.conn, request("service.instance.id=a", metrics...))
+	r.send(request("", metrics...))
 }
 
 // wantRejected is push for metrics of which some points must be rejected.
-func (r *rig) wantRejected(points int64, reason error, metrics ...string) {
+func (r *rig) wantRejected(points int, reason string, metrics ...string) {
 	r.t.Helper()
-	p := r.partial(r.conn, request("service.instance.id=a", metrics...))
-	if p.GetRejectedDataPoints() != points || !strings.Contains(p.GetErrorMessage(), reason.Error()) {
-		r.t.Errorf("the reply is %v, want %d points rejected as %q", p, points, reason)
+	if rejected, message := r.partial(request("", metrics...)); rejected != points || !strings.Contains(message, reason) {
+		r.t.Errorf("%d points are rejected as %q, want %d as %q", rejected, message, points, reason)
 	}
+}
+
+func (r *rig) status(service string) services.Status {
+	for _, status := range r.table.Statuses() {
+		if status.Name == service {
+			return status
+		}
+	}
+	return services.Status{}
 }
 
 func (r *rig) call() services.Call { return services.Call{Deadline: r.table.Deadline()} }
@@ -130,7 +159,7 @@ func (r *rig) instances(desc pcp.Desc) map[int32]string {
 	}
 	names := map[int32]string{}
 	for _, inst := range list {
-		names[inst.ID] = inst.Name
+		names[inst.ID] = strings.TrimPrefix(inst.Name, "(empty)")
 	}
 	return names
 }
@@ -140,7 +169,6 @@ type values = map[string]float64
 // fetch returns a metric's values by instance.
 func (r *rig) fetch(name string) values {
 	r.t.Helper()
-	time.Sleep(time.Nanosecond) // The table tells fetches apart by their times, and a bubble's clock stands still.
 	desc, v := r.desc(name), new(pdu.Vector)
 	v.Reset(desc.PMID, desc.Type)
 	r.table.Fetch(r.call(), []*pdu.Vector{v}, func(pcp.InDomID) func(int32) bool { return nil })
@@ -148,20 +176,32 @@ func (r *rig) fetch(name string) values {
 	if err != nil || v.Code < 0 {
 		r.t.Fatalf("%s: %v, %v", name, err, v)
 	}
-	got, instances := values{}, r.instances(desc)
+	got, instances := values{}, map[int32]string{}
+	if desc.InDom != pcp.NullInDom {
+		instances = r.instances(desc)
+	}
 	for _, s := range samples {
 		got[instances[s.Instance]], _ = s.Value.Float64()
 	}
 	return got
 }
 
-// labels returns the labels of a metric and of each instance, as JSON.
-func (r *rig) labels(name string) map[string][2]string {
+// labels returns all the labels that apply to each instance of a metric, as JSON.
+func (r *rig) labels(name string) map[string]string {
 	r.t.Helper()
-	desc, all := r.desc(name), map[string][2]string{}
-	own, instances := r.table.Labels(r.call(), pcp.Subject{Level: pcp.LevelMetric, PMID: desc.PMID}), r.instances(desc)
+	desc, all := r.desc(name), map[string]string{}
+	var shared pcp.Labels
+	for _, level := range []pcp.Level{pcp.LevelInDom, pcp.LevelMetric} {
+		for _, set := range r.table.Labels(r.call(), pcp.Subject{Level: level, PMID: desc.PMID, InDom: desc.InDom}) {
+			shared = pmcd.MergeLabels(shared, set.Labels)
+		}
+	}
+	if desc.InDom == pcp.NullInDom {
+		return map[string]string{"": shared.String()}
+	}
+	instances := r.instances(desc)
 	for _, set := range r.table.Labels(r.call(), pcp.Subject{Level: pcp.LevelInstances, InDom: desc.InDom}) {
-		all[instances[set.Instance]] = [2]string{own[0].Labels.String(), set.Labels.String()}
+		all[instances[set.Instance]] = pmcd.MergeLabels(shared, set.Labels).String()
 	}
 	return all
 }
@@ -169,13 +209,12 @@ func (r *rig) labels(name string) map[string][2]string {
 // want checks a metric of the service "shop".
 func (r *rig) want(name string, want values) {
 	r.t.Helper()
-	if got := r.fetch("hub.shop." + name); !maps.Equal(got, want) {
+	if got := r.fetch("hub.shop." + name); !maps.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-5 }) {
 		r.t.Errorf("%s = %v, want %v", name, got, want)
 	}
 }
 
-// The functions below write OTLP's JSON. Attributes are given as "key=value key=value",
-// and times in seconds.
+// The functions below write OTLP's JSON. Attributes are given as "key=value key=value".
 
 func attributesJSON(text string) string {
 	var pairs []string
@@ -186,9 +225,20 @@ func attributesJSON(text string) string {
 	return `"attributes":[` + strings.Join(pairs, ",") + `]`
 }
 
+func batch(resource, scope string, metrics ...string) string {
+	return fmt.Sprintf(`{"resource":{%s},"scopeMetrics":[{"scope":{"name":%q},"metrics":[%s]}]}`, attributesJSON(resource), scope, strings.Join(metrics, ","))
+}
+
+func requestOf(batches ...string) string {
+	return `{"resourceMetrics":[` + strings.Join(batches, ",") + `]}`
+}
+
 func request(resource string, metrics ...string) string {
-	return fmt.Sprintf(`{"resourceMetrics":[{"resource":{%s},"scopeMetrics":[{"scope":{"name":"lib"},"metrics":[%s]}]}]}`,
-		attributesJSON("service.name=shop "+resource), strings.Join(metrics, ","))
+	return requestOf(batch("service.name=shop "+resource, "lib", metrics...))
+}
+
+func fromReceiver(name, resource string, metrics ...string) string {
+	return requestOf(batch(resource, "github.com/open-telemetry/opentelemetry-collector-contrib/receiver/"+name+"receiver", metrics...))
 }
 
 const (
@@ -206,10 +256,25 @@ func counter(temporality int, points ...string) string {
 
 func gauge(name string, points ...string) string { return metricJSON(name, "gauge", 0, points...) }
 
-func pointJSON(start, end int64, attributes, fields string) string {
-	return fmt.Sprintf(`{"startTimeUnixNano":"%d","timeUnixNano":%d,%s,%s}`, start*1e9, end*1e9, attributesJSON(attributes), fields)
+// never stands for a time that a point lacks.
+var never = time.Unix(0, 0)
+
+func pointJSON(start, end time.Time, attributes, fields string) string {
+	return fmt.Sprintf(`{"startTimeUnixNano":"%d","timeUnixNano":%d,%s,%s}`, start.UnixNano(), end.UnixNano(), attributesJSON(attributes), fields)
 }
 
-func at(start, end, value int64, attributes ...string) string {
+func between(start, end time.Time, value int, attributes ...string) string {
 	return pointJSON(start, end, strings.Join(attributes, " "), fmt.Sprintf(`"asInt":"%d"`, value))
+}
+
+// since returns a point of this moment.
+func since(start time.Time, value int, attributes ...string) string {
+	return between(start, time.Now(), value, attributes...)
+}
+
+func ago(d time.Duration) time.Time { return time.Now().Add(-d) }
+
+// randomID returns the attribute of a run, as Java's SDK has it.
+func randomID(n int) string {
+	return fmt.Sprintf("service.instance.id=%08x-1111-4222-8333-444444444444", n)
 }

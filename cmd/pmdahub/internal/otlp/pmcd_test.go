@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/metric"
 	sdk "go.opentelemetry.io/otel/sdk/metric"
@@ -23,7 +24,7 @@ import (
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// startHub starts pmcd with the real pmdahub, and returns the endpoint of its door.
+// startHub starts pmcd with the real pmdahub, and returns the endpoint of its port.
 func startHub(t *testing.T, args ...string) (*pcplab.PMCD, string) {
 	t.Helper()
 	address := "127.0.0.1:" + strconv.Itoa(pcplab.Port(t))
@@ -41,10 +42,8 @@ func startHub(t *testing.T, args ...string) (*pcplab.PMCD, string) {
 // A realSender counts a number in the instruments orders, wait and level, and exports them.
 type realSender func(n int64)
 
-func goSender(t *testing.T, endpoint, service string, temporality metricdata.Temporality) realSender {
+func goSender(t *testing.T, service string, exporter sdk.Exporter) realSender {
 	t.Helper()
-	exporter := must(otlpmetrichttp.New(t.Context(), otlpmetrichttp.WithEndpointURL(endpoint+metricsPath), otlpmetrichttp.WithCompression(otlpmetrichttp.GzipCompression),
-		otlpmetrichttp.WithTemporalitySelector(func(sdk.InstrumentKind) metricdata.Temporality { return temporality })))
 	provider := sdk.NewMeterProvider(sdk.WithReader(sdk.NewPeriodicReader(exporter)), sdk.WithResource(sdkresource.NewSchemaless(attribute.String("service.name", service))))
 	t.Cleanup(func() { pcplab.Check(t, provider.Shutdown(context.Background())) })
 	m := provider.Meter("test")
@@ -58,7 +57,7 @@ func goSender(t *testing.T, endpoint, service string, temporality metricdata.Tem
 
 func pythonSender(t *testing.T, d *pcplab.PMCD, endpoint, service string, env ...string) (realSender, *pcplab.Process) {
 	t.Helper()
-	python := pcplab.NeedPrograms(t, "otel-python")
+	python := pcplab.NeedPrograms(t, "otel-sdk")
 	cmd := d.Command(t.Context(), python.Path("python"), "-I", must(filepath.Abs("testdata/sender.py")))
 	cmd.Env = slices.Concat(env, []string{"OTEL_SERVICE_NAME=" + service, "OTEL_EXPORTER_OTLP_ENDPOINT=" + endpoint})
 	input := must(cmd.StdinPipe())
@@ -80,16 +79,18 @@ func recorded(t *testing.T, d *pcplab.PMCD, archive, metric, instance string) st
 
 func TestRealSendersReachAnArchive(t *testing.T) {
 	t.Parallel()
-	d, endpoint := startHub(t)
+	d, endpoint := startHub(t, "--otlp-expire", "1h")
 	logger := d.Record(t, "hub")
 	const preference = "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE="
 	senders := map[string]realSender{
-		"go_cumulative": goSender(t, endpoint, "go_cumulative", metricdata.CumulativeTemporality),
-		"go_delta":      goSender(t, endpoint, "go_delta", metricdata.DeltaTemporality),
+		"go_cumulative": goSender(t, "go_cumulative", must(otlpmetrichttp.New(t.Context(),
+			otlpmetrichttp.WithEndpointURL(endpoint+metricsPath), otlpmetrichttp.WithCompression(otlpmetrichttp.GzipCompression)))),
+		"go_delta": goSender(t, "go_delta", must(otlpmetricgrpc.New(t.Context(), otlpmetricgrpc.WithEndpointURL(endpoint),
+			otlpmetricgrpc.WithTemporalitySelector(func(sdk.InstrumentKind) metricdata.Temporality { return metricdata.DeltaTemporality })))),
 	}
 	var python *pcplab.Process
-	senders["py_cumulative"], python = pythonSender(t, d, endpoint, "py_cumulative", preference+"cumulative", "OTEL_RESOURCE_ATTRIBUTES=service.instance.id=first")
-	senders["py_delta"], _ = pythonSender(t, d, endpoint, "py_delta", preference+"delta", "OTEL_EXPORTER_OTLP_COMPRESSION=gzip")
+	senders["py_cumulative"], python = pythonSender(t, d, endpoint, "py_cumulative", preference+"cumulative")
+	senders["py_delta"], _ = pythonSender(t, d, endpoint, "py_delta", preference+"delta", "OTEL_EXPORTER_OTLP_COMPRESSION=gzip", "OTEL_EXPORTER_OTLP_PROTOCOL=grpc")
 	await := func(service string, level int64) {
 		logger.Await(t, fmt.Sprintf("] value %d\n", level), "hub."+service+".level")
 	}
@@ -103,30 +104,32 @@ func TestRealSendersReachAnArchive(t *testing.T) {
 		logger.AwaitRecords(t, 3, "hub.go_delta.level")
 	}
 
-	// A restart with a new id continues the same series.
+	// The total goes on over a restart.
 	pcplab.Check(t, python.Kill())
-	restarted, _ := pythonSender(t, d, endpoint, "py_cumulative", "OTEL_RESOURCE_ATTRIBUTES=service.instance.id=second")
+	restarted, _ := pythonSender(t, d, endpoint, "py_cumulative")
 	restarted(7)
 	await("py_cumulative", 7)
+	for service := range senders {
+		total := map[bool]int{false: 543, true: 550}[service == "py_cumulative"]
+		logger.Await(t, fmt.Sprintf("] value %d\n", total), "hub."+service+".orders")
+	}
 	logger.AwaitRecords(t, 2, "hub.py_cumulative.level")
-	logger.CheckRunning(t)
-	pcplab.Check(t, logger.Stop())
-	archive := logger.Archive()
-	if out := d.Output(t, "pmlogcheck", "-w", archive); out != "" { // -w lets counters fall
+	archive := logger.Finish(t)
+	if out := d.Output(t, "pmlogcheck", archive); out != "" {
 		t.Errorf("pmlogcheck says:\n%s", out)
 	}
 
 	for service := range senders {
 		for _, tc := range [][4]string{
-			{"orders", "0::item:tea", "3 43 543", " 7"}, {"level", "0", "3 40 500", " 7"}, {"wait.count", "0", "1 2 3", " 1"},
-			{"wait.sum", "0", "3 43 543", " 7"}, {"wait.max", "0", "3 40 500", " 7"}, {"wait.bucket", "0::le:50", "1 2", " 1"},
+			{"level", "(empty)", "3 40 500", "500 7"}, {"wait.count", "(empty)", "1 2 3", "3 4"}, {"wait.sum", "(empty)", " 543", " 550"},
+			{"wait.max", "(empty)", "3 40 500", "500"}, {"wait.bucket", "le:50", "1 2", "2 3"}, {"wait.p50", "(empty)", "375", "7.5"},
 		} {
 			want := tc[2]
 			if service == "py_cumulative" {
-				want += tc[3]
+				want = tc[3]
 			}
-			if got := recorded(t, d, archive, "hub."+service+"."+tc[0], tc[1]); got != want {
-				t.Errorf("%s.%s[%s] is recorded as %q, want %q", service, tc[0], tc[1], got, want)
+			if got := recorded(t, d, archive, "hub."+service+"."+tc[0], tc[1]); !strings.HasSuffix(got, want) {
+				t.Errorf("%s.%s[%s] is recorded as %q, which does not end in %q", service, tc[0], tc[1], got, want)
 			}
 		}
 	}
@@ -139,13 +142,11 @@ func TestLoggerOutlivesAServiceThatAgesChangesAndIsForgotten(t *testing.T) {
 	t.Parallel()
 	d, endpoint := startHub(t, "--otlp-expire", "500ms")
 	logger := d.Record(t, "hub")
-	now := int64(0)
 	// pushUntil keeps the service up for as long as pmlogger needs.
 	pushUntil := func(want string, metric func() string) {
 		logger.Eventually(t, func() error {
-			now++
 			req := must(http.NewRequestWithContext(t.Context(), http.MethodPost, endpoint+metricsPath, strings.NewReader(request("", metric()))))
-			req.Header.Set("Content-Type", string(jsonEncoding))
+			req.Header.Set("Content-Type", "application/json")
 			response, err := http.DefaultClient.Do(req)
 			pcplab.Check(t, err)
 			pcplab.Check(t, response.Body.Close())
@@ -155,19 +156,19 @@ func TestLoggerOutlivesAServiceThatAgesChangesAndIsForgotten(t *testing.T) {
 			return nil
 		})
 	}
-	pushUntil("] value 1111", func() string { return gauge("n", at(0, now, 1111)) })
+	pushUntil("] value 1111", func() string { return gauge("n", since(never, 1111)) })
 	desc := d.Output(t, "pminfo", "-md", "hub.shop.n")
 	d.Await(t, `"shop"] value 0`, "pminfo", "-f", "hub.control.up")
 	d.Await(t, "No value(s) available", "pminfo", "-f", "hub.shop.n")
 
-	pushUntil("] value 2222", func() string { return counter(cumulative, at(1, now, 2222)) })
+	pushUntil("] value 2222", func() string { return counter(cumulative, since(never, 2222)) })
 	if os.Getuid() == 0 {
 		d.Await(t, `"shop"] value 0`, "pminfo", "-f", "hub.control.up")
 		d.Output(t, "pmstore", "-h", d.Host(), "hub.control.forget", "shop")
 		logger.AwaitRecords(t, 2, "hub.control.up")
 	}
-	pushUntil("] value 3333", func() string { return gauge("n", at(0, now, 3333)) })
-	if got := recorded(t, d, logger.Finish(t), "hub.shop.n", "0"); got != "1111 3333" || d.Output(t, "pminfo", "-md", "hub.shop.n") != desc {
+	pushUntil("] value 3333", func() string { return gauge("n", since(never, 3333)) })
+	if got := recorded(t, d, logger.Finish(t), "hub.shop.n", "(empty)"); got != "1111 3333" || d.Output(t, "pminfo", "-md", "hub.shop.n") != desc {
 		t.Errorf("the gauge is recorded as %q, or its descriptor has changed", got)
 	}
 }

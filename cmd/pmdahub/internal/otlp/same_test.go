@@ -14,18 +14,12 @@ import (
 	sdkresource "go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/receiver"
 	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/otelbridge"
 	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func record(ctx context.Context, provider *sdk.MeterProvider) {
 	m := provider.Meter("lib", metric.WithInstrumentationVersion("1"))
@@ -35,12 +29,9 @@ func record(ctx context.Context, provider *sdk.MeterProvider) {
 	must(m.Int64Counter("net.sent", metric.WithUnit("By"), metric.WithDescription("bytes sent"))).Add(ctx, 1<<40, typed)
 	must(m.Float64UpDownCounter("jobs")).Add(ctx, -1.5)
 	must(m.Float64Gauge("my-app/load", metric.WithUnit("{in/out}/s"))).Record(ctx, 0.25, typed)
-	must(m.Int64Counter("queue")).Add(ctx, 1)
 	must(m.Int64Counter("queue.full")).Add(ctx, 2)
 	must(m.Int64Counter("x", metric.WithDescription("one"))).Add(ctx, 3)
-	must(m.Int64Counter("x", metric.WithDescription("another"))).Add(ctx, 4)
 	must(m.Int64Counter("calls")).Add(ctx, 5)
-	must(provider.Meter("other").Int64Counter("calls")).Add(ctx, 6)
 	for _, name := range []string{"wait", "exponential"} {
 		for _, v := range []float64{-2, 0, 0.5, 70} {
 			must(m.Float64Histogram(name, metric.WithUnit("s"))).Record(ctx, v, typed)
@@ -51,12 +42,12 @@ func record(ctx context.Context, provider *sdk.MeterProvider) {
 // One provider has both the bridge's reader and OpenTelemetry's own exporter.
 func TestPushedIsServedAsBridged(t *testing.T) {
 	t.Parallel()
-	r, address := startDoor(t, Config{}, socketOwner)
+	r, address := startServer(t, Config{}, receiver.SocketOwner)
 	reader, source := otelbridge.New("app")
 	exporter := must(otlpmetrichttp.New(t.Context(), otlpmetrichttp.WithEndpointURL("http://"+address+metricsPath)))
 	provider := sdk.NewMeterProvider(
 		sdk.WithReader(reader), sdk.WithReader(sdk.NewPeriodicReader(exporter)),
-		sdk.WithResource(sdkresource.NewSchemaless(attribute.String("service.name", "shop"), attribute.Int("process.pid", 7))),
+		sdk.WithResource(sdkresource.NewSchemaless(attribute.String("service.name", "shop"), attribute.String("telemetry.sdk.language", "go"))),
 		sdk.WithView(sdk.NewView(sdk.Instrument{Name: "exponential"}, sdk.Stream{Aggregation: sdk.AggregationBase2ExponentialHistogram{MaxSize: 20, MaxScale: 20}})))
 	record(t.Context(), provider)
 	c := pmdatest.Start(t, pmda.Agent{Name: "app", Domain: 482}, func(_ context.Context, reg *pmda.Registry) error { return reg.Register(source) }).Client()
@@ -65,7 +56,7 @@ func TestPushedIsServedAsBridged(t *testing.T) {
 	}
 
 	names := c.Names("app")
-	if got := r.names("hub.shop"); len(got) != len(names) || len(got) != 18 {
+	if got := r.names("hub.shop"); len(got) != len(names) || len(got) != 34 {
 		t.Fatalf("pushed are %q, and bridged %q", got, names)
 	}
 	for _, name := range names {
@@ -75,11 +66,11 @@ func TestPushedIsServedAsBridged(t *testing.T) {
 		}
 		want, labels := values{}, r.labels(pushed)
 		for instance, v := range numbers(c, name) {
-			replica := strings.TrimSuffix("0::"+instance, "::(empty)")
-			want[replica] = v
-			got, bridged := labelMap(labels[replica][0], labels[replica][1]), labelMap(c.Labels(name, instance).String())
-			if !maps.Equal(got, bridged) {
-				t.Errorf("%s[%s] has the labels %v, want %v", pushed, replica, got, bridged)
+			own := strings.TrimPrefix(instance, "(empty)")
+			want[own] = v
+			got, bridged := labelMap(labels[own]), labelMap(c.Labels(name, instance).String())
+			if !maps.Equal(got, bridged) && !strings.Contains(name, ".all.") { // The bridge gives those no scope.
+				t.Errorf("%s[%s] has the labels %v, want %v", pushed, own, got, bridged)
 			}
 		}
 		if got := r.fetch(pushed); !maps.Equal(got, want) {
@@ -92,10 +83,14 @@ func TestPushedIsServedAsBridged(t *testing.T) {
 }
 
 func numbers(c *pmdatest.Client, name string) values {
-	switch c.Desc(name).Type {
-	case pcp.TypeInt64:
+	switch desc := c.Desc(name); {
+	case desc.InDom == pcp.NullInDom && desc.Type == pcp.TypeUint64:
+		return values{"": float64(pmdatest.Fetch[uint64](c, name))}
+	case desc.InDom == pcp.NullInDom:
+		return values{"": pmdatest.Fetch[float64](c, name)}
+	case desc.Type == pcp.TypeInt64:
 		return asFloats(pmdatest.FetchInstances[int64](c, name))
-	case pcp.TypeUint64:
+	case desc.Type == pcp.TypeUint64:
 		return asFloats(pmdatest.FetchInstances[uint64](c, name))
 	default:
 		return pmdatest.FetchInstances[float64](c, name)
@@ -117,7 +112,7 @@ func labelMap(sets ...string) map[string]string {
 		var labels map[string]json.RawMessage
 		must(0, json.Unmarshal([]byte(set), &labels))
 		for name, value := range labels {
-			if name != "agent" && name != "service" && name != "replica" {
+			if name != "agent" && name != "service" {
 				merged[name] = string(value)
 			}
 		}

@@ -2,248 +2,405 @@ package otlp
 
 import (
 	"fmt"
+	"math"
 	"math/rand/v2"
-	"slices"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
-	"github.com/pmdago/pmda/internal/registry/shape"
 )
 
-// inBubble runs a test with a clock that moves only when it sleeps.
-func inBubble(t *testing.T, test func(*rig)) {
-	t.Helper()
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) { test(newRig(t, services.Access{})) })
-}
+const second, minute = time.Second, time.Minute
 
-func TestOlderPointNeverReplacesANewer(t *testing.T) {
+func TestCounterIsTheTotalOverRuns(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.push(counter(cumulative, at(1, 20, 7)), gauge("g", at(0, 20, 3)))
-		r.wantRejected(2, errOlder, counter(cumulative, at(1, 10, 5)), gauge("g", at(0, 10, 9)))
-		r.push(counter(cumulative, at(1, 20, 7)))
-		r.want("n", values{"0": 7})
-		r.want("g", values{"0": 3})
-
-		r.push(counter(cumulative, at(25, 30, 2))) // a restart
-		r.want("n", values{"0": 2})
-		r.wantRejected(1, errTwoStarts, counter(cumulative, at(1, 31, 8)))
-		r.want("n", values{"0": 2})
+		for run := range 400 {
+			time.Sleep(10 * time.Millisecond)
+			job := request(randomID(run), counter(cumulative, since(ago(time.Millisecond), 1, "by=job")))
+			r.send(job)
+			r.send(job)
+			r.push(counter(cumulative, since(ago(time.Millisecond), 2, "by=php")))
+		}
+		r.push(counter(cumulative, since(never, 5, "by=script")))
+		time.Sleep(second)
+		r.push(counter(cumulative, since(never, 2, "by=script"))) // Only the fall shows its restart.
+		time.Sleep(25 * time.Hour)
+		r.send(request(randomID(400), counter(cumulative, since(ago(minute), 1, "by=job"))))
+		time.Sleep(minute)
+		r.want("n", values{"by:job": 401, "by:php": 800, "by:script": 7})
 	})
 }
 
-// Neighbouring requests overtake each other, and any may be sent again later.
-func TestEachDeltaCountsOnce(t *testing.T) {
-	for _, resource := range []string{"service.instance.id=a", ""} {
-		t.Run(resource, func(t *testing.T) {
-			inBubble(t, func(r *rig) {
-				random := rand.New(rand.NewPCG(1, 2))
-				var sent []string
-				total := 0.0
-				send := func(n int64) {
-					sent = append(sent, request(resource, counter(delta, at(n, n+1, n, "k=v"))))
-					r.pushOn(r.conn, sent[len(sent)-1])
-					total += float64(n)
-					r.partial(r.conn, sent[max(0, len(sent)-1-random.IntN(10))])
-					r.want("n", values{"0::k:v": total})
+// A simulated sender counts in three series of a counter and a histogram.
+type simulated struct {
+	resource    string
+	temporality int
+	start, last time.Time
+	counts      [3]int
+}
+
+// export counts some more, and returns requests with its points cut up at random.
+func (s *simulated) export(random *rand.Rand, counted values) (requests []string) {
+	var metrics []string
+	start := s.start
+	if s.temporality == delta {
+		start, s.counts = s.last, [3]int{}
+	}
+	for i := range s.counts {
+		n := random.IntN(5)
+		s.counts[i] += n
+		counted[fmt.Sprint("k:s", i)] += float64(n)
+		attribute, count := fmt.Sprint("k=s", i), s.counts[i]
+		metrics = append(metrics, counter(s.temporality, since(start, count, attribute)), metricJSON("h", "histogram", s.temporality,
+			pointJSON(start, time.Now(), attribute, fmt.Sprintf(`"count":%d,"sum":%[1]d,"explicitBounds":[%d],"bucketCounts":[%[1]d,0]`, count, 1+s.start.Second()%3))))
+	}
+	random.Shuffle(len(metrics), func(i, j int) { metrics[i], metrics[j] = metrics[j], metrics[i] })
+	for s.last = time.Now(); len(metrics) > 0; {
+		cut := 1 + random.IntN(len(metrics))
+		requests, metrics = append(requests, request(s.resource, metrics[:cut]...)), metrics[cut:]
+	}
+	return requests
+}
+
+// Whatever the cutting, order, repetition, restarts and overlap, totals are right and never fall.
+func TestTotalsOfAnySenders(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(12) {
+		synctest.Test(t, func(t *testing.T) {
+			r, random := newRig(t, services.Options{StateDir: t.TempDir()}), rand.New(rand.NewPCG(seed, 0))
+			counted, served := values{}, map[string]values{}
+			var senders [4]*simulated
+			var queue []string
+			deliver := func(i int) {
+				r.send(queue[i])
+				if strings.Contains(queue[i], `Temporality":1`) || random.IntN(4) > 0 {
+					queue = append(queue[:i], queue[i+1:]...)
 				}
-				for n := int64(1); n < 200; n += 2 {
-					swap := random.Int64N(2)
-					if n == 1 && resource == "" {
-						swap = 0 // Without an id, an earlier start is another process.
+			}
+			for step := range 150 {
+				time.Sleep(time.Duration(1+random.IntN(3000)) * time.Millisecond)
+				i := random.IntN(len(senders))
+				if senders[i] == nil || random.IntN(6) == 0 {
+					resource := []string{"", randomID(step), fmt.Sprint("service.version=", step)}[random.IntN(3)]
+					senders[i] = &simulated{resource: resource, temporality: 1 + random.IntN(2), start: time.Now(), last: time.Now()}
+					time.Sleep(time.Millisecond)
+				}
+				for queue = append(queue, senders[i].export(random, counted)...); len(queue) > random.IntN(20); {
+					deliver(random.IntN(len(queue)))
+				}
+				if random.IntN(50) == 0 {
+					r.restart()
+				}
+				for _, name := range r.names("hub.shop") {
+					if name != "n" && !strings.HasSuffix(name, "count") && !strings.HasSuffix(name, "sum") && !strings.HasSuffix(name, "bucket") {
+						continue
 					}
-					send(n + swap)
-					send(n + 1 - swap)
+					now := r.fetch("hub.shop." + name)
+					for instance, before := range served[name] {
+						if value, has := now[instance]; (!has || value < before) && name != "h.all.bucket" {
+							t.Fatalf("seed %d, step %d: %s[%s] has fallen from %v to %v", seed, step, name, instance, before, value)
+						}
+					}
+					served[name] = now
 				}
-			})
+			}
+			for len(queue) > 0 {
+				deliver(0)
+			}
+			time.Sleep(10 * minute)
+			for _, name := range []string{"n", "h.count", "h.sum"} {
+				r.want(name, counted)
+			}
+			r.want("h.all.count", values{"": counted["k:s0"] + counted["k:s1"] + counted["k:s2"]})
 		})
 	}
 }
 
-func TestHistograms(t *testing.T) {
+// Senders that push each minute, at moments of their own, count 100 a second each.
+func TestRatesAreEvenAtAnyPeriod(t *testing.T) {
+	t.Parallel()
+	for _, offsets := range [][]int{{0}, {0, 5}, {0, 20, 55}} {
+		for _, temporality := range []int{cumulative, delta} {
+			synctest.Test(t, func(t *testing.T) {
+				r, before := newRig(t, services.Options{StateDir: t.TempDir()}), 0.0
+				for now := range 400 {
+					for i, offset := range offsets {
+						if age := now - offset; age > 0 && age%60 == 0 {
+							if temporality == delta {
+								age = 60
+							}
+							r.send(request(randomID(i), counter(temporality, since(ago(time.Duration(age)*second), 100*age))))
+						}
+					}
+					if now == 250 {
+						r.restart()
+					}
+					if now >= 120 {
+						value := r.fetch("hub.shop.n")[""]
+						if want := float64(100 * len(offsets)); now > 120 && math.Abs(value-before-want) > 0.01 {
+							t.Fatalf("with %v, the rate after %d s is %v", offsets, now, value-before)
+						}
+						before = value
+					}
+					time.Sleep(second)
+				}
+			})
+		}
+	}
+}
+
+func TestNoFalseRateAfterAKill(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		histogram := func(start int64, fields string) string {
-			return metricJSON("h", "histogram", delta, pointJSON(start, start+1, "", fields))
+		push := func(id int, start time.Time, value int) {
+			r.send(request(randomID(id), counter(cumulative, since(start, value))))
 		}
-		r.push(histogram(1, `"count":3,"sum":6,"min":1,"max":3,"explicitBounds":[1,2],"bucketCounts":["1",1,1]`))
-		r.push(histogram(2, `"count":2,"sum":10,"min":2,"max":8,"explicitBounds":[1,2],"bucketCounts":[0,1,1]`))
-		r.want("h.bucket", values{"0::le:1": 1, "0::le:2": 3, "0::le:+Inf": 5})
-		for part, want := range (values{"count": 5, "sum": 16, "min": 1, "max": 8}) {
-			r.want("h."+part, values{"0": want})
-		}
-		r.push(histogram(3, `"count":1,"sum":4,"explicitBounds":[5],"bucketCounts":[1,0]`))
-		r.want("h.bucket", values{"0::le:5": 1, "0::le:+Inf": 1})
-
-		r.push(metricJSON("bare", "histogram", cumulative, pointJSON(1, 2, "", `"count":5`)))
-		r.want("bare.bucket", values{"0::le:+Inf": 5})
-		if got := r.names("hub.shop.bare"); !slices.Equal(got, []string{"bucket", "count"}) {
-			r.t.Errorf("a histogram with only a count has %q", got)
-		}
-
-		exponential := func(start int64, fields string) string {
-			return metricJSON("e", "exponentialHistogram", delta, pointJSON(start, start+1, "", fields))
-		}
-		r.push(exponential(1, `"count":4,"scale":1,"zeroCount":1,"positive":{"offset":0,"bucketCounts":[1,1,1]}`))
-		r.push(exponential(2, `"count":2,"scale":0,"positive":{"offset":1,"bucketCounts":[1,1]}`))
-		r.want("e.bucket", values{"0::le:0": 1, "0::le:1": 1, "0::le:2": 3, "0::le:4": 5, "0::le:8": 6, "0::le:+Inf": 6})
-
-		r.push(metricJSON("s", "summary", 0, pointJSON(1, 2, "", `"count":4,"sum":10,"quantileValues":[{"quantile":0.99,"value":6},{"value":1}]`)))
-		r.want("s.quantile", values{"0::quantile:0": 1, "0::quantile:0.99": 6})
-		r.want("s.sum", values{"0": 10})
+		push(1, r.began, 1000)
+		r.restart()
+		r.want("n", values{"": 1000})
+		time.Sleep(minute)
+		r.kill()
+		r.start()
+		push(1, r.began, 1100)
+		push(2, r.began, 5000)
+		push(3, never, 7000)
+		time.Sleep(minute)
+		r.want("n", values{"": 1100})
+		push(2, r.began, 5020)
+		push(4, ago(second), 3)
+		time.Sleep(minute)
+		r.want("n", values{"": 1123})
 	})
 }
 
-func TestNoRecordedValueRemovesTheSeries(t *testing.T) {
+func TestRunsAreForgottenButNeverCountedTwice(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		r.push(gauge("g", at(0, 1, 1, "k=a"), at(0, 1, 2, "k=b")))
-		r.push(gauge("g", pointJSON(0, 3, "k=a", `"flags":1`)), gauge("never", pointJSON(0, 3, "", `"flags":1`)))
-		r.wantRejected(1, errOlder, gauge("g", at(0, 2, 5, "k=a")))
-		r.want("g", values{"0::k:b": 2})
-		r.push(gauge("g", at(0, 4, 6, "k=a")))
-		r.want("g", values{"0::k:a": 6, "0::k:b": 2})
-		if got := r.names("hub.shop"); !slices.Equal(got, []string{"g"}) {
-			r.t.Errorf("names are %q", got)
+		for _, value := range []int{0, 1000} {
+			time.Sleep(second)
+			for replica := range 2 {
+				r.send(request(randomID(replica), counter(cumulative, since(r.began, value))))
+			}
 		}
+		for run := range 6000 {
+			time.Sleep(20 * time.Millisecond)
+			r.send(request(randomID(2+run), counter(cumulative, since(ago(time.Millisecond), 1))))
+		}
+		for _, value := range []int{1000, 1005} {
+			time.Sleep(second)
+			r.send(request(randomID(1), counter(cumulative, since(r.began, value))))
+		}
+		time.Sleep(minute)
+		r.want("n", values{"": 8005})
+		must(0, r.store.Close(r.totalsFile()))
+		if size := must(os.Stat(r.totalsFile())).Size(); size > 400_000 {
+			r.t.Errorf("one series takes %d bytes", size)
+		}
+	})
+}
+
+func TestReceiversCounterIsTheServers(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		push := func(start time.Time, value int) {
+			r.send(fromReceiver("redis", "", counter(cumulative, since(start, value)),
+				metricJSON("h", "histogram", cumulative, pointJSON(start, time.Now(), "", fmt.Sprint(`"count":`, value)))))
+		}
+		want := func(value float64) {
+			t.Helper()
+			for _, name := range []string{"n", "h.count"} {
+				if got := r.fetch("hub.redis." + name); len(got) != 1 || math.Abs(got[""]-value) > 1e-5 {
+					r.t.Errorf("%s = %v, want %v", name, got, value)
+				}
+			}
+		}
+		push(r.began, 500)
+		want(500)
+		time.Sleep(10 * second)
+		push(time.Now(), 600) // The Collector has restarted.
+		time.Sleep(5 * second)
+		want(550)
+		time.Sleep(5 * second)
+		push(ago(10*second), 7) // So has the server.
+		want(7)
+		time.Sleep(minute)
+		if got := r.fetch("hub.redis.n"); len(got) > 0 {
+			r.t.Errorf("a server that has gone has %v", got)
+		}
+	})
+}
+
+func TestGaugesOfRunsThatOverlap(t *testing.T) {
+	t.Parallel()
+	for _, hasStart := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, services.Options{})
+			starts := map[int]time.Time{}
+			push := func(runs ...int) {
+				for _, run := range runs {
+					time.Sleep(second)
+					if starts[run].IsZero() {
+						starts[run] = map[bool]time.Time{true: time.Now(), false: never}[hasStart]
+					}
+					r.send(request(randomID(run), gauge("g", since(starts[run], run, "k=v"))))
+				}
+			}
+			push(1, 2, 3) // a job's runs
+			r.want("g", values{"k:v": 3})
+			push(4, 3, 4, 3, 4)
+			r.want("g", values{"k:v": 3, "k:v,run:2": 4})
+			if labels := r.labels("hub.shop.g")["k:v,run:2"]; !strings.Contains(labels, `"run":"2"`) {
+				t.Errorf("the labels are %s", labels)
+			}
+			push(4, 4, 4, 4, 4, 4)
+			r.want("g", values{"k:v": 4})
+		})
+	}
+}
+
+func TestGaugeIsTheLatestPoint(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		for _, age := range []time.Duration{0, 4 * minute, 3 * minute, minute, 2 * minute} { // as a queue empties
+			r.push(gauge("g", between(never, ago(age), int(age/minute))))
+			time.Sleep(time.Millisecond)
+			r.want("g", values{"": 0})
+		}
+		for value := range 4 { // The clock has been set back.
+			time.Sleep(minute)
+			if r.push(gauge("g", between(never, ago(time.Hour), value))); value > 0 {
+				r.want("g", values{"": float64(value)})
+			}
+		}
+		for value := range 3 { // With deltas, Go's SDK gives each point a start of its own.
+			time.Sleep(minute)
+			r.send(request(randomID(1), gauge("moving", since(ago(minute+time.Millisecond), value))))
+			r.want("moving", values{"": float64(value)})
+		}
+	})
+}
+
+func TestTwoWritersWithOneID(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		var said string
+		for round := range 3 {
+			for i := range 2 {
+				time.Sleep(second)
+				start := r.began.Add(time.Duration(i) * second)
+				_, message := r.partial(request("service.instance.id=east", gauge("g", since(start, i)), counter(cumulative, since(start, round))))
+				said += message
+			}
+		}
+		time.Sleep(2 * second)
+		r.want("g", values{"service.instance.id:east": 0, "service.instance.id:east,run:2": 1})
+		r.want("n", values{"service.instance.id:east": 4})
+		if strings.Count(said, `service.instance.id "east"`) != 2 || !strings.Contains(r.status("shop").LastError, "east") {
+			r.t.Errorf("the senders are told %q", said)
+		}
+	})
+}
+
+func TestSilence(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		for i := range 3 {
+			time.Sleep(10 * second)
+			for _, service := range []string{"shop", "nightly"} {
+				r.send(request("service.name="+service, gauge("g", since(never, 1)), counter(cumulative, since(r.began, i))))
+			}
+		}
+		last := time.Now()
+		time.Sleep(24 * second)
+		if r.want("g", values{"": 1}); r.status("shop").Replicas != 1 {
+			r.t.Error("the sender has gone too soon")
+		}
+		time.Sleep(3 * second)
+		r.want("g", values{})
+		time.Sleep(time.Hour)
+		r.restart()
+		r.want("n", values{"": 2})
+		if status := r.status("shop"); status.Replicas != 0 || !status.LastPush.Equal(last) || r.fetch("hub.nightly.g")[""] != 1 {
+			r.t.Errorf("the status is %+v, and the kept gauge %v", status, r.fetch("hub.nightly.g"))
+		}
+		if r.send(`{"resourceMetrics":[{"resource":{` + attributesJSON("service.name=shop") + `}}]}`); r.status("shop").Replicas != 1 {
+			r.t.Error("an SDK that has no deltas to send is not seen")
+		}
+		time.Sleep(services.DefaultForget + 2*time.Hour)
+		if names := r.names("hub"); len(names) > 0 {
+			r.t.Errorf("%q are still listed", names)
+		}
+	}, "--otlp-keep-gauges", "nightly")
+}
+
+func TestNoRecordedValueRemovesAGauge(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.push(gauge("g", since(never, 1, "k=a"), since(never, 2, "k=b")))
+		time.Sleep(2 * second)
+		r.push(gauge("g", pointJSON(never, time.Now(), "k=a", `"flags":1`)))
+		r.push(gauge("g", between(never, ago(second), 5, "k=a")))
+		r.want("g", values{"k:b": 2})
+		time.Sleep(second)
+		r.push(gauge("g", since(never, 6, "k=a")))
+		r.want("g", values{"k:a": 6, "k:b": 2})
+	})
+}
+
+func TestHistograms(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		push := func(name, kind string, temporality int, fields ...string) {
+			for _, f := range fields {
+				r.push(metricJSON(name, kind, temporality, pointJSON(r.began, time.Now(), "", f)))
+				time.Sleep(second)
+			}
+			time.Sleep(minute)
+		}
+		push("h", "histogram", delta,
+			`"count":3,"sum":6,"min":1,"max":3,"explicitBounds":[1,2],"bucketCounts":["1",1,1]`,
+			`"count":2,"sum":10,"min":2,"max":8,"explicitBounds":[1,2],"bucketCounts":[0,1]`,
+			`"count":1,"sum":4,"explicitBounds":[5,"Infinity"],"bucketCounts":[1,0]`)
+		r.want("h.bucket", values{"le:1": 1, "le:2": 3, "le:5": 4, "le:+Inf": 6})
+		r.want("h.all.bucket", values{"-inf-1": 1, "1-2": 2, "2-5": 1, "5-inf": 2})
+		for part, want := range (values{"count": 6, "sum": 20, "min": 1, "max": 8, "all.count": 6, "all.sum": 20}) {
+			r.want("h."+part, values{"": want})
+		}
+		push("e", "exponentialHistogram", cumulative,
+			`"count":3,"scale":1,"zeroCount":1,"positive":{"offset":0,"bucketCounts":[1,1]}`,
+			`"count":6,"scale":0,"zeroCount":1,"positive":{"offset":0,"bucketCounts":[2,2,1]}`)
+		r.want("e.bucket", values{"le:0": 1, "le:1": 1, "le:1.4142135623730951": 2, "le:2": 3, "le:4": 5, "le:8": 6, "le:+Inf": 6})
+		push("s", "summary", 0, `"count":4,"sum":10,"quantileValues":[{"quantile":0.99,"value":6},{"value":1}]`)
+		r.want("s.quantile", values{"quantile:0": 1, "quantile:0.99": 6})
+		r.want("s.sum", values{"": 10})
 	})
 }
 
 func TestBadPointsCostOnlyThemselves(t *testing.T) {
 	inBubble(t, func(r *rig) {
-		deep := `{"stringValue":"x"}`
-		for range maxDepth + 1 {
-			deep = `{"arrayValue":{"values":[` + deep + `]}}`
-		}
+		deep := strings.Repeat(`{"arrayValue":{"values":[`, 9) + `{}` + strings.Repeat(`]}}`, 9)
 		var many []string
-		for i := range maxAttributes + 1 {
+		for i := range 129 {
 			many = append(many, fmt.Sprintf("k%d=v", i))
 		}
-		for reason, bad := range map[error]string{
-			errTemporality: counter(0, at(1, 2, 1)),
-			errName:        gauge("", at(1, 2, 1)),
-			errNoValue:     gauge("g", `{}`),
-			errNoTime:      counter(delta, at(0, 0, 1)),
-			errBadDelta:    counter(delta, at(1, 2, -1)),
-			errAttributes:  gauge("g", at(1, 2, 1, many...)),
-			errLong:        gauge("g", at(1, 2, 1, "k="+strings.Repeat("v", maxInstance))),
-			errDepth:       gauge("g", `{"asInt":1,"attributes":[{"key":"k","value":`+deep+`}]}`),
-			errBounds:      metricJSON("h", "histogram", delta, pointJSON(1, 2, "", `"explicitBounds":[2,1],"bucketCounts":[0,0,0]`)),
-			errBuckets:     metricJSON("h", "histogram", delta, pointJSON(1, 2, "", `"bucketCounts":[0`+strings.Repeat(",0", maxBuckets)+`]`)),
-			errScale:       metricJSON("h", "exponentialHistogram", delta, pointJSON(1, 2, "", `"scale":21`)),
-			errQuantiles:   metricJSON("s", "summary", 0, pointJSON(1, 2, "", `"quantileValues":[{"quantile":"NaN"}]`)),
-		} {
-			r.wantRejected(1, reason, bad, gauge("good", at(0, 0, 4)))
-			if got := r.names("hub.shop"); !slices.Equal(got, []string{"good"}) {
-				r.t.Errorf("after %q, names are %q", reason, got)
-			}
+		histogram := func(kind, fields string) string {
+			return metricJSON("h", kind, delta, pointJSON(never, never, "", fields))
 		}
-		r.want("good", values{"0": 4})
-	})
-}
-
-func TestRepeatsWithinARequest(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.wantRejected(2, errTwice, gauge("g", at(0, 1, 1), at(0, 1, 2)), counter(delta, at(1, 2, 3), at(1, 2, 4)))
-		r.want("g", values{"0": 1})
-
-		// A collector has put two exports of one process into one request.
-		first := request("service.instance.id=a", counter(delta, at(2, 3, 10)))
-		second := request("service.instance.id=a", counter(delta, at(3, 4, 20)))
-		r.pushOn(r.conn, strings.TrimSuffix(first, "]}")+","+strings.TrimPrefix(second, `{"resourceMetrics":[`))
-		r.want("n", values{"0": 33})
-	})
-}
-
-func TestOrderOfAttributesMakesNoNewSeries(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.push(counter(delta, at(1, 2, 1, "b=x a=y")))
-		r.push(counter(delta, at(2, 3, 2, "a=old a=y b=x")))
-		r.want("n", values{"0::a:y,b:x": 3})
-	})
-}
-
-// secondName returns the one name that begins with "NAME_shape_".
-func (r *rig) secondName(name string) string {
-	r.t.Helper()
-	names := slices.DeleteFunc(r.names("hub.shop"), func(n string) bool { return !strings.HasPrefix(n, name+"_shape_") })
-	if len(names) != 1 {
-		r.t.Fatalf("%s has no one second name among %q", name, r.names("hub.shop"))
-	}
-	return names[0]
-}
-
-func TestIntegersAndDoublesInOneStream(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.push(counter(delta, at(1, 2, 1)), gauge("g", pointJSON(0, 1, "", `"asDouble":0.5`)))
-		before := r.desc("hub.shop.n")
-		r.push(counter(delta, pointJSON(2, 3, "", `"asDouble":2`)), gauge("g", at(0, 2, 7)))
-		r.want("n", values{"0": 3})
-		r.want("g", values{"0": 7})
-
-		reply := r.partial(r.conn, request("service.instance.id=a", counter(delta, pointJSON(3, 4, "", `"asDouble":0.5`))))
-		if reply.GetRejectedDataPoints() != 0 || !strings.Contains(reply.GetErrorMessage(), shape.Message) {
-			r.t.Errorf("the reply is %v", reply)
+		bad := map[string]string{
+			"temporality":    counter(0, since(never, 1)),
+			"name is empty":  gauge("", since(never, 1)),
+			"no value":       gauge("g", `{}`),
+			"negative":       counter(delta, since(never, -1)),
+			"not finite":     counter(cumulative, `{"asDouble":"NaN"}`),
+			"128 attributes": gauge("g", since(never, 1, many...)),
+			"4000 bytes":     gauge("g", since(never, 1, "k="+strings.Repeat("v", 4000))),
+			"nested over 8":  gauge("g", `{"asInt":1,"attributes":[{"key":"k","value":`+deep+`}]}`),
+			"do not rise":    histogram("histogram", `"explicitBounds":[2,1],"bucketCounts":[0,0,0]`),
+			"1024 buckets":   histogram("histogram", `"bucketCounts":[0`+strings.Repeat(",0", 1024)+`]`),
+			"the scale":      histogram("exponentialHistogram", `"scale":21,"zeroCount":1`),
+			"from 0 to 1":    metricJSON("s", "summary", 0, `{"quantileValues":[{"quantile":"NaN"}]}`),
 		}
-		r.want(r.secondName("n"), values{"0": 3.5})
-		if r.want("n", values{}); r.desc("hub.shop.n") != before {
-			r.t.Error("the descriptor has changed")
+		for reason, metric := range bad {
+			r.wantRejected(1, reason, metric, gauge("good", since(never, 4)))
 		}
-	})
-}
-
-func TestNewVersionOfAnInstrument(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		with := func(field string, start, value int64) string {
-			return strings.Replace(counter(cumulative, at(start, start+1, value)), "{", "{"+field+",", 1)
+		if names, status := r.names("hub.shop"), r.status("shop"); len(names) != 1 || int(status.RejectedPoints) != len(bad) {
+			r.t.Errorf("the names are %q, and the status %+v", names, status)
 		}
-		r.push(with(`"description":"old"`, 1, 5))
-		r.push(with(`"description":"new"`, 3, 1))
-		r.want("n", values{"0": 1})
-		r.partial(r.conn, request("service.instance.id=a", with(`"unit":"s"`, 5, 2)))
-		r.want(r.secondName("n"), values{"0": 2})
-	})
-}
-
-func TestValuesAge(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.push(gauge("g", at(0, 1, 1, "k=gone"), at(0, 1, 2, "k=kept")), counter(delta, at(1, 2, 5)))
-		desc := r.desc("hub.shop.g")
-		r.want("g", values{"0::k:gone": 1, "0::k:kept": 2})
-		ids := r.instances(desc)
-
-		time.Sleep(DefaultExpire - time.Second)
-		r.push(gauge("g", at(0, 150, 3, "k=kept")))
-		time.Sleep(2 * time.Second)
-		r.want("g", values{"0::k:kept": 3})
-		r.want("n", values{"0": 5})
-
-		time.Sleep(DefaultExpire)
-		r.want("g", values{})
-		r.want("n", values{})
-
-		// Python's SDK sends nothing while it has no deltas.
-		r.push(gauge("g", at(0, 400, 4, "k=kept")), counter(delta, at(399, 400, 1)))
-		r.want("n", values{"0": 6})
-		r.want("g", values{"0::k:kept": 4})
-		for id, name := range r.instances(desc) {
-			if ids[id] != name || r.desc("hub.shop.g") != desc {
-				r.t.Errorf("%s has come back with other ids", name)
-			}
-		}
-
-		// Go's SDK sends requests with no metrics instead.
-		for range 3 {
-			time.Sleep(DefaultExpire / 2)
-			r.push()
-		}
-		r.want("n", values{"0": 6})
-
-		time.Sleep(keepTotals + time.Second)
-		synctest.Wait()
-		if n := len(r.handler.store.services); n > 0 {
-			r.t.Errorf("%d services are still held", n)
-		}
+		r.want("good", values{"": 4})
 	})
 }

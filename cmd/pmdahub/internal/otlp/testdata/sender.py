@@ -1,9 +1,14 @@
 """Counts each number on standard input, and exports after each. The environment sets up the SDK."""
+import os
 import sys
 
-from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+
+if os.environ.get("OTEL_EXPORTER_OTLP_PROTOCOL") == "grpc":
+    from opentelemetry.exporter.otlp.proto.grpc.metric_exporter import OTLPMetricExporter
+else:
+    from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 
 provider = MeterProvider(metric_readers=[PeriodicExportingMetricReader(OTLPMetricExporter())])
 meter = provider.get_meter("test")

@@ -1,0 +1,72 @@
+// Package otlp takes the metrics that OpenTelemetry's SDKs and Collector push to the
+// hub. docs/otlp.md describes it for users.
+//
+// Package receiver admits a request, and wire reads it. For each batch of metrics,
+// resource finds the service and the sender. Package store holds the series, with the
+// values that totals works out, and presents them to the table of services.
+package otlp
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/receiver"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/store"
+	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/host/ratelog"
+)
+
+const listenRetry = time.Second
+
+// A Server takes OTLP at one address. [Config.Load] makes one.
+type Server struct {
+	addr     string
+	receiver receiver.Receiver
+	options  store.Options
+}
+
+// Start puts into table what the last hub saved, and then what is pushed. The table
+// has the options o. stop saves the values for the next hub.
+func (s *Server) Start(table *services.Table, o services.Options) (stop func()) {
+	s.options.Forget = o.Forget
+	values, path := store.New(table, s.options), filepath.Join(o.StateDir, fmt.Sprint(o.Domain, ".totals"))
+	if err := values.Load(path); err != nil {
+		o.Logger.Error("some pushed totals start again", "error", err)
+	}
+	s.receiver.Consume, s.receiver.Log = values.Consume, ratelog.New(o.Logger)
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { s.serve(ctx, o.Logger) })
+	go values.Maintain(ctx)
+	return func() {
+		cancel()
+		if err := values.Close(path); err != nil {
+			o.Logger.Error("pushed totals cannot be saved, and will start again", "error", err)
+		}
+		running.Wait()
+	}
+}
+
+// serve keeps trying while the address is in use, so that the hub's other services are not held up.
+func (s *Server) serve(ctx context.Context, logger *slog.Logger) {
+	for {
+		l, err := new(net.ListenConfig).Listen(ctx, "tcp", s.addr)
+		if err == nil {
+			logger.Info("taking OTLP", "address", s.addr)
+			err = s.receiver.Serve(ctx, l)
+		}
+		if ctx.Err() == nil {
+			s.receiver.Log.Warn("cannot take OTLP; trying again", slog.String("address", s.addr), err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(listenRetry):
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package totals
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+
+	"github.com/pmdago/pmda/internal/quota"
+)
+
+// WriterBytes is the memory for each run of a [Latest], with the instance that it needs.
+const WriterBytes = 200
+
+// A Latest is a series that has the latest point of each run that is going: a gauge, or
+// the counter of a server that a Collector reads. The zero Latest has had no point.
+type Latest[N Number] struct {
+	writers []writer[N] // by their starts
+}
+
+type writer[N Number] struct {
+	start, sender uint64
+	time          uint64
+	expires       Time
+	value         counter[N]
+}
+
+func (l *Latest[N]) find(a *Arrival) (w writer[N], i int, found bool) {
+	w = writer[N]{start: cmp.Or(a.Start, a.sender.start), sender: a.id, time: a.time() + a.sender.shift}
+	if len(l.writers) == 1 && l.writers[0].start == w.start && l.writers[0].sender == w.sender {
+		return w, 0, true
+	}
+	i, found = slices.BinarySearchFunc(l.writers, w, byStart)
+	return w, i, found
+}
+
+func byStart[N Number](a, b writer[N]) int {
+	return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.sender, b.sender))
+}
+
+// Set takes a point. The increases of a counter are spread out. After an error no value has changed.
+func (l *Latest[N]) Set(value N, isCounter bool, a *Arrival) (err error) {
+	next, i, found := l.find(a)
+	if !found {
+		if i, err = l.admit(next, a); i < 0 {
+			return err
+		}
+	}
+	w := &l.writers[i]
+	switch going := a.Now < w.expires; {
+	case next.time < w.time && (going || w.expires == removed):
+		return nil
+	case isCounter && going && value >= w.value.total:
+		w.value.add(value-w.value.total, a.Now, a.spread(span(w.time, next.time)))
+		w.value.total = value // whatever the rounding
+	default:
+		w.value.set(value)
+	}
+	w.time, w.expires = next.time, a.Expires
+	return nil
+}
+
+// admit makes room for a new run, and returns its place or -1. It takes the place of any
+// that has not been seen since it started. If that one pushes again, the two overlap.
+func (l *Latest[N]) admit(next writer[N], a *Arrival) (int, error) {
+	if slices.ContainsFunc(l.writers, func(w writer[N]) bool {
+		return a.Now < w.expires && next.start < w.start && next.time <= w.start
+	}) {
+		return -1, nil // It is a late point of a run that has been replaced.
+	}
+	before := len(l.writers)
+	heir := writer[N]{start: next.start, sender: next.sender}
+	l.writers = slices.DeleteFunc(l.writers, func(w writer[N]) bool {
+		replaced := w.start < next.start && (w.time <= next.start || w.sender == next.sender)
+		if replaced && w.sender == next.sender {
+			heir.time, heir.expires, heir.value = w.time, w.expires, w.value
+		}
+		return replaced || a.Now >= w.expires
+	})
+	if before > 0 && len(l.writers) == before {
+		if err := a.Quota.Take(quota.Amount{quota.Series: 1, quota.Bytes: WriterBytes}); err != nil {
+			return -1, err
+		}
+	}
+	a.Overlap = a.Overlap || len(l.writers) > 0
+	i, _ := slices.BinarySearchFunc(l.writers, heir, byStart)
+	l.writers = slices.Insert(l.writers, i, heir)
+	return i, nil
+}
+
+// removed is when a writer expires that has said that it has no value.
+const removed Time = 1
+
+// Remove takes a point that has no recorded value.
+func (l *Latest[N]) Remove(a *Arrival) {
+	next, _, _ := l.find(a)
+	for i := range l.writers {
+		if w := &l.writers[i]; w.sender == next.sender && w.time <= next.time && (w.start == next.start || a.Start == 0) {
+			w.time, w.expires = next.time, removed
+		}
+	}
+}
+
+// At yields the value of each run that is going, with its rank from 1 up. If none
+// is, it yields that of the last to go, unless that was before keptSince.
+func (l *Latest[N]) At(now, keptSince Time) iter.Seq2[int, N] {
+	return func(yield func(int, N) bool) {
+		rank, since := 0, l.servedSince(now, keptSince)
+		for i := range l.writers {
+			if w := &l.writers[i]; w.expires > since {
+				if rank++; !yield(rank, w.value.at(now)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (l *Latest[N]) servedSince(now, keptSince Time) Time {
+	for i := range l.writers {
+		keptSince = max(keptSince, l.writers[i].expires-1)
+	}
+	return min(now, keptSince)
+}
+
+// Sweep forgets the runs that At does not yield, and returns how many are left.
+func (l *Latest[N]) Sweep(now, keptSince Time) int {
+	since := l.servedSince(now, keptSince)
+	l.writers = slices.DeleteFunc(l.writers, func(w writer[N]) bool { return w.expires <= since })
+	return len(l.writers)
+}
