@@ -1,6 +1,14 @@
 package compat
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
+
+// added matches what pminfo prints, in either form, of the metrics that later releases derive from a histogram.
+var added = regexp.MustCompile(`(?m)^\n` + derived + `(    .*\n)+|^` + derived)
+
+const derived = `[\w.]+\.(p50|p90|p99|all\.\w+)( .*)?\n`
 
 // intended turns a result of the release into today's. It lists each difference that was
 // made on purpose, so that the recording itself is never edited.

@@ -70,6 +70,7 @@ func (s *transcript) run(program string, args ...string) {
 	if failure != nil {
 		out += "(failed)\n"
 	}
+	out = added.ReplaceAllString(out, "")
 	entry := fmt.Sprintf("$ %s %s\n%s", filepath.Base(program), strings.Join(args, " "), hostLabels.ReplaceAllString(out, ""))
 	s.text.WriteString(strings.ReplaceAll(entry, s.Dir, treeMark))
 }
