@@ -107,7 +107,7 @@ func TestEachFaultIsNamed(t *testing.T) {
 func TestAnAgentThatDoesNotWorkFailsTheCheck(t *testing.T) {
 	t.Parallel()
 	for faults, want := range map[string]string{
-		"fails self": `1 metric sick.fails .* is locked.* sick gives no values`,
+		"fails self": `1 metric sick.fails .*is locked.* sick gives no values`,
 		"polled":     `db1 sick.poll.up no wrong password .* sick gives no values`,
 		"dies":       `the key file is missing.* sick is down`,
 	} {
