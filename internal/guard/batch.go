@@ -221,7 +221,7 @@ func (r *request) reportLate(c *call) {
 }
 
 func (b *Batch) await(c *call, limit time.Time) (done bool) {
-	defer noteWait(b.ctx, c.guard, time.Now())
+	defer budgetOf(b.ctx).noteWait(c.guard, time.Now())
 	timer := time.NewTimer(time.Until(limit))
 	defer timer.Stop()
 	for c.state.Load() != finished {

@@ -19,6 +19,9 @@ const (
 	reserve  = 300 * time.Millisecond
 	minGrace = 2 * time.Millisecond
 
+	// noticeable is the shortest wait that counts as slow.
+	noticeable = 100 * time.Millisecond
+
 	// watchedRequests is for how many requests calls are timed after a noticeable wait.
 	watchedRequests = 256
 )
@@ -34,6 +37,7 @@ type Budget struct {
 	// These describe the current request, to any goroutine. Times count from origin.
 	began, used, stored atomic.Int64
 	watched             atomic.Int32
+	lastWait            atomic.Pointer[wait]
 	contended           atomic.Bool // it was another client that last had a noticeable wait
 
 	waits          [budgetRounds]time.Duration // those of the latest rounds, as a ring
@@ -104,6 +108,28 @@ func (b *Budget) End(began time.Time, took time.Duration) {
 	} else if b.isWatched() {
 		b.watched.Add(-1)
 	}
+}
+
+type wait struct {
+	guard *Guard
+	ended time.Time
+}
+
+func (b *Budget) noteWait(g *Guard, from time.Time) {
+	// When a handler wraps a registry, the wait for the handler ends just after
+	// the wait for the collector that is the real cause.
+	if now := time.Now(); b != nil && now.Sub(from) >= noticeable && b.WaitedFor(now.Add(-noticeable)) == "" {
+		b.lastWait.Store(&wait{g, now})
+	}
+}
+
+// WaitedFor returns the name of the guard that was last waited for, or "" if none has
+// been since the given time. Any goroutine may call it.
+func (b *Budget) WaitedFor(since time.Time) string {
+	if w := b.lastWait.Load(); w != nil && w.ended.After(since) {
+		return w.guard.Name
+	}
+	return ""
 }
 
 func (b *Budget) isWatched() bool { return b != nil && b.watched.Load() > 0 }

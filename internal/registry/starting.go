@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pmdago/pmda/internal/refresh"
 	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/catalog"
 )
@@ -35,13 +36,7 @@ func (r *Registry) begin(ctx context.Context) (request trees.Request, starting b
 	if period == nil {
 		return request, false, nil
 	}
-	limit := time.NewTimer(time.Until(period.Began.Add(request.Policy.ShortWait())))
-	defer limit.Stop()
-	select {
-	case <-period.Over:
-	case <-limit.C:
-	case <-ctx.Done():
-	}
+	refresh.Await(ctx, period.Over, period.Began.Add(request.Policy.ShortWait()))
 	return request, r.starting.Holds(), nil
 }
 

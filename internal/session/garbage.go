@@ -1,68 +1,43 @@
 package session
 
 import (
-	"os"
 	"runtime"
 	"runtime/debug"
 )
 
-// Go lets a heap grow to 4 MB before it collects, which is several times what a
-// small agent needs. So an agent that has the process to itself collects sooner,
-// for as long as its heap is small enough for that to be cheap.
+// Go lets a heap grow to 4 MB before it collects, which is several times what a small
+// agent needs. So an agent that has the process to itself collects sooner.
 const (
 	smallHeap  = 2 << 20
 	maxGarbage = 32 << 10
 
 	// A look at the heap pauses the process, so it comes only after many requests. A
-	// fetch counts for less, as it usually allocates nothing.
-	checkSmallEvery   = 48
-	checkLargeEvery   = 1024
-	fetchesPerRequest = 16
+	// fetch counts for 1, as it usually allocates nothing.
+	requestWeight = 16
+	lookEvery     = 48 * requestWeight
 )
 
 // A garbageLimit keeps a small heap small.
 type garbageLimit struct {
-	untilCheck int              // in fetches
-	stats      runtime.MemStats // Package runtime/metrics would cost 200 kB.
-	base       uint64           // the size of the heap after the last collection; 0 before the first check
+	weight int              // of the requests since the last look
+	stats  runtime.MemStats // Package runtime/metrics would cost 200 kB.
+	base   uint64           // the size of the heap after the last collection; 0 before the first look
 }
 
-// newGarbageLimit returns nil if the runtime is not the agent's to tune.
-func newGarbageLimit(ownsProcess bool) *garbageLimit {
-	if !ownsProcess || os.Getenv("GOGC") != "" {
-		return nil
-	}
-	return &garbageLimit{untilCheck: checkSmallEvery * fetchesPerRequest}
-}
-
-// afterRequest counts a request, and now and then collects. A nil limit does nothing.
-func (g *garbageLimit) afterRequest(fetch bool) {
-	if g == nil {
+func (g *garbageLimit) afterRequest(weight int) {
+	if g.weight += weight; g.weight < lookEvery {
 		return
 	}
-	if g.untilCheck--; !fetch {
-		g.untilCheck -= fetchesPerRequest - 1
-	}
-	if g.untilCheck <= 0 {
-		g.untilCheck = g.check() * fetchesPerRequest
-	}
-}
-
-// check returns the number of requests until the next check.
-func (g *garbageLimit) check() int {
-	switch size := g.size(); {
+	g.weight = 0
+	runtime.ReadMemStats(&g.stats)
+	switch size := g.stats.HeapAlloc; {
 	case size >= smallHeap:
-		return checkLargeEvery
+		g.weight = -20 * lookEvery
 	case g.base == 0 || size < g.base:
 		g.base = size
 	case size > g.base+maxGarbage:
 		debug.FreeOSMemory()
-		g.base = g.size()
+		runtime.ReadMemStats(&g.stats)
+		g.base = g.stats.HeapAlloc
 	}
-	return checkSmallEvery
-}
-
-func (g *garbageLimit) size() uint64 {
-	runtime.ReadMemStats(&g.stats)
-	return g.stats.HeapAlloc
 }

@@ -49,7 +49,7 @@ func (s *session) reportUnanswered(err error) {
 		return
 	}
 	details := []slog.Attr{slog.Duration("after", r.took.Round(time.Millisecond))}
-	if name := s.slowest.Since(r.began); name != "" {
+	if name := s.budget.WaitedFor(r.began); name != "" {
 		details = append(details, slog.String("collector", name))
 	}
 	message := "pmcd hung up before it had the reply"

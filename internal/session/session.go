@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -74,13 +75,12 @@ type session struct {
 	profile  *collect.Profile
 	notReady *notReadyNotice // nil while pmcd takes the agent to be ready
 	last     lastRequest
-	slowest  guard.Slowest
 	budget   *guard.Budget
 
 	watchdog *guard.Watchdog[*collect.Fetch]
 	spare    spareFetch
 	endLoan  *time.Timer   // nil until a large encoded reply has been sent
-	garbage  *garbageLimit // may be nil
+	garbage  *garbageLimit // nil unless the runtime is the agent's to tune
 
 	// These are the counts of Status as last announced. Both start at 0, so the first
 	// reply reports a change, and clients from before a restart reload their names.
@@ -97,9 +97,11 @@ func Serve(ctx context.Context, channel *transport.Channel, agent *Agent) error 
 	defer cancel()
 	s := &session{
 		Agent: agent, channel: channel, reader: pdu.NewReader(channel, maxRequest),
-		ended: make(chan error, 1), clients: map[int32]*client.Client{}, garbage: newGarbageLimit(agent.OwnsProcess),
+		ended: make(chan error, 1), clients: map[int32]*client.Client{},
 	}
-	inner = s.slowest.Context(inner)
+	if agent.OwnsProcess && os.Getenv("GOGC") == "" {
+		s.garbage = new(garbageLimit)
+	}
 	if s.budget, s.ctx = guard.NewBudget(inner, agent.Policy); override.From(ctx).AlwaysRefresh {
 		s.ctx = inner
 	}
@@ -186,9 +188,12 @@ func (s *session) next() error {
 	case pdu.TypeNotice:
 		return s.logNotice(p)
 	default:
-		fetch := p.Type() == pdu.TypeFetch
-		if err = s.request(p); err == nil {
-			s.garbage.afterRequest(fetch)
+		weight := requestWeight
+		if p.Type() == pdu.TypeFetch {
+			weight = 1
+		}
+		if err = s.request(p); err == nil && s.garbage != nil {
+			s.garbage.afterRequest(weight)
 		}
 		return err
 	}

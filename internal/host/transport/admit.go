@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -17,9 +17,6 @@ const (
 
 	// acceptPause is the wait after running out of descriptors or memory.
 	acceptPause = 50 * time.Millisecond
-
-	// refusalLogInterval keeps a peer that dials again and again from filling the log.
-	refusalLogInterval = time.Minute
 )
 
 // acceptFrom takes peers from one socket until the listener ends.
@@ -30,7 +27,7 @@ func (l *Listener) acceptFrom(socket net.Listener) {
 		case err == nil:
 			l.admit(conn)
 		case isShortage(err):
-			l.refuse(err)
+			l.refuse("a new peer", err)
 			select {
 			case <-time.After(acceptPause):
 			case <-l.ctx.Done():
@@ -50,7 +47,7 @@ func isShortage(err error) bool {
 // evict a pending connection.
 func (l *Listener) admit(conn net.Conn) {
 	if err := l.users.check(conn); err != nil {
-		l.refuse(err)
+		l.refuse(peerName(conn), err)
 		_ = conn.Close()
 		return
 	}
@@ -59,12 +56,12 @@ func (l *Listener) admit(conn net.Conn) {
 		defer done()
 		c, err := l.shakeHands(ctx, conn)
 		if err != nil {
-			l.refuse(err)
+			l.refuse(peerName(conn), err)
 			_ = conn.Close()
 			return
 		}
 		if evicted := l.open.add(c); evicted != nil {
-			l.refuse(fmt.Errorf("more than %d connections: closed the one idle for longest", maxOpenConns))
+			l.refuse("the peer that was idle for longest", fmt.Errorf("more than %d connections", maxOpenConns))
 			_ = evicted.Close()
 		}
 		select {
@@ -89,7 +86,7 @@ func (l *Listener) shakeHands(ctx context.Context, conn net.Conn) (*Channel, err
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", peerName(conn), err)
+		return nil, err
 	}
 	addr := l.addr
 	if len(l.sockets) > 1 {
@@ -105,43 +102,11 @@ func peerName(conn net.Conn) string {
 	return "local peer"
 }
 
-func (l *Listener) refuse(reason error) {
+// refuse logs each cause once a minute, so that another peer does not hide why pmcd was refused.
+func (l *Listener) refuse(peer string, reason error) {
 	if l.ctx.Err() != nil {
-		return // we are closing, which is not the peer's fault
+		return // We are closing, which is not the peer's fault.
 	}
-	if count, due := l.refusals.add(reason, time.Now()); due {
-		l.log.Warn("refused a connection", "addr", l.addr, "reason", reason, "refused", count)
-	}
-}
-
-// refusals remembers why the last peer was refused, and limits log lines about refusals.
-type refusals struct {
-	mu     sync.Mutex // guards the fields below
-	reason string
-	count  int
-	since  time.Time // when the current interval began
-	logged int       // lines since then
-}
-
-// refusalLogBurst lets a few refusals through in each interval, so that one
-// other peer does not hide why pmcd was refused just after.
-const refusalLogBurst = 3
-
-// add returns the number of refusals so far, and whether to log this one.
-func (r *refusals) add(reason error, now time.Time) (count int, due bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.reason = reason.Error()
-	r.count++
-	if now.Sub(r.since) >= refusalLogInterval {
-		r.since, r.logged = now, 0
-	}
-	r.logged++
-	return r.count, r.logged <= refusalLogBurst
-}
-
-func (r *refusals) last() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.reason
+	l.lastRefusal.Store(new(peer + ": " + reason.Error()))
+	l.refusals.Print(slog.LevelWarn, "refused a connection", slog.String("reason", reason.Error()), slog.String("peer", peer), slog.String("addr", l.addr))
 }

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/pmdago/pmda/internal/host/ratelog"
 )
 
 // Options say where to listen and whom to admit.
@@ -44,11 +48,12 @@ type Listener struct {
 	handshakeTimeout time.Duration
 	log              *slog.Logger
 
-	sockets  []net.Listener
-	pending  pendingConns
-	open     openConns
-	refusals refusals
-	admitted chan *Channel
+	sockets     []net.Listener
+	pending     pendingConns
+	open        openConns
+	refusals    *ratelog.Log
+	lastRefusal atomic.Pointer[string]
+	admitted    chan *Channel
 
 	start   sync.Once
 	running sync.WaitGroup
@@ -123,12 +128,10 @@ func newListener(o Options) (*Listener, error) {
 		users:            users,
 		handshake:        o.Handshake,
 		handshakeTimeout: defaultHandshakeTimeout,
-		log:              o.Logger,
+		log:              cmp.Or(o.Logger, slog.Default()),
 		admitted:         make(chan *Channel),
 	}
-	if l.log == nil {
-		l.log = slog.Default()
-	}
+	l.refusals = ratelog.New(l.log)
 	l.ctx, l.stop = context.WithCancelCause(context.Background())
 	l.close = sync.OnceValue(l.shutDown)
 	return l, nil
@@ -159,8 +162,8 @@ func (l *Listener) Accept(ctx context.Context) (*Channel, error) {
 			err = ctx.Err()
 		}
 	}
-	if last := l.refusals.last(); last != "" {
-		err = fmt.Errorf("%w (last peer refused: %s)", err, last)
+	if last := l.lastRefusal.Load(); last != nil {
+		err = fmt.Errorf("%w (last peer refused: %s)", err, *last)
 	}
 	return nil, fmt.Errorf("wait for pmcd on %s %s: %w", l.kind, l.addr, err)
 }

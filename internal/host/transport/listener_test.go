@@ -99,7 +99,7 @@ func awaitRefusal(t *testing.T, l *Listener, peer net.Conn) (sent string, err er
 	go func() {
 		defer cancel()
 		data, _ := io.ReadAll(peer)
-		for l.refusals.last() == "" && ctx.Err() == nil {
+		for l.lastRefusal.Load() == nil && ctx.Err() == nil {
 			time.Sleep(time.Millisecond)
 		}
 		received <- data
@@ -186,7 +186,7 @@ func TestCrowdDoesNotKeepPMCDOut(t *testing.T) {
 	must(t, err, l.Close())
 	_, err = io.ReadAll(crowd[len(crowd)-1])
 	must(t, err)
-	if lines := strings.Count(log.String(), "\n"); lines == 0 || lines > refusalLogBurst {
+	if lines := strings.Count(log.String(), "\n"); lines == 0 || lines > 3 {
 		t.Errorf("log:\n%s", &log)
 	}
 }

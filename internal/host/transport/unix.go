@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 )
 
 // A unixListener keeps a socket at a path. pmcd unlinks the path whenever it
@@ -24,15 +25,15 @@ type unixListener struct {
 	closed  bool
 	failing bool // the last attempt to bind again failed, and was logged
 
-	watcher *dirWatcher
-	stopped chan struct{}
+	events           *dirEvents // nil if the system offers none
+	closing, stopped chan struct{}
 }
 
 func listenUnix(path string, access socketAccess, log *slog.Logger) (*unixListener, error) {
 	if err := checkSocketPath(path); err != nil {
 		return nil, err
 	}
-	u := &unixListener{path: path, abs: path, access: access, log: log, stopped: make(chan struct{})}
+	u := &unixListener{path: path, abs: path, access: access, log: log, closing: make(chan struct{}), stopped: make(chan struct{})}
 	if abs, err := filepath.Abs(path); err == nil && len(abs) <= maxSocketPath {
 		u.abs = abs
 	}
@@ -47,14 +48,30 @@ func listenUnix(path string, access socketAccess, log *slog.Logger) (*unixListen
 		log.Warn("pmcd can connect only as root or as a member of the socket's group",
 			"addr", path, "reason", u.socket.unreachable)
 	}
-	u.watcher = newDirWatcher(filepath.Dir(u.abs))
+	u.events = openDirEvents()
 	go u.keepBound()
 	return u, nil
 }
 
+// pollInterval is the pace of checks while events cannot be relied on.
+const pollInterval = 250 * time.Millisecond
+
+// keepBound calls restore whenever a file may have left the directory, until Close.
 func (u *unixListener) keepBound() {
 	defer close(u.stopped)
-	u.watcher.run(u.restore)
+	for {
+		// Watch first, so that no change is missed. The directory may be a new one.
+		watching := u.events != nil && u.events.watch(filepath.Dir(u.abs)) == nil
+		if u.restore() && watching && u.events.wait() == nil {
+			u.restore() // pmcd may be dialling already, so this comes before the watch is renewed.
+			continue
+		}
+		select {
+		case <-u.closing:
+			return
+		case <-time.After(pollInterval):
+		}
+	}
 }
 
 // restore binds the path again if it is free. It reports whether all is well
@@ -104,7 +121,9 @@ func (u *unixListener) Close() error {
 	u.mu.Lock()
 	u.closed = true
 	u.mu.Unlock()
-	u.watcher.close()
+	if close(u.closing); u.events != nil {
+		u.events.close()
+	}
 	<-u.stopped
 
 	// The open socket pins its inode, so no other file can pass for it yet.

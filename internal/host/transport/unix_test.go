@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"io/fs"
+	"log/slog"
 	"net"
 	"os"
 	"syscall"
@@ -99,16 +100,15 @@ func TestCloseSparesASuccessor(t *testing.T) {
 	dial(t, path, "")
 }
 
-func TestWatcherPollsWithoutEvents(t *testing.T) {
-	w := &dirWatcher{closed: make(chan struct{})}
-	checks := 0
-	w.run(func() bool {
-		if checks++; checks == 2 {
-			w.close()
-		}
-		return true
-	})
-	if checks != 2 {
-		t.Errorf("%d checks", checks)
+func TestSocketComesBackWithoutEvents(t *testing.T) {
+	path := socketDir(t) + "/s"
+	socket, err := createSocketFile(path, socketAccess{})
+	must(t, err)
+	u := &unixListener{abs: path, socket: socket, log: slog.Default(), closing: make(chan struct{}), stopped: make(chan struct{})}
+	go u.keepBound()
+	for range 2 {
+		must(t, os.Remove(path))
+		awaitSocket(t, path)
 	}
+	must(t, u.Close())
 }

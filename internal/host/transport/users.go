@@ -58,7 +58,7 @@ func (u allowedUsers) check(conn net.Conn) error {
 	case errors.Is(err, ErrUnmappedUser) && u.named && slices.Contains(u.listed, uid):
 		return nil
 	case err != nil:
-		return fmt.Errorf("%s: cannot tell its user: %w", peerName(conn), err)
+		return fmt.Errorf("cannot tell its user: %w", err)
 	case slices.Contains(u.listed, uid), !u.named && uid == os.Geteuid():
 		return nil
 	case !u.named:
@@ -66,7 +66,7 @@ func (u allowedUsers) check(conn net.Conn) error {
 			return nil
 		}
 	}
-	return fmt.Errorf("%s: user id %d is not allowed", peerName(conn), uid)
+	return fmt.Errorf("user id %d is not allowed", uid)
 }
 
 // PeerUser returns the id of the user at the other end of a unix or loopback

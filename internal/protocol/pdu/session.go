@@ -41,8 +41,6 @@ const (
 	FlagAuth          = 0x4
 	FlagCredsRequired = 0x8
 	FlagContainer     = 0x40
-	FlagHighRes       = 0x400
-	FlagDescs         = 0x800
 )
 
 // Creds is each side's half of the handshake.

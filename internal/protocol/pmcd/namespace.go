@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/refresh"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -104,7 +105,7 @@ var ErrStarting = errors.New("the agent is still starting")
 // something unknown, to which an agent that is starting answers "try again".
 func (c *Client) AwaitStart(ctx context.Context, limit time.Duration) error {
 	deadline := time.Now().Add(limit)
-	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+	for range (refresh.Backoff{Shortest: time.Millisecond, Longest: 100 * time.Millisecond}).Tries(ctx) {
 		err := c.probe(ctx)
 		switch {
 		case IsDrop(err):
@@ -114,12 +115,8 @@ func (c *Client) AwaitStart(ctx context.Context, limit time.Duration) error {
 		case time.Now().After(deadline):
 			return fmt.Errorf("%w after %v", ErrStarting, limit)
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(pause):
-		}
 	}
+	return context.Cause(ctx)
 }
 
 // probe makes only requests that a real pmcd might, as others crash some agents.
