@@ -179,3 +179,11 @@ func TestCollectThatRecoversAColumnsPanic(t *testing.T) {
 	r.expect("PM_ERR_GENERIC | PM_ERR_GENERIC", "t.wide", "t.ratio")
 	r.expect("0=-1 1=0", "t.narrow")
 }
+
+func TestCollectorsErrorIsLoggedWithoutCredentials(t *testing.T) {
+	r := serve(t, registry(t, group("t.a", func(context.Context) (int, error) {
+		return 0, fmt.Errorf("dial %q with password=%s: refused", "db://ann:hunter2@east/?key=hunter2", "hunter2")
+	})))
+	r.expect("PM_ERR_GENERIC", "t.a")
+	r.expectLog(`db://east\" with password=xxxxx refused`)
+}

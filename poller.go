@@ -71,11 +71,14 @@ type Poller[R any] struct {
 	Timeout time.Duration
 
 	// MaxAge is how old a reading may be and still be served. The default is
-	// Interval plus Timeout, or with OnDemand, Interval plus a request's wait.
+	// Interval plus Timeout, or with OnDemand, Interval plus a request's wait. By
+	// default a reading also goes once the next poll has taken far longer than usual.
 	MaxAge time.Duration
 
 	// IdleTimeout is how long after the last request polling stops and connections
 	// are closed. The default is 90 seconds, or three intervals if that is more.
+	// A target that is too slow for a request to wait for is polled on across pauses
+	// of up to half an hour, once a client has made one.
 	IdleTimeout time.Duration
 
 	// Concurrency, if set, is the most polls that run at once. Targets whose last poll

@@ -11,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/refresh/redact"
 	"github.com/pmdago/pmda/internal/session"
 )
 
@@ -21,7 +22,7 @@ func (s *settings) attach(h Handler) (*session.Agent, error) {
 		return nil, err
 	}
 	base := h.base()
-	policy := &guard.Policy{Timeout: s.Timeout, Log: s.faults, Totals: &base.totals}
+	policy := &guard.Policy{Timeout: s.Timeout, Log: s.faults, Totals: &base.totals, Scrub: new(redact.Secrets).Scrub}
 	if err := h.attach(s, policy); err != nil {
 		return nil, fmt.Errorf("pmda: %w", err)
 	}

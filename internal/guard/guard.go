@@ -90,13 +90,15 @@ func (g *Guard) reportError(ctx context.Context, p *Policy, err error) {
 	if _, bare := err.(pcp.Error); bare || errors.Is(err, ErrLate) || ctx.Err() != nil { //nolint:errorlint // a wrapped code has more to say
 		return
 	}
-	g.noteFault(fmt.Sprint(err))
+	cause := p.Scrub(fmt.Sprint(err))
+	g.noteFault(cause)
 	g.Faults.Errors.Add(1)
 	p.Totals.Errors.Add(1)
-	p.Log.Warn("collector failed", g.subject(), err)
+	p.Log.Print(slog.LevelWarn, "collector failed", g.subject(), slog.String("error", cause))
 }
 
 func (g *Guard) reportPanic(p *Policy, cause, stack string) {
+	cause = p.Scrub(cause)
 	g.noteFault("panic: " + cause)
 	g.Faults.Panics.Add(1)
 	p.Totals.Panics.Add(1)

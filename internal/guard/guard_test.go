@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,7 +17,7 @@ import (
 const timeout = 32 * time.Second
 
 func newPolicy() *Policy {
-	return &Policy{Timeout: timeout, Log: ratelog.New(slog.New(slog.DiscardHandler)), Totals: new(Totals)}
+	return &Policy{Timeout: timeout, Log: ratelog.New(slog.New(slog.DiscardHandler)), Totals: new(Totals), Scrub: strings.Clone}
 }
 
 func sleeper(d time.Duration) Func {

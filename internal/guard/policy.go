@@ -12,6 +12,7 @@ type Policy struct {
 	Timeout time.Duration // for a whole request
 	Log     *ratelog.Log
 	Totals  *Totals
+	Scrub   func(string) string // takes credentials out of a callback's error
 
 	dump dump
 }

@@ -32,7 +32,9 @@ type Job[T any] struct {
 	pace      Pace
 	due       time.Time // of the next run
 	run       *run      // from when it is queued until Run has returned
-	lastAsked time.Time // zero while the job is idle
+	active    bool      // false while the job is idle
+	lastAsked time.Time
+	idleAfter time.Duration
 	runTimer  *time.Timer
 	idleTimer *time.Timer
 }
@@ -70,7 +72,9 @@ func (j *Job[T]) State() State[T] {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	s := State[T]{Health: j.health, Queued: j.run != nil && j.run.began.IsZero()}
-	if !s.Ended.IsZero() && s.Err == nil && (j.policy.MaxAge == 0 || time.Since(s.Ended) <= j.policy.MaxAge) {
+	expired := j.policy.MaxAge > 0 && time.Since(s.Ended) > j.policy.MaxAge
+	stalled := j.policy.DropWhenStalled && j.run != nil && j.run.began.After(s.Ended) && time.Since(j.run.began) > j.policy.Interval+2*s.Took
+	if !s.Ended.IsZero() && s.Err == nil && !expired && !stalled {
 		s.Value, s.Current = j.value, true
 	}
 	return s
@@ -153,15 +157,24 @@ func (j *Job[T]) AwaitReturn(limit time.Time) {
 // The caller of each method below holds mu.
 
 func (j *Job[T]) markAsked(now time.Time) (wasIdle bool) {
-	wasIdle, j.lastAsked = j.lastAsked.IsZero(), now
-	if wasIdle && j.policy.IdleTimeout > 0 {
-		j.checkIdle()
+	wasIdle, pause := !j.active, now.Sub(j.lastAsked)
+	if j.active, j.lastAsked = true, now; !wasIdle || j.policy.IdleTimeout == 0 {
+		return wasIdle
 	}
-	return wasIdle
+	// A request misses a job that is too slow to wait for, so that one runs on until
+	// the next request is due.
+	if j.idleAfter = j.policy.IdleTimeout; !j.policy.OnDemand && j.health.Took > j.policy.Wait && pause <= longestSampling {
+		j.idleAfter = max(j.idleAfter, pause+pause/2)
+	}
+	j.checkIdle()
+	return true
 }
 
+// longestSampling is the longest pause between requests that is taken for a client's interval.
+const longestSampling = 30 * time.Minute
+
 func (j *Job[T]) checkIdle() {
-	if left := j.policy.IdleTimeout - time.Since(j.lastAsked); left > 0 {
+	if left := j.idleAfter - time.Since(j.lastAsked); left > 0 {
 		j.setTimer(&j.idleTimer, left, j.checkIdle)
 	} else {
 		j.becomeIdle()
@@ -169,7 +182,7 @@ func (j *Job[T]) checkIdle() {
 }
 
 func (j *Job[T]) becomeIdle() {
-	j.lastAsked = time.Time{}
+	j.active = false
 	stopTimer(&j.runTimer)
 	stopTimer(&j.idleTimer)
 	if j.run == nil && j.OnIdle != nil {

@@ -28,6 +28,10 @@ type Policy struct {
 	IdleTimeout time.Duration // 0 is never
 	Backoff     Backoff       // after failures
 
+	// DropWhenStalled withdraws a result before MaxAge if the next run is taking far longer
+	// than the last. Its counters would seem to stand still.
+	DropWhenStalled bool
+
 	// Wait is how long requests wait for one run. They wait less, as [Pace] says,
 	// unless AlwaysWait is set.
 	Wait       time.Duration

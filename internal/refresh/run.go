@@ -108,7 +108,7 @@ func (j *Job[T]) record(r *run, value T, err error) {
 func (j *Job[T]) finish(r *run) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.run = nil; j.lastAsked.IsZero() {
+	if j.run = nil; !j.active {
 		j.becomeIdle()
 	} else {
 		j.schedule()

@@ -54,7 +54,7 @@ var trials = map[string]trial{
 		prints: []string{"app.gc.runs", "app.heap "},
 	},
 	"databases.md": {anyPCP: true, before: withPostgres, prints: []string{"postgres.database.xact_commit", "main::shop"}},
-	"sockets.md": {
+	"running.md": {
 		before: func(h *host) {
 			h.replace("/run/web", h.Path("work"))
 			socket := h.Path("work/pmda.sock")

@@ -46,7 +46,7 @@ func (o Options[R]) policy(agent Agent) refresh.Policy {
 		p.MaxAge = cmp.Or(o.MaxAge, p.Interval+p.Wait)
 	} else {
 		p.Interval = cmp.Or(o.Interval, time.Second)
-		p.MaxAge = cmp.Or(o.MaxAge, p.Interval+p.Timeout)
+		p.MaxAge, p.DropWhenStalled = cmp.Or(o.MaxAge, p.Interval+p.Timeout), o.MaxAge == 0
 	}
 	if agent.Manual {
 		return refresh.Policy{OnDemand: true, Timeout: p.Timeout, Wait: p.Wait, AlwaysWait: true, Pool: p.Pool}

@@ -272,6 +272,30 @@ func TestSlowTargetHasNoGapsByDefault(t *testing.T) {
 	})
 }
 
+func TestHungTargetHasNoValuesRatherThanFlatOnes(t *testing.T) {
+	run(t, Options[time.Time]{}, func(l *lab) {
+		l.set("a")
+		l.expect("a", 0)
+		l.behave("a", hang)
+		l.sleep(2 * time.Second)
+		l.expect("", 0)
+	})
+}
+
+func TestSlowTargetIsRecordedAtLongIntervals(t *testing.T) {
+	run(t, Options[time.Time]{}, func(l *lab) {
+		l.set("slow", "quick")
+		l.behave("slow", take(time.Second))
+		for sample := range 5 {
+			if all := l.Status(l.t.Context()); all[0].Current != (sample > 1) || !all[1].Current {
+				t.Errorf("sample %d is %+v", sample, all)
+			}
+			l.sleep(10 * time.Minute)
+		}
+		l.expectConns(1, 2+5) // The quick one is left alone meanwhile.
+	})
+}
+
 func TestBackOff(t *testing.T) {
 	run(t, Options[time.Time]{IdleTimeout: time.Hour}, func(l *lab) {
 		l.set("a")

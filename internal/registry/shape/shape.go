@@ -3,7 +3,7 @@
 //
 // pmlogger records a descriptor once, so one that was served never changes.
 // Values that fit it are served under it, and the rest get a second name.
-// docs/shapes.md gives the rule to users.
+// docs/reliability.md gives the rule to users.
 package shape
 
 import (
