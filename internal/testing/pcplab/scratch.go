@@ -1,8 +1,8 @@
 package pcplab
 
 import (
-	"context"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
