@@ -141,6 +141,10 @@ var trials = map[string]trial{
 		},
 		prints: []string{"Replacing the former arguments: -folders /", "Upgraded acme", "Saved the schema"},
 	},
+	"troubleshooting.md": {
+		before: func(h *host) { withAcme(h); h.run("pmdactl install ./acme; pmdactl install pmdahub") },
+		prints: []string{"acme gave ", "hub gave ", "goroutine 1 ", "Wrote acme-cpu.pprof", "Wrote acme-heap.pprof", "Units: sec"},
+	},
 	"packaging.md": {before: withAcme, prints: []string{".deb", ".rpm", "Installed acme", "Upgraded acme"}},
 	"fleets.md": {
 		before: func(h *host) {
