@@ -228,7 +228,7 @@ func (h host) testReplicas(t *testing.T) {
 	start("b", 2)
 	awaitValues(t, c, "hub.web.up", "a=1 b=2")
 	awaitValues(t, c, "hub.web.orders", "a::tea=1 b::tea=2")
-	wantAll(t, h.Output(t, "pminfo", "-l", "hub.web.orders"), `"replica":"b","service":"web"`, `"version":1`, `"version":2`)
+	wantAll(t, h.Output(t, "pminfo", "-l", "hub.web.orders"), `"replica":"b"`, `"service":"web"`, `"version":1`, `"version":2`)
 	a.stop()
 	awaitValues(t, c, "hub.web.orders", "b::tea=2")
 }

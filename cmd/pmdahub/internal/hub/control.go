@@ -1,8 +1,10 @@
 package hub
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"os"
 	"slices"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/pcp"
@@ -20,6 +23,7 @@ import (
 const (
 	controlCluster = 0
 	controlSerial  = 0
+	infoSerial     = 1
 )
 
 // recordable returns the only subtrees that may be recorded.
@@ -83,6 +87,7 @@ func (c *Command) controlMetrics() []pmda.Source {
 	}
 	return []pmda.Source{
 		table,
+		c.infoTable(metric(105, "info", pcp.Instant, pcp.Count, "processes that serve a service with these labels, such as its version")),
 		pmda.Func(metric(100, "recorded", pcp.Discrete, 0, "the subtrees that pmdactl install --record records"),
 			func() string { return strings.Join(c.recordable(), " ") }),
 		pmda.Func(metric(101, "socket", pcp.Instant, 0, "the path that services dial, or why they cannot"), func() string {
@@ -96,6 +101,45 @@ func (c *Command) controlMetrics() []pmda.Source {
 		action(metric(102, "forget", pcp.Discrete, 0, "root stores a service's name here to have it forgotten"), c.table.Forget),
 		action(metric(103, "release", pcp.Discrete, 0, "like forget, and any user may then take the name"), c.table.Release),
 	}
+}
+
+// infoTable has an instance for each set of labels that a service's processes have,
+// because only a new instance gets new labels into an archive.
+func (c *Command) infoTable(m pmda.Metric) pmda.Source {
+	type row struct {
+		labels    pcp.Labels
+		processes int
+	}
+	return &pmda.Table[row]{
+		InDom: &pmda.InDom{Name: "info", Serial: pmda.FixedSerial(infoSerial), Help: "a service, its version, and a hash of its labels"},
+		Collect: func(_ context.Context, rows *pmda.Rows[row]) error {
+			all := map[string]row{}
+			for _, s := range c.table.Statuses() {
+				for _, labels := range s.Labels {
+					name := infoName(s.Name, labels)
+					all[name] = row{pmcd.MergeLabels(pcp.Labels{pcp.NewLabel("service", s.Name)}, labels), all[name].processes + 1}
+				}
+			}
+			for _, name := range slices.Sorted(maps.Keys(all)) {
+				rows.Add(name, all[name])
+			}
+			return nil
+		},
+		Labels:  func(r row) pcp.Labels { return r.labels },
+		Columns: []pmda.Column[row]{pmda.Col(m, func(r row) int { return r.processes })},
+	}
+}
+
+// infoName shows the version, as PCP 6 records no labels for an instance that comes after an archive has begun.
+func infoName(service string, labels pcp.Labels) string {
+	parts := []string{service}
+	for _, l := range labels {
+		if l.Name() == "service_version" || l.Name() == "version" {
+			parts = append(parts, fmt.Sprintf("%.100s", bytes.Trim(l.AppendJSON(nil), `"`)))
+		}
+	}
+	hash := fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(labels.String())))
+	return strings.Join(append(parts, hash), publish.ReplicaSeparator)
 }
 
 // action returns a metric that does something to the service whose name is stored in it.

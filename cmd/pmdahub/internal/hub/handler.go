@@ -31,7 +31,7 @@ func (h *handler) AmendAbout(a *about.Agent) {
 }
 
 func isControl(id pcp.PMID) bool         { return id.Cluster() == controlCluster }
-func isControlInDom(id pcp.InDomID) bool { return id.Serial() == controlSerial }
+func isControlInDom(id pcp.InDomID) bool { return id.Serial() <= infoSerial }
 
 func isAboutHub(s pcp.Subject) bool {
 	if s.Level == pcp.LevelInDom || s.Level == pcp.LevelInstances {

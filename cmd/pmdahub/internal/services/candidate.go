@@ -16,8 +16,8 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A candidate is a metric of a description, checked and with the labels that
-// clients are to see.
+// A candidate is a metric of a description, checked. Its instance domain has
+// the labels of the whole service.
 type candidate struct {
 	Metric
 	shape shape.Shape
@@ -47,17 +47,16 @@ func newDeclaration(p *Process, description *Description) *declaration {
 		},
 	}
 	// Replicas share their metrics, so what a replica says of itself goes on its instances.
-	common := d.checkLabels("the service", description.Labels)
-	if p.who.Replica != "" {
-		common, d.view.labels = nil, common
+	d.view.labels = d.checkLabels("the service", description.Labels)
+	common := p.service.label()
+	if p.who.Replica == "" {
+		common = pmcd.MergeLabels(common, d.view.labels)
 	}
-	hubs := pcp.Labels{pcp.NewLabel(serviceLabel, p.service.name)}
-	usual := pmcd.MergeLabels(hubs, common)
 
 	most := 2 * p.table.opts.Limits.Service[quota.Names]
-	inDoms, none := map[pcp.InDomID]*InDom{}, new(InDom)
+	inDoms, none := map[pcp.InDomID]*InDom{}, &InDom{Labels: common}
 	for _, in := range description.InDoms[:min(len(description.InDoms), most)] {
-		in.Help, in.Labels = cleanHelp(in.Help), d.checkLabels(fmt.Sprint("instance domain ", in.ID), in.Labels)
+		in.Help, in.Labels = cleanHelp(in.Help), pmcd.MergeLabels(common, d.checkLabels(fmt.Sprint("instance domain ", in.ID), in.Labels))
 		inDoms[in.ID], d.view.numbered[in.ID] = &in, in.Numbered
 		d.view.bytes += len(in.Help) + len(in.Labels.String())
 	}
@@ -81,12 +80,10 @@ func newDeclaration(p *Process, description *Description) *declaration {
 		})
 		o := candidate{Metric: m, shape: shape.Of(m.Desc), inDom: cmp.Or(inDoms[m.Desc.InDom], none)}
 		o.shape.Instances = o.shape.Instances || p.who.Replica != ""
-		if o.Help, o.Labels = cleanHelp(m.Help), usual; len(m.Labels)+len(o.inDom.Labels) > 0 {
-			own := pmcd.MergeLabels(pmcd.MergeLabels(common, o.inDom.Labels), m.Labels)
-			o.Labels = pmcd.MergeLabels(hubs, d.checkLabels(m.Name, own))
-			d.view.bytes += len(o.Labels.String())
+		o.Help, o.Labels = cleanHelp(m.Help), d.checkLabels(m.Name, m.Labels)
+		if d.view.bytes += bindingBytes + len(o.Help); len(o.Labels) > 0 {
+			d.view.bytes += len(o.Labels.String()) + len(o.inDom.Labels.String())
 		}
-		d.view.bytes += bindingBytes + len(o.Help)
 		if p.isPushed() {
 			o.Counting = pdu.Mirrored // Its source has added up the runs.
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/registry/shape"
 	"github.com/pmdago/pmda/internal/state/catalog"
@@ -209,6 +210,12 @@ func (d *declaration) inDomFor(o candidate) (*inDom, error) {
 
 func (d *declaration) bind(m *metric, o candidate) *binding {
 	b := &binding{metric: m, name: m.names[0], own: o.Desc, help: o.Help, labels: o.Labels, inDom: o.inDom, counting: o.Counting}
+	// pmseries indexes a metric's own labels only if it has no instances, and otherwise its domain's.
+	if m.inDom == nil && len(o.Labels) == 0 {
+		b.labels = o.inDom.Labels
+	} else if m.inDom == nil {
+		b.labels = pmcd.MergeLabels(o.inDom.Labels, o.Labels)
+	}
 	if m.inDom != nil || o.Desc.InDom != pcp.NullInDom {
 		key := mappingKey{o.Desc.InDom, m.inDom}
 		if b.mapping = cmp.Or(d.mappings[key], d.process.mappings[key]); b.mapping == nil {

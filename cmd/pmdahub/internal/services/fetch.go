@@ -69,6 +69,7 @@ func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
 	for _, p := range plans {
 		p.deliverTotals(call, profile)
 	}
+	t.sparePmlogger(call, vectors)
 }
 
 func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (plans []*plan, jobs []*job) {

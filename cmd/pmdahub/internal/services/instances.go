@@ -58,6 +58,7 @@ func (t *Table) Instances(call Call, q pcp.InstanceQuery) ([]pcp.Instance, error
 		return f.list(call)
 	})
 	if q.All() {
+		t.programOf(call.Client).noteListing(d.id)
 		return t.withHeld(d, d.cache.Active()), nil
 	}
 	return lookUp(d.cache, q), nil
@@ -104,11 +105,6 @@ func lookUp(cache *instcache.Cache, q pcp.InstanceQuery) []pcp.Instance {
 // instanceLabels leaves out the instances of a process that fails.
 func (t *Table) instanceLabels(call Call, id pcp.InDomID) (sets []pcp.LabelSet) {
 	d, serving := t.inDom(id)
-	if d != nil {
-		t.mu.Lock()
-		t.labelReaders.add(d.service.name, call.Client)
-		t.mu.Unlock()
-	}
 	byProcess := make([][]pcp.LabelSet, len(serving))
 	succeeded := eachMapping(call, d, serving, func(call Call, i int, f *mapping) error {
 		sets, err := f.labels(call)

@@ -153,27 +153,33 @@ func describeAll(call Call, processes []*Process, maxAge time.Duration) {
 
 // Labels returns the label sets of a metric, an instance domain or its instances.
 func (t *Table) Labels(call Call, subject pcp.Subject) []pcp.LabelSet {
+	s, labels := t.findLabels(subject)
+	if s == nil || subject.Level == pcp.LevelInstances && t.programOf(call.Client).isEarlyForLabels(subject.InDom) {
+		return nil
+	}
+	t.mu.Lock()
+	t.labelReaders.add(s.name, call.Client)
+	serving := s.serving
+	t.mu.Unlock()
 	if subject.Level == pcp.LevelInstances {
-		return t.instanceLabels(call, subject.InDom)
+		return s.withoutVersions(call.Client, t.instanceLabels(call, subject.InDom))
 	}
-	_, serving := t.savedLabels(call, subject)
 	describeAll(call, serving, recent)
-	if labels, _ := t.savedLabels(call, subject); len(labels) > 0 {
-		return []pcp.LabelSet{{Instance: pcp.NoInstance, Labels: labels}}
-	}
-	return nil
+	t.mu.Lock()
+	sets := []pcp.LabelSet{{Instance: pcp.NoInstance, Labels: *labels}}
+	t.mu.Unlock()
+	return slices.DeleteFunc(s.withoutVersions(call.Client, sets), func(set pcp.LabelSet) bool { return len(set.Labels) == 0 })
 }
 
-func (t *Table) savedLabels(call Call, subject pcp.Subject) (labels pcp.Labels, serving []*Process) {
+// findLabels returns the service that a subject belongs to, and where its labels are kept.
+func (t *Table) findLabels(subject pcp.Subject) (*service, *pcp.Labels) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if d := t.inDoms[subject.InDom]; d != nil && subject.Level == pcp.LevelInDom {
-		t.labelReaders.add(d.service.name, call.Client)
-		return d.labels, d.service.serving
-	}
 	if m := t.metric(subject.PMID); m != nil && subject.Level == pcp.LevelMetric {
-		t.labelReaders.add(m.service.name, call.Client)
-		return m.labels, m.service.serving
+		return m.service, &m.labels
+	}
+	if d := t.inDoms[subject.InDom]; d != nil && subject.Level != pcp.LevelMetric {
+		return d.service, &d.labels
 	}
 	return nil, nil
 }

@@ -41,6 +41,7 @@ type service struct {
 	goneSince time.Time    // zero while a process serves
 	planned   *plan        // while a fetch is planned
 	lastFault string
+	versions  pcp.Labels // of the processes that serve, or last did
 
 	metrics  []*metric          // oldest first
 	byName   map[string]*metric // without the prefix
@@ -103,10 +104,13 @@ func (t *Table) newService(name string) *service {
 	return s
 }
 
+// label is all that is known of a metric's labels until a process describes it.
+func (s *service) label() pcp.Labels { return pcp.Labels{pcp.NewLabel(serviceLabel, s.name)} }
+
 func (s *service) addInDom(key string, serial int, numbered bool) *inDom {
 	domain := s.table.opts.Domain
 	d := &inDom{
-		service: s, key: key, id: pcp.NewInDomID(domain, serial), numbered: numbered,
+		service: s, key: key, labels: s.label(), id: pcp.NewInDomID(domain, serial), numbered: numbered,
 		cache: instcache.New(s.dir, instcache.Options{Domain: domain, Serial: serial, Name: s.name + " " + key, Numbered: numbered}),
 	}
 	s.inDoms[key], s.table.inDoms[d.id] = d, d
@@ -119,6 +123,9 @@ func (s *service) addMetric(names []string, desc pcp.Desc, d *inDom) *metric {
 		desc.InDom = d.id
 	}
 	m := &metric{service: s, desc: desc, inDom: d, names: names}
+	if d == nil {
+		m.labels = s.label()
+	}
 	s.metrics, s.table.metrics[desc.PMID] = append(s.metrics, m), m
 	for _, name := range names {
 		s.index(name, m)
@@ -211,6 +218,10 @@ func (s *service) chooseServing() {
 func (s *service) relist() {
 	if len(s.serving) == 0 {
 		return
+	}
+	s.versions = nil
+	for _, p := range s.serving {
+		s.versions = append(s.versions, slices.DeleteFunc(slices.Clone(p.view.labels), func(l pcp.Label) bool { return !isVersion(l) })...)
 	}
 	var names, labels, help bool // have changed
 	for _, m := range s.metrics {

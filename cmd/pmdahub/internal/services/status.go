@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // A Status is the state of one service, for its operator.
@@ -15,6 +16,7 @@ type Status struct {
 
 	Metrics, Instances int
 	ReplyBytes         uint64       // of its last fetch
+	Labels             []pcp.Labels // of each process that serves
 	Held               quota.Amount // against its limits
 
 	Fetches, Errors uint64
@@ -36,7 +38,7 @@ func (t *Table) Statuses() (statuses []Status) {
 			FetchTime: time.Duration(s.fetchNanos.Load()), LastError: s.lastFault, Held: s.quota.Held(),
 		}
 		for _, p := range s.serving {
-			status.User = p.who.User
+			status.User, status.Labels = p.who.User, append(status.Labels, p.view.labels)
 			status.Instances += p.quota.Held()[quota.Series]
 		}
 		for _, m := range s.metrics {

@@ -18,7 +18,7 @@ type view struct {
 	byOwnID    map[pcp.PMID]*binding
 	histograms map[string]histogramMetrics
 	numbered   map[pcp.InDomID]bool
-	labels     pcp.Labels // for each of a replica's instances
+	labels     pcp.Labels // of the whole process
 	bytes      int        // of memory, about
 }
 
