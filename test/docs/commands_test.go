@@ -146,18 +146,7 @@ var trials = map[string]trial{
 		prints: []string{"acme gave ", "hub gave ", "goroutine 1 ", "Wrote acme-cpu.pprof", "Wrote acme-heap.pprof", "Units: sec"},
 	},
 	"packaging.md": {before: withAcme, prints: []string{".deb", ".rpm", "Installed acme", "Upgraded acme"}},
-	"fleets.md": {
-		before: func(h *host) {
-			withAcme(h)
-			h.run("pmdactl check ./acme --save-schema schema.json; pmdactl install ./acme")
-			h.provide("curl")
-			proxy := "http://" + h.StartProxy(h.t)
-			h.replace("http://central:44322", proxy)
-			h.replace("http://web1:44322", proxy)
-			h.replace("hostspec=web1", "hostspec="+h.Addr())
-		},
-		prints: []string{".deb", ".rpm", `"name":"acme.uptime"`, "acme_uptime{"},
-	},
+	"fleets.md": fleetTrial(),
 }
 
 func TestCommands(t *testing.T) {

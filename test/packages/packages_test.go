@@ -38,8 +38,8 @@ func TestPackages(t *testing.T) {
 	for _, m := range managers {
 		subtest(m.format+" life", func(h *host) { testLife(h, m) })
 		subtest(m.format+" with pmcd stopped", func(h *host) { testStopped(h, m) })
+		subtest(m.format+" before pmcd has ever run", func(h *host) { testNeverStarted(h, m) })
 	}
-	subtest("before pmcd has ever run", testNeverStarted)
 	// These never reach pmcd.
 	for name, test := range map[string]func(*host){
 		"into an image": testImage, "content": testContent, "lintian": testLintian,
@@ -145,12 +145,14 @@ func testStopped(h *host, m manager) {
 // runMarkedInstalls does what pmcd's service does at its start. PCP's own script signals processes by name.
 const runMarkedInstalls = `for marker in "$PMDAS"/*/.NeedInstall; do (cd "${marker%/*}" && ./Install </dev/null); done`
 
-func testNeverStarted(h *host) {
+func testNeverStarted(h *host, m manager) {
 	h.Setenv("PMDAS", h.Get("PCP_PMDAS_DIR"))
 	pcplab.Check(h.t, h.Stop())
 	pcplab.Check(h.t, os.Rename(h.Namespace(), h.Path("namespace")))
-	h.run(dpkg.installVersion("1")+"; dpkg -r pcp-pmda-depot; test ! -e $PMDAS/depot~pending", "will be installed when pmcd next starts")
-	h.run(dpkg.installVersion("1"))
+	h.run(m.installVersion("1")+"; "+m.remove+"pcp-pmda-depot; test ! -e $PMDAS/depot~pending", "will be installed when pmcd next starts")
+	h.run(m.installVersion("1"))
+	// PCP's own agent of that name must come first, or it would evict ours.
+	h.run(`mkdir "$PMDAS/depot"; cd "$PMDAS"; touch depot/.NeedInstall; echo */.NeedInstall; rm -r depot`, "depot/.NeedInstall depot~pending/.NeedInstall")
 
 	pcplab.Check(h.t, os.Rename(h.Path("namespace"), h.Namespace()))
 	pcplab.Check(h.t, h.Restart())

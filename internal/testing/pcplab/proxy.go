@@ -1,11 +1,14 @@
 package pcplab
 
 import (
+	"context"
 	"fmt"
 	"net"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // proxyConfig takes whether there is a key server, and its port. PCP 6 calls that
@@ -73,7 +76,15 @@ func (tr *Tree) StartSeriesStore(t testing.TB) *SeriesStore {
 
 	config := fmt.Sprintf(proxyConfig, true, port)
 	tr.WriteFile(t, "etc/pcp/pmseries/pmseries.conf", config)
+	go touchOften(t.Context(), tr.Get("PCP_ARCHIVE_DIR"))
 	return &SeriesStore{Proxy: tr.startProxy(t, config), tree: tr}
+}
+
+// touchOften has pmproxy look in a folder again and again. It can miss a new folder in there, and looks only after a change.
+func touchOften(ctx context.Context, dir string) {
+	for ; ctx.Err() == nil; time.Sleep(300 * time.Millisecond) {
+		_ = os.Chtimes(dir, time.Time{}, time.Now()) // The tree may be gone.
+	}
 }
 
 // Record starts a pmlogger whose archive pmproxy follows. The pmcd may be another tree's.

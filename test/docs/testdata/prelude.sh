@@ -22,4 +22,14 @@ pminfo() {
   echo "$out"
 }
 
+# Likewise for one who does not see the values of both hosts yet.
+pmseries() {
+  local deadline=$((SECONDS + 60))
+  until [[ $* != *samples* || $(command pmseries "$@" | grep -c '] ') -ge 2 ]]; do
+    ((SECONDS < deadline)) || return 1
+    sleep 0.1
+  done
+  command pmseries "$@"
+}
+
 set -x

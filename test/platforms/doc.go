@@ -1,0 +1,2 @@
+// Package platforms runs the library on another architecture, under qemu.
+package platforms
