@@ -146,7 +146,7 @@ var trials = map[string]trial{
 		prints: []string{"acme gave ", "hub gave ", "goroutine 1 ", "Wrote acme-cpu.pprof", "Wrote acme-heap.pprof", "Units: sec"},
 	},
 	"packaging.md": {before: withAcme, prints: []string{".deb", ".rpm", "Installed acme", "Upgraded acme"}},
-	"fleets.md": fleetTrial(),
+	"fleets.md":    fleetTrial(),
 }
 
 func TestCommands(t *testing.T) {

@@ -3,7 +3,6 @@ package install
 import (
 	"context"
 	"encoding/json"
-	"os"
 	"path/filepath"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
@@ -45,12 +44,10 @@ func (p *planner) planSchema(ctx context.Context, a agentdir.Agent, o Options) e
 
 // installedSchema returns the metrics of the installed agent's trial run, or nil. A broken agent must not stop its upgrade.
 func (p *planner) installedSchema(ctx context.Context, a agentdir.Agent, o Options) (schema *check.Schema) {
-	if !a.InPlace {
+	if a.InPlace {
+		schema, _ = check.LoadSchema(filepath.Join(p.dir, schemaName))
+	} else {
 		schema, _ = p.trialSchema(ctx, a, a.Domain, o)
-		return schema
-	}
-	if data, err := os.ReadFile(filepath.Join(p.dir, schemaName)); err != nil || json.Unmarshal(data, &schema) != nil {
-		return nil
 	}
 	return schema
 }
