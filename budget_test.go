@@ -150,7 +150,7 @@ func TestClientsShareAReading(t *testing.T) {
 		newClient := func() *rig { return r.as(r.peer.NewClient(nil)) }
 		rows := r.desc("t.a").InDom
 		r.expect("0=1 1=1 2=1", "t.a")
-		r.expect("0=2 1=2 3=2", "t.a")
+		newClient().expect("0=2 1=2 3=2", "t.a")
 		newClient().expectAfter(0, "0=2 1=2 3=2", "t.a")
 		newClient().expect("0=b3 1=b3 4=b3", "t.b") // That column was not in the reading.
 		narrow := newClient()
@@ -190,4 +190,26 @@ func TestReadingThatDependsOnItsClientIsNotShared(t *testing.T) {
 			time.Sleep(time.Minute)
 		})
 	}
+}
+
+// A tool asks for the names and labels of instances once for each metric.
+func TestLoneToolLosesNothingOfASlowTable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := table("t.rows", func() []string { time.Sleep(1200 * time.Millisecond); return []string{"a"} })
+		rows.Labels = func(string) pcp.Labels { return pcp.Labels{pcp.NewLabel("zone", "b")} }
+		other := group("t.other", func(context.Context) (int, error) { time.Sleep(500 * time.Millisecond); return 1, nil })
+		r := serveInBubble(t, registry(t, rows, other))
+		inDom := r.desc("t.rows").InDom
+		r.expect("0=a", "t.rows")
+		for range 3 {
+			instances, err := r.Instances(t.Context(), inDom)
+			equal(t, fmt.Sprint(instances, err), "[{0 a}] <nil>")
+		}
+		r.expect("1", "t.other")
+		for range 3 {
+			labels, err := r.InstanceLabels(t.Context(), inDom)
+			equal(t, fmt.Sprint(labels[0], err), `{"zone":"b"} <nil>`)
+		}
+		time.Sleep(time.Minute)
+	})
 }

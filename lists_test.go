@@ -132,8 +132,7 @@ func TestLateLabelsStayOutOfTheReply(t *testing.T) {
 		r.expect("0=old", "t.rows")
 		slow.Store(true)
 		sets, err := r.Labels(t.Context(), pcp.Subject{Level: pcp.LevelInstances, InDom: r.desc("t.rows").InDom})
-		isError(t, err, pcp.ErrAgain)
-		equal(t, len(sets), 0)
+		equal(t, fmt.Sprint(sets, err), `[[0]={"name":"old"}] <nil>`) // Those of the client's fetch stand in.
 		time.Sleep(time.Hour)
 	})
 }

@@ -83,7 +83,7 @@ type Poller[R any] struct {
 
 	// Concurrency, if set, is the most polls that run at once. Targets whose last poll
 	// failed get at most half of that, and the others queue when so many hang. By
-	// default 64 run at once, not counting those that have lasted over 100 ms.
+	// default 64 run at once, not counting those that have lasted over 50 ms.
 	Concurrency int
 
 	sourceLock

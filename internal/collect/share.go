@@ -57,18 +57,17 @@ type sharedJob struct {
 // share has the jobs of slow sources take their values from readings.
 func (p *plan) share(c *client.Client, load guard.Load, log *ratelog.Log) {
 	for i := range p.jobs {
-		j := &p.jobs[i]
-		source := j.Outputs[0].metric.Source
-		took := source.Guard.Took()
+		j, took := &p.jobs[i], p.batch.Took(i)
 		if !load.Costly(took) || j.restricted || slices.ContainsFunc(j.Outputs, holdsEvents) {
 			continue
 		}
+		source := j.Outputs[0].metric.Source
 		source.sharing.CompareAndSwap(nil, &sharing{askedAt: map[*Metric]time.Time{}})
 		s := source.sharing.Load()
 		yields := !c.Identified() && load.Yields(s.lastAskedBy(c))
 		crowded, recent, isNew := s.ask(c, j, load)
-		if !crowded && !load.Scarce && !load.Contended {
-			continue // A lone client needs no copy of its values.
+		if !crowded && !load.Contended && load.Affords(2*took) {
+			continue // A lone client needs no copy of its values while it can afford the next call too.
 		}
 		if j.shared = (&sharedJob{client: c, recent: recent}); isNew && load.Fresh(recent.ended, recent.took) {
 			p.batch.Skip(i)

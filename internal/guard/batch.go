@@ -39,7 +39,7 @@ func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, de
 	if b.budget = budgetOf(ctx); purpose == Store || purpose == Refresh {
 		b.budget = nil
 	}
-	b.request, b.reusable = request{p, purpose, began, deadline, ctx, b.progress, b.budget.isWatched()}, true
+	b.request, b.reusable = request{p, purpose, began, deadline, ctx, b.progress, b.budget.isInUse()}, true
 	b.hurried = b.timed && time.Until(b.limit()) < p.SequentialLimit()
 	for i := range b.calls {
 		b.calls[i].state = atomic.Int32{} // No other goroutine can see the call yet.
@@ -53,6 +53,9 @@ func (b *Batch) limit() time.Time {
 	}
 	return b.budget.limit(b.deadline, sourceGrace)
 }
+
+// Took returns [Guard.Took] for the i'th call.
+func (b *Batch) Took(i int) time.Duration { return b.calls[i].guard.Took() }
 
 // Skip drops the i'th call, after Reset. Its outcome is [ErrLate].
 func (b *Batch) Skip(i int) { b.calls[i].state.Store(skipped) }

@@ -22,7 +22,7 @@ const (
 	// noticeable is the shortest wait that counts as slow.
 	noticeable = 100 * time.Millisecond
 
-	// watchedRequests is for how many requests calls are timed after a noticeable wait.
+	// watchedRequests is for how many requests slow calls may be shared after a noticeable wait.
 	watchedRequests = 256
 )
 
@@ -72,7 +72,7 @@ func (b *Budget) NoteClient(last *Round) {
 	}
 	*last, b.client = b.round, last
 	if b.isWatched() {
-		b.contended.Store(b.waiter != last)
+		b.contended.Store(b.waiter != nil && b.waiter != last)
 	}
 }
 
@@ -102,13 +102,20 @@ func (b *Budget) End(began time.Time, took time.Duration) {
 	b.idleSince = began.Add(took)
 	if took >= noticeable {
 		b.waiter = b.client
+	} else if b.sum < noticeable {
+		b.waiter = nil
 	}
-	if b.sum >= noticeable {
+	if took >= noticeable || b.isScarce(b.sum) {
 		b.watched.Store(watchedRequests)
 	} else if b.isWatched() {
 		b.watched.Add(-1)
 	}
 }
+
+func (b *Budget) isScarce(used time.Duration) bool { return used > b.policy.Timeout/4 }
+
+// isInUse reports whether the current request follows closely on a noticeable wait.
+func (b *Budget) isInUse() bool { return b.isWatched() && b.used.Load() >= int64(noticeable) }
 
 type wait struct {
 	guard *Guard
@@ -143,12 +150,12 @@ func (b *Budget) allowance() (left, grace time.Duration) {
 
 // limit returns when the current request must give up, if it takes so many quarters of
 // its grace, or else the deadline if that is earlier. A nil Budget has no limit.
-func (b *Budget) limit(deadline time.Time, quarters time.Duration) time.Time {
+func (b *Budget) limit(deadline time.Time, quarters int) time.Time {
 	if b == nil || b.used.Load() < int64(minGrace) {
 		return deadline
 	}
 	left, grace := b.allowance()
-	return earlier(deadline, b.origin.Add(time.Duration(b.began.Load())+left+grace*quarters/4))
+	return earlier(deadline, b.origin.Add(time.Duration(b.began.Load())+left+grace/4*time.Duration(quarters)))
 }
 
 // Those who wait for each other give up in this order, each after so many quarters of the grace.

@@ -35,11 +35,12 @@ type call struct {
 // claimed c first.
 func (c *call) claim(purpose Purpose, hurried bool) int32 {
 	state := running
-	if c.guard.lock.overdue.Load() > 0 {
+	switch {
+	case c.guard.lock.overdue.Load() > 0:
 		state = skipped
-	} else if Purpose(c.guard.onProbation.Load())&purpose != 0 {
+	case Purpose(c.guard.onProbation.Load())&purpose != 0:
 		state = runningOnProbation
-	} else if hurried || c.unawaited {
+	case hurried || c.unawaited:
 		state = runningDetached
 	}
 	if !c.state.CompareAndSwap(waiting, state) {

@@ -74,6 +74,9 @@ func New(name string, lock *Lock) *Guard { return &Guard{Name: name, lock: lock}
 // Took returns how long the last call took that was timed. Slow calls are.
 func (g *Guard) Took() time.Duration { return time.Duration(g.last.Load()) }
 
+// Ended returns when that call ended, if it took a millisecond or more.
+func (g *Guard) Ended() time.Time { return time.Unix(0, g.ended.Load()) }
+
 func (g *Guard) subject() slog.Attr { return slog.String("collector", g.Name) }
 
 func (g *Guard) countCall(began time.Time) {

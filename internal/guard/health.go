@@ -15,6 +15,7 @@ type history struct {
 	// timed is set for good once a call has had to be waited for, beside which reading the clock is cheap.
 	timed         atomic.Bool
 	last, slowest atomic.Int64 // nanoseconds
+	ended         atomic.Int64 // the last, in Unix nanoseconds
 }
 
 type fault struct {
@@ -34,7 +35,9 @@ func (h *history) noteSuccess() {
 }
 
 func (h *history) noteDuration(took time.Duration) {
-	h.last.Store(int64(took))
+	if h.last.Store(int64(took)); took >= time.Millisecond {
+		h.ended.Store(time.Now().UnixNano())
+	}
 	if int64(took) > h.slowest.Load() {
 		h.slowest.Store(int64(took))
 	}

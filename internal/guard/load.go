@@ -23,6 +23,7 @@ type Load struct {
 	// Contended says that the last noticeable wait was another client's.
 	Contended bool
 
+	timeout time.Duration
 	longest time.Duration // that the request can wait
 	stored  time.Time
 }
@@ -34,12 +35,13 @@ func LoadOf(ctx context.Context) (l Load, loaded bool) {
 		return l, false
 	}
 	left, grace := b.allowance()
-	return Load{left < b.policy.Timeout*3/4, b.contended.Load(), left + grace, b.origin.Add(time.Duration(b.stored.Load()))}, true
+	return Load{b.isScarce(b.policy.Timeout - left), b.contended.Load(), b.policy.Timeout, left + grace, b.origin.Add(time.Duration(b.stored.Load()))}, true
 }
 
-// Costly reports whether a call that takes so long is worth sharing.
+// Costly reports whether a call that takes so long is worth sharing. One that was
+// late is on probation instead.
 func (l Load) Costly(took time.Duration) bool {
-	return took >= noticeable || l.Scarce && took >= time.Millisecond
+	return took < l.timeout && (took >= noticeable || l.Scarce && took >= time.Millisecond)
 }
 
 // Affords reports whether the request can wait for a call that takes so long.

@@ -7,13 +7,13 @@ import (
 
 // activeFor is how long a run counts against Pool.Active. One that lasts longer is
 // waiting for something, and costs no processor.
-const activeFor = 100 * time.Millisecond
+const activeFor = 50 * time.Millisecond
 
 // A Pool shares a limited number of runs among jobs. Runs that no client needs now,
 // and those of failing jobs, get at most half of each limit. It is safe for
 // concurrent use. A nil Pool has no limits.
 type Pool struct {
-	// Active is the most runs that are in their first 100 ms. So jobs that hang
+	// Active is the most runs that are in their first 50 ms. So jobs that hang
 	// together hold up the others only briefly.
 	Active int
 	// Limit is the most runs at once, until their deadlines.

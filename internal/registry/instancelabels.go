@@ -26,7 +26,7 @@ func (r *Registry) instanceLabels(ctx context.Context, id pcp.InDomID) ([]pcp.La
 			}
 		}
 	}
-	if sets = append(sets, goneLabels(ctx, d.history, instances)...); len(sets) == 0 {
+	if sets = append(sets, goneLabels(ctx, d.history, instances, err)...); len(sets) == 0 {
 		return nil, err
 	}
 	return sets, nil
@@ -52,7 +52,7 @@ func (r *Registry) EncodedLabels(ctx context.Context, id pcp.InDomID, newReply f
 			reply.Add(set.Instance, set.Labels)
 		}
 	}
-	for _, set := range goneLabels(ctx, d.history, reply.Instances) {
+	for _, set := range goneLabels(ctx, d.history, reply.Instances, err) {
 		reply.Add(set.Instance, set.Labels)
 	}
 	if reply.Len() == 0 && err != nil {
@@ -97,9 +97,9 @@ func (r *Registry) collectLabels(ctx context.Context, d inDomView) (sets []pcp.L
 }
 
 // goneLabels returns the labels that went with the client's last fetch, for the
-// instances that are not among the current ones.
-func goneLabels(ctx context.Context, history *fetched.History, current iter.Seq[int32]) (gone []pcp.LabelSet) {
-	earlier := history.Labels(client.From(ctx))
+// instances that are not among the current ones, whose collection ended with err.
+func goneLabels(ctx context.Context, history *fetched.History, current iter.Seq[int32], err error) (gone []pcp.LabelSet) {
+	earlier := history.Labels(client.From(ctx), err != nil)
 	if len(earlier) == 0 {
 		return nil
 	}

@@ -110,10 +110,16 @@ func (r *Registry) Instances(ctx context.Context, q pcp.InstanceQuery) ([]pcp.In
 	return []pcp.Instance{instance}, nil
 }
 
-// collectForList collects the tables that the client has not just fetched.
+// collectForList collects the tables that the client has not just fetched. If the budget
+// is low, a recent collection of a slow one serves a client that is naming its values.
 func (r *Registry) collectForList(ctx context.Context, d inDomView) error {
 	c := client.From(ctx)
-	d.tables = slices.DeleteFunc(slices.Clone(d.tables), func(s *Source) bool { return d.history.JustFetched(c, s.Rows.Fetched()) })
+	load, _ := guard.LoadOf(ctx)
+	sparing := load.Scarce && d.history.Has(c) && !c.Identified()
+	d.tables = slices.DeleteFunc(slices.Clone(d.tables), func(s *Source) bool {
+		took := s.Guard.Took()
+		return d.history.JustFetched(c, s.Rows.Fetched()) || sparing && load.Costly(took) && load.Recent(s.Guard.Ended(), took)
+	})
 	return r.collectRows(ctx, d)
 }
 

@@ -214,11 +214,11 @@ func (h *History) Name(c *client.Client, id int32) (name string, found bool) {
 }
 
 // Labels returns the label sets that went with the last fetch of c, one list for
-// each table, if the instances have changed since.
-func (h *History) Labels(c *client.Client) (lists [][]pcp.LabelSet) {
+// each table, if the instances have changed since or evenIfSame is set.
+func (h *History) Labels(c *client.Client, evenIfSame bool) (lists [][]pcp.LabelSet) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if r := h.outdated(c); r != nil {
+	if r := h.find(c); r != nil && !r.expired(time.Now()) && (evenIfSame || r.changes != h.changes) {
 		for _, t := range r.tables {
 			sets := make([]pcp.LabelSet, len(t.labels))
 			for i, row := range t.labels {

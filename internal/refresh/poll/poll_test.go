@@ -456,7 +456,13 @@ func TestNamesHaveNoCredentials(t *testing.T) {
 }
 
 func TestTargetsThatHangTogetherCostOnlyThemselves(t *testing.T) {
-	run(t, Options[time.Time]{}, func(l *lab) {
+	t.Run("by the clock", func(t *testing.T) { hangTogether(t, Options[time.Time]{}) })
+	t.Run("on demand", func(t *testing.T) { hangTogether(t, Options[time.Time]{OnDemand: true}) })
+}
+
+func hangTogether(t *testing.T, opts Options[time.Time]) {
+	t.Helper()
+	run(t, opts, func(l *lab) {
 		names := numbered("t", 2000)
 		l.set(names...)
 		l.expect(strings.Join(names, " "), 0)
