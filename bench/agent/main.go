@@ -57,7 +57,8 @@ var prefix = "bench"
 
 var inDom = &pmda.InDom{Name: "bench", Help: "the benchmark's instances", Serial: pmda.FixedSerial(0)}
 
-// table reads its values from an array, as the peers do. A row is an instance's number.
+// table reads its values from an array, as the peers do. Where no struct has the
+// width, a row is an instance's number.
 func table(spec workload.Spec) pmda.Source {
 	names := instanceNames(spec)
 	width := spec.Metrics
@@ -65,8 +66,14 @@ func table(spec workload.Spec) pmda.Source {
 	for i := range values {
 		values[i] = uint64(i)
 	}
-	var fetches uint64
+	switch {
+	case width == tagWidth && spec.Kind == workload.Table:
+		return numberTable(names, values)
+	case width == tagWidth && spec.Kind == workload.Strings:
+		return stringTable(names, values)
+	}
 
+	var fetches uint64
 	t := &pmda.Table[int]{
 		InDom: inDom,
 		Collect: func(_ context.Context, rows *pmda.Rows[int]) error {

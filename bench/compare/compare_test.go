@@ -63,12 +63,14 @@ func TestEveryRowRuns(t *testing.T) {
 func TestEveryWrongByteOfAResultIsCaught(t *testing.T) {
 	t.Parallel()
 	for name, r := range map[string]row{
-		"table":   {spec: plain(2, 3)},
-		"profile": {spec: plain(2, 6), profile: 2},
-		"strings": {spec: size(workload.Strings, 2, 3)},
-		"churn":   {spec: size(workload.Churn, 2, 3)},
-		"keyed":   {spec: size(workload.Keyed, 2, 3)},
-		"group":   {spec: size(workload.Group, 3, 1)},
+		"table":          {spec: plain(2, 3)},
+		"tags":           {spec: plain(10, 3)},
+		"tagged strings": {spec: size(workload.Strings, 10, 3)},
+		"profile":        {spec: plain(2, 6), profile: 2},
+		"strings":        {spec: size(workload.Strings, 2, 3)},
+		"churn":          {spec: size(workload.Churn, 2, 3)},
+		"keyed":          {spec: size(workload.Keyed, 2, 3)},
+		"group":          {spec: size(workload.Group, 3, 1)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
