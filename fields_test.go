@@ -100,17 +100,28 @@ func TestFieldsOfEveryType(t *testing.T) {
 }
 
 func TestFieldsMixWithColumnsInAnyOrderOfRows(t *testing.T) {
+	for _, growAt := range []int{-1, 0, 2500} {
+		checkMixedColumns(t, growAt)
+	}
+}
+
+// checkMixedColumns calls Grow before the row with a number, if there is one.
+func checkMixedColumns(t *testing.T, growAt int) {
+	t.Helper()
 	type row struct {
 		Half uint32
 		Word int64
 	}
-	const size = 1000
+	const size = 5000 // several blocks
 	step := 1
 	rows := &pmda.Table[row]{
 		Prefix:  "t",
 		Columns: []pmda.Column[row]{pmda.Col(pmda.Metric{Name: "t.sum"}, func(r row) int64 { return r.Word + int64(r.Half) })},
 		Collect: func(_ context.Context, rows *pmda.Rows[row]) error {
 			for i := range size {
+				if i == growAt {
+					rows.Grow(size - i)
+				}
 				n := i * step % size
 				rows.Add(fmt.Sprint(n), row{uint32(n), int64(2 * n)})
 			}

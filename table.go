@@ -178,6 +178,7 @@ func (r *Rows[R]) Append(rows ...R) {
 		r.unnamed = true
 		return
 	}
+	r.Grow(len(rows))
 	indirect := fields.Indirect[R]()
 	for i := range rows {
 		if addr := fields.Addr(&rows[i], indirect); addr != nil {
@@ -208,6 +209,10 @@ func (r *Rows[R]) LabelNext(labels ...pcp.Label) *Rows[R] {
 	r.rows.LabelNext(labels)
 	return r
 }
+
+// Grow says that about n more rows will be added. It is never needed, but lowers the
+// peak memory of a table with many thousands.
+func (r *Rows[R]) Grow(n int) { r.rows.Grow(n) }
 
 // Fetching reports whether the rows are for a fetch, rather than for a list of
 // instances or labels, for a collector that counts fetches or resets on them.

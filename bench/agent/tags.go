@@ -43,6 +43,7 @@ func numberTable(names []string, values []uint64) pmda.Source {
 			fetches++
 		}
 		row, f := new(numberRow), fetches
+		rows.Grow(len(names))
 		for i, name := range names {
 			v := values[i*tagWidth:][:tagWidth]
 			row.M0, row.M1, row.M2, row.M3, row.M4 = v[0]+f, v[1]+f, v[2]+f, v[3]+f, v[4]+f
@@ -61,6 +62,7 @@ func stringTable(names []string, values []uint64) pmda.Source {
 			fetches++
 		}
 		row := new(stringRow)
+		rows.Grow(len(names))
 		for i, name := range names {
 			word := func(m int) string { return words.For(values[i*tagWidth+m] + fetches) }
 			row.M0, row.M1, row.M2, row.M3, row.M4 = word(0), word(1), word(2), word(3), word(4)

@@ -26,11 +26,13 @@ type Column[R any] struct {
 // is full. Writing each value to its own vector at once is up to a quarter slower.
 type RowWriter[R any] struct {
 	// These are the columns of the block, in its order.
-	words, halves []uintptr // the offsets of fields with 8 and with 4 bytes
-	numbers       []func(R) uint64
-	vectors       []*pdu.Vector // one for each of the above
+	words   []uintptr // the offsets of fields with 8 bytes
+	narrow  []narrowField
+	numbers []func(R) uint64
+	vectors []*pdu.Vector // one for each of the above
 
-	block     []uint64 // row after row of numbers
+	block     []uint64   // row after row of numbers
+	held      [][]uint64 // full blocks that the vectors have no room for
 	instances []int32
 	begun     int // rows, including any that a panic cut short
 	others    []otherOutput[R]
@@ -40,11 +42,18 @@ type RowWriter[R any] struct {
 
 const blockSize = 2048
 
+// A narrowField is a number of up to 4 bytes.
+type narrowField struct {
+	offset uintptr
+	*fields.Value
+}
+
 // An otherOutput is a column that is not in the block.
 type otherOutput[R any] struct {
 	Column[R]
 	*Output
 	optional bool
+	offset   uintptr // of a field that is not optional
 }
 
 // Begin starts on the outputs of j, whose Column fields index columns.
@@ -53,22 +62,24 @@ func (w *RowWriter[R]) Begin(columns []Column[R], j *Job) {
 	for i := range j.Outputs {
 		out := &j.Outputs[i]
 		c := &columns[out.Column]
-		offset, size, optional := uintptr(0), 0, c.When != nil
+		var offset, size uintptr
+		optional := c.When != nil
 		if c.Field != nil {
-			offset, size = c.Field.Word()
+			offset, size = c.Field.Fixed()
 			optional, w.indirect = c.Field.Optional(), fields.Indirect[R]()
 		}
 		switch {
 		case j.refused(out):
 		case size == 8:
 			w.vectors, w.words = slices.Insert(w.vectors, len(w.words), out.Vector), append(w.words, offset)
-		case size == 4:
-			w.vectors, w.halves = slices.Insert(w.vectors, len(w.words)+len(w.halves), out.Vector), append(w.halves, offset)
+		case size > 0:
+			w.vectors = slices.Insert(w.vectors, len(w.words)+len(w.narrow), out.Vector)
+			w.narrow = append(w.narrow, narrowField{offset, c.Field})
 		case c.Number != nil && !optional:
 			w.vectors, w.numbers = append(w.vectors, out.Vector), append(w.numbers, c.Number)
 		default:
 			out.instances = out.instances[:0]
-			w.others = append(w.others, otherOutput[R]{*c, out, optional})
+			w.others = append(w.others, otherOutput[R]{*c, out, optional, offset})
 		}
 	}
 }
@@ -91,10 +102,10 @@ func (w *RowWriter[R]) Write(instance int32, row R) {
 		cells[i] = atomic.LoadUint64((*uint64)(unsafe.Add(addr, offset)))
 	}
 	cells = cells[len(w.words):]
-	for i, offset := range w.halves {
-		cells[i] = uint64(atomic.LoadUint32((*uint32)(unsafe.Add(addr, offset))))
+	for i, f := range w.narrow {
+		cells[i] = f.Narrow(unsafe.Add(addr, f.offset))
 	}
-	cells = cells[len(w.halves):]
+	cells = cells[len(w.narrow):]
 	for i, number := range w.numbers {
 		cells[i] = number(row)
 	}
@@ -110,9 +121,11 @@ func (w *RowWriter[R]) writeOthers(instance int32, row R, addr unsafe.Pointer) {
 		o := &w.others[i]
 		switch f := o.Field; {
 		case f != nil:
-			at := f.Find(addr)
-			if at == nil {
-				continue
+			at := unsafe.Add(addr, o.offset)
+			if o.optional {
+				if at = f.Find(addr); at == nil {
+					continue
+				}
 			}
 			if f.IsNumber() {
 				o.Vector.AddNumber(f.Bits(at))
@@ -137,23 +150,48 @@ func (w *RowWriter[R]) writeOthers(instance int32, row R, addr unsafe.Pointer) {
 
 // MakeRoom lets the block take so many more rows. It grows to its full size, and
 // from then on is emptied.
+//
+// Growing the vectors step by step would leave up to three times their size as garbage.
+// So blocks that do not fit are held until End, which knows the number of rows.
 func (w *RowWriter[R]) MakeRoom(rows int) {
 	cells := rows * len(w.vectors)
 	if cap(w.block) >= blockSize && cap(w.block)-len(w.block) < cells {
-		w.flush()
+		if len(w.held) == 0 && w.vectors[0].Room()*len(w.vectors) >= len(w.block) {
+			w.encode(w.block)
+			w.block = w.block[:0]
+		} else {
+			w.held, w.block = append(w.held, w.block), make([]uint64, 0, max(cells, blockSize))
+		}
 	}
 	w.block = slices.Grow(w.block, cells)
 }
 
-func (w *RowWriter[R]) flush() {
-	if len(w.block) == 0 {
+func (w *RowWriter[R]) encode(block []uint64) {
+	if len(block) == 0 {
 		return
 	}
-	rows := len(w.block) / len(w.vectors)
 	for i, v := range w.vectors {
-		v.AddNumbers(w.block[i:], len(w.vectors), rows)
+		v.AddNumbers(block[i:], len(w.vectors), len(block)/len(w.vectors))
 	}
-	w.block = w.block[:0]
+}
+
+// Reserve makes room for so many rows in all.
+func (w *RowWriter[R]) Reserve(rows int) {
+	w.instances = slices.Grow(w.instances, rows-len(w.instances))
+	for _, v := range w.vectors {
+		v.Reserve(rows)
+	}
+}
+
+func (w *RowWriter[R]) flush() {
+	if len(w.held) > 0 {
+		w.Reserve(w.begun)
+	}
+	for _, block := range w.held {
+		w.encode(block)
+	}
+	w.encode(w.block)
+	w.held, w.block = nil, w.block[:0]
 }
 
 // Len returns the number of rows written.
@@ -208,7 +246,7 @@ func (w *RowWriter[R]) End() {
 	clear(w.vectors)
 	clear(w.others)
 	w.job, w.instances = nil, nil
-	w.words, w.halves, w.numbers, w.vectors, w.others = w.words[:0], w.halves[:0], w.numbers[:0], w.vectors[:0], w.others[:0]
+	w.words, w.narrow, w.numbers, w.vectors, w.others = w.words[:0], w.narrow[:0], w.numbers[:0], w.vectors[:0], w.others[:0]
 }
 
 // WriteSingle replaces the values of each output of j with the one that it has in row.

@@ -83,7 +83,7 @@ type Value struct {
 
 	units  pcp.Units    // those that the Go type implies
 	kind   reflect.Kind // Struct stands for time.Time
-	size   int          // 4 or 8 for a number that can be loaded atomically and needs no conversion, else 0
+	size   uintptr      // of a number that one load gives as it is to be served, else 0
 	isBool bool
 }
 
@@ -107,7 +107,7 @@ func valueOf(path Path, t reflect.Type) *Value {
 			return nil
 		}
 		if v = valueOf(path.plus(held.Offset), held.Type); v != nil {
-			v.size, v.isBool = int(held.Type.Size()), t.Name() == "Bool"
+			v.size, v.isBool = held.Type.Size(), t.Name() == "Bool"
 		}
 		return v
 	case t.ConvertibleTo(reflect.TypeFor[time.Time]()) && t.Kind() == reflect.Struct:
@@ -123,8 +123,9 @@ func valueOf(path Path, t reflect.Type) *Value {
 	if v.Type, known = pcpTypes[t.Kind()]; !known {
 		return nil
 	}
-	if v.IsNumber() && t.Size() >= 4 && int(t.Size()) == t.Align() && (t.Size() == 8 || t.Kind() != reflect.Int) {
-		v.size = int(t.Size())
+	// A 32-bit platform aligns a plain int64 too loosely for an atomic load, and its int needs widening.
+	if v.IsNumber() && int(t.Size()) == t.Align() && (t.Size() == 8 || t.Kind() != reflect.Int) {
+		v.size = t.Size()
 	}
 	return v
 }
@@ -140,39 +141,43 @@ func isNullable(t reflect.Type) bool {
 // IsNumber reports whether the value is read with Bits, rather than with Text.
 func (v *Value) IsNumber() bool { return v.Type != pcp.TypeString && v.Type != pcp.TypeAggregate }
 
-// Word returns the offset and size of a number that is in every row, and whose
-// bits an atomic load gives. For any other value the size is 0.
-func (v *Value) Word() (offset uintptr, size int) {
+// Fixed returns the offset of a field that is in every row. The size is 0 unless it is
+// also a number that one load gives.
+func (v *Value) Fixed() (offset, size uintptr) {
 	if v.Optional() {
 		return 0, 0
 	}
 	return v.offset, v.size
 }
 
+// Narrow is Bits for a number whose size is from 1 to 4. It is small enough to be inlined.
+func (v *Value) Narrow(at unsafe.Pointer) uint64 {
+	switch {
+	case v.size == 4:
+		return uint64(atomic.LoadUint32((*uint32)(at)))
+	case v.kind == reflect.Int8:
+		return uint64(*(*int8)(at))
+	case v.size == 1:
+		return uint64(*(*uint8)(at))
+	case v.kind == reflect.Int16:
+		return uint64(*(*int16)(at))
+	}
+	return uint64(*(*uint16)(at))
+}
+
 // Bits returns the number at the address that Find gave.
 func (v *Value) Bits(at unsafe.Pointer) uint64 {
-	switch v.size {
-	case 8:
+	switch {
+	case v.size == 8:
 		return atomic.LoadUint64((*uint64)(at))
-	case 4:
-		return uint64(atomic.LoadUint32((*uint32)(at)))
-	}
-	switch v.kind {
-	case reflect.Bool, reflect.Uint8:
-		return uint64(*(*uint8)(at))
-	case reflect.Uint16:
-		return uint64(*(*uint16)(at))
-	case reflect.Int8:
-		return uint64(*(*int8)(at))
-	case reflect.Int16:
-		return uint64(*(*int16)(at))
-	case reflect.Int:
-		return uint64(*(*int)(at))
-	case reflect.Struct:
+	case v.size > 0:
+		return v.Narrow(at)
+	case v.kind == reflect.Struct:
 		return math.Float64bits(float64((*time.Time)(at).UnixMicro()) / 1e6)
-	default: // a 64-bit number on a 32-bit platform
-		return *(*uint64)(at)
+	case v.kind == reflect.Int:
+		return uint64(*(*int)(at))
 	}
+	return *(*uint64)(at)
 }
 
 // Text returns the string, or a view of the bytes, at the address that Find gave.

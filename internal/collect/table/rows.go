@@ -84,6 +84,17 @@ func (r *Rows[R]) LabelNext(labels pcp.Labels) {
 	}
 }
 
+// Grow makes room for n more rows.
+func (r *Rows[R]) Grow(n int) {
+	if r.cursor == nil || n <= 0 {
+		return
+	}
+	r.cursor.Reserve(n)
+	if uniform, selected := r.selection.Uniform(); r.fetching && uniform && selected {
+		r.writer.Reserve(r.writer.Len() + n)
+	}
+}
+
 // Fetching reports whether the collection is for a fetch.
 func (r *Rows[R]) Fetching() bool { return r.fetching }
 

@@ -87,6 +87,18 @@ func (v *Vector) HoldsNumbers() bool { return v.header != 0 || v.Format == Forma
 // size64 is the length of the block of a 64-bit number.
 const size64 = 12
 
+func (v *Vector) numberSize() int { return max(wordSize, blockLength(v.header)) }
+
+// Room returns how many more numbers v can take without allocating.
+func (v *Vector) Room() int { return (cap(v.Data) - len(v.Data)) / v.numberSize() }
+
+// Reserve makes room for n numbers in all, and if that takes memory, for a few more.
+func (v *Vector) Reserve(n int) {
+	if size := n * v.numberSize(); size > cap(v.Data) {
+		v.Data = append(make([]byte, 0, max(size+size/16, 2*len(v.Data))), v.Data...)
+	}
+}
+
 // AddNumber appends a number of v's type, given as its bits.
 func (v *Vector) AddNumber(bits uint64) {
 	if n := len(v.Data); blockLength(v.header) == size64 && cap(v.Data)-n >= size64 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -72,6 +73,17 @@ func (c *Cursor) Begin() {
 	if c.outdated.Load() {
 		c.dropRemoved()
 	}
+}
+
+// Reserve makes room for a collection of n rows, if the cursor has had none yet.
+func (c *Cursor) Reserve(n int) {
+	if len(c.order) > 0 {
+		return
+	}
+	d := c.cache.lock()
+	defer d.mu.Unlock()
+	d.reserve(n)
+	c.newOrder = slices.Grow(c.newOrder, n)
 }
 
 // Next adds the row if it is the one that came next last time. If not, it does
