@@ -128,9 +128,9 @@ var trials = map[string]trial{
 		after:  func(h *host) { h.has(h.run("pminfo -f openmetrics.shop.orders"), "value 42") },
 	},
 	"recording.md": {
-		before: withAcme,
-		prints: []string{"Installed acme", "Installed openmetrics"},
-		after:  func(h *host) { h.logger.Await(h.t, "(acme.uptime)", "acme.uptime") },
+		before: func(h *host) { withAcme(h); h.run("pmdactl install ./acme") },
+		prints: []string{"acme.uptime every 10s", "MB/DAY", "Upgraded acme"},
+		after:  func(h *host) { h.logger.Await(h.t, "(acme.") },
 	},
 	"upgrading.md": {
 		before: func(h *host) {
@@ -139,7 +139,7 @@ var trials = map[string]trial{
 			h.replace("/srv/news", h.Path("bin"))
 			h.run("pmdactl check ./acme --save-schema schema.json; pmdactl install ./acme -- -folders /srv/news")
 		},
-		prints: []string{"Replacing the former arguments: -folders /", "Upgraded acme", "Saved the schema"},
+		prints: []string{"Replacing the former arguments: -folders /", "Upgraded acme", "Restarted acme", "Saved the schema"},
 	},
 	"troubleshooting.md": {
 		before: func(h *host) { withAcme(h); h.run("pmdactl install ./acme; pmdactl install pmdahub") },

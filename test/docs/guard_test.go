@@ -76,7 +76,7 @@ func TestFlagsExist(t *testing.T) {
 		"pmdaopenmetrics": help("./cmd/pmdaopenmetrics"),
 		"scripts/bench":   help("./bench/compare"),
 	}
-	for _, name := range []string{"new", "run", "check", "doc", "install", "status", "profile", "remove", "package"} {
+	for _, name := range []string{"new", "run", "check", "doc", "install", "status", "profile", "record", "restart", "remove", "package"} {
 		helps[name] = help("./cmd/pmdactl", name)
 	}
 	anyHelp := strings.Join(slices.AppendSeq(otherFlags, maps.Values(helps)), "\n")

@@ -222,9 +222,9 @@ func (r *run) noteCaveats(ctx context.Context) {
 		return
 	}
 	if i := slices.IndexFunc(selection.Parts, func(p recording.Part) bool { return len(p.Split) > 0 }); i >= 0 {
-		note := "%s is recorded part by part, so a name that appears later directly below it is left out until the next install, restart or record."
-		if !selection.Parts[i].Whole {
-			note += " If its discrete metrics are the cause, record '%[1]s.*'."
+		note := "%s is recorded part by part, so a name that appears later directly below it waits for the next record, restart or install."
+		if len(selection.Parts[i].Once) > 0 {
+			note += " To record its discrete metrics at the interval instead, name '%[1]s.*'."
 		}
 		r.notef(note, selection.Parts[i].Split[0])
 	}
