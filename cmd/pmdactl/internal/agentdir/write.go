@@ -1,30 +1,20 @@
 package agentdir
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
-	"github.com/pmdago/pmda/internal/state/atomicfile"
 )
 
 // mark is in the Install script of every directory that Write has made.
 const mark = "# Written by pmdactl package."
-
-type file struct {
-	mode fs.FileMode
-	data []byte
-}
-
-func text(format string, args ...any) file { return file{0o644, fmt.Appendf(nil, format, args...)} }
 
 // Write makes dir the conventional directory of a pipe agent, which PCP's own
 // scripts install and remove. It has a help file if there are topics. Write
@@ -43,11 +33,7 @@ func Write(dir string, a Agent, topics []Topic) ([]string, error) {
 		return nil, err
 	}
 	for _, name := range names {
-		err := atomicfile.Write(filepath.Join(dir, name), files[name].mode, func(w io.Writer) error {
-			_, err := w.Write(files[name].data)
-			return err
-		})
-		if err != nil {
+		if err := edit.Write(filepath.Join(dir, name), files[name]); err != nil {
 			return nil, err
 		}
 	}
@@ -59,24 +45,24 @@ func Write(dir string, a Agent, topics []Topic) ([]string, error) {
 func prepare(dir string, names []string) error {
 	if script, _ := os.ReadFile(filepath.Join(dir, "Install")); !strings.Contains(string(script), mark) {
 		for _, name := range names {
-			if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			if edit.Exists(filepath.Join(dir, name)) {
 				return fmt.Errorf("%s has a file %s that pmdactl package did not write\nChoose another folder with --output", dir, name)
 			}
 		}
-		return os.MkdirAll(dir, 0o755)
+		return nil
 	}
 	for _, name := range []string{"help", "help.dir", "help.pag", LauncherName} {
 		if slices.Contains(names, name) {
 			continue
 		}
-		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := edit.Write(filepath.Join(dir, name), edit.Content{}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (a Agent) files(topics []Topic) (map[string]file, error) {
+func (a Agent) files(topics []Topic) (map[string]edit.Content, error) {
 	program, err := os.ReadFile(a.Program)
 	if err != nil {
 		return nil, err
@@ -85,11 +71,11 @@ func (a Agent) files(topics []Topic) (map[string]file, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := map[string]file{
-		a.Executable(): {0o755, program},
+	files := map[string]edit.Content{
+		a.Executable(): edit.Program(program),
 		// PCP's scripts make this symbol a shell variable, so a bare name such as PATH would harm them.
-		"domain.h": text("#define %s_DOMAIN %d\n", strings.ToUpper(a.Name), a.Domain),
-		"root":     text("%s", ns.Format()),
+		"domain.h": edit.Text(fmt.Sprintf("#define %s_DOMAIN %d\n", strings.ToUpper(a.Name), a.Domain)),
+		"root":     edit.Text(string(ns.Format())),
 	}
 	settings := []string{"iam=" + a.Name}
 
@@ -102,7 +88,7 @@ func (a Agent) files(topics []Topic) (map[string]file, error) {
 		if top == a.Name || len(tops) == 1 {
 			name = "pmns"
 		}
-		files[name] = text("%s", ns.FormatPart(top))
+		files[name] = edit.Text(string(ns.FormatPart(top)))
 	}
 	if a.hasAliases() {
 		settings = append(settings, "pmns_dupok=true")
@@ -113,13 +99,13 @@ func (a Agent) files(topics []Topic) (map[string]file, error) {
 	// PCP's scripts expand $args unquoted, so only the plainest words can go there.
 	risky := func(arg string) bool { return Quote(arg) != arg }
 	if len(a.Interpreter) > 0 || !FitsConf(a.Args) || slices.ContainsFunc(a.Args, risky) {
-		files[LauncherName] = file{0o755, a.Launcher(a.Args)}
+		files[LauncherName] = edit.Program(a.Launcher(a.Args))
 		settings = append(settings, "pmda_name="+LauncherName)
 	} else if len(a.Args) > 0 {
 		settings = append(settings, "args="+Quote(strings.Join(a.Args, " ")))
 	}
 	if len(topics) > 0 {
-		files["help"] = text("%s", formatHelp(topics))
+		files["help"] = edit.Text(formatHelp(topics))
 	}
 	files["Install"] = script(settings, "pmdaInstall")
 	files["Remove"] = script(settings, "pmdaRemove")
@@ -140,8 +126,8 @@ func (a Agent) hasAliases() bool {
 	return len(ids) < len(a.Names)
 }
 
-func script(settings []string, action string) file {
-	return file{0o755, fmt.Appendf(nil, `#!/bin/sh
+func script(settings []string, action string) edit.Content {
+	return edit.Program(fmt.Appendf(nil, `#!/bin/sh
 %s Run it as root, from this folder.
 
 . "$PCP_DIR/etc/pcp.env"
@@ -152,5 +138,5 @@ func script(settings []string, action string) file {
 pmdaSetup
 %s
 exit
-`, mark, strings.Join(settings, "\n"), action)}
+`, mark, strings.Join(settings, "\n"), action))
 }

@@ -3,16 +3,15 @@ package ctl
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
 	"github.com/pmdago/pmda/internal/check"
-	"github.com/pmdago/pmda/internal/state/atomicfile"
 )
 
 // A schemaCheck is the part of check that compares with a saved schema, and saves files.
@@ -104,11 +103,7 @@ func (s *schemaCheck) saveRules(cmd *cobra.Command) error {
 		fmt.Fprintf(cmd.ErrOrStderr(), "No rules are needed, so %s was not written.\n", s.rulesPath)
 		return nil
 	}
-	err := atomicfile.Write(s.rulesPath, 0o644, func(w io.Writer) error {
-		_, err := w.Write(s.comparison.Rules)
-		return err
-	})
-	if err != nil {
+	if err := edit.Write(s.rulesPath, edit.Text(string(s.comparison.Rules))); err != nil {
 		return fmt.Errorf("saving the rules: %w", err)
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "Saved the rules in %s.\n", s.rulesPath)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
@@ -17,7 +18,7 @@ func (p *planner) checkClashes(a agentdir.Agent, replace bool) error {
 	if other := p.holder(a.Domain); other != "" {
 		return fmt.Errorf("the domain %d belongs to the agent %s\n%s", a.Domain, other, p.domainAdvice(a.Name))
 	}
-	if exists(p.rebuildPath()) && !p.ownsRebuildFile() {
+	if edit.Exists(p.rebuildPath()) && !p.ownsRebuildFile() {
 		return fmt.Errorf("the name %s belongs to one of PCP's own agents, whose metrics it restores from %s\nGive your agent another name", a.Name, p.rebuildPath())
 	}
 	if p.installedByOthers() && !replace {
@@ -66,14 +67,14 @@ func (p *planner) addWarnings(a agentdir.Agent) {
 	if p.installedByOthers() {
 		p.warnf("this line gives way, with any arguments in it, until you remove %s: %s", a.Name, p.conf.Line(a.Name))
 	}
-	if script := filepath.Join(p.dir, "Remove"); p.installedByOthers() && exists(script) && !isPackaged(a.Program) {
+	if script := filepath.Join(p.dir, "Remove"); p.installedByOthers() && edit.Exists(script) && !isPackaged(a.Program) {
 		p.warnf("%s would take out your agent too, and removing the package that it came in runs it. If that happens, install again", script)
 	}
 	for _, arg := range a.Args {
 		if _, value, ok := strings.Cut(arg, "="); ok {
 			arg = value
 		}
-		if abs, err := filepath.Abs(arg); err == nil && !filepath.IsAbs(arg) && strings.ContainsAny(arg, "./") && exists(arg) {
+		if abs, err := filepath.Abs(arg); err == nil && !filepath.IsAbs(arg) && strings.ContainsAny(arg, "./") && edit.Exists(arg) {
 			p.warnf("the agent will run in pmcd's log folder, not here. If %s is a path, write %s", arg, abs)
 		}
 	}
@@ -88,7 +89,7 @@ func (p *planner) addWarnings(a agentdir.Agent) {
 func (p *planner) planMarkers(replace bool) (err error) {
 	for _, marker := range filesWithPrefix(p.dir, ".Need") {
 		if replace {
-			err = errors.Join(err, p.Changes.set(marker, content{}))
+			err = errors.Join(err, p.Changes.Set(marker, edit.Content{}))
 		} else {
 			p.warnf("%s makes PCP run its own script for %s when pmcd next starts. Delete that file", marker, p.Name)
 		}

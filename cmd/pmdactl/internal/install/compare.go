@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
@@ -39,12 +40,12 @@ func (s *Site) rulesPath(name string) string { return upgrade.RulesPath(s.get("P
 // compareMetrics prints how the metrics of a differ from the installed ones, and
 // plans the rewrite rules. It refuses changes that archives cannot follow.
 func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Options) error {
-	rules, err := readContent(p.rulesPath(p.Name))
+	rules, err := edit.Read(p.rulesPath(p.Name))
 	if err != nil {
 		return err
 	}
 	installed, ours, err := p.Installed(p.Name)
-	if err != nil || p.From == nil && !ours && !rules.exists() && o.ShippedRules == nil {
+	if err != nil || p.From == nil && !ours && !rules.Exists() && o.ShippedRules == nil {
 		return err
 	}
 	m := &metricsPlan{Rules: rules.Data, ShippedRules: o.ShippedRules, AllowChanges: o.AllowChanges}
@@ -138,17 +139,17 @@ func (s *Site) acceptChanges(ctx context.Context, p *plan, c *upgrade.Comparison
 		o.printf("Warning: %s", cost)
 	}
 	path := s.rulesPath(p.Name)
-	now, err := readContent(path)
+	now, err := edit.Read(path)
 	switch {
 	case err != nil || bytes.Equal(now.Data, c.Rules):
 		return err
 	case c.Rules == nil:
-		return p.Changes.set(path, content{})
+		return p.Changes.Set(path, edit.Content{})
 	}
 	if err := upgrade.Validate(ctx, pmlogger.Tool(s.get, "pmlogrewrite"), nil, path, c); err != nil {
 		return err
 	}
-	return p.Changes.set(path, textFile(string(c.Rules)))
+	return p.Changes.Set(path, edit.Text(string(c.Rules)))
 }
 
 // compareRecorded sees to it that the held loggers record no change that may yet be rolled back.

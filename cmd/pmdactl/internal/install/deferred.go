@@ -5,6 +5,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 )
 
 // Check returns [ErrNoNamespace] if pmcd has never run, [ErrNoPMCD] if it does
@@ -22,7 +24,7 @@ func (s *Site) Check(ctx context.Context) error {
 
 // Manages reports whether pmdactl has installed the agent, and nothing else has replaced it since.
 func (s *Site) Manages(name string) (bool, error) {
-	if !exists(s.recordPath(name)) || !exists(s.confPath) {
+	if !edit.Exists(s.recordPath(name)) || !edit.Exists(s.confPath) {
 		return false, nil
 	}
 	_, found, err := s.Installed(name)
@@ -37,11 +39,7 @@ func (s *Site) deferredDir(name string) string { return s.agentDir(name) + "~pen
 // marker beside an Install script. That is a link, which works where /var forbids programs.
 func (s *Site) Defer(name, program string) error {
 	dir := s.deferredDir(name)
-	var cs changes
-	if err := errors.Join(s.CancelDeferred(name), cs.set(filepath.Join(dir, ".NeedInstall"), textFile(""))); err != nil {
-		return err
-	}
-	if err := cs.apply(); err != nil {
+	if err := errors.Join(s.CancelDeferred(name), edit.Write(filepath.Join(dir, ".NeedInstall"), edit.Text(""))); err != nil {
 		return err
 	}
 	return os.Symlink(program, filepath.Join(dir, "Install"))

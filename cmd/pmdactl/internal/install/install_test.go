@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
@@ -65,7 +66,7 @@ func TestRecordOfVersion1(t *testing.T) {
 	if got := read(t, s.confPath); got != "acme 400 pipe binary python3 /opt/acme.py\n" {
 		t.Errorf("pmcd.conf is %q", got)
 	}
-	if exists(s.agentDir("acme")) || exists(s.pmnsDir+"/root_acme") {
+	if edit.Exists(s.agentDir("acme")) || edit.Exists(s.pmnsDir+"/root_acme") {
 		t.Error("files are left")
 	}
 }
@@ -106,20 +107,5 @@ func TestLeftoverNames(t *testing.T) {
 		if got := read(t, s.namespacePath); err == nil && !strings.Contains(got, "400:*:*") {
 			t.Errorf("%+v: the namespace is %q", c, got)
 		}
-	}
-}
-
-// pmcd would ignore a second change within one tick of the file system's clock.
-func TestEveryReplacementAdvancesTheTime(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "pmcd.conf")
-	var last time.Time
-	for i := range 20 {
-		must(t, replaceFile(path, textFile(strings.Repeat("#", i))))
-		info, err := os.Stat(path)
-		must(t, err)
-		if !info.ModTime().After(last) {
-			t.Fatalf("the time went from %v to %v", last, info.ModTime())
-		}
-		last = info.ModTime()
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 )
 
 const journalVersion = 1
@@ -29,14 +31,16 @@ func (s *Site) journalPath(written bool) string {
 }
 
 // Unfinished reports whether an install or a removal is running, or was killed.
-func (s *Site) Unfinished() bool { return exists(s.journalPath(false)) || exists(s.journalPath(true)) }
+func (s *Site) Unfinished() bool {
+	return edit.Exists(s.journalPath(false)) || edit.Exists(s.journalPath(true))
+}
 
 func (r *run) saveJournal(context.Context) error {
 	data, err := json.Marshal(journal{journalVersion, r.plan})
 	if err != nil {
 		return err
 	}
-	return replaceFile(r.journalPath(exists(r.journalPath(true))), content{0o600, data}) // It may hold secrets.
+	return edit.Write(r.journalPath(edit.Exists(r.journalPath(true))), edit.Content{Mode: 0o600, Data: data}) // It may hold secrets.
 }
 
 func (r *run) markWritten(context.Context) error {
@@ -60,9 +64,9 @@ func ignoreAbsence(err error) error {
 
 // loadJournal returns the plan of a run that was killed, or nil.
 func (s *Site) loadJournal() (p *plan, written bool, err error) {
-	removeTemporary(s.journalPath(false))
-	removeTemporary(s.journalPath(true))
-	written = exists(s.journalPath(true))
+	edit.RemoveTemporary(s.journalPath(false))
+	edit.RemoveTemporary(s.journalPath(true))
+	written = edit.Exists(s.journalPath(true))
 	path := s.journalPath(written)
 	data, err := os.ReadFile(path)
 	if err != nil {

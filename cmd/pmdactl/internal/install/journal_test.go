@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 )
 
 // halfUpgraded is a site in which the journal's run has made all its changes.
@@ -37,7 +39,7 @@ func TestJournalOfVersion1(t *testing.T) {
 			t.Errorf("%s is %q, want %q", path, got, want)
 		}
 	}
-	if s.Unfinished() || exists(filepath.Dir(s.rulesPath("acme"))) {
+	if s.Unfinished() || edit.Exists(filepath.Dir(s.rulesPath("acme"))) {
 		t.Error("files are left")
 	}
 

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 )
 
 // lockMark tells our lock files from those of PCP's scripts, which are empty.
@@ -55,11 +57,11 @@ func tryLock(path string) (*os.File, error) {
 	if !flockNamed(file, draft) {
 		return nil, file.Close()
 	}
-	Checkpoint("drafting the lock")
+	edit.Checkpoint("drafting the lock")
 	if _, err = file.WriteString(lockMark); err == nil {
 		err = os.Link(draft, path)
 	}
-	Checkpoint("linked the lock")
+	edit.Checkpoint("linked the lock")
 	_ = os.Remove(draft) // If it stays, the next run uses it.
 	if err == nil {
 		return file, nil

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
 
@@ -36,7 +37,7 @@ func (p *planner) setNames(leaves []pmns.Leaf) error {
 	if err != nil {
 		return err
 	}
-	return p.Changes.set(p.namespacePath, textFile(string(p.ns.Patch(p.namespacePath, original, p.pmnsOptions()))))
+	return p.Changes.Set(p.namespacePath, edit.Text(string(p.ns.Patch(p.namespacePath, original, p.pmnsOptions()))))
 }
 
 // rebuildPath is the file that PCP's Rebuild merges in for as long as pmcd.conf has the agent.
@@ -65,10 +66,10 @@ func (p *planner) setRebuildFile(needed bool, leaves []pmns.Leaf) error {
 		if err := ns.Add(leaves...); err != nil {
 			return err
 		}
-		return p.Changes.set(p.rebuildPath(), textFile(string(ns.Format())))
+		return p.Changes.Set(p.rebuildPath(), edit.Text(string(ns.Format())))
 	}
 	if p.ownsRebuildFile() {
-		return p.Changes.set(p.rebuildPath(), content{})
+		return p.Changes.Set(p.rebuildPath(), edit.Content{})
 	}
 	return nil
 }

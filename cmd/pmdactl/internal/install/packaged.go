@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/internal/check"
 )
 
@@ -13,7 +14,7 @@ import (
 // Such a program runs in place, so that the package manager vouches for all that pmcd runs.
 func isPackaged(program string) bool {
 	dir := filepath.Dir(program)
-	return filepath.Base(filepath.Dir(dir)) == "libexec" && exists(filepath.Join(dir, agentdir.HookName))
+	return filepath.Base(filepath.Dir(dir)) == "libexec" && edit.Exists(filepath.Join(dir, agentdir.HookName))
 }
 
 // shell reads a packaged agent's launcher, which lies in /var, where programs may be forbidden.
@@ -39,7 +40,7 @@ func (p *planner) planSchema(ctx context.Context, a agentdir.Agent, o Options) e
 	if err != nil {
 		return err
 	}
-	return p.Changes.set(filepath.Join(p.dir, schemaName), textFile(string(data)+"\n"))
+	return p.Changes.Set(filepath.Join(p.dir, schemaName), edit.Text(string(data)+"\n"))
 }
 
 // installedSchema returns the metrics of the installed agent's trial run, or nil. A broken agent must not stop its upgrade.

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
@@ -21,7 +22,7 @@ type plan struct {
 	Restarts bool        `json:"restart,omitempty"`
 	From     *configured `json:"from,omitempty"`
 	To       *configured `json:"to,omitempty"`
-	Changes  changes     `json:"changes"`
+	Changes  edit.List   `json:"changes"`
 
 	Metrics   *metricsPlan   `json:"metrics,omitempty"`   // nil if there is nothing to compare with
 	MoveIDs   bool           `json:"moveIDs,omitempty"`   // the saved ids follow the agent to its new domain
@@ -169,6 +170,6 @@ func (p *planner) setLine(line string) (err error) {
 		return err
 	}
 	// This is kept even if it changes nothing, as the line is taken out for a while to restart the agent.
-	p.Changes = append(p.Changes, change{p.confPath, textFile(p.conf.String()), textFile(conf.String())})
+	p.Changes = append(p.Changes, edit.Change{Path: p.confPath, Before: edit.Text(p.conf.String()), After: edit.Text(conf.String())})
 	return nil
 }

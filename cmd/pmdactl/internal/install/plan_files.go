@@ -9,17 +9,18 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 )
 
 // placeFiles plans the agent's directory, notes it in rec, and returns the entry that starts the agent.
 func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, error) {
 	entry := pmcdconf.Entry{Name: a.Name, Domain: a.Domain, Kind: a.Kind, Addr: a.Addr, NotReady: a.NotReady}
-	contents := map[string]content{}
+	contents := map[string]edit.Content{}
 	if p.old != nil {
 		rec.Dirs = p.old.Dirs
 		for _, rel := range p.old.files() {
-			contents[rel] = content{}
+			contents[rel] = edit.Content{}
 		}
 	}
 	if a.Program != "" {
@@ -33,7 +34,7 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 				return entry, err
 			}
 			rec.Program = filepath.Join(folder, a.Executable())
-			contents[rec.Program] = executable(program)
+			contents[rec.Program] = edit.Program(program)
 		}
 		entry.Command = append([]string{rec.program(p.dir)}, a.DomainArgs()...)
 		args := append(a.ChannelArgs(), a.Args...)
@@ -41,7 +42,7 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 			entry.Command = append(entry.Command, args...)
 		} else {
 			rec.Launcher, rec.LauncherArgs = filepath.Join(folder, agentdir.LauncherName), args
-			contents[rec.Launcher] = executable(a.Launcher(args))
+			contents[rec.Launcher] = edit.Program(a.Launcher(args))
 			entry.Command[0] = filepath.Join(p.dir, rec.Launcher)
 			if a.InPlace {
 				entry.Command = slices.Insert(entry.Command, 0, shell)
@@ -53,15 +54,15 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 		return entry, err
 	}
 	for _, rel := range []string{".", filepath.Dir(cmp.Or(rec.Program, rec.Launcher))} {
-		if !exists(filepath.Join(p.dir, rel)) && !slices.Contains(rec.Dirs, rel) {
+		if !edit.Exists(filepath.Join(p.dir, rel)) && !slices.Contains(rec.Dirs, rel) {
 			rec.Dirs = append(rec.Dirs, rel)
 		}
 	}
 	rec.RebuildFile = p.droppedByRebuild(a.Leaves())
-	recorded, err := rec.content()
-	err = errors.Join(err, p.Changes.set(p.recordPath(a.Name), recorded), p.setRebuildFile(rec.RebuildFile, a.Leaves()))
+	recorded, err := rec.file()
+	err = errors.Join(err, p.Changes.Set(p.recordPath(a.Name), recorded), p.setRebuildFile(rec.RebuildFile, a.Leaves()))
 	for _, rel := range slices.Sorted(maps.Keys(contents)) {
-		err = errors.Join(err, p.Changes.set(filepath.Join(p.dir, rel), contents[rel]))
+		err = errors.Join(err, p.Changes.Set(filepath.Join(p.dir, rel), contents[rel]))
 	}
 	return entry, err
 }
@@ -69,14 +70,9 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 // folderFor returns where in its directory the agent can go without overwriting anyone's file.
 func (p *planner) folderFor(a agentdir.Agent) string {
 	for _, name := range []string{a.Executable(), agentdir.LauncherName} {
-		if exists(filepath.Join(p.dir, name)) && (p.old == nil || !slices.Contains(p.old.files(), name)) {
+		if edit.Exists(filepath.Join(p.dir, name)) && (p.old == nil || !slices.Contains(p.old.files(), name)) {
 			return "pmdactl"
 		}
 	}
 	return "."
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
@@ -31,10 +30,7 @@ func (p *planner) planManifest(a agentdir.Agent, rec *record) (agentdir.Agent, e
 
 // planConfig plans the configuration files of m. The zero Manifest removes those that are unedited.
 func (p *planner) planConfig(m *manifest.Manifest) error {
-	edits, notes, err := m.PlanConfig(p.ConfigDir(p.Name))
-	for _, edit := range edits {
-		err = errors.Join(err, p.Changes.set(edit.Path, content{edit.Mode, edit.Data}))
-	}
+	notes, err := m.PlanConfig(&p.Changes, p.ConfigDir(p.Name))
 	p.warnings = append(p.warnings, notes...)
 	return err
 }

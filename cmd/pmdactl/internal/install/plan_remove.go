@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
@@ -38,7 +39,7 @@ func (s *Site) planRemove(name string, force bool) (*plan, error) {
 		dirs := slices.Clone(p.old.Dirs)
 		slices.Reverse(dirs)
 		for _, rel := range slices.Concat(p.old.files(), []string{recordName}, dirs) {
-			err = errors.Join(err, p.Changes.set(filepath.Join(p.dir, rel), content{}))
+			err = errors.Join(err, p.Changes.Set(filepath.Join(p.dir, rel), edit.Content{}))
 		}
 	}
 	return &p.plan, err
@@ -51,7 +52,7 @@ func (p *planner) restoreReplaced(r *replaced) error {
 		return err
 	}
 	for _, word := range e.Command {
-		if rel, inDir := strings.CutPrefix(word, p.dir+"/"); inDir && (!exists(word) || slices.Contains(p.old.files(), rel)) {
+		if rel, inDir := strings.CutPrefix(word, p.dir+"/"); inDir && (!edit.Exists(word) || slices.Contains(p.old.files(), rel)) {
 			return fmt.Errorf("%s is gone", word)
 		}
 	}

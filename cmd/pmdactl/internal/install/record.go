@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/ident"
@@ -75,9 +76,9 @@ func (s *Site) readRecord(name string) (*record, error) {
 	return &r, nil
 }
 
-func (r *record) content() (content, error) {
+func (r *record) file() (edit.Content, error) {
 	data, err := json.MarshalIndent(r, "", "\t")
-	return textFile(string(data) + "\n"), err
+	return edit.Text(string(data) + "\n"), err
 }
 
 // files returns the files that we put in the agent's directory, besides the record.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
@@ -79,8 +80,8 @@ func (r *run) applyRecording(ctx context.Context) error {
 		count, err := r.applyTo(ctx, l)
 		switch {
 		case errors.Is(err, pmlogger.ErrUnusable) && l.Primary && !r.Removal:
-			groups := slices.DeleteFunc(slices.Clone(r.Changes), func(c change) bool { return filepath.Dir(c.Path) != r.groupsDir() })
-			return errors.Join(fmt.Errorf("%w\nThe change of recording was undone", err), groups.reversed().apply())
+			groups := slices.DeleteFunc(slices.Clone(r.Changes), func(c edit.Change) bool { return filepath.Dir(c.Path) != r.groupsDir() })
+			return errors.Join(fmt.Errorf("%w\nThe change of recording was undone", err), groups.Reversed().Apply())
 		case errors.Is(err, errUnmanaged) && (!l.Primary || len(selection.Parts) == 0): // Somebody runs it for a purpose of their own.
 		case err != nil && len(selection.Parts) > 0 && count < 0:
 			failures = append(failures, fmt.Errorf("%v: %w\nAdd this to its configuration, ahead of any [access], and restart it:\n%s", l, err, selection.Statements()))
@@ -185,7 +186,7 @@ func (r *run) configure(ctx context.Context, l *pmlogger.Logger) (changed bool, 
 	case after == before:
 		return false, nil
 	}
-	defer Checkpoint("configure the recording")
+	defer edit.Checkpoint("configure the recording")
 	return true, l.SetConfig(ctx, after, r.pmcd != nil && !r.Removal)
 }
 

@@ -42,8 +42,8 @@ func (s *Site) Record(ctx context.Context, changes []recording.Subtree, allowLar
 			o.printf("Dry run: nothing was changed.")
 			return nil
 		}
-		if err := p.Changes.apply(); err != nil {
-			return errors.Join(err, p.Changes.reversed().apply())
+		if err := p.Changes.Apply(); err != nil {
+			return errors.Join(err, p.Changes.Reversed().Apply())
 		}
 		if err := r.applyRecording(ctx); err != nil {
 			return err

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/internal/recorded"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
@@ -68,8 +69,8 @@ func (s *Site) groupsDir() string { return recorded.Dir(s.get("PCP_VAR_DIR")) }
 // readChoice returns nil if nobody has said what to record of the agent.
 func (s *Site) readChoice(agent string) (*recording.Choice, error) {
 	path := filepath.Join(s.groupsDir(), recording.ChoiceFile(agent))
-	file, err := readContent(path)
-	if err != nil || !file.exists() {
+	file, err := edit.Read(path)
+	if err != nil || !file.Exists() {
 		return nil, err
 	}
 	choice, err := recording.ParseChoice(file.Data)
@@ -125,15 +126,15 @@ func (p *planner) planNoRecording() error {
 
 // setGroups plans to have just these groups for the agent. The one with the choice goes last.
 func (s *Site) setGroups(p *plan, groups map[string][]byte) (err error) {
-	contents := map[string]content{}
+	contents := map[string]edit.Content{}
 	for _, path := range filesWithPrefix(s.groupsDir(), recording.ChoiceFile(p.Name)) {
-		contents[path] = content{}
+		contents[path] = edit.Content{}
 	}
 	for name, text := range groups {
-		contents[filepath.Join(s.groupsDir(), name)] = textFile(string(text))
+		contents[filepath.Join(s.groupsDir(), name)] = edit.Text(string(text))
 	}
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(contents))) {
-		err = errors.Join(err, p.Changes.set(path, contents[path]))
+		err = errors.Join(err, p.Changes.Set(path, contents[path]))
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
 
@@ -21,7 +22,7 @@ func (r *run) report() {
 	default:
 		r.printf("Installed %s: domain %d, %s.", r.Name, r.To.Domain, r.To.Channel())
 	}
-	if r.Removal && exists(r.rulesPath(r.Name)) {
+	if r.Removal && edit.Exists(r.rulesPath(r.Name)) {
 		r.printf("%s stays, as archives need it.", r.rulesPath(r.Name))
 	}
 	switch {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
@@ -33,7 +34,7 @@ func (r *run) rollBack(ctx context.Context) error {
 			{"stop both agents", func(ctx context.Context) error { return r.stopAgents(ctx, r.To, r.From) }},
 		})
 	}
-	if err := errors.Join(r.Changes.reversed().apply(), r.renameIDs(r.To, r.From)); err != nil {
+	if err := errors.Join(r.Changes.Reversed().Apply(), r.renameIDs(r.To, r.From)); err != nil {
 		return errors.Join(stopErr, err) // The journal stays, for the next run to try again.
 	}
 	err := r.do(ctx, []step{{"start the old agent", r.restartOld}})
@@ -68,7 +69,7 @@ func (s *Site) resume(ctx context.Context, o Options) (finished *plan, err error
 		return nil, err
 	}
 	for _, c := range p.Changes {
-		removeTemporary(c.Path)
+		edit.RemoveTemporary(c.Path)
 	}
 	r := &run{Site: s, plan: p, Options: o, begun: true, resumed: true}
 	defer r.close()
@@ -116,7 +117,7 @@ func (r *run) keepOthersEdits() (err error) {
 	return nil
 }
 
-func (r *run) confWithOldLine(saved content) (content, error) {
+func (r *run) confWithOldLine(saved edit.Content) (edit.Content, error) {
 	before, err1 := pmcdconf.Parse(r.confPath, string(saved.Data))
 	now, err2 := r.readConf()
 	if err := errors.Join(err1, err2); err != nil {
@@ -132,13 +133,13 @@ func (r *run) confWithOldLine(saved content) (content, error) {
 			return saved, err1
 		}
 	}
-	return textFile(restored.String()), nil
+	return edit.Text(restored.String()), nil
 }
 
-func (r *run) namespaceWithOldNames(saved content) (content, error) {
+func (r *run) namespaceWithOldNames(saved edit.Content) (edit.Content, error) {
 	before, err1 := pmns.Parse(r.namespacePath, saved.Data, r.pmnsOptions())
 	now, err2 := r.readNamespace()
-	text, err3 := readContent(r.namespacePath)
+	text, err3 := edit.Read(r.namespacePath)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return saved, err
 	}
@@ -153,5 +154,5 @@ func (r *run) namespaceWithOldNames(saved content) (content, error) {
 	if slices.Equal(slices.SortedFunc(slices.Values(now.Leaves()), byName), slices.SortedFunc(slices.Values(before.Leaves()), byName)) {
 		return saved, nil
 	}
-	return textFile(string(now.Patch(r.namespacePath, text.Data, r.pmnsOptions()))), nil
+	return edit.Text(string(now.Patch(r.namespacePath, text.Data, r.pmnsOptions()))), nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
@@ -65,10 +66,6 @@ func (r *run) finishSteps() []step {
 	}
 }
 
-// Checkpoint is called at each point where a kill would leave the site in a new
-// state. Tests replace it, to kill the process there.
-var Checkpoint = func(string) {}
-
 func (r *run) do(ctx context.Context, steps []step) error {
 	for _, s := range steps {
 		err := s.do(ctx)
@@ -78,7 +75,7 @@ func (r *run) do(ctx context.Context, steps []step) error {
 		if err != nil {
 			return err
 		}
-		Checkpoint(s.name)
+		edit.Checkpoint(s.name)
 	}
 	return nil
 }
@@ -141,10 +138,10 @@ func (r *run) takeOut(ctx context.Context, agent *configured) error {
 		conf, err = conf.Delete(r.Name)
 	}
 	if err == nil {
-		err = change{Path: r.confPath, After: textFile(conf.String())}.apply()
+		err = edit.Write(r.confPath, edit.Text(conf.String()))
 	}
 	if err == nil {
-		Checkpoint("deleted the line")
+		edit.Checkpoint("deleted the line")
 		err = r.pmcd.reload(ctx)
 	}
 	if err != nil || len(conf.Entries()) == 0 { // pmcd ignores a file without agents, so ending the process must do.
@@ -171,7 +168,7 @@ func (r *run) stopAgents(ctx context.Context, agents ...*configured) error {
 
 func (r *run) writeFiles(context.Context) error {
 	r.begun = true
-	return r.Changes.apply()
+	return r.Changes.Apply()
 }
 
 // amend makes the changes that add puts at the end of the plan, once they are in the journal.
@@ -183,7 +180,7 @@ func (r *run) amend(ctx context.Context, add func() error) error {
 	if err := r.saveJournal(ctx); err != nil {
 		return err
 	}
-	return r.Changes[planned:].apply()
+	return r.Changes[planned:].Apply()
 }
 
 // start reloads pmcd, which starts or dials agent, if there is one.
@@ -193,7 +190,7 @@ func (r *run) start(ctx context.Context, agent *configured) error {
 	}
 	if agent != nil && agent.Kind == pmcdconf.Unix && len(agent.Command) == 0 && r.From != nil && r.To != nil {
 		// pmcd deletes the socket of an agent that it drops; a Go service soon makes it again.
-		poll(ctx, min(r.Timeout, exitTimeout), func() bool { return exists(agent.Addr) })
+		poll(ctx, min(r.Timeout, exitTimeout), func() bool { return edit.Exists(agent.Addr) })
 	}
 	return r.pmcd.reload(ctx)
 }

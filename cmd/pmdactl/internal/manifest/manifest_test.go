@@ -1,6 +1,7 @@
 package manifest_test
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -153,18 +155,9 @@ func install(t *testing.T, m *manifest.Manifest, dir string) (notes []string) {
 	stage := filepath.Join(t.TempDir(), "stage")
 	pcplab.Check(t, m.Stage(stage, dir))
 	staged := contents(t, stage)
-	edits, notes, err := m.PlanConfig(dir)
-	pcplab.Check(t, err)
-	for _, edit := range edits {
-		switch {
-		case edit.Mode == 0:
-			_ = os.Remove(edit.Path) // A folder that is not empty stays.
-		case edit.Mode.IsDir():
-			pcplab.Check(t, os.Mkdir(edit.Path, edit.Mode.Perm()))
-		default:
-			pcplab.Check(t, os.WriteFile(edit.Path, edit.Data, edit.Mode))
-		}
-	}
+	var changes edit.List
+	notes, err := m.PlanConfig(&changes, dir)
+	pcplab.Check(t, errors.Join(err, changes.Apply()))
 	more, err := m.SecureSecrets(dir)
 	pcplab.Check(t, err)
 	if _, err := os.Stat(dir); err == nil && contents(t, dir) != staged {

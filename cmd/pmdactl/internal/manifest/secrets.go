@@ -3,13 +3,12 @@ package manifest
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 
-	"github.com/pmdago/pmda/internal/state/atomicfile"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 )
 
 const secretMode = 0o600
@@ -18,7 +17,7 @@ const secretMode = 0o600
 // present user can read it. One that is missing or empty is copied from beside
 // the manifest, or else left empty. It returns a note on all that it did.
 //
-// This is no [Edit], so that no secret reaches a plan, which is printed and saved.
+// This is no [edit.Change], so that no secret reaches a plan, which is printed and saved.
 func (m *Manifest) SecureSecrets(dir string) (notes []string, err error) {
 	for _, name := range m.Secrets {
 		note, err := secure(filepath.Join(dir, name), m.Source(name))
@@ -39,7 +38,7 @@ func secure(path, source string) (note string, err error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		err = makeFolder(filepath.Dir(path))
+		err = nil
 	case err != nil:
 	case !info.Mode().IsRegular():
 		err = fmt.Errorf("%s is no regular file", path)
@@ -50,16 +49,13 @@ func secure(path, source string) (note string, err error) {
 	if err != nil || info != nil && info.Size() > 0 {
 		return note, err
 	}
-	secret, err := readFile(source)
+	secret, err := edit.Read(source)
 	if err != nil {
 		return note, err
 	}
 	note = fmt.Sprintf("Copied the secret %s.", path)
-	if len(secret.data) == 0 {
+	if len(secret.Data) == 0 {
 		note = fmt.Sprintf("%s is empty. If the agent needs this secret, put it there and install again.", path)
 	}
-	return note, atomicfile.Write(path, secretMode, func(w io.Writer) error {
-		_, err := w.Write(secret.data)
-		return err
-	})
+	return note, edit.Write(path, edit.Content{Mode: secretMode, Data: secret.Data})
 }

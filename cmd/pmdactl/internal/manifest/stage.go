@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 )
 
 // Stage fills the new folder stage with the files that hostDir would hold after
@@ -15,7 +17,8 @@ func (m *Manifest) Stage(stage, hostDir string) error {
 	if hostDir == "" {
 		hostDir = filepath.Join(stage, "absent")
 	}
-	edits, _, err := m.PlanConfig(hostDir)
+	var changes edit.List
+	_, err := m.PlanConfig(&changes, hostDir)
 	if err != nil {
 		return err
 	}
@@ -29,16 +32,11 @@ func (m *Manifest) Stage(stage, hostDir string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	err = makeFolder(stage)
-	write := func(name string, mode fs.FileMode, data []byte) {
-		path := filepath.Join(stage, name)
-		err = errors.Join(err, makeFolder(filepath.Dir(path)), os.WriteFile(path, data, mode), os.Chmod(path, mode))
-	}
-	for _, edit := range edits {
-		if name, inside := strings.CutPrefix(edit.Path, hostDir+"/"); inside && !edit.Mode.IsDir() {
-			if delete(links, name); edit.Mode != 0 {
-				write(name, edit.Mode, edit.Data)
-			}
+	err = edit.Write(stage, edit.Folder)
+	for _, c := range changes {
+		if name, inside := strings.CutPrefix(c.Path, hostDir+"/"); inside && !c.After.Mode.IsDir() {
+			delete(links, name)
+			err = errors.Join(err, edit.Write(filepath.Join(stage, name), c.After))
 		}
 	}
 	for _, name := range m.Secrets {
@@ -46,16 +44,16 @@ func (m *Manifest) Stage(stage, hostDir string) error {
 			continue
 		}
 		delete(links, name)
-		if _, err := os.Stat(m.Source(name)); err == nil {
+		if _, statErr := os.Stat(m.Source(name)); statErr == nil {
 			links[name] = m.Source(name)
 		} else {
-			write(name, secretMode, nil)
+			err = errors.Join(err, edit.Write(filepath.Join(stage, name), edit.Content{Mode: secretMode}))
 		}
 	}
 	for name, target := range links {
 		path := filepath.Join(stage, name)
 		target, absErr := filepath.Abs(target)
-		err = errors.Join(err, absErr, makeFolder(filepath.Dir(path)), os.Symlink(target, path))
+		err = errors.Join(err, absErr, edit.Write(filepath.Dir(path), edit.Folder), os.Symlink(target, path))
 	}
 	return err
 }

@@ -10,12 +10,12 @@ import (
 	"syscall"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/ctl"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 )
 
 func main() {
 	at, count := os.Getenv("KILL_AT"), 0
-	install.Checkpoint = func(name string) {
+	edit.Checkpoint = func(name string) {
 		if count++; at == strconv.Itoa(count) || strings.HasPrefix(name, at) {
 			fmt.Println("killed at:", name)
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
