@@ -42,9 +42,9 @@ const rootDomain = 1 // pmdaroot's
 
 // checkNames refuses names that are another agent's, and a domain that other names still point to.
 func (p *planner) checkNames(domain int, leaves []pmns.Leaf, replace bool) error {
-	oldDomain := p.oldDomain()
+	oldDomain, names := p.oldDomain(), pmns.SetOf(leaves)
 	for _, l := range p.ns.Leaves() {
-		inTheWay := overlaps(l.Name, leaves)
+		inTheWay := names.Overlaps(l.Name)
 		switch {
 		case l.Domain == oldDomain:
 		case l.Domain == domain && !inTheWay:

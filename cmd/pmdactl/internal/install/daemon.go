@@ -69,12 +69,9 @@ func (d *daemon) findProcess(ctx context.Context, e proc.Endpoint) proc.Process 
 	if p := e.Listener(); p.IsPMCD() {
 		return p
 	}
-	if desc, err := d.Metric(ctx, "pmcd.pid"); err == nil {
-		if samples, _ := d.Samples(ctx, desc); len(samples) == 1 {
-			if pid, _ := samples[0].Value.Float64(); proc.Process(pid).IsPMCD() {
-				return proc.Process(pid)
-			}
-		}
+	value, _ := d.value(ctx, "pmcd.pid", "")
+	if pid, _ := value.Float64(); proc.Process(pid).IsPMCD() {
+		return proc.Process(pid)
 	}
 	return 0
 }
@@ -157,4 +154,21 @@ func (d *daemon) state(ctx context.Context, domain int) (State, error) {
 		return Fenced, nil
 	}
 	return Running, nil
+}
+
+// value returns a metric's value for an instance, or with "" its only one.
+func (d *daemon) value(ctx context.Context, metric, instance string) (pcp.Value, bool) {
+	desc, err := d.Metric(ctx, metric)
+	if err != nil {
+		return pcp.Value{}, false
+	}
+	samples, err := d.Samples(ctx, desc)
+	id := int32(pcp.NoInstance)
+	if err == nil && instance != "" {
+		id, err = d.InstanceID(ctx, desc.InDom, instance)
+	}
+	if i := slices.IndexFunc(samples, func(s pcp.Sample) bool { return s.Instance == id }); err == nil && i >= 0 {
+		return samples[i].Value, true
+	}
+	return pcp.Value{}, false
 }

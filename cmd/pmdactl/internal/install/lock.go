@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // lockMark tells our lock files from those of PCP's scripts, which are empty.
@@ -97,16 +98,12 @@ func flockNamed(file *os.File, path string) bool {
 
 // poll calls done until it is true, and reports whether that came before the timeout or the end of ctx.
 func poll(ctx context.Context, timeout time.Duration, done func() bool) bool {
-	deadline := time.Now().Add(timeout)
-	for pause := 5 * time.Millisecond; !done(); pause = min(2*pause, 200*time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(pause):
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for range (refresh.Backoff{Shortest: 5 * time.Millisecond, Longest: 200 * time.Millisecond}).Tries(ctx) {
+		if done() {
+			return true
 		}
 	}
-	return true
+	return false
 }

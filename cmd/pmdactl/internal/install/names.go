@@ -9,10 +9,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 )
 
-func overlaps(name string, leaves []pmns.Leaf) bool {
-	return slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return pmns.Overlap(name, l.Name) })
-}
-
 // setNames plans a namespace with leaves in place of the departing agent's
 // names, and of any leftovers in their way.
 func (p *planner) setNames(leaves []pmns.Leaf) error {
@@ -21,13 +17,13 @@ func (p *planner) setNames(leaves []pmns.Leaf) error {
 	for _, l := range leaves {
 		wanted[l] = true
 	}
-	oldDomain := p.oldDomain()
+	oldDomain, names := p.oldDomain(), pmns.SetOf(leaves)
 	p.ns.DeleteFunc(func(l pmns.Leaf) bool {
 		if wanted[l] { // Names that stay also keep their place.
 			delete(wanted, l)
 			return false
 		}
-		return l.Domain == oldDomain || overlaps(l.Name, leaves)
+		return l.Domain == oldDomain || names.Overlaps(l.Name)
 	})
 	err := p.ns.Add(slices.DeleteFunc(slices.Clone(leaves), func(l pmns.Leaf) bool { return !wanted[l] })...)
 	if err != nil || slices.Equal(before, p.ns.Leaves()) {

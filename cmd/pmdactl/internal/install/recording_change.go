@@ -107,7 +107,7 @@ func (s *Site) agents() (agents []*configured, err error) {
 
 // agentOf returns the agent that has a subtree or a name, and the subtrees that are meant.
 func agentOf(name string, agents []*configured) (agent *configured, subtrees []string, err error) {
-	owners := slices.DeleteFunc(slices.Clone(agents), func(a *configured) bool { return !overlaps(name, a.Leaves) })
+	owners := slices.DeleteFunc(slices.Clone(agents), func(a *configured) bool { return !a.names().Overlaps(name) })
 	if i := slices.IndexFunc(agents, func(a *configured) bool { return a.Name == name && len(a.Leaves) > 0 }); i >= 0 {
 		return agents[i], agents[i].roots(), nil
 	}
@@ -164,7 +164,7 @@ func (d *daemon) inventory(ctx context.Context, agent *configured) (*recording.I
 // showCost prints what the named subtrees will cost, and refuses a large recording unless that is allowed.
 func (r *run) showCost(ctx context.Context, allowLarge bool) error {
 	named := func(p recording.Part) bool {
-		return slices.ContainsFunc(r.Recording.named, func(s recording.Subtree) bool { return !s.Off && pmns.Overlap(s.Name, p.Name) })
+		return slices.ContainsFunc(r.Recording.named, func(s recording.Subtree) bool { return !s.Off && pmns.NewSet(s.Name).Overlaps(p.Name) })
 	}
 	chosen := *r.Recording.selection
 	chosen.Parts = slices.DeleteFunc(slices.Clone(chosen.Parts), func(p recording.Part) bool { return !named(p) })

@@ -10,7 +10,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/internal/host/account"
 	"github.com/pmdago/pmda/internal/protocol/publish"
-	"github.com/pmdago/pmda/pcp"
 )
 
 // unboundServices returns a warning for each selected service of a hub whose name no --bind protects.
@@ -42,21 +41,4 @@ func (d *daemon) unboundServices(ctx context.Context, selection *recording.Selec
 		warnings = append(warnings, fmt.Sprintf("Warning: %s.%s is recorded, but is bound to no user. %s. To choose, install the hub with: --bind %[2]s=%[4]s", root, service, who, owner))
 	}
 	return warnings
-}
-
-// value returns a metric's value for an instance, or with "" its only one.
-func (d *daemon) value(ctx context.Context, metric, instance string) (pcp.Value, bool) {
-	desc, err := d.Metric(ctx, metric)
-	if err != nil {
-		return pcp.Value{}, false
-	}
-	samples, err := d.Samples(ctx, desc)
-	id := int32(pcp.NoInstance)
-	if err == nil && instance != "" {
-		id, err = d.InstanceID(ctx, desc.InDom, instance)
-	}
-	if i := slices.IndexFunc(samples, func(s pcp.Sample) bool { return s.Instance == id }); err == nil && i >= 0 {
-		return samples[i].Value, true
-	}
-	return pcp.Value{}, false
 }

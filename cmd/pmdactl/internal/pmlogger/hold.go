@@ -72,7 +72,7 @@ func (l *Logger) stop(ctx context.Context, moves bool) error {
 				break
 			}
 		}
-	} else {
+	} else if err = l.await(ctx, status.hasStarted); err == nil {
 		err = l.signal(ctx, "STOP", status.isStopped)
 	}
 	if err != nil {
@@ -141,11 +141,12 @@ func (l *Logger) signal(ctx context.Context, name string, done func(status) bool
 // EndArchive has a paused logger go on in a new archive after all. That saves it
 // from a change unless it is PCP 7's and a record has fallen due.
 func (l *Logger) EndArchive() error {
-	err := l.CheckMovable()
-	if err == nil {
-		_, err = fmt.Fprintln(l.hold.signals, "USR2")
+	if err := l.CheckMovable(); err != nil {
+		return fmt.Errorf("cannot move %v to a new archive: %w", l, err)
 	}
-	l.hold.moves = err == nil
+	l.isInNewArchive()
+	l.hold.moves = true
+	_, err := fmt.Fprintln(l.hold.signals, "USR2")
 	return err
 }
 
@@ -159,30 +160,18 @@ func (l *Logger) Release(ctx context.Context) error {
 	if err := l.CheckMovable(); err != nil {
 		return fmt.Errorf("cannot move %v to a new archive: %w", l, err)
 	}
-	return l.awaitNewArchive(ctx)
-}
-
-// Move has the logger read its configuration again and begin a new archive, and waits for that.
-func (l *Logger) Move(ctx context.Context) error {
-	err := l.CheckMovable()
-	if err == nil {
-		err = l.await(ctx, status.hasStarted)
-	}
-	if err == nil {
-		l.isInNewArchive()
-		_, err = l.output(ctx, "/bin/sh", "-c", `kill -s USR2 "$1" && kill -s CONT "$1"`, "pmdactl-move", strconv.Itoa(l.PID))
-	}
-	if err != nil {
-		return fmt.Errorf("cannot move %v to a new archive: %w", l, err)
-	}
-	return l.awaitNewArchive(ctx)
-}
-
-func (l *Logger) awaitNewArchive(ctx context.Context) error {
 	if err := l.await(ctx, func(status) bool { return l.isInNewArchive() }); err != nil {
 		return fmt.Errorf("%v has not begun a new archive: %w", l, err)
 	}
 	return nil
+}
+
+// Move has the logger read its configuration again and begin a new archive, and waits for that.
+func (l *Logger) Move(ctx context.Context) error {
+	if err := l.Pause(ctx); err != nil {
+		return err
+	}
+	return cmp.Or(l.EndArchive(), l.Release(ctx))
 }
 
 // isInNewArchive reports whether the logger has written its control file again since the last look.

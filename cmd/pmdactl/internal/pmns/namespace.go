@@ -68,11 +68,6 @@ func (n *node) child(name string) (c *node, added bool) {
 	return c, true
 }
 
-// Overlap reports whether two names are equal, or one lies below the other.
-func Overlap(a, b string) bool {
-	return ident.Within(a, b) || ident.Within(b, a)
-}
-
 // Add adds leaves and the subtrees above them. It stops at the first leaf that
 // is invalid, or whose name overlaps one that is present.
 func (ns *Namespace) Add(leaves ...Leaf) error {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
@@ -55,35 +56,38 @@ func readFile(path string) ([]byte, error) {
 var (
 	spaceBraces = strings.NewReplacer("{", " { ", "}", " } ")
 	unixLines   = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	comment     = regexp.MustCompile(`(?s)/\*.*?(\*/|$)`)
+	directive   = regexp.MustCompile(`^(\w*)\s*((\w*).*)`) // its verb, the rest, and the first word of that
+	word        = regexp.MustCompile(`\w+`)
 )
 
 func (p *preprocessor) file(path string, data []byte) error {
 	if len(data) > maxBytes {
 		return fmt.Errorf("%s: larger than %d MiB, so not a namespace file", path, maxBytes>>20)
 	}
-	var (
-		open      conditions
-		inComment bool
-		at        = token{file: path}
-	)
-	for line := range strings.Lines(unixLines.Replace(string(textfile.Decode(data)))) {
+	var open conditions
+	at, unclosed := token{file: path}, false
+	text := comment.ReplaceAllStringFunc(unixLines.Replace(string(textfile.Decode(data))), func(c string) string {
+		unclosed = !strings.HasSuffix(c[2:], "*/")
+		return " " + strings.Repeat("\n", strings.Count(c, "\n"))
+	})
+	for line := range strings.Lines(text) {
 		at.line++
 		if strings.Contains(line, "\x00") {
 			return at.errorf("a NUL byte; save the file as ASCII or UTF-8")
 		}
-		line, inComment = stripComments(line, inComment)
-		if directive, ok := strings.CutPrefix(strings.TrimSpace(line), "#"); ok {
-			if err := p.directive(at, strings.TrimSpace(directive), &open); err != nil {
+		if rest, ok := strings.CutPrefix(strings.TrimSpace(line), "#"); ok {
+			if err := p.directive(at, strings.TrimSpace(rest), &open); err != nil {
 				return err
 			}
 		} else if open.hold() {
-			for word := range strings.FieldsSeq(spaceBraces.Replace(p.expand(line))) {
-				p.tokens = append(p.tokens, token{word, path, at.line})
+			for field := range strings.FieldsSeq(spaceBraces.Replace(p.expand(line))) {
+				p.tokens = append(p.tokens, token{field, path, at.line})
 			}
 		}
 	}
 	switch {
-	case inComment:
+	case unclosed:
 		return at.errorf("a comment lacks its */")
 	case len(open) > 0:
 		return at.errorf("an #ifdef or #ifndef lacks its #endif")
@@ -91,26 +95,9 @@ func (p *preprocessor) file(path string, data []byte) error {
 	return nil
 }
 
-func stripComments(line string, inComment bool) (rest string, stillInComment bool) {
-	var kept strings.Builder
-	for more := true; more; {
-		if inComment {
-			_, line, more = strings.Cut(line, "*/")
-			inComment = !more
-		} else {
-			var before string
-			before, line, more = strings.Cut(line, "/*")
-			kept.WriteString(before + " ")
-			inComment = more
-		}
-	}
-	return kept.String(), inComment
-}
-
 func (p *preprocessor) directive(at token, text string, open *conditions) error {
-	verb := text[:wordLength(text)]
-	rest := strings.TrimSpace(text[len(verb):])
-	name := rest[:wordLength(rest)]
+	parts := directive.FindStringSubmatch(text)
+	verb, rest, name := parts[1], parts[2], parts[3]
 	switch verb {
 	case "ifdef", "ifndef":
 		_, defined := p.macros[name]
@@ -172,26 +159,13 @@ func (p *preprocessor) include(at token, name string) error {
 
 // expand replaces each word that is a macro.
 func (p *preprocessor) expand(text string) string {
-	var b strings.Builder
-	for text != "" {
-		word := text[:max(1, wordLength(text))]
-		text = text[len(word):]
-		if value, ok := p.macros[word]; ok {
-			word = value
-		}
-		b.WriteString(word)
+	if len(p.macros) == 0 {
+		return text
 	}
-	return b.String()
-}
-
-func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
-
-// wordLength counts the letters, digits and underscores at the start of s.
-func wordLength(s string) int {
-	for i := range len(s) {
-		if c := s[i]; !isLetter(c) && c != '_' && (c < '0' || c > '9') {
-			return i
+	return word.ReplaceAllStringFunc(text, func(name string) string {
+		if value, ok := p.macros[name]; ok {
+			return value
 		}
-	}
-	return len(s)
+		return name
+	})
 }

@@ -36,6 +36,9 @@ func (s Set) Overlaps(name string) bool {
 	return found || s.Covers(name)
 }
 
+// SetOf returns the set of the leaves' names.
+func SetOf(leaves []Leaf) Set { return NewSet(Names(leaves)...) }
+
 // Names returns the leaves' names.
 func Names(leaves []Leaf) []string {
 	names := make([]string, len(leaves))

@@ -2,8 +2,6 @@ package upgrade
 
 import (
 	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/pmdago/pmda/pcp"
 )
@@ -26,35 +24,25 @@ func (id metricID) MarshalText() ([]byte, error) { return []byte(id.String()), n
 func (id indomID) MarshalText() ([]byte, error)  { return []byte(id.String()), nil }
 
 func (id *metricID) UnmarshalText(text []byte) error {
-	n, err := parseDotted(string(text), pcp.MaxDomain, pcp.MaxCluster, pcp.MaxItem)
-	if err == nil {
-		*id = metricID(pcp.NewPMID(n[0], n[1], n[2]))
-	}
-	return err
+	var domain, cluster, item int
+	_, _ = fmt.Sscanf(string(text), "%d.%d.%d", &domain, &cluster, &item)
+	*id = metricID(pcp.NewPMID(domain, cluster, item))
+	return readsBack(id, text)
 }
 
 func (id *indomID) UnmarshalText(text []byte) error {
-	if string(text) == noInDom.String() {
-		*id = noInDom
-		return nil
+	var domain, serial int
+	*id = noInDom
+	if _, err := fmt.Sscanf(string(text), "%d.%d", &domain, &serial); err == nil {
+		*id = indomID(pcp.NewInDomID(domain, serial))
 	}
-	n, err := parseDotted(string(text), pcp.MaxDomain, pcp.MaxSerial)
-	if err == nil {
-		*id = indomID(pcp.NewInDomID(n[0], n[1]))
-	}
-	return err
+	return readsBack(id, text)
 }
 
-// parseDotted reads one number for each limit.
-func parseDotted(text string, limits ...int) ([]int, error) {
-	parts := strings.Split(text, ".")
-	numbers := make([]int, len(parts))
-	for i, part := range parts {
-		n, err := strconv.Atoi(part)
-		if err != nil || len(parts) != len(limits) || n < 0 || n > limits[i] {
-			return nil, fmt.Errorf("%q is no id", text)
-		}
-		numbers[i] = n
+// readsBack refuses a text that has parts missing or out of range, or anything after them.
+func readsBack(id fmt.Stringer, text []byte) error {
+	if id.String() != string(text) {
+		return fmt.Errorf("%q is no id", text)
 	}
-	return numbers, nil
+	return nil
 }
