@@ -188,7 +188,7 @@ func TestRandomAcceptedUpgradesMerge(t *testing.T) {
 		}
 		versions := []string{draw()}
 		for len(versions) < 4 {
-			if next := append(slices.Clone(versions), draw()); upgradeThrough(t, next...).Err() == nil {
+			if next := append(slices.Clone(versions), draw()); upgradeThrough(t, next...).Cost() == "" {
 				versions = next
 			}
 		}
