@@ -72,8 +72,8 @@ func (l *Logger) stop(ctx context.Context, moves bool) error {
 				break
 			}
 		}
-	} else if err = l.await(ctx, status.hasStarted); err == nil {
-		err = l.signal(ctx, "STOP", status.isStopped)
+	} else {
+		err = l.stopWhenIdle(ctx)
 	}
 	if err != nil {
 		_ = l.endScript() // The first error says more.
@@ -105,8 +105,26 @@ func (l *Logger) endScript() error {
 
 var errTooSoon = errors.New("it began its next archive too soon")
 
+// stopWhenIdle stops the logger while it waits for its next record. A SIGUSR2 that
+// interrupts it while it checks its metrics with pmcd makes it exit.
+func (l *Logger) stopWhenIdle(ctx context.Context) error {
+	patience := time.Now().Add(10 * time.Second) // A logger that is always behind is never idle.
+	ready := func(s status) bool { return s.hasStarted() && (!s.isBusy() || time.Now().After(patience)) }
+	for {
+		if err := l.await(ctx, ready); err != nil {
+			return err
+		}
+		if err := l.signal(ctx, "STOP", status.isStopped); err != nil || ready(readStatus(l.PID)) {
+			return err
+		}
+		if err := l.signal(ctx, "CONT", func(s status) bool { return !s.isStopped() }); err != nil {
+			return err
+		}
+	}
+}
+
 func (l *Logger) stopBetweenArchives(ctx context.Context) error {
-	if err := l.await(ctx, status.hasStarted); err != nil {
+	if err := l.stopWhenIdle(ctx); err != nil {
 		return err
 	}
 	l.isInNewArchive()
@@ -114,8 +132,7 @@ func (l *Logger) stopBetweenArchives(ctx context.Context) error {
 	if _, err := fmt.Fprintln(l.hold.signals, "USR2"); err != nil {
 		return err
 	}
-	// CONT is for a logger that something else had stopped. Where its configuration
-	// cannot be blocked, the logger may be in its next archive before we look.
+	// Where its configuration cannot be blocked, the logger may be in its next archive before we look.
 	tooSoon := false
 	err := l.signal(ctx, "CONT", func(s status) bool {
 		tooSoon = l.isInNewArchive()

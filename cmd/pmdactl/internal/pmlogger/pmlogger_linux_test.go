@@ -108,6 +108,21 @@ func TestABusyLoggerOutlivesChanges(t *testing.T) {
 	}
 }
 
+// While its pmcd is stopped, the logger waits for a reply, which a signal must not interrupt.
+func TestALoggerIsStoppedOnlyWhileIdle(t *testing.T) {
+	pmcd := start(t)
+	logger := pmcd.Record(t, metric)
+	l := find(t, pmcd, logger)[0]
+	pcplab.Check(t, syscall.Kill(pmcd.PID(), syscall.SIGSTOP))
+	pcplab.Check(t, l.await(deadline(t), status.isBusy))
+	time.AfterFunc(200*time.Millisecond, func() { _ = syscall.Kill(pmcd.PID(), syscall.SIGCONT) })
+	pcplab.Check(t, l.Pause(deadline(t)))
+	if s := readStatus(l.PID); !s.isStopped() || s.isBusy() {
+		t.Errorf("the logger is %+v", s)
+	}
+	pcplab.Check(t, l.Release(deadline(t)))
+}
+
 func TestNoLoggerIsLeftStoppedByAKill(t *testing.T) {
 	const child = "PMLOGGER_TEST_HOLD"
 	if os.Getenv(child) != "" {

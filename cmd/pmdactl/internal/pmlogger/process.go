@@ -10,10 +10,10 @@ import (
 
 // A status is what the kernel says about a process. That of one that has ended is zero.
 type status struct {
-	name    string
-	stopped bool
-	owner   syscall.Credential
-	caught  signalSet
+	name            string
+	stopped         bool
+	owner           syscall.Credential
+	caught, blocked signalSet
 }
 
 type signalSet uint64
@@ -32,6 +32,7 @@ func readStatus(pid int) status {
 		stopped: strings.HasPrefix(fields["State"], "T"),
 		owner:   syscall.Credential{Uid: uids[effective], Gid: gids[effective], Groups: fields.IDs("Groups")},
 		caught:  parseSignals(fields["SigCgt"]),
+		blocked: parseSignals(fields["SigBlk"]),
 	}
 }
 
@@ -43,6 +44,9 @@ func parseSignals(hex string) signalSet {
 func (s status) isLoggerOf(uid uint32) bool { return s.name == "pmlogger" && s.owner.Uid == uid }
 
 func (s status) isStopped() bool { return s.stopped }
+
+// isBusy reports whether pmlogger is making a record, during which it blocks its timer's signal.
+func (s status) isBusy() bool { return s.blocked.has(syscall.SIGALRM) }
 
 // hasStarted reports whether pmlogger has read its configuration and opened an
 // archive. Only then does it catch SIGUSR2, which until then would end it.
