@@ -54,7 +54,6 @@ func TestRecordCommand(t *testing.T) {
 	s.has(s.ok("record"), "nothing recorded")
 	s.fails("The nearest names are: depot,", "record", "dpot")
 	s.fails("The nearest names are: depot.queue,", "record", "depot.queu")
-	s.fails("records nothing of depot", "record", "--stop", "depot")
 	s.fails("one agent's metrics at a time", "record", "depot", "pmcd.pid")
 	s.fails("--allow-large", "record", "depot", "--every", "1ms")
 	s.has(s.ok("record", "depot.queue", "--dry-run"), "depot.queue every 1m0s: 1 metric, 1 value a sample, about 0.081 MB a day.")
@@ -67,6 +66,7 @@ func TestRecordCommand(t *testing.T) {
 	s.configures("50 msec { depot.queue }; default { depot.jobs }; once { depot.version }")
 	s.matches(s.ok("record"), `depot +depot +1m0s +2 +1 +0.081 +yes\ndepot.queue +depot +50ms +1 +1 +97 +yes`)
 
+	s.has(s.ok("record", "--stop", "pmcd.numagents"), "pmcd.numagents is still recorded")
 	s.fails("The nearest names are: depot.jobs,", "record", "--stop", "depot.job")
 	s.ok("record", "--stop", "depot.jobs")
 	s.archives(logger, "queue.depth version")

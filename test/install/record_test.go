@@ -83,7 +83,7 @@ func TestRecordUpgradeAndRemove(t *testing.T) {
 	s.has(s.ok("install", s.depot, "--record", "--dry-run"), "depot.pmdactl-once", "+\tdepot.version")
 	s.hasNoGroups()
 
-	s.has(s.ok("install", s.depot, "--record-interval", "50ms"), "is recording 3 metrics of depot in "+logger.Dir, "'depot.*'")
+	s.has(s.ok("install", s.depot, "--record-interval", "50ms"), "depot every 50ms: 3 metrics", "is recording 3 metrics of depot in "+logger.Dir, "'depot.*'")
 	s.archives(logger, "jobs.done queue.depth version")
 	s.statusIs("yes")
 	logger.AwaitRecords(t, 3, "depot.queue.depth")

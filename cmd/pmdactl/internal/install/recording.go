@@ -42,6 +42,10 @@ func (r *run) writeGroups(ctx context.Context) error {
 // the agent. It never fails the run, as the agent works and the loggers have seen it.
 func (r *run) checkRecording(ctx context.Context) error {
 	plan := r.Recording
+	chosenNow := r.pmcd != nil && plan != nil && plan.Asked && plan.selection != nil
+	if chosenNow {
+		_ = r.showCost(ctx, plan.selection, true) // The recording does not depend on its estimate.
+	}
 	switch {
 	case plan != nil && plan.Choice == nil:
 		plan.selection = new(recording.Selection)
@@ -60,8 +64,8 @@ func (r *run) checkRecording(ctx context.Context) error {
 	default:
 		r.notef("%s is not being recorded. To have it in the host's archives, run: pmdactl record %[1]s", r.Name)
 	}
-	if r.pmcd != nil && !r.Removal && plan != nil && plan.Asked {
-		r.noteCaveats(ctx)
+	if chosenNow {
+		r.noteCaveats(ctx, plan.selection)
 	}
 	return nil
 }
@@ -217,11 +221,7 @@ func awaitRecorded(ctx context.Context, l *pmlogger.Logger, metrics []string) (c
 }
 
 // noteCaveats says what an operator who has just chosen a recording would not expect of it.
-func (r *run) noteCaveats(ctx context.Context) {
-	selection := r.Recording.selection
-	if selection == nil {
-		return
-	}
+func (r *run) noteCaveats(ctx context.Context, selection *recording.Selection) {
 	if i := slices.IndexFunc(selection.Parts, func(p recording.Part) bool { return len(p.Split) > 0 }); i >= 0 {
 		note := "%s is recorded part by part, so a name that appears later directly below it waits for the next record, restart or install."
 		if len(selection.Parts[i].Once) > 0 {

@@ -35,7 +35,7 @@ func (s *Site) Record(ctx context.Context, changes []recording.Subtree, allowLar
 		if err := r.planRunningGroups(ctx); err != nil {
 			return err
 		}
-		if err := r.showCost(ctx, allowLarge); err != nil {
+		if err := r.showCost(ctx, p.Recording.namedParts(), allowLarge); err != nil {
 			return err
 		}
 		if o.DryRun {
@@ -48,7 +48,12 @@ func (s *Site) Record(ctx context.Context, changes []recording.Subtree, allowLar
 		if err := r.applyRecording(ctx); err != nil {
 			return err
 		}
-		r.noteCaveats(ctx)
+		r.noteCaveats(ctx, r.Recording.namedParts())
+		for _, change := range p.Recording.named {
+			if change.Off && !p.Recording.selection.Records(change.Name) && r.Recorded(ctx).State(change.Name) == Recorded {
+				r.notef("Warning: %s is still recorded, by a part of pmlogger's configuration that is not pmdactl's.", change.Name)
+			}
+		}
 		r.printNotes()
 		return nil
 	})
@@ -77,9 +82,6 @@ func (s *Site) planRecord(ctx context.Context, changes []recording.Subtree) (*pl
 	old, err := s.readChoice(p.Name)
 	if err != nil {
 		return nil, err
-	}
-	if old == nil && changes[0].Off {
-		return nil, fmt.Errorf("pmdactl records nothing of %s\nIf pmlogger records it, take it out of pmlogger's configuration", p.Name)
 	}
 	choice := *cmp.Or(old, new(recording.Nothing(p.To.roots())))
 	for _, change := range p.Recording.named {
@@ -142,8 +144,9 @@ func (r *run) planRunningGroups(ctx context.Context) error {
 		return err
 	}
 	before := recording.Select(*cmp.Or(old, new(recording.Nothing(r.To.roots()))), r.To.roots(), inv)
+	choices := before.Subtrees // To stop a name twice is no mistake.
 	for _, change := range r.Recording.named {
-		if change.Off && !before.Records(change.Name) && before.Lacks(change.Name) {
+		if change.Off && !before.Records(change.Name) && before.Lacks(change.Name) && !slices.Contains(choices, change) {
 			return fmt.Errorf("%s is not recorded, and has no metrics. %s", change.Name, before.Nearest(change.Name))
 		}
 	}
@@ -161,14 +164,22 @@ func (d *daemon) inventory(ctx context.Context, agent *configured) (*recording.I
 	return recording.NewInventory(ctx, d.Client, metrics)
 }
 
-// showCost prints what the named subtrees will cost, and refuses a large recording unless that is allowed.
-func (r *run) showCost(ctx context.Context, allowLarge bool) error {
-	named := func(p recording.Part) bool {
-		return slices.ContainsFunc(r.Recording.named, func(s recording.Subtree) bool { return !s.Off && pmns.NewSet(s.Name).Overlaps(p.Name) })
+// namedParts returns the selection with only the parts that this command has chosen.
+func (p *recordingPlan) namedParts() *recording.Selection {
+	var names []string
+	for _, subtree := range p.named {
+		if !subtree.Off {
+			names = append(names, subtree.Name)
+		}
 	}
-	chosen := *r.Recording.selection
-	chosen.Parts = slices.DeleteFunc(slices.Clone(chosen.Parts), func(p recording.Part) bool { return !named(p) })
-	recordings, err := r.recordings(ctx, r.pmcd, r.Name, &chosen)
+	chosen, named := *p.selection, pmns.NewSet(names...)
+	chosen.Parts = slices.DeleteFunc(slices.Clone(chosen.Parts), func(part recording.Part) bool { return !named.Overlaps(part.Name) })
+	return &chosen
+}
+
+// showCost prints what a selection will cost, and refuses a large one unless that is allowed.
+func (r *run) showCost(ctx context.Context, selection *recording.Selection, allowLarge bool) error {
+	recordings, err := r.recordings(ctx, r.pmcd, r.Name, selection)
 	if err != nil {
 		return err
 	}

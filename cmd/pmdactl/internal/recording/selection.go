@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -253,7 +254,7 @@ func (s *Selection) CheckNames(subtrees []Subtree) error {
 // Records reports whether anything at or below name is selected.
 func (s *Selection) Records(name string) bool {
 	return slices.ContainsFunc(s.Parts, func(p Part) bool {
-		return ident.Within(p.Name, name) || covers(p.Periodic, name)
+		return pmns.NewSet(slices.Concat(p.Periodic, p.Once)...).Overlaps(name)
 	})
 }
 
