@@ -281,7 +281,7 @@ func TestTheHubKeepsItsInstanceIDsInAnotherDomain(t *testing.T) {
 	hub, shop := pcplab.Build(t, "./cmd/pmdahub"), pcplab.Build(t, "./test/hub/shop")
 	instances := func() string {
 		service := s.Background(t, shop)
-		defer service.Stop()
+		defer func() { pcplab.Check(t, service.Stop()) }()
 		return strings.Join(slices.Sorted(strings.Lines(s.Await(t, "soup", "pminfo", "-f", "hub.shop.orders"))), "")
 	}
 	s.ok("install", hub)

@@ -163,7 +163,7 @@ func (d *daemon) value(ctx context.Context, metric, instance string) (pcp.Value,
 		return pcp.Value{}, false
 	}
 	samples, err := d.Samples(ctx, desc)
-	id := int32(pcp.NoInstance)
+	id := pcp.NoInstance
 	if err == nil && instance != "" {
 		id, err = d.InstanceID(ctx, desc.InDom, instance)
 	}

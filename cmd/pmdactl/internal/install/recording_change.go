@@ -49,14 +49,23 @@ func (s *Site) Record(ctx context.Context, changes []recording.Subtree, allowLar
 			return err
 		}
 		r.noteCaveats(ctx, r.Recording.namedParts())
-		for _, change := range p.Recording.named {
-			if change.Off && !p.Recording.selection.Records(change.Name) && r.Recorded(ctx).State(change.Name) == Recorded {
-				r.notef("Warning: %s is still recorded, by a part of pmlogger's configuration that is not pmdactl's.", change.Name)
-			}
-		}
+		r.noteOthersRecording(ctx)
 		r.printNotes()
 		return nil
 	})
+}
+
+// noteOthersRecording warns of stopped names that the rest of a logger's configuration has too.
+func (r *run) noteOthersRecording(ctx context.Context) {
+	loggers, _ := pmlogger.Find(r.get) // Any failure has been reported.
+	for _, l := range loggers {
+		words, _ := l.Configured(ctx)
+		for _, change := range r.Recording.named {
+			if change.Off && !r.Recording.selection.Records(change.Name) && pmns.NewSet(words...).Overlaps(change.Name) {
+				r.notef("Warning: %s is still recorded by %v, through a part of %s that is not pmdactl's.", change.Name, l, l.Config)
+			}
+		}
+	}
 }
 
 // planRecord works out the new choice of the agent that the changes are about.

@@ -51,7 +51,7 @@ type hold struct {
 // must call [Logger.Release]. If this process dies first, the logger is released.
 //
 // A logger that can be moved ends its archive now, and is stopped before it
-// reads its configuration again. It would not do to stop it first and move it
+// connects to pmcd again. It would not do to stop it first and move it
 // later: PCP 7 makes any record that has fallen due, and exits on the change.
 func (l *Logger) Hold(ctx context.Context) error { return l.stop(ctx, true) }
 
@@ -128,11 +128,12 @@ func (l *Logger) stopBetweenArchives(ctx context.Context) error {
 		return err
 	}
 	l.isInNewArchive()
-	defer l.blockConfig()()
+	// pcp.conf is the first file that it opens. Had it connected already, it would not outlive a restart of pmcd.
+	defer block(cmp.Or(os.Getenv("PCP_CONF"), os.Getenv("PCP_DIR")+"/etc/pcp.conf"))()
 	if _, err := fmt.Fprintln(l.hold.signals, "USR2"); err != nil {
 		return err
 	}
-	// Where its configuration cannot be blocked, the logger may be in its next archive before we look.
+	// Where that file cannot be blocked, the logger may be in its next archive before we look.
 	tooSoon := false
 	err := l.signal(ctx, "CONT", func(s status) bool {
 		tooSoon = l.isInNewArchive()

@@ -2,25 +2,16 @@ package pmlogger
 
 import (
 	"errors"
-	"os"
-	"runtime"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// blockConfig makes whoever opens the logger's configuration wait, until unblock
-// is called or this process dies. It takes a lease, as fcntl(2) describes, and
-// does nothing where the file or its file system allows none.
-func (l *Logger) blockConfig() (unblock func()) {
-	if os.Geteuid() == 0 {
-		// The logger's user chose the path, so this thread opens it with that user's rights.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		_ = unix.Setfsuid(l.UID()) // The system call reports no errors.
-		defer func() { _ = unix.Setfsuid(0) }()
-	}
-	fd, err := unix.Open(l.Config, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+// block makes whoever opens a file wait, until unblock is called, two seconds have passed or this
+// process dies. It takes a lease, as fcntl(2) describes, and does nothing where none is allowed.
+func block(path string) (unblock func()) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return func() {}
 	}
@@ -30,5 +21,7 @@ func (l *Logger) blockConfig() (unblock func()) {
 		}
 		time.Sleep(10 * time.Millisecond) // Another process has the file open.
 	}
-	return func() { _ = unix.Close(fd) }
+	unblock = sync.OnceFunc(func() { _ = unix.Close(fd) })
+	time.AfterFunc(2*time.Second, unblock)
+	return unblock
 }

@@ -2,4 +2,4 @@
 
 package pmlogger
 
-func (*Logger) blockConfig() (unblock func()) { return func() {} }
+func block(string) (unblock func()) { return func() {} }

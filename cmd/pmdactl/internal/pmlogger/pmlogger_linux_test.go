@@ -86,7 +86,7 @@ func TestHoldReleaseAndMove(t *testing.T) {
 	}
 }
 
-// A pmlogger exits if it sees a metric's id change, and this one always has a record due.
+// A pmlogger exits if it sees a metric's id change, or loses pmcd while it starts, and this one always has a record due.
 func TestABusyLoggerOutlivesChanges(t *testing.T) {
 	pmcd := start(t)
 	simple := pcplab.Build(t, "./examples/simple")
@@ -102,6 +102,7 @@ func TestABusyLoggerOutlivesChanges(t *testing.T) {
 	for domain := 401; domain < 406; domain++ {
 		held := find(t, pmcd, logger)[0]
 		pcplab.Check(t, held.Hold(deadline(t)))
+		pcplab.Check(t, pmcd.Restart())
 		serveAs(domain)
 		pcplab.Check(t, held.Release(deadline(t)))
 		logger.Await(t, fmt.Sprintf("%d.0.0 (simple.numfetch): value", domain), "simple.numfetch")
