@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,14 +22,12 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/reference"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
 	"github.com/pmdago/pmda/internal/check"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
 // gather runs the agent, and returns what its packages hold besides programs. It fills in the defaults of meta.
-func (c *packageCommand) gather(cmd *cobra.Command, m *manifest.Manifest, args []string, meta *packaging.Metadata) (packaging.Agent, error) {
-	// Arguments that are given here join the manifest's, so that a host can add its own.
-	shipped := *m
-	shipped.Args = slices.Concat(m.Args, args)
-	c.config.Manifest, c.config.AsShipped = &shipped, true
+func (c *packageCommand) gather(cmd *cobra.Command, meta *packaging.Metadata) (packaging.Agent, error) {
+	c.config.Manifest, c.config.AsShipped = &meta.Manifest, true
 	a, _, err := c.describe(cmd.Context(), nil)
 	if a.Domain = cmp.Or(c.domain, a.Domain); err == nil {
 		err = a.Validate()
@@ -38,9 +35,9 @@ func (c *packageCommand) gather(cmd *cobra.Command, m *manifest.Manifest, args [
 	if err != nil {
 		return packaging.Agent{}, explainForeign(err)
 	}
-	meta.Name = cmp.Or(meta.Name, packaging.DefaultName(a.Name))
-	meta.Summary = cmp.Or(meta.Summary, a.Name+" metrics for Performance Co-Pilot")
-	content := packaging.Agent{Name: a.Name, FileName: a.Executable(), Manifest: &shipped, Flags: c.installFlags(a, m.Record)}
+	meta.Package = cmp.Or(meta.Package, packaging.DefaultName(a.Name))
+	meta.Description = cmp.Or(meta.Description, a.Name+" metrics for Performance Co-Pilot")
+	content := packaging.Agent{Name: a.Name, FileName: a.Executable(), Flags: c.installFlags(a, meta.Record)}
 	if content.PMNS, err = c.namespaceFile(a); err != nil {
 		return content, err
 	}
@@ -49,10 +46,27 @@ func (c *packageCommand) gather(cmd *cobra.Command, m *manifest.Manifest, args [
 			return content, err
 		}
 	}
-	schema, err := c.inspect(cmd.Context(), a, *meta, &content)
+	c.config.Name = a.Name
+	options := launch.Options{Config: c.config, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: c.wait}
+	id := launch.Identity{Name: a.Name, Domain: a.Domain}
+	err = launch.With(cmd.Context(), a.Program, options, func(agent *launch.Agent, client *pmcd.Client) (err error) {
+		if id.Metrics, err = client.Metrics(cmd.Context(), ""); err != nil {
+			return err
+		}
+		ref, err := reference.Describe(cmd.Context(), agent, client, id)
+		if err != nil {
+			return err
+		}
+		ref.Summary, ref.Version, ref.Date = meta.Description, meta.Version, meta.Time
+		content.ManPage = ref.ManPage()
+		content.Groups, err = shippedGroups(cmd.Context(), a, meta.Record, client, id.Metrics)
+		return err
+	})
 	if err != nil {
 		return content, explainForeign(err)
 	}
+	schema := check.NewSchema(id.Metrics)
+	schema.Domain = a.Domain
 	content.Rules, err = c.rulesSince(cmd, schema)
 	return content, err
 }
@@ -93,45 +107,20 @@ func (c *packageCommand) namespaceFile(a agentdir.Agent) ([]byte, error) {
 	return ns.Format(), err
 }
 
-// inspect adds the manual page and the pmlogconf groups to content, and returns the agent's schema.
-func (c *packageCommand) inspect(ctx context.Context, a agentdir.Agent, meta packaging.Metadata, content *packaging.Agent) (schema *check.Schema, err error) {
-	c.config.Name = a.Name
-	agent, err := launch.Open(ctx, a.Program, launch.Options{
-		Config: c.config, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: c.wait,
-	})
+// shippedGroups returns the pmlogconf groups for what the manifest says to record.
+func shippedGroups(ctx context.Context, a agentdir.Agent, record manifest.Recording, client *pmcd.Client, metrics []pmcd.Metric) (map[string][]byte, error) {
+	if record.Off {
+		return nil, nil
+	}
+	inventory, err := recording.NewInventory(ctx, client, metrics)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(agent.Explain(err), agent.Close()) }()
-	client, err := agent.Client(ctx, nil)
-	if err != nil {
-		return nil, err
+	selection := recording.Select(record.Choice, pmns.Tops(a.Names), inventory)
+	if err := selection.CheckNames(record.Subtrees); err != nil {
+		return nil, fmt.Errorf("%w\nChange record in %s", err, manifest.FileName)
 	}
-	id := launch.Identity{Name: a.Name, Domain: a.Domain}
-	if id.Metrics, err = client.Metrics(ctx, ""); err != nil {
-		return nil, err
-	}
-	ref, err := reference.Describe(ctx, agent, client, id)
-	if err != nil {
-		return nil, err
-	}
-	ref.Summary, ref.Version, ref.Date = meta.Summary, meta.Version, meta.Time
-	content.ManPage = ref.ManPage()
-
-	if record := content.Manifest.Record; !record.Off {
-		inventory, err := recording.NewInventory(ctx, client, id.Metrics)
-		if err != nil {
-			return nil, err
-		}
-		selection := recording.Select(record.Choice, pmns.Tops(a.Names), inventory)
-		if err := selection.CheckNames(record.Subtrees); err != nil {
-			return nil, fmt.Errorf("%w\nChange record in %s", err, manifest.FileName)
-		}
-		content.Groups = selection.Groups(a.Name)
-	}
-	schema = check.NewSchema(id.Metrics)
-	schema.Domain = a.Domain
-	return schema, nil
+	return selection.Groups(a.Name), nil
 }
 
 // rulesSince returns the rewrite rules that --schema and --rules ask for, or nil.

@@ -59,7 +59,7 @@ func (c *packageCommand) checkNativeFlags(cmd *cobra.Command, agentArgs []string
 		}
 	}
 	for _, format := range c.formats {
-		if !slices.Contains(packaging.Formats, packaging.Format(format)) {
+		if !slices.Contains(packaging.Formats, format) {
 			return usagef("--format: %q is neither deb nor rpm", format)
 		}
 	}
@@ -67,6 +67,9 @@ func (c *packageCommand) checkNativeFlags(cmd *cobra.Command, agentArgs []string
 		if !slices.Contains(packaging.Arches, arch) {
 			return usagef("--arch: %q is none of %s", arch, strings.Join(packaging.Arches, ", "))
 		}
+	}
+	if c.selinuxPath != "" && filepath.Ext(c.selinuxPath) != ".cil" {
+		return usagef("--selinux: %s is no .cil file", c.selinuxPath)
 	}
 	if err := manifest.CheckVersion(c.version); err != nil && cmd.Flags().Changed("version") {
 		return usagef("--version: %w", err)
@@ -76,55 +79,54 @@ func (c *packageCommand) checkNativeFlags(cmd *cobra.Command, agentArgs []string
 
 // writeNative writes a package for each format and architecture. It uses the folder work.
 func (c *packageCommand) writeNative(cmd *cobra.Command, source string, args []string, work string) error {
-	if err := c.loadManifest(); err != nil {
-		return err
-	}
-	m := cmp.Or(c.config.Manifest, new(manifest.Manifest))
-	meta, err := c.metadata(m)
+	meta, err := c.metadata(args)
 	if err != nil {
 		return err
 	}
-	programs, err := c.programs(cmd.Context(), source, work)
+	given, err := c.settleArches(source)
 	if err != nil {
 		return err
 	}
-	if c.self {
-		hook, err := c.hookFor(cmd.Context(), c.arches[0], work)
-		if err != nil {
+	var agent packaging.Agent
+	if !c.self {
+		if agent, err = c.gather(cmd, &meta); err != nil {
 			return err
 		}
-		return c.save(cmd, packaging.ForPmdactl(meta, programs[c.arches[0]], hook), m)
-	}
-	agent, err := c.gather(cmd, m, args, &meta)
-	if err != nil {
-		return err
 	}
 	// Every package is put together before the first is written, so that a failure leaves no part of a release.
 	var packages []*packaging.Package
 	for _, arch := range c.arches {
-		hook, err := c.hookFor(cmd.Context(), arch, work)
-		if err != nil {
-			return err
+		program := given
+		if given == nil {
+			if program, err = packaging.Compile(cmd.Context(), source, arch, work); err != nil {
+				return err
+			}
 		}
-		p, err := packaging.ForAgent(meta, arch, agent, programs[arch], hook)
+		p, err := c.assemble(cmd.Context(), meta, arch, agent, program, work)
 		if err != nil {
 			return err
 		}
 		packages = append(packages, p)
 	}
 	for _, p := range packages {
-		if err := c.save(cmd, p, m); err != nil {
-			return err
+		for _, format := range c.formats {
+			path, err := p.Write(format, cmp.Or(c.output, "."))
+			if err != nil {
+				return fmt.Errorf("writing the %s: %w", format, err)
+			}
+			cmd.Printf("Wrote %s\n", path)
 		}
 	}
 	return nil
 }
 
-func (c *packageCommand) metadata(m *manifest.Manifest) (packaging.Metadata, error) {
-	meta := packaging.Metadata{
-		Name: m.Package, Version: cmp.Or(c.version, m.Version), Summary: m.Description,
-		License: m.License, Maintainer: m.Maintainer, Homepage: m.Homepage, Time: defaultTime,
+// metadata returns the manifest as a host is to read it. Args join its own, so that the host can add more.
+func (c *packageCommand) metadata(args []string) (meta packaging.Metadata, err error) {
+	if err := c.loadManifest(); err != nil {
+		return meta, err
 	}
+	meta = packaging.Metadata{Manifest: *cmp.Or(c.config.Manifest, new(manifest.Manifest)), Time: defaultTime}
+	meta.Version, meta.Args = cmp.Or(c.version, meta.Version), slices.Concat(meta.Args, args)
 	if meta.Version == "" {
 		return meta, usagef("a package needs a version: give --version, or set it in %s", manifest.FileName)
 	}
@@ -138,10 +140,8 @@ func (c *packageCommand) metadata(m *manifest.Manifest) (packaging.Metadata, err
 	return meta, nil
 }
 
-// programs returns the agent's program for each architecture, and settles which those are.
-func (c *packageCommand) programs(ctx context.Context, source, work string) (map[string]*packaging.Executable, error) {
-	var given *packaging.Executable
-	var err error
+// settleArches decides what to build for. It returns the agent's program, unless that is to be compiled for each.
+func (c *packageCommand) settleArches(source string) (given *packaging.Executable, err error) {
 	if !c.program.Built {
 		if given, err = packaging.ReadExecutable(c.program.Path, c.program.Interpreter != ""); err != nil {
 			return nil, err
@@ -157,15 +157,7 @@ func (c *packageCommand) programs(ctx context.Context, source, work string) (map
 		c.arches = packaging.DefaultArches
 	}
 	c.arches = slices.Compact(slices.Sorted(slices.Values(c.arches)))
-	programs := map[string]*packaging.Executable{}
-	for _, arch := range c.arches {
-		if programs[arch] = given; given == nil {
-			if programs[arch], err = packaging.Compile(ctx, source, arch, work); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return programs, nil
+	return given, nil
 }
 
 func (c *packageCommand) hookFor(ctx context.Context, arch, work string) (*packaging.Executable, error) {
@@ -177,28 +169,22 @@ func (c *packageCommand) hookFor(ctx context.Context, arch, work string) (*packa
 	return packaging.Hook(ctx, arch, release, work)
 }
 
-func (c *packageCommand) save(cmd *cobra.Command, p *packaging.Package, m *manifest.Manifest) error {
-	var secrets []string
-	for _, name := range m.Secrets {
-		secrets = append(secrets, m.Source(name))
-	}
-	docs := c.docs
-	if license := filepath.Join(c.program.Home, "LICENSE"); !isEmpty(license) {
-		docs = append([]string{license}, docs...)
-	}
-	var err error
-	for _, doc := range docs {
-		err = errors.Join(err, p.AddDocs(doc, secrets))
-	}
+// assemble adds the hook and the documentation to a program.
+func (c *packageCommand) assemble(ctx context.Context, meta packaging.Metadata, arch string, agent packaging.Agent, program *packaging.Executable, work string) (p *packaging.Package, err error) {
+	hook, err := c.hookFor(ctx, arch, work)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, format := range c.formats {
-		path, err := p.Write(packaging.Format(format), cmp.Or(c.output, "."))
-		if err != nil {
-			return fmt.Errorf("writing the %s: %w", format, err)
-		}
-		cmd.Printf("Wrote %s\n", path)
+	if c.self {
+		p = packaging.ForPmdactl(meta, program, hook)
+	} else if p, err = packaging.ForAgent(meta, arch, agent, program, hook); err != nil {
+		return nil, err
 	}
-	return nil
+	if license := filepath.Join(c.program.Home, "LICENSE"); !isEmpty(license) {
+		err = p.AddDocs(license)
+	}
+	for _, doc := range c.docs {
+		err = errors.Join(err, p.AddDocs(doc))
+	}
+	return p, err
 }

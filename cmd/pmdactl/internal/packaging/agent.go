@@ -12,10 +12,9 @@ import (
 // An Agent is the part of an agent's package that is the same on every architecture.
 type Agent struct {
 	Name     string
-	FileName string             // of its program
-	Manifest *manifest.Manifest // as install is to read it on the host
-	Flags    []string           // for pmdactl install
-	PMNS     []byte             // a namespace file for it, if any
+	FileName string   // of its program
+	Flags    []string // for pmdactl install
+	PMNS     []byte   // a namespace file for it, if any
 	ManPage  []byte
 	Groups   map[string][]byte // pmlogconf's, by file name
 	Rules    []byte            // pmlogrewrite's, if any
@@ -36,9 +35,9 @@ func ForAgent(meta Metadata, arch string, a Agent, program, hook *Executable) (*
 	dir := p.programDir() + "/"
 	p.addProgram(dir+agentdir.HookName, hook)
 	p.addProgram(dir+a.FileName, program)
-	p.files[dir+manifest.FileName] = file{0o644, a.Manifest.ForInstall()}
-	for _, name := range a.Manifest.Config {
-		data, err := os.ReadFile(a.Manifest.Source(name))
+	p.files[dir+manifest.FileName] = file{0o644, p.ForInstall()}
+	for _, name := range p.Config {
+		data, err := os.ReadFile(p.Source(name))
 		if _, taken := p.files[dir+name]; taken {
 			err = fmt.Errorf("the configuration file %s needs another name, as the package has a file of that name", name)
 		}
@@ -63,7 +62,7 @@ func ForAgent(meta Metadata, arch string, a Agent, program, hook *Executable) (*
 		p.files[p.libDir()+"/pmlogconf/"+name] = file{0o644, text}
 	}
 	section := ".1"
-	if a.Manifest.Replace {
+	if p.Replace {
 		section = ".1go" // PCP's own package has the plain name.
 	}
 	p.files["share/man/man1/pmda"+a.Name+section+".gz"] = compressed(a.ManPage)

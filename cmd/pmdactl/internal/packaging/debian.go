@@ -17,7 +17,7 @@ import (
 )
 
 func (p *Package) debName() string {
-	return fmt.Sprintf("%s_%s_%s.deb", p.Name, p.Version, arches[p.arch].deb)
+	return fmt.Sprintf("%s_%s_%s.deb", p.Package, p.Version, arches[p.arch].deb)
 }
 
 // writeDeb writes the archive that deb(5) describes.
@@ -82,7 +82,7 @@ func (p *Package) controlFiles(contents files) files {
 		size += len(contents[name].data)
 	}
 	text := fmt.Appendf(nil, "Package: %s\nVersion: %s\nSection: utils\nPriority: optional\nArchitecture: %s\nMaintainer: %s\nInstalled-Size: %d\n",
-		p.Name, p.Version, arches[p.arch].deb, p.Maintainer, size>>10)
+		p.Package, p.Version, arches[p.arch].deb, p.Maintainer, size>>10)
 	control := files{"md5sums": {0o644, sums}}
 	if p.agent != nil {
 		text = append(text, "Depends: pcp\n"...)
@@ -93,7 +93,7 @@ func (p *Package) controlFiles(contents files) files {
 	if p.Homepage != "" {
 		text = fmt.Appendf(text, "Homepage: %s\n", p.Homepage)
 	}
-	text = fmt.Appendf(text, "Description: %s\n %s\n", p.Summary, strings.ReplaceAll(p.description, "\n", "\n "))
+	text = fmt.Appendf(text, "Description: %s\n %s\n", p.Description, strings.ReplaceAll(p.details, "\n", "\n "))
 	control["control"] = file{0o644, text}
 	return control
 }
@@ -101,10 +101,10 @@ func (p *Package) controlFiles(contents files) files {
 // debianFiles returns the files that Debian's policy asks for, besides the copyright.
 func (p *Package) debianFiles() files {
 	changelog := fmt.Sprintf("%s (%s) unstable; urgency=medium\n\n  * Version %[2]s.\n\n -- %s  %s\n",
-		p.Name, p.Version, p.Maintainer, p.Time.UTC().Format(time.RFC1123Z))
+		p.Package, p.Version, p.Maintainer, p.Time.UTC().Format(time.RFC1123Z))
 	var overrides strings.Builder
 	override := func(tag, reason, name string) {
-		fmt.Fprintf(&overrides, "# %s\n%s: %s [usr/%s]\n", reason, p.Name, tag, name)
+		fmt.Fprintf(&overrides, "# %s\n%s: %s [usr/%s]\n", reason, p.Package, tag, name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.programs)) {
 		if p.programs[name].static {
@@ -115,7 +115,7 @@ func (p *Package) debianFiles() files {
 		}
 	}
 	return files{
-		p.docDir() + "/changelog.gz":        compressed([]byte(changelog)),
-		"share/lintian/overrides/" + p.Name: {0o644, []byte(overrides.String())},
+		p.docDir() + "/changelog.gz":           compressed([]byte(changelog)),
+		"share/lintian/overrides/" + p.Package: {0o644, []byte(overrides.String())},
 	}
 }

@@ -21,36 +21,27 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/internal/state/atomicfile"
 )
 
-// A Format is a kind of package.
-type Format string
+// Formats lists the kinds of package.
+var Formats = []string{"deb", "rpm"}
 
-// The formats.
-const (
-	Deb Format = "deb"
-	RPM Format = "rpm"
-)
-
-// Formats lists every format.
-var Formats = []Format{Deb, RPM}
-
-// Metadata is what a package says about itself. Name, Version and Summary are required.
+// Metadata is what a package says about itself. The manifest must have Package, Version and Description.
 type Metadata struct {
-	Name, Version, Summary        string
-	License, Maintainer, Homepage string
-	Time                          time.Time // of the package and of every file in it
+	manifest.Manifest
+	Time time.Time // of the package and of every file in it
 }
 
 // A Package is the content of a deb or an rpm for one architecture.
 type Package struct {
 	Metadata
-	arch        string
-	description string
-	files       files
-	programs    map[string]*Executable
-	agent       *Agent // nil in the package of a plain command
+	arch     string
+	details  string // the paragraph that follows Description
+	files    files
+	programs map[string]*Executable
+	agent    *Agent // nil in pmdactl's own package
 }
 
 // files holds files by their paths below /usr.
@@ -73,18 +64,18 @@ func (f files) withFolders() []string {
 	return slices.Compact(names)
 }
 
-func newPackage(meta Metadata, arch, description string) *Package {
+func newPackage(meta Metadata, arch, details string) *Package {
 	meta.License = cmp.Or(meta.License, "Unspecified")
 	meta.Maintainer = cmp.Or(meta.Maintainer, "Unknown maintainer <unknown@example.org>")
 	// Both formats sort a version with a tilde before the same one without, as a hyphen does in Go.
 	meta.Version = strings.ReplaceAll(strings.Replace(strings.TrimPrefix(meta.Version, "v"), "-", "~", 1), "-", ".")
-	return &Package{Metadata: meta, arch: arch, description: description, files: files{}, programs: map[string]*Executable{}}
+	return &Package{Metadata: meta, arch: arch, details: details, files: files{}, programs: map[string]*Executable{}}
 }
 
 // ForPmdactl returns the package of pmdactl itself, with the hook that it puts in other packages.
 func ForPmdactl(meta Metadata, pmdactl, hook *Executable) *Package {
 	p := newPackage(meta, pmdactl.Arch, "Pmdactl creates, tries, checks, packages and installs agents (PMDAs)\nfor Performance Co-Pilot.")
-	p.addProgram("bin/"+p.Name, pmdactl)
+	p.addProgram("bin/"+p.Package, pmdactl)
 	p.addProgram(p.programDir()+"/"+agentdir.HookName, hook)
 	return p
 }
@@ -93,21 +84,21 @@ func (p *Package) addProgram(name string, program *Executable) {
 	p.files[name], p.programs[name] = file{0o755, program.data}, program
 }
 
-func (p *Package) programDir() string { return "libexec/" + p.Name }
-func (p *Package) libDir() string     { return "lib/" + p.Name }
-func (p *Package) docDir() string     { return "share/doc/" + p.Name }
+func (p *Package) programDir() string { return "libexec/" + p.Package }
+func (p *Package) libDir() string     { return "lib/" + p.Package }
+func (p *Package) docDir() string     { return "share/doc/" + p.Package }
 
 // AddDocs adds a file or a folder to the package's documentation. A file that
-// is the same as one of secrets, by whatever link, is an error.
-func (p *Package) AddDocs(source string, secrets []string) error {
+// is the same as one of the secrets, by whatever link, is an error.
+func (p *Package) AddDocs(source string) error {
 	source = filepath.Clean(source)
 	return filepath.WalkDir(source, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		info, _ := os.Stat(name) // Reading it reports the error.
-		for _, secret := range secrets {
-			if secretInfo, _ := os.Stat(secret); os.SameFile(info, secretInfo) {
+		for _, secret := range p.Secrets {
+			if secretInfo, _ := os.Stat(p.Source(secret)); os.SameFile(info, secretInfo) {
 				return fmt.Errorf("%s is a secret, which no package may hold", name)
 			}
 		}
@@ -118,9 +109,9 @@ func (p *Package) AddDocs(source string, secrets []string) error {
 }
 
 // Write saves the package in dir under its conventional name, and returns its path.
-func (p *Package) Write(format Format, dir string) (string, error) {
+func (p *Package) Write(format, dir string) (string, error) {
 	name, write := p.rpmName(), p.writeRPM
-	if format == Deb {
+	if format == "deb" {
 		name, write = p.debName(), p.writeDeb
 	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -134,7 +125,7 @@ func (p *Package) Write(format Format, dir string) (string, error) {
 
 // copyright names the licence, and the Go modules that the programs were built from.
 func (p *Package) copyright() []byte {
-	text := fmt.Appendf(nil, "Package: %s\nMaintainer: %s\nLicense: %s\n", p.Name, p.Maintainer, p.License)
+	text := fmt.Appendf(nil, "Package: %s\nMaintainer: %s\nLicense: %s\n", p.Package, p.Maintainer, p.License)
 	for _, name := range slices.Sorted(maps.Keys(p.programs)) {
 		if modules := p.programs[name].modules(); len(modules) > 0 {
 			text = fmt.Appendf(text, "\n/usr/%s includes these Go modules, each under its own licence:\n  %s\n", name, strings.Join(modules, "\n  "))

@@ -31,13 +31,13 @@ const (
 const rpmRelease = "1"
 
 func (p *Package) rpmName() string {
-	return fmt.Sprintf("%s-%s-%s.%s.rpm", p.Name, p.Version, rpmRelease, arches[p.arch].rpm)
+	return fmt.Sprintf("%s-%s-%s.%s.rpm", p.Package, p.Version, rpmRelease, arches[p.arch].rpm)
 }
 
 func (p *Package) writeRPM(w io.Writer, contents files) error {
 	r, err := rpmpack.NewRPM(rpmpack.RPMMetaData{
-		Name: p.Name, Epoch: rpmpack.NoEpoch, Version: p.Version, Release: rpmRelease, Arch: arches[p.arch].rpm,
-		Summary: p.Summary, Description: p.description, Licence: p.License, Packager: p.Maintainer, URL: p.Homepage,
+		Name: p.Package, Epoch: rpmpack.NoEpoch, Version: p.Version, Release: rpmRelease, Arch: arches[p.arch].rpm,
+		Summary: p.Description, Description: p.details, Licence: p.License, Packager: p.Maintainer, URL: p.Homepage,
 		Group: "Applications/System", BuildHost: "localhost", BuildTime: p.Time, Compressor: "zstd:best", Prefixes: []string{"/usr"},
 	})
 	if err != nil {
@@ -57,7 +57,7 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 		if a.SELinux != nil {
 			contents[p.selinuxModule()] = file{0o644, a.SELinux}
 		}
-		if displaced := DefaultName(a.Name); a.Manifest.Replace && displaced != p.Name {
+		if displaced := DefaultName(a.Name); p.Replace && displaced != p.Package {
 			addText(tagTriggerName, displaced)
 			addText(tagTriggerVersion, "")
 			addNumber(tagTriggerFlags, triggerAfterRemoval)

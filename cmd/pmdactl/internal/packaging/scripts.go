@@ -19,7 +19,7 @@ const (
 )
 
 func (p *Package) installScript() string { return p.libDir() + "/install" }
-func (p *Package) selinuxModule() string { return "share/selinux/packages/" + p.Name + ".cil" }
+func (p *Package) selinuxModule() string { return "share/selinux/packages/" + p.Package + ".cil" }
 
 // hook returns the command that has the package's hook do something to its agent.
 func (p *Package) hook(usr, verb string) string {
@@ -47,7 +47,7 @@ func (p *Package) debScripts() map[string]string {
 		"postinst": head + when(`[ "$1" = configure ]`, debUsr+"/"+p.installScript()),
 		"prerm":    head + when(`[ "$1" = remove ]`, p.hook(debUsr, "remove")),
 	}
-	if own := slices.Concat(p.agent.Manifest.Config, p.agent.Manifest.Secrets); len(own) > 0 {
+	if own := slices.Concat(p.Config, p.Secrets); len(own) > 0 {
 		scripts["postrm"] = head + when(`[ "$1" = purge ]`, purgeCommands(p.agent.Name, own))
 	}
 	return scripts
@@ -82,7 +82,7 @@ func (p *Package) rpmScripts() rpmScripts {
 	if p.agent.SELinux != nil {
 		// The module is there before the agent starts, and until it has stopped.
 		install = p.semodule("-i "+rpmUsr+"/"+p.selinuxModule()) + "\n" + install
-		remove += " || exit\n" + p.semodule("-r "+p.Name)
+		remove += " || exit\n" + p.semodule("-r "+p.Package)
 	}
 	s.afterInstall, s.beforeRemoval = install+"\n", when(`[ "$1" = 0 ]`, remove)
 	return s
