@@ -100,6 +100,10 @@ var trials = map[string]trial{
 		},
 		prints: []string{`"state:used"] value `},
 	},
+	"querying.md": {
+		before: withBusyShop,
+		prints: []string{"s.rate", "s.error_ratio", "down: false", "slow: false", "over 1 in 20", "code:400", "shop::"},
+	},
 	"otlp.md": {
 		before: func(h *host) {
 			h.replace("127.0.0.1:4318", fmt.Sprint("127.0.0.1:", pcplab.Port(h.t)))
