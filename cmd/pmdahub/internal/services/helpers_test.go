@@ -2,6 +2,7 @@ package services
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -135,6 +136,7 @@ type bench struct {
 	*Table
 	t      *testing.T
 	client *pmda.Client
+	ctx    context.Context
 }
 
 func newBench(t *testing.T, o Options) bench {
@@ -142,10 +144,10 @@ func newBench(t *testing.T, o Options) bench {
 	o.Domain, o.Root, o.Logger = 470, "hub", cmp.Or(o.Logger, slog.New(slog.DiscardHandler))
 	table := New(o)
 	t.Cleanup(table.Close)
-	return bench{table, t, (*pmda.Client)(client.New(t.Context(), 1, nil))}
+	return bench{table, t, (*pmda.Client)(client.New(t.Context(), 1, nil)), nil}
 }
 
-func (b bench) call() Call { return Call{Client: b.client, Deadline: b.Deadline()} }
+func (b bench) call() Call { return Call{Client: b.client, Deadline: b.Deadline(), Context: b.ctx} }
 
 // join starts a process of "SERVICE" or "SERVICE/REPLICA".
 func (b bench) join(who string, columns ...column) *fake {

@@ -136,7 +136,8 @@ const (
 	// silenceLimit is how long a process may leave a request unanswered before it is dropped.
 	silenceLimit = time.Minute
 
-	// A quick process is waited for this long even when slow ones have used up the agent's budget.
+	// Even when the agent's budget is used up, a quick process is waited for this long.
+	// Any other gets a tenth of that, in case it has a reading at hand.
 	shortestWait = 20 * time.Millisecond
 )
 
@@ -153,8 +154,9 @@ func (p *Process) ask(call Call, work func(Call) error) error {
 	if !p.lock(time.Time{}) {
 		return p.failed(ErrLate)
 	}
-	if soon := now.Add(shortestWait); p.isQuick.Load() && limit.Before(soon) {
-		limit = soon
+	wait := max(limit.Sub(now), shortestWait/10)
+	if p.isQuick.Load() {
+		wait = max(wait, shortestWait)
 	}
 	var err error
 	done := make(chan struct{})
@@ -164,7 +166,7 @@ func (p *Process) ask(call Call, work func(Call) error) error {
 			p.drop(fmt.Errorf("it did not answer for %v", silenceLimit))
 		}
 	}()
-	if !refresh.Await(context.Background(), done, limit) {
+	if !refresh.Await(context.Background(), done, now.Add(wait)) {
 		return p.failed(ErrLate)
 	}
 	return p.failed(err)

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/pcp"
@@ -159,6 +160,32 @@ func TestASlowServiceSoonDelaysNobody(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSlowServicesShareTheAgentsBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, names := newBench(t, Options{}), numbered("slow", 30)
+		budget, ctx := guard.NewBudget(t.Context(), &guard.Policy{Timeout: b.opts.Timeout})
+		b.ctx = ctx
+		for _, name := range names {
+			b.join(name, number("n", 1)).delay = 450 * time.Millisecond
+		}
+		b.join("quick", number("n", 2))
+		b.want("2", "quick.n")
+		round := time.Now()
+		for _, name := range append(names, "quick") {
+			began := time.Now()
+			budget.Begin(began)
+			if got := b.fetch(nil, name+".n"); name == "quick" && got != "2" {
+				t.Errorf("the quick service gives %q", got)
+			}
+			budget.End(began, time.Since(began))
+		}
+		if took := time.Since(round); took > b.opts.Timeout+time.Second/2 {
+			t.Errorf("a round took %v", took)
+		}
+		time.Sleep(time.Second)
+	})
 }
 
 func TestASilentProcessGivesWay(t *testing.T) {
