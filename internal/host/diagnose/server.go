@@ -8,11 +8,11 @@ package diagnose
 
 import (
 	"bytes"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"runtime"
@@ -78,8 +78,8 @@ func (s *Server) Open() (address string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.listener == nil {
-		// Nobody else can have taken a name that cannot be guessed.
-		s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: about.SocketPrefix + rand.Text()})
+		// The name is random so that nobody can take it first. Package crypto/rand would cost every agent memory.
+		s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprint(about.SocketPrefix, rand.Uint64())})
 		if err != nil {
 			return "", err
 		}
