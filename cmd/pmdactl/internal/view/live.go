@@ -1,10 +1,12 @@
 package view
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
+
+	tea "charm.land/bubbletea/v2"
 )
 
 // A liveView is the state of the full-screen view. It does no I/O.
@@ -12,6 +14,10 @@ type liveView struct {
 	title    string
 	interval time.Duration
 	snapshot *Snapshot
+	arriving <-chan *Snapshot
+	held     *Snapshot // arrived during a pause
+	size     tea.WindowSizeMsg
+	colours  palette
 	rowSelector
 
 	rows        []row
@@ -21,6 +27,36 @@ type liveView struct {
 	paused      bool
 	totals      bool // show exact values instead of rates
 	columns     columns
+}
+
+// Init implements [tea.Model]. It waits for a snapshot.
+func (v *liveView) Init() tea.Cmd { return func() tea.Msg { return <-v.arriving } }
+
+// Update implements [tea.Model].
+func (v *liveView) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
+	switch msg := msg.(type) {
+	case *Snapshot:
+		v.held = msg
+	case tea.WindowSizeMsg:
+		if v.size = msg; msg.Width == 0 || msg.Height == 0 {
+			return v, func() tea.Msg { return tea.WindowSizeMsg{Width: 80, Height: 24} }
+		}
+	case tea.KeyPressMsg:
+		if v.press(msg) {
+			return v, tea.Quit
+		}
+	}
+	if v.paused || v.held == nil {
+		return v, nil
+	}
+	v.add(v.held)
+	v.held = nil
+	return v, v.Init()
+}
+
+// View implements [tea.Model].
+func (v *liveView) View() tea.View {
+	return tea.View{Content: strings.Join(v.draw(v.size.Width, v.size.Height, v.colours), "\n"), AltScreen: true}
 }
 
 func (v *liveView) add(s *Snapshot) {
@@ -79,66 +115,66 @@ func (v *liveView) unfold() {
 
 func (v *liveView) move(by int) { v.cursor = max(min(v.cursor+by, len(v.rows)-1), 0) }
 
-// letterKeys are the letters that stand for other keys, outside a search.
-var letterKeys = map[key]key{'k': keyUp, 'j': keyDown, 'h': keyLeft, 'l': keyRight, 'g': keyHome, 'G': keyEnd, 'q': keyInterrupt}
-
 // press acts on one key, and reports whether it ends the view.
-func (v *liveView) press(k key) (quit bool) {
-	if v.typing && (k >= ' ' || k == keyEnter || k == keyBackspace) {
-		v.edit(k)
+func (v *liveView) press(k tea.KeyPressMsg) (quit bool) {
+	if v.typing && v.edit(k) {
 		return false
 	}
-	switch cmp.Or(letterKeys[k], k) {
-	case keyInterrupt:
+	switch k.String() {
+	case "q", "ctrl+c", "ctrl+d":
 		return true
-	case keyUp:
+	case "up", "k":
 		v.move(-1)
-	case keyDown:
+	case "down", "j":
 		v.move(1)
-	case keyLeft:
+	case "left", "h":
 		v.fold()
-	case keyRight:
+	case "right", "l":
 		v.unfold()
-	case keyPageUp:
+	case "pgup":
 		v.move(-v.pageSize)
-	case keyPageDown:
+	case "pgdown":
 		v.move(v.pageSize)
-	case keyHome:
+	case "home", "g":
 		v.move(-len(v.rows))
-	case keyEnd:
+	case "end", "G":
 		v.move(len(v.rows))
-	case keyEscape:
+	case "esc":
 		v.typing = false
 		v.search("")
-	case 'z':
+	case "z":
 		v.toggleAllFolds(v.snapshot)
 		v.showFromTop()
-	case 's':
+	case "s":
 		v.order = v.order.next()
 		v.showFromTop()
-	case 'c':
+	case "c":
 		v.changingOnly = !v.changingOnly
 		v.showFromTop()
-	case '/':
+	case "/":
 		v.typing = true
-	case ' ', 'p':
+	case "space", "p":
 		v.paused = !v.paused
-	case 'r':
+	case "r":
 		v.totals, v.columns = !v.totals, columns{}
 	}
 	return false
 }
 
-func (v *liveView) edit(k key) {
-	switch k {
-	case keyEnter:
+// edit reports whether the key is one for the query.
+func (v *liveView) edit(k tea.KeyPressMsg) bool {
+	switch {
+	case k.Code == tea.KeyEnter:
 		v.typing = false
-	case keyBackspace:
+	case k.Code == tea.KeyBackspace:
 		_, size := utf8.DecodeLastRuneInString(v.query)
 		v.search(v.query[:len(v.query)-size])
+	case k.Text != "":
+		v.search(v.query + k.Text)
 	default:
-		v.search(v.query + string(rune(k)))
+		return false
 	}
+	return true
 }
 
 func (v *liveView) search(query string) {

@@ -11,6 +11,9 @@ import (
 	"time"
 	"unicode/utf8"
 
+	tea "charm.land/bubbletea/v2"
+	uv "github.com/charmbracelet/ultraviolet"
+
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/fakeagent"
@@ -189,6 +192,19 @@ func TestEventsAndOddNumbers(t *testing.T) {
 	}
 }
 
+// parseKeys decodes what a terminal sends, as the program does.
+func parseKeys(typed string) (keys []tea.KeyPressMsg) {
+	var decoder uv.EventDecoder
+	for input := []byte(typed); len(input) > 0; {
+		n, event := decoder.Decode(input)
+		if key, ok := event.(uv.KeyPressEvent); ok {
+			keys = append(keys, tea.KeyPressMsg(key))
+		}
+		input = input[max(n, 1):]
+	}
+	return keys
+}
+
 func TestLiveView(t *testing.T) {
 	t.Parallel()
 	s := newSampler(t, fakeagent.New(), Filter{})
@@ -206,7 +222,8 @@ func TestLiveView(t *testing.T) {
 		{"\x1b[A", "about fake.disk.size", "▌ sdb"},
 		{"/Sdq\x7fa\r", `sda "model of sda"`, "spare"},
 		{"/x", "nothing matches", "model"},
-		{"\x1b ", "PAUSED", "/Sda"},
+		{"\x1b", "fake.count", "/Sda"},
+		{" ", "PAUSED", "every"},
 	} {
 		for _, k := range parseKeys(step.typed) {
 			if b.press(k) {
@@ -218,7 +235,7 @@ func TestLiveView(t *testing.T) {
 			t.Fatalf("after %q, want %q and no %q:\n%s", step.typed, step.shows, step.hides, screen)
 		}
 	}
-	if !b.press('q') {
+	if !b.press(parseKeys("q")[0]) {
 		t.Error("q did not end the view")
 	}
 }

@@ -2,14 +2,12 @@ package view
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"io"
 	"os"
-	"os/signal"
-	"strings"
-	"syscall"
 	"time"
 
-	"golang.org/x/term"
+	tea "charm.land/bubbletea/v2"
 )
 
 // A Watch samples again and again. It ends without an error when its context
@@ -51,30 +49,22 @@ func (w Watch) sample(ctx context.Context, take func(*Snapshot) error) error {
 	}
 }
 
-const (
-	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l" // the alternate screen, no cursor, no wrapping
-	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
-)
-
 // Live takes over the terminal out until the user quits, and then restores it.
 // It reads keys from in, if that is a terminal too.
 func (w Watch) Live(ctx context.Context, title string, in, out *os.File) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	typed := make(chan string)
-	if cooked, err := term.MakeRaw(int(in.Fd())); err == nil {
-		defer term.Restore(int(in.Fd()), cooked) //nolint:errcheck // the terminal may be gone
-		go readKeys(ctx, in, typed)
+	var keys io.Reader
+	if _, ok := Terminal(in); ok {
+		keys = in
 	}
-	fmt.Fprint(out, enterScreen)
-	defer fmt.Fprint(out, leaveScreen)
-	resized := make(chan os.Signal, 1)
-	signal.Notify(resized, syscall.SIGWINCH)
-	defer signal.Stop(resized)
-
 	// Sampling goes on beside the keys, so that a slow agent does not freeze them.
 	snapshots, ended := make(chan *Snapshot), make(chan error, 1)
+	view := &liveView{title: title, interval: w.Interval, snapshot: w.First, colours: paletteFor(out), arriving: snapshots}
+	program := tea.NewProgram(view, tea.WithInput(keys), tea.WithOutput(out), tea.WithoutSignalHandler())
 	go func() {
+		defer program.Quit()
+		defer close(snapshots)
 		ended <- w.sample(ctx, func(s *Snapshot) error {
 			select {
 			case snapshots <- s:
@@ -83,55 +73,7 @@ func (w Watch) Live(ctx context.Context, title string, in, out *os.File) error {
 			return nil
 		})
 	}()
-	view := &liveView{title: title, interval: w.Interval, snapshot: w.First}
-	for {
-		arriving := snapshots
-		if view.paused {
-			arriving = nil
-		}
-		select {
-		case err := <-ended:
-			return err
-		case s := <-arriving:
-			view.add(s)
-		case <-resized:
-		case input := <-typed:
-			for _, k := range parseKeys(input) {
-				if view.press(k) {
-					cancel()
-				}
-			}
-		}
-		paint(out, view)
-	}
-}
-
-// readKeys cannot be interrupted, so it ends with the next key or the program.
-func readKeys(ctx context.Context, in *os.File, typed chan<- string) {
-	buf := make([]byte, 256)
-	for {
-		n, err := in.Read(buf)
-		if err != nil {
-			return
-		}
-		select {
-		case typed <- string(buf[:n]):
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// paint overwrites the screen in one write, without clearing it, so that it
-// does not flicker.
-func paint(out *os.File, view *liveView) {
-	width, height, err := term.GetSize(int(out.Fd()))
-	if err != nil || width == 0 || height == 0 {
-		width, height = 80, 24
-	}
-	var frame strings.Builder
-	for i, text := range view.draw(width, height, paletteFor(out)) {
-		fmt.Fprintf(&frame, "\x1b[%d;1H\x1b[K%s", i+1, text)
-	}
-	fmt.Fprint(out, frame.String())
+	_, err := program.Run()
+	cancel()
+	return errors.Join(<-ended, err)
 }

@@ -45,8 +45,9 @@ func TestLiveDrawsAndRestoresTheTerminal(t *testing.T) {
 	go func() { ended <- watch.Live(t.Context(), "fake", program, program) }()
 
 	_ = user.SetReadDeadline(time.Now().Add(time.Minute))
+	const enterScreen, leaveScreen = "\x1b[?1049h", "\x1b[?1049l"
 	var screen string
-	for _, step := range []struct{ typed, shown string }{{"", enterScreen}, {"", "▁▁▁\x1b[0m"}, {" ", "PAUSED"}, {"q", leaveScreen}} {
+	for _, step := range []struct{ typed, shown string }{{"", enterScreen}, {"", "▁"}, {" ", "PAUSED"}, {"q", leaveScreen}} {
 		fmt.Fprint(user, step.typed)
 		for buf := make([]byte, 4096); !strings.Contains(screen, step.shown); {
 			n, err := user.Read(buf)
