@@ -8,11 +8,13 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"os"
 	"syscall"
 	"time"
 
 	"github.com/pmdago/pmda/internal/host/selinux"
 	"github.com/pmdago/pmda/internal/host/transport"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
@@ -56,7 +58,7 @@ func (a *Agent) publish(ctx context.Context, h Handler) error {
 	if err != nil {
 		return err
 	}
-	s.StateDir, s.Addr = own.StateDir, cmp.Or(own.Addr, publish.Socket(s.conf))
+	s.StateDir, s.Addr = own.StateDir, cmp.Or(own.Addr, os.Getenv(about.TrialHubVariable), publish.Socket(s.conf))
 	if err := publish.CheckNames(s.Name, s.Replica); err != nil {
 		return fmt.Errorf("pmda: %w", err)
 	}

@@ -119,5 +119,9 @@ const (
 	TrialOnSocket = "socket"
 )
 
+// TrialHubVariable, in a trial run, names the socket at which pmdactl waits in case the program publishes.
+// It is not $PMDA_HUB, as a hub on trial would try to listen there.
+const TrialHubVariable = "PMDA_TRIAL_HUB"
+
 // Trial returns the value of [TrialVariable].
 func Trial() string { return os.Getenv(TrialVariable) }

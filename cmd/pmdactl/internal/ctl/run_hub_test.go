@@ -32,6 +32,13 @@ func TestActingAsTheHub(t *testing.T) {
 	}
 }
 
+func TestAHubOnTrialHasItsSocketToItself(t *testing.T) {
+	t.Parallel()
+	if out, errs := tryAgent(t, 0, "run", pcplab.Build(t, "./cmd/pmdahub"), "hub.control.socket"); strings.Contains(out+errs, "error") {
+		t.Errorf("got:\n%s%s", out, errs)
+	}
+}
+
 // The benchmark's agent links both Main and Publish, and chooses at run time.
 func TestAProgramThatCouldUseEither(t *testing.T) {
 	t.Parallel()

@@ -3,12 +3,12 @@ package launch
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
@@ -29,19 +29,16 @@ func (s *pipeOrHub) Close() error {
 	return s.chosen().Close()
 }
 
-// startOnPipesOrHub listens where the program will look for a hub, as well as reading its pipe.
+// startOnPipesOrHub listens as a hub, as well as reading the program's pipe.
 func (a *Agent) startOnPipesOrHub() (io.ReadWriteCloser, error) {
-	pipe, err := a.startOnPipes()
-	// The folder is given up before the handshake ends, so that pmdahub, if that is the program,
-	// can listen there afterwards. If the folder exists, the program is such a hub.
-	dir := a.sandbox.HubDir()
-	if err != nil || os.Mkdir(dir, 0o755) != nil {
-		return pipe, err
-	}
-	listener, err := listenAsHub(filepath.Join(dir, "hub.socket"))
+	offered := a.newHub(a.sandbox.Path(privateHubSocket))
+	listener, err := listenAsHub(offered.socket)
 	if err != nil {
-		_ = os.Remove(dir)
-		return pipe, nil //nolint:nilerr // with --hub, the user gets this error
+		return a.startOnPipes() // With --hub, the user gets this error.
+	}
+	pipe, err := a.startOnPipes(about.TrialHubVariable + "=" + offered.socket)
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
 	}
 	waiting, stopWaiting := context.WithCancel(context.Background())
 	output, peeked := bufio.NewReader(pipe), make(chan struct{})
@@ -54,13 +51,12 @@ func (a *Agent) startOnPipesOrHub() (io.ReadWriteCloser, error) {
 			stopWaiting()
 		}
 	}()
-	offered, exited := a.newHub(a.sandbox.Path(privateHubSocket)), a.process.Exited()
+	exited := a.process.Exited()
 	s := &pipeOrHub{cancel: func() {
 		stopWaiting()
 		_ = pipe.Close() // What a service prints still reaches its log.
 	}}
 	s.chosen = sync.OnceValue(func() io.ReadWriteCloser {
-		defer os.Remove(dir)
 		if conn, err := offered.admit(waiting, listener, exited); err == nil {
 			s.hub = offered
 			s.cancel()

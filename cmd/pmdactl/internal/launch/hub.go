@@ -42,7 +42,7 @@ func (a *Agent) newHub(socket string) *hub {
 	return &hub{socket: socket, timeout: cmp.Or(a.o.Timeout, pmcd.AnswerLimit) / 5}
 }
 
-// privateHubSocket is where, in the sandbox, a program that is known to publish is told to dial.
+// privateHubSocket is where, in the sandbox, a program that publishes is told to dial.
 const privateHubSocket = "hub.socket"
 
 func listenAsHub(socket string) (net.Listener, error) {

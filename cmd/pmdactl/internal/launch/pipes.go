@@ -20,7 +20,7 @@ func (p pipes) Read(b []byte) (int, error)  { return p.out.Read(b) }
 func (p pipes) Write(b []byte) (int, error) { return p.in.Write(b) }
 func (p pipes) Close() error                { return errors.Join(p.in.Close(), p.out.Close()) }
 
-func (a *Agent) startOnPipes() (io.ReadWriteCloser, error) {
+func (a *Agent) startOnPipes(env ...string) (io.ReadWriteCloser, error) {
 	stdin, in, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -31,7 +31,7 @@ func (a *Agent) startOnPipes() (io.ReadWriteCloser, error) {
 		return nil, errors.Join(err, in.Close())
 	}
 	defer stdout.Close()
-	if err := a.startProcess(sandbox.Command{Stdin: stdin, Stdout: stdout}); err != nil {
+	if err := a.startProcess(sandbox.Command{Env: env, Stdin: stdin, Stdout: stdout}); err != nil {
 		return nil, errors.Join(err, in.Close(), out.Close())
 	}
 	// The log is opened now, as the relay may outlast the sandbox.

@@ -55,7 +55,7 @@ func New() (*Sandbox, error) {
 	linkShared(conf.Get("PCP_VAR_DIR"), s.varDir())
 	linkShared(filepath.Join(conf.Get("PCP_VAR_DIR"), "config"), filepath.Join(s.varDir(), "config"))
 	linkShared(conf.Get("PCP_TMP_DIR"), s.tmpDir())
-	_ = os.Remove(s.HubDir()) // Neither a hub nor a service on trial may reach the host's hub.
+	_ = os.Remove(filepath.Join(s.tmpDir(), "hub")) // Neither a hub nor a service on trial may reach the host's hub.
 	return s, nil
 }
 
@@ -67,9 +67,6 @@ func (s *Sandbox) WorkDir() string { return filepath.Join(s.home, "log") }
 
 // StateDir returns where the agent keeps its ids, unless it chooses elsewhere.
 func (s *Sandbox) StateDir() string { return filepath.Join(s.varDir(), "config", "pmda") }
-
-// HubDir returns the folder of the hub's default socket. It does not exist at first.
-func (s *Sandbox) HubDir() string { return filepath.Join(s.tmpDir(), "hub") }
 
 // Path returns a place for a file of the caller's that the program can reach.
 func (s *Sandbox) Path(name string) string { return filepath.Join(s.home, name) }
