@@ -110,7 +110,7 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 		err = errInterrupted
 	}
 	failure := fmt.Errorf("%s: %w%s", p.Name, err, logs.since())
-	if err := r.rollBack(context.WithoutCancel(ctx)); p.Restarts {
+	if err := r.rollBack(context.WithoutCancel(ctx)); p.Restarts && !s.Unfinished() {
 		return fmt.Errorf("%w\nOnce that is put right, restart it again", failure)
 	} else if err != nil {
 		return fmt.Errorf("%w\nUndoing the changes was not enough: %w\nSee how things stand with: pmdactl status", failure, err)

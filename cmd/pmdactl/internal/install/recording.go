@@ -19,6 +19,11 @@ import (
 // errUnmanaged means that PCP would not regenerate a logger's configuration, and so neither do we.
 var errUnmanaged = errors.New("pmlogconf does not manage its configuration")
 
+// A configError means that a logger's configuration lacks the selection.
+type configError struct{ error }
+
+func (e configError) Unwrap() error { return e.error }
+
 // loggerContext allows for a pmlogger that takes most of a minute to start on as many metrics as it can.
 func (r *run) loggerContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, max(r.Timeout, 3*time.Minute))
@@ -87,7 +92,7 @@ func (r *run) applyRecording(ctx context.Context) error {
 			groups := slices.DeleteFunc(slices.Clone(r.Changes), func(c edit.Change) bool { return filepath.Dir(c.Path) != r.groupsDir() })
 			return errors.Join(fmt.Errorf("%w\nThe change of recording was undone", err), groups.Reversed().Apply())
 		case errors.Is(err, errUnmanaged) && (!l.Primary || len(selection.Parts) == 0): // Somebody runs it for a purpose of their own.
-		case err != nil && len(selection.Parts) > 0 && count < 0:
+		case errors.As(err, new(configError)) && len(selection.Parts) > 0:
 			failures = append(failures, fmt.Errorf("%v: %w\nAdd this to its configuration, ahead of any [access], and restart it:\n%s", l, err, selection.Statements()))
 		case err != nil:
 			failures = append(failures, fmt.Errorf("%v: %w", l, err))
@@ -121,13 +126,13 @@ func (r *run) loggersToConfigure(ctx context.Context) (loggers []*pmlogger.Logge
 		limited, cancel := r.loggerContext(ctx)
 		defer cancel()
 		poll(limited, time.Hour, func() bool {
-			if loggers, err = pmlogger.Find(r.get); len(loggers) > 0 && loggers[0].Primary || !pmlogger.Starting(r.get) {
+			starting := pmlogger.Starting(r.get)
+			if loggers, err = pmlogger.Find(r.get); !starting || len(loggers) > 0 && loggers[0].Primary {
 				return true
 			}
 			announce()
 			return false
 		})
-		loggers, err = pmlogger.Find(r.get)
 	}
 	if len(loggers) == 0 || !loggers[0].Primary {
 		if l, err := pmlogger.Stopped(r.get); err == nil && !slices.ContainsFunc(loggers, func(other *pmlogger.Logger) bool { return other.Config == l.Config }) {
@@ -137,8 +142,7 @@ func (r *run) loggersToConfigure(ctx context.Context) (loggers []*pmlogger.Logge
 	return loggers, err
 }
 
-// applyTo returns how many of the selected metrics are in the logger's archive,
-// or with an error -1 if its configuration lacks them.
+// applyTo returns how many of the selected metrics are in the logger's archive, once that has begun on the selection.
 func (r *run) applyTo(ctx context.Context, l *pmlogger.Logger) (int, error) {
 	ctx, cancel := r.loggerContext(ctx)
 	defer cancel()
@@ -152,7 +156,7 @@ func (r *run) applyTo(ctx context.Context, l *pmlogger.Logger) (int, error) {
 	case errors.Is(err, errUnmanaged) && count > 0 && count == len(metrics):
 		return count, nil
 	case err != nil:
-		return -1, err
+		return 0, configError{err}
 	case l.PID == 0 || r.Removal: // After a removal it has been moved, or has nothing else to record, or never had the agent.
 		return 0, nil
 	case changed:
@@ -235,42 +239,4 @@ func (r *run) noteCaveats(ctx context.Context, selection *recording.Selection) {
 		}
 	}
 	r.notes = append(r.notes, r.pmcd.unboundServices(ctx, selection)...)
-}
-
-// A RecordState says whether metrics are in a running pmlogger's archive.
-type RecordState string
-
-// The states. It is unknown if some archive cannot be read.
-const (
-	Recorded      RecordState = "yes"
-	NotRecorded   RecordState = "no"
-	MaybeRecorded RecordState = "unknown"
-)
-
-// RecordedNames are the metrics in the running pmloggers' archives.
-type RecordedNames struct {
-	names      pmns.Set
-	incomplete bool
-}
-
-// Recorded reads the archives of the running pmloggers.
-func (s *Site) Recorded(ctx context.Context) RecordedNames {
-	loggers, err := pmlogger.Find(s.get)
-	var all []string
-	for _, l := range loggers {
-		names, readErr := l.Recorded(ctx)
-		all, err = append(all, names...), errors.Join(err, readErr)
-	}
-	return RecordedNames{pmns.NewSet(all...), err != nil}
-}
-
-// State says whether any metric at or below the names is recorded.
-func (r RecordedNames) State(names ...string) RecordState {
-	switch {
-	case slices.ContainsFunc(names, r.names.Overlaps):
-		return Recorded
-	case r.incomplete:
-		return MaybeRecorded
-	}
-	return NotRecorded
 }

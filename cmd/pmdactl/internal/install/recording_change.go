@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
@@ -201,62 +200,4 @@ func (r *run) showCost(ctx context.Context, selection *recording.Selection, allo
 		return fmt.Errorf("that is over %d MB a day, so nothing was changed\nChoose a longer interval or fewer metrics, or go ahead with --allow-large", LargeRecording)
 	}
 	return nil
-}
-
-// A Recording is one subtree that pmdactl has pmlogger record.
-type Recording struct {
-	Name, Agent string
-	Interval    time.Duration
-	Metrics     int
-	recording.Cost
-	State RecordState // set only by [Site.Recordings]
-}
-
-func (r Recording) String() string {
-	return fmt.Sprintf("%s every %v: %s, %s a sample, about %s MB a day.", r.Name, r.Interval, counted(r.Metrics, "metric"), counted(r.Values, "value"), r.Size())
-}
-
-func (s *Site) recordings(ctx context.Context, d *daemon, agent string, selection *recording.Selection) (list []Recording, err error) {
-	usual := cmp.Or(pmlogger.DefaultInterval(s.get), recording.UsualInterval)
-	costs, err := selection.Costs(ctx, d.Client, usual)
-	for i, cost := range costs {
-		p := selection.Parts[i]
-		list = append(list, Recording{Name: p.Name, Agent: agent, Interval: cmp.Or(p.Interval, usual), Metrics: len(p.Metrics) + len(p.Once), Cost: cost})
-	}
-	return list, err
-}
-
-// Recordings lists all that pmdactl has pmlogger record.
-func (s *Site) Recordings(ctx context.Context) (all []Recording, err error) {
-	agents, err := s.agents()
-	if err != nil {
-		return nil, err
-	}
-	d, err := s.dial(ctx, Options{})
-	if err != nil {
-		return nil, err
-	}
-	defer d.Close()
-	archived := s.Recorded(ctx)
-	for _, agent := range agents {
-		list, listErr := s.recordingsOf(ctx, d, agent)
-		for _, r := range list {
-			r.State = archived.State(r.Name)
-			all = append(all, r)
-		}
-		err = errors.Join(err, listErr)
-	}
-	return all, err
-}
-
-func (s *Site) recordingsOf(ctx context.Context, d *daemon, agent *configured) ([]Recording, error) {
-	choice, err := s.readChoice(agent.Name)
-	if choice == nil {
-		return nil, err
-	}
-	inv, err := d.inventory(ctx, agent)
-	if err != nil {
-		return nil, err
-	}
-	return s.recordings(ctx, d, agent.Name, recording.Select(*choice, agent.roots(), inv))
 }
