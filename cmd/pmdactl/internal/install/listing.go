@@ -33,11 +33,7 @@ type Listing struct {
 // List lists the named agents, or all. If pmcd cannot be asked, it returns what
 // the files say along with the error. The caller closes a listing that is not nil.
 func (s *Site) List(ctx context.Context, names ...string) (*Listing, error) {
-	conf, err := s.readConf()
-	if err != nil {
-		return nil, err
-	}
-	ns, err := s.readNamespace()
+	conf, ns, err := s.readFiles()
 	if err != nil {
 		return nil, err
 	}

@@ -51,10 +51,7 @@ type planner struct {
 
 func (s *Site) newPlanner(name string) (p *planner, err error) {
 	p = &planner{Site: s, plan: plan{Name: name}, dir: s.agentDir(name)}
-	if p.conf, err = s.readConf(); err != nil {
-		return nil, err
-	}
-	if p.ns, err = s.readNamespace(); err != nil {
+	if p.conf, p.ns, err = s.readFiles(); err != nil {
 		return nil, err
 	}
 	if p.old, err = s.readRecord(name); err != nil {

@@ -2,9 +2,7 @@ package install
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -58,11 +56,8 @@ func (s *Site) readRecord(name string) (*record, error) {
 		return nil, nil
 	}
 	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
 	if err != nil {
-		return nil, err
+		return nil, ignoreAbsence(err)
 	}
 	var r record
 	err = json.Unmarshal(data, &r)

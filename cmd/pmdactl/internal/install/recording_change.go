@@ -101,11 +101,7 @@ func (s *Site) planRecord(ctx context.Context, changes []recording.Subtree) (*pl
 
 // agents returns the agents in pmcd.conf.
 func (s *Site) agents() (agents []*configured, err error) {
-	conf, err := s.readConf()
-	if err != nil {
-		return nil, err
-	}
-	ns, err := s.readNamespace()
+	conf, ns, err := s.readFiles()
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@
 package install
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -82,6 +83,12 @@ func (s *Site) readConf() (*pmcdconf.File, error) {
 		return nil, err
 	}
 	return pmcdconf.Parse(s.confPath, string(text))
+}
+
+func (s *Site) readFiles() (*pmcdconf.File, *pmns.Namespace, error) {
+	conf, confErr := s.readConf()
+	ns, err := s.readNamespace()
+	return conf, ns, cmp.Or(confErr, err)
 }
 
 func (s *Site) pmnsOptions() pmns.Options { return pmns.Options{IncludeDirs: []string{s.pmnsDir}} }
