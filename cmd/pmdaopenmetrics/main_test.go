@@ -158,7 +158,7 @@ func TestBadSourcesFailAlone(t *testing.T) {
 	}), "-t0.2")
 	await(t, pmcd, "-f openmetrics", "good.b\n    value 2",
 		"trickle.url: timed out after 200ms (TIMEOUT)", "hung.sh: timed out after 300ms (TIMEOUT)",
-		"large.url: the document is larger than 7B (MAXSIZE)", "wide.url: the document has more than 1 series (MAXSERIES)",
+		"large.url: the document is larger than 7B (MAXSIZE)", "wide.url: the document has reached its limit of 1 series (MAXSERIES)",
 		"typo.url: line 2: FILTER: invalid pattern")
 	await(t, pmcd, "-f openmetrics.control.timeout openmetrics.control.max_size openmetrics.control.max_series",
 		`"hung"] value 300`, `"large"] value 7`, `"wide"] value 1`, `"control"] value 500000`)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -67,13 +68,16 @@ func facts(t *testing.T, daemon *pcplab.PMCD, prefix string) map[string]string {
 	return all
 }
 
-// wantSame checks that got has all the facts in want, and no others but our own control metrics.
+// ourOwn matches the facts about the control metrics, and those that are derived from histograms.
+var ourOwn = regexp.MustCompile(`^openmetrics\.control\.|\.(p\d\d|all\.\w+)[ \[]`)
+
+// wantSame checks that got has all the facts in want, and no others but our own.
 func wantSame(t *testing.T, got, want map[string]string) {
 	t.Helper()
 	subjects := maps.Clone(got)
 	maps.Copy(subjects, want)
 	for _, subject := range slices.Sorted(maps.Keys(subjects)) {
-		if got[subject] != want[subject] && (want[subject] != "" || !strings.HasPrefix(subject, "openmetrics.control.")) {
+		if got[subject] != want[subject] && (want[subject] != "" || !ourOwn.MatchString(subject)) {
 			t.Errorf("%s:\n    Go: %s\nPython: %s", subject, got[subject], want[subject])
 		}
 	}

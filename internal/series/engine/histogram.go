@@ -47,18 +47,15 @@ type reading struct {
 }
 
 // Summarize says that three metrics are one histogram, which then has percentiles and
-// totals too. The sum may be nil. The units are those of the observations.
+// totals too. The sum may be nil. The units are those of the observations. With a nil
+// count, the buckets are no histogram's any more.
 func (w *Writer) Summarize(buckets, count, sum *Metric, units pcp.Units) {
-	s := w.set
-	if d := buckets.histogram; d != nil && d.count == count && d.sum == sum {
+	s, d := w.set, buckets.histogram
+	if d == nil && count == nil || d != nil && d.count == count && d.sum == sum {
 		return
 	}
-	d := &derivation{buckets: buckets, count: count, sum: sum, summary: s.summaryOf(buckets.identity())}
-	d.read = pmda.OncePerFetch(func(ctx context.Context) (reading, error) { return d.readFor(client.From(ctx), s) })
-	for _, p := range histogram.Parts {
-		if p.Kind != histogram.AllSum || sum != nil {
-			d.parts = append(d.parts, &Metric{Desc: count.Part(p, units), histogram: d, part: p})
-		}
+	if d = nil; count != nil {
+		d = s.newDerivation(buckets, count, sum, units)
 	}
 	if !w.isUpdate {
 		s.mu.Lock()
@@ -66,6 +63,17 @@ func (w *Writer) Summarize(buckets, count, sum *Metric, units pcp.Units) {
 	}
 	buckets.histogram = d
 	s.changed()
+}
+
+func (s *Set) newDerivation(buckets, count, sum *Metric, units pcp.Units) *derivation {
+	d := &derivation{buckets: buckets, count: count, sum: sum, summary: s.summaryOf(buckets.identity())}
+	d.read = pmda.OncePerFetch(func(ctx context.Context) (reading, error) { return d.readFor(client.From(ctx), s) })
+	for _, p := range histogram.Parts {
+		if p.Kind != histogram.AllSum || sum != nil {
+			d.parts = append(d.parts, &Metric{Desc: count.Part(p, units), histogram: d, part: p})
+		}
+	}
+	return d
 }
 
 // summaryOf keeps a summary for a while after its histogram has gone, so that the

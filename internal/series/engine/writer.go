@@ -72,10 +72,10 @@ func (w *Writer) Metric(d *Desc) (*Metric, error) {
 // Redescribe returns a metric that takes over the series of old, for a description that
 // is complete only at the end of a snapshot. Its name and its type must be those of old.
 // The snapshot must then be committed.
-func (w *Writer) Redescribe(old *Metric, d *Desc) (*Metric, error) {
+func (w *Writer) Redescribe(old *Metric, d *Desc) *Metric {
 	s, id := w.set, d.identity()
-	if err := s.take(metricCost(d)); err != nil {
-		return nil, err
+	if s.Quota != nil {
+		s.Quota.Force(metricCost(d))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -85,7 +85,7 @@ func (w *Writer) Redescribe(old *Metric, d *Desc) (*Metric, error) {
 		s.drop(old)
 	}
 	w.added[id] = m
-	return m, nil
+	return m
 }
 
 // Find returns the series of m that was inserted with key, or nil. A Row is valid

@@ -142,10 +142,21 @@ func (c *Catalog) forget(n *numbering, name string) {
 func (c *Catalog) Holder(id pcp.PMID) (Metric, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if h := c.metrics.byNumber[uint32(id)]; h != nil && h.metric != nil {
-		return *h.metric, true
+	return c.metrics.byNumber[uint32(id)].anyMetric()
+}
+
+// Named is Holder for a name.
+func (c *Catalog) Named(name string) (Metric, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.metrics.byName[name].anyMetric()
+}
+
+func (h *holder) anyMetric() (Metric, bool) {
+	if h == nil || h.metric == nil {
+		return Metric{}, false
 	}
-	return Metric{}, false
+	return *h.metric, true
 }
 
 // Retired returns the name and descriptor of the removed metric that has an id.

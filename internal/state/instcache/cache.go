@@ -153,6 +153,13 @@ func (c *Cache) ByName(query string) (Entry, bool) {
 	return d.describe(s)
 }
 
+// Knows reports whether an instance, active or not, has exactly that author's name.
+func (c *Cache) Knows(name string) bool {
+	d := c.lock()
+	defer d.mu.Unlock()
+	return d.findName(name) != none
+}
+
 func (d *domain) describe(s slot) (Entry, bool) {
 	if s == none {
 		return Entry{}, false

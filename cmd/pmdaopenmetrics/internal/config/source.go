@@ -44,9 +44,14 @@ func isWarning(err error) bool {
 	return is
 }
 
-// An UnreadableError reports settings that could not be read, and so are worth
-// loading again even if their file does not change.
-type UnreadableError struct{ error }
+type unreadableError struct{ error }
+
+// IsUnreadable reports whether err is for settings that could not be read, and so
+// are worth loading again even if their file does not change.
+func IsUnreadable(err error) bool {
+	_, is := errors.AsType[unreadableError](err)
+	return is
+}
 
 // Load reads the settings of a source. Its errors do not name e.Path.
 func Load(e Entry, defaults Limits) (*Source, error) {
@@ -74,7 +79,7 @@ func readSettings(path string) ([]byte, error) {
 	data, err := readStart(path, maxFileSize+1)
 	switch {
 	case err != nil:
-		return nil, UnreadableError{withoutPath(err)}
+		return nil, unreadableError{withoutPath(err)}
 	case len(data) > maxFileSize:
 		return nil, errTooLarge
 	}

@@ -160,7 +160,7 @@ func FuzzLine(f *testing.F) {
 
 		known, _, _ := Cut([]byte(line))
 		for _, next := range []string{other, string(known) + other} {
-			if _, ok := CutKnown([]byte(next), string(known)); ok {
+			if string(GuessSeries([]byte(next), BareName([]byte(next)))) == string(known) {
 				if series, _, err := Cut([]byte(next)); string(series) != string(known) {
 					t.Errorf("%q was taken for the series %q, but is %q, %v", next, known, series, err)
 				}

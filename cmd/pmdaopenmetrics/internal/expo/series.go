@@ -2,7 +2,7 @@
 //
 // Prometheus's own parsers stop at the first bad line, read every value as a
 // float64 and refuse names with dots, all of which PCP's sources rely on;
-// docs/openmetrics-scraping.md has the comparison. This one takes a line at a time,
+// docs/openmetrics.md has the rules. This one takes a line at a time,
 // so that callers can skip bad lines and recognize lines that they have seen before.
 //
 // Errors never quote the input, which may repeat the credentials of a request.
@@ -78,17 +78,13 @@ func BareName(line []byte) []byte {
 	return line
 }
 
-// CutKnown reports whether line is a sample of the series that Cut returned
-// for an earlier line, and if so returns the rest as Cut would.
-func CutKnown(line []byte, series string) (rest []byte, ok bool) {
-	n := len(series)
-	if len(line) <= n || string(line[:n]) != series {
-		return nil, false
+// GuessSeries is a quick Cut for a line that starts with the given BareName. It is right
+// if its result is one that Cut has returned for another line.
+func GuessSeries(line, name []byte) []byte {
+	if bytes.IndexByte(line[len(name):], '{') < 0 {
+		return name
 	}
-	if series[n-1] == '}' {
-		return line[n:], true
-	}
-	return line[n:], isBlank(line[n]) && !bytes.HasPrefix(bytes.TrimLeft(line[n:], " \t"), []byte("{"))
+	return line[:bytes.LastIndexByte(line, '}')+1]
 }
 
 // Parse sets s from the text that Cut returned. It reuses s.Labels, and the

@@ -1,70 +1,225 @@
+// Package ids chooses the ids of sources and metrics in sequence, as PCP's Python agent
+// does. The registry's catalogue keeps them: a metric's id with its descriptor, and a
+// source's clusters in a note. The ids here have no domain.
 package ids
 
 import (
 	"errors"
+	"fmt"
+	"log/slog"
 	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
+	"github.com/pmdago/pmda/internal/state/catalog"
+	"github.com/pmdago/pmda/internal/state/statedir"
+	"github.com/pmdago/pmda/pcp"
 )
 
-var errNoCluster = errors.New("all 4091 clusters are taken by sources that still exist")
+const (
+	// lastCluster is the last whose instance domains all have a serial.
+	lastCluster = (pcp.MaxSerial - pcp.MaxCluster - 1) / python.Items
+	// keptForSources is how many free clusters the metrics derived from histograms must leave.
+	keptForSources = 256
+
+	maxClusters = 32
+	// MaxNames is how many ids a source can have. It keeps one that invents names
+	// without end from using up the clusters of the others.
+	MaxNames = maxClusters * python.Items
+)
+
+var errNoCluster = errors.New("no cluster is free, as the sources that still exist have taken them")
+
+// Options describes the agent whose ids are chosen.
+type Options struct {
+	Root    string
+	Domain  int
+	Catalog *catalog.Catalog
+	Dir     *statedir.Dir
+	Python  *python.Agent
+	Log     *slog.Logger
+
+	// Expire is how long a metric must have been gone before another may take its id.
+	Expire time.Duration
+}
+
+// Clusters shares an agent's clusters among its sources. It is safe for concurrent use.
+type Clusters struct {
+	Options
+	opened time.Time
+
+	saving  sync.Mutex
+	unsaved atomic.Bool
+
+	mu         sync.Mutex // guards the fields below, and those of each sequence
+	sequences  map[sequenceKey]*sequence
+	owners     [lastCluster + 1]*sequence
+	configured map[string]bool
+}
+
+// A source has two sequences of ids, so that the metrics derived from its histograms
+// leave its samples the ids that the Python agent would give them.
+const (
+	ofSamples = "source"
+	derived   = "derived"
+)
+
+type sequenceKey struct{ kind, source string }
+
+// A sequence is a run of ids that fills one cluster after another.
+type sequence struct {
+	sequenceKey
+	clusters  [maxClusters]int // 0 where it has none
+	next      int              // the position to try first; it only rises, and is taken modulo MaxNames
+	fullUntil time.Time
+}
+
+// Open reads the clusters from the catalogue, or else from the file of earlier releases.
+func Open(o Options) *Clusters {
+	c := &Clusters{Options: o, opened: time.Now(), sequences: map[sequenceKey]*sequence{}}
+	for key, text := range o.Catalog.Notes() {
+		if kind, source, _ := strings.Cut(key, " "); kind == ofSamples || kind == derived {
+			c.restore(c.sequence(kind, source), strings.Fields(text))
+		}
+	}
+	if len(c.sequences) == 0 {
+		c.migrate()
+	}
+	// The Python agent's clusters win, as it may have run since we gave them out.
+	for cluster, source := range o.Python.Sources[:min(len(o.Python.Sources), lastCluster+1)] {
+		if cluster > 0 && source != "" && o.Catalog.Note(displacedKey(cluster)) != source {
+			c.assign(c.sequence(ofSamples, source), 0, cluster)
+		}
+	}
+	return c
+}
+
+// displacedKey names the note of the Python agent's source that has lost a cluster.
+func displacedKey(cluster int) string { return "displaced " + strconv.Itoa(cluster) }
+
+// restore reads a note, which has the next position and then the clusters.
+func (c *Clusters) restore(q *sequence, words []string) {
+	for i, word := range words[:min(len(words), 1+maxClusters)] {
+		switch n, _ := strconv.Atoi(word); {
+		case i == 0:
+			q.next = max(n, 0)
+		case 0 < n && n <= lastCluster && c.owners[n] == nil:
+			q.clusters[i-1], c.owners[n] = n, q
+		}
+	}
+}
+
+// Flush saves the ids given out so far, if there are new ones.
+func (c *Clusters) Flush() {
+	c.saving.Lock()
+	defer c.saving.Unlock()
+	if c.unsaved.Swap(false) {
+		c.Catalog.Commit()
+	}
+}
 
 // SetConfigured says which sources exist now. When no cluster is free, any other
 // source may lose its own. With nil, which means that nobody knows, none does.
-func (l *Ledger) SetConfigured(names map[string]bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.configured, l.spare, l.spareListed = names, nil, false
+func (c *Clusters) SetConfigured(names map[string]bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.configured = names
 }
 
-// takeCluster returns the cluster next if any is free, and otherwise one that it
-// takes from a source that is gone. The lock must be held.
-func (l *Ledger) takeCluster(next int) (int, error) {
-	if len(l.clusters.names) <= l.nextOverflow {
-		return next, nil
+// The caller of each method below holds the lock.
+
+func (c *Clusters) sequence(kind, source string) *sequence {
+	key := sequenceKey{kind, source}
+	if c.sequences[key] == nil {
+		c.sequences[key] = &sequence{sequenceKey: key}
 	}
-	if !l.spareListed {
-		l.spare, l.spareListed = l.listSpare(), true
+	return c.sequences[key]
+}
+
+func (c *Clusters) note(q *sequence) {
+	clusters := q.clusters[:]
+	for len(clusters) > 0 && clusters[len(clusters)-1] == 0 {
+		clusters = clusters[:len(clusters)-1]
 	}
-	if len(l.spare) == 0 {
-		return 0, errNoCluster
+	text := ""
+	if len(clusters) > 0 {
+		text = fmt.Sprint(q.next, " ", strings.Trim(fmt.Sprint(clusters), "[]"))
 	}
-	cluster := l.spare[0]
-	l.spare = l.spare[1:]
-	name := l.clusters.remove(cluster)
-	delete(l.sources, name)
-	if cluster < len(l.python) && l.python[cluster] != "" {
-		l.displaced[cluster] = l.python[cluster]
+	c.Catalog.SetNote(q.kind+" "+q.source, text)
+}
+
+// assign makes cluster that block of q, whoever has had it.
+func (c *Clusters) assign(q *sequence, block, cluster int) {
+	if old := c.owners[cluster]; old != nil {
+		if old == q && q.clusters[block] == cluster {
+			return
+		}
+		old.clusters[slices.Index(old.clusters[:], cluster)] = 0
+		c.note(old)
 	}
-	l.log.Warn("no cluster is free, so one is taken from a source that is gone; older archives have other metrics under its ids",
-		"cluster", cluster, "was", name)
+	c.owners[q.clusters[block]] = nil
+	q.clusters[block], c.owners[cluster] = cluster, q
+	c.note(q)
+	c.unsaved.Store(true)
+}
+
+// cluster returns that block of q, and finds a cluster for it if need be.
+func (c *Clusters) cluster(q *sequence, block int) (int, error) {
+	if q.clusters[block] != 0 {
+		return q.clusters[block], nil
+	}
+	cluster := c.free(q.kind, block)
+	if cluster == 0 {
+		if cluster = c.abandoned(); cluster == 0 {
+			return 0, errNoCluster
+		}
+		was := c.owners[cluster].source
+		if c.Python.Has(was, cluster) {
+			c.Catalog.SetNote(displacedKey(cluster), was)
+		}
+		c.Log.Warn("no cluster is free, so one is taken from a source that is gone; older archives have other metrics under its ids",
+			"cluster", cluster, "was", was)
+	}
+	c.assign(q, block, cluster)
 	return cluster, nil
 }
 
-// listSpare returns the clusters of the sources that are gone, oldest first.
-// Those that only the Python agent has served come before the rest.
-func (l *Ledger) listSpare() []int {
-	var unserved, served []int
-	for cluster, name := range l.clusters.names {
-		switch s := l.sources[name]; {
-		case cluster == 0 || name == "" || l.configured == nil || l.configured[name]:
-		case s == nil || len(s.metrics.names) == 0:
-			unserved = append(unserved, cluster)
-		default:
-			served = append(served, cluster)
+// free returns a cluster that has no owner, or 0. Sources count up, and all else counts down.
+func (c *Clusters) free(kind string, block int) int {
+	var highest, afterSources, count int
+	for cluster := 1; cluster <= lastCluster; cluster++ {
+		if q := c.owners[cluster]; q == nil {
+			if highest, count = cluster, count+1; afterSources == 0 {
+				afterSources = cluster
+			}
+		} else if q.kind == ofSamples && q.clusters[0] == cluster {
+			afterSources = 0
 		}
 	}
-	return append(unserved, served...)
+	switch {
+	case kind == derived && count <= keptForSources:
+		return 0
+	case kind == ofSamples && block == 0 && afterSources != 0:
+		return afterSources
+	}
+	return highest
 }
 
-// adoptPythonSources gives the Python agent's sources their clusters, except for
-// the clusters that have been taken from them. It reports whether that changed any.
-func (l *Ledger) adoptPythonSources() bool {
-	python := slices.Clone(l.python)
-	for cluster, name := range l.displaced {
-		if cluster < len(python) && python[cluster] == name {
-			if python[cluster] = ""; cluster < len(l.clusters.names) {
-				python[cluster] = l.clusters.names[cluster]
-			}
+// abandoned returns the lowest cluster of a source that is gone, or 0. Those in which we
+// have served nothing come before the rest.
+func (c *Clusters) abandoned() (served int) {
+	for cluster, q := range c.owners {
+		switch {
+		case q == nil || c.configured == nil || c.configured[q.source]:
+		case q.next == 0:
+			return cluster
+		case served == 0:
+			served = cluster
 		}
 	}
-	return l.clusters.adopt(python, l.nextOverflow+1)
+	return served
 }

@@ -7,10 +7,15 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
+	"github.com/pmdago/pmda/internal/state/catalog"
+	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -21,12 +26,46 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func open(t *testing.T, dir string) (*Ledger, *bytes.Buffer) {
+// A run is one run of an agent on a state directory.
+type run struct {
+	*testing.T
+	*Clusters
+	log bytes.Buffer
+}
+
+func start(t *testing.T, path string) *run {
 	t.Helper()
-	var log bytes.Buffer
-	l := must(Open(dir, 144, slog.New(slog.NewTextHandler(&log, nil))))
-	t.Cleanup(l.Close)
-	return l, &log
+	r := &run{T: t}
+	log := slog.New(slog.NewTextHandler(&r.log, nil))
+	dir := statedir.New(path, log)
+	dir.Attach()
+	t.Cleanup(dir.Detach)
+	r.Clusters = Open(Options{
+		Root: "om", Domain: 144, Catalog: catalog.Open(dir, 144), Dir: dir, Python: must(python.Open(path, "", 144, log)), Log: log, Expire: time.Hour,
+	})
+	return r
+}
+
+// serve gives a name its id, as the agent's naming does.
+func (r *run) serve(s *Source, sample string) (id pcp.PMID, err error) {
+	name := s.Prefix + "." + sample
+	id, carried := s.CarriedID(sample, name)
+	if old, known := r.Catalog.Named(name); !carried && known && s.Owns(name, old.Desc.PMID) {
+		id = old.Desc.PMID
+	} else if !carried {
+		if id, err = s.Next(strings.HasSuffix(sample, ".p99")); err != nil {
+			return 0, err
+		}
+	}
+	r.Changed()
+	return r.Catalog.Add(catalog.Metric{Name: name, Desc: pcp.Desc{PMID: id, InDom: pcp.NullInDom}, Pinned: true})
+}
+
+func (r *run) want(source, sample string, cluster, item int) {
+	r.Helper()
+	if got := must(r.serve(must(r.Source(source)), sample)); got != pcp.NewPMID(0, cluster, item) {
+		r.Errorf("%s of %s has the id %v, want %d.%d", sample, source, got, cluster, item)
+	}
 }
 
 func write(t *testing.T, dir, name, content string) {
@@ -37,83 +76,73 @@ func write(t *testing.T, dir, name, content string) {
 }
 
 func pickled(names ...string) string {
-	s := "(lp0\n"
-	for i, name := range names {
-		s += fmt.Sprintf("V%s\np%d\na", name, i+1)
+	var s strings.Builder
+	for _, name := range names {
+		fmt.Fprintf(&s, "V%s\na", name)
 	}
-	return s + ".I00\n."
+	return "(l" + s.String() + ".I00\n."
 }
 
-func wantSlot(t *testing.T, l *Ledger, source, sample string, want Slot) {
-	t.Helper()
-	if got := must(must(l.Source(source)).Slot(sample)); got != want {
-		t.Errorf("%s of %s has the slot %v, want %v", sample, source, got, want)
-	}
-}
-
-// The files in testdata/python were written by Python 3.11's pickle module.
 func TestCarriesPythonIDsOver(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.CopyFS(dir, os.DirFS("testdata/python")); err != nil {
-		t.Fatal(err)
+	write(t, dir, "144.0.py", pickled("control", "db", "web"))
+	write(t, dir, "144.2.py", pickled("up", "requests_total"))
+	r := start(t, dir)
+	must(r.Source("web")).DescribeCarried(new(config.Rules))
+	if m, _ := r.Catalog.RetiredNamed("om.web.requests_total"); m.Desc.PMID != pcp.NewPMID(0, 2, 1) || m.Desc.Sem != pcp.Counter || !r.Has(m.Name, Guessed) {
+		t.Errorf("a carried metric is described as %+v", m)
 	}
-	l, log := open(t, dir)
-	wantSlot(t, l, "new", "up", Slot{3, 0})
-	wantSlot(t, l, "web", "added", Slot{2, 2})
-	wantSlot(t, l, "web", "requests_total", Slot{2, 1})
-	web := must(l.Source("web"))
-	want := []string{"code:200", `path:C:\temp`, "city:Zürich 東京 🙂", "note:a\nb\rc", "", "a."}
-	if got := must(web.PythonInstances(Slot{2, 1})); !slices.Equal(got.Names, want) || !got.Numbered {
-		t.Errorf("instances are %+v, want %q, numbered", got, want)
-	}
-	l.Flush()
-
-	for _, file := range must(filepath.Glob("testdata/python/*")) {
-		used := filepath.Join(dir, filepath.Base(file))
-		if !bytes.Equal(must(os.ReadFile(file)), must(os.ReadFile(used))) {
-			t.Errorf("%s was changed", used)
+	for range 2 {
+		r.want("new", "up", 3, 0)
+		r.want("web", "wait.p99", 4091, 0)
+		r.want("web", "added", 2, 2)
+		r.want("web", "requests_total", 2, 1)
+		r.Flush()
+		if err := errors.Join(os.RemoveAll(dir+"/144.0.py"), os.RemoveAll(dir+"/144.2.py")); err != nil {
+			t.Fatal(err)
 		}
-		os.Remove(used)
+		r = start(t, dir)
 	}
-	l, _ = open(t, dir)
-	wantSlot(t, l, "web", "added", Slot{2, 2})
-	if web = must(l.Source("web")); !web.Carried("requests_total") || web.Carried("added") || log.Len() > 0 {
-		t.Errorf("without the Python files, the wrong names count as carried; log: %s", log)
+	if !r.Has("om.web.requests_total", Carried) || r.Has("om.web.added", Carried) || r.log.Len() > 0 {
+		t.Errorf("without the Python files, the wrong names count as carried; log: %s", &r.log)
 	}
 }
 
 func TestPythonWinsAfterASwitchBack(t *testing.T) {
 	dir := t.TempDir()
-	l, _ := open(t, dir)
+	r := start(t, dir)
 	for item, name := range []string{"a", "ours", "kept"} {
-		wantSlot(t, l, "web", name, Slot{1, item})
+		r.want("web", name, 1, item)
 	}
-	wantSlot(t, l, "db", "x", Slot{2, 0})
-	l.Flush()
+	r.want("db", "x", 2, 0)
+	r.Flush()
 
 	write(t, dir, "144.0.py", pickled("control", "web", "other"))
 	write(t, dir, "144.1.py", pickled("a", "theirs"))
-	write(t, dir, "144.3.py", pickled("stale"))
-	l, _ = open(t, dir)
-	for item, name := range []string{"a", "theirs", "kept", "ours"} {
-		wantSlot(t, l, "web", name, Slot{1, item})
+	write(t, dir, "144.3.py", pickled("stale", "stale too"))
+	r = start(t, dir)
+	r.want("web", "ours", 1, 3)
+	for item, name := range []string{"a", "theirs", "kept"} {
+		r.want("web", name, 1, item)
 	}
-	wantSlot(t, l, "db", "x", Slot{3, 0})
+	r.want("db", "x", 3, 1)
+	r.want("other", "x", 2, 0)
 }
 
 func TestVersion1File(t *testing.T) {
 	dir := t.TempDir()
-	fixture := string(must(os.ReadFile("testdata/v1.openmetrics")))
-	write(t, dir, "144.openmetrics", fixture)
-	l, log := open(t, dir)
-	if got := string(l.format()); got != strings.Replace(fixture, "ids 1", "ids 2", 1) || log.Len() > 0 {
-		t.Errorf("written back as\n%s\nlog: %s", got, log)
-	}
-	wantSlot(t, l, "big", "late", Slot{4091, 1})
-	wantSlot(t, l, "big", "later", Slot{4091, 2})
-	wantSlot(t, l, "next", "a", Slot{4, 0})
-	if web := must(l.Source("web")); web.Record("up:avg") != (Record{Renamed: true}) || web.Record("up") != (Record{}) || !web.Carried("thread_count") || web.Carried("up:avg") {
-		t.Error("the marks of web's metrics are wrong")
+	write(t, dir, "144.openmetrics", string(must(os.ReadFile("testdata/v1.openmetrics"))))
+	for range 2 {
+		r := start(t, dir)
+		r.want("big", "late", 4091, 1)
+		r.want("big", "later", 4091, 2)
+		r.want("big", "gr__e", 3, 0)
+		r.want("web", "up_avg_e1cb56a2", 1, 2)
+		r.want("next", "a", 4, 0)
+		if !r.Has("om.web.thread_count", Carried) || r.Has("om.web.up_avg_e1cb56a2", Carried) || r.log.Len() > 0 {
+			t.Errorf("the marks of web's metrics are wrong; log: %s", &r.log)
+		}
+		r.Flush()
 	}
 }
 
@@ -122,126 +151,122 @@ func TestVersion2File(t *testing.T) {
 	fixture := string(must(os.ReadFile("testdata/v2.openmetrics")))
 	write(t, dir, "144.openmetrics", fixture)
 	write(t, dir, "144.0.py", pickled("control", "web", "retired"))
-	l, log := open(t, dir)
-	if got := string(l.format()); got != fixture || log.Len() > 0 {
-		t.Errorf("written back as\n%s\nlog: %s", got, log)
+	for range 2 {
+		r := start(t, dir)
+		r.want("big", "late", 2, 1)
+		r.want("retired", "a", 4, 0)
+		r.want("web", "disk.read", 1, 3)
+		r.want("web", "up_shape_4fc5b0ef", 1, 4)
+		if !r.Has("om.web.disk.read", Given) || !r.Has("om.web.up_shape_4fc5b0ef", Numbered) || r.log.Len() > 0 {
+			t.Errorf("the marks of web's metrics are wrong; log: %s", &r.log)
+		}
+		r.Flush()
 	}
-	wantSlot(t, l, "big", "late", Slot{2, 1})
-	wantSlot(t, l, "retired", "a", Slot{4, 0})
-	if got, want := must(l.Source("web")).Record("disk_read"), (Record{State: Given, Name: "disk.read"}); got != want {
-		t.Errorf("the record is %+v, want %+v", got, want)
+	if string(must(os.ReadFile(dir+"/144.openmetrics"))) != fixture {
+		t.Error("the file was changed")
 	}
 }
 
 func TestDeadSourcesMakeRoom(t *testing.T) {
 	dir := t.TempDir()
-	python := []string{"control", "live", "served"}
-	for len(python) < 4096 {
-		python = append(python, fmt.Sprint("dead", len(python)))
+	sources := []string{"control", "live", "served"}
+	for len(sources) < 4096 {
+		sources = append(sources, fmt.Sprint("dead", len(sources)))
 	}
-	write(t, dir, "144.0.py", pickled(python...))
+	write(t, dir, "144.0.py", pickled(sources...))
 	write(t, dir, "144.3.py", pickled("stale"))
-	l, _ := open(t, dir)
-	wantSlot(t, l, "served", "a", Slot{2, 0})
-	if _, err := l.Source("new"); !errors.Is(err, errNoCluster) {
+	r := start(t, dir)
+	r.want("served", "a", 2, 0)
+	if _, err := r.Source("new"); !errors.Is(err, errNoCluster) {
 		t.Errorf("without knowing which sources exist, a new one gives %v", err)
 	}
 	for range 2 {
-		l.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true})
-		for i := range perCluster {
-			wantSlot(t, l, "new", fmt.Sprint("m", i), Slot{3, i})
+		r.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true})
+		for i := range python.Items {
+			r.want("new", fmt.Sprint("m", i), 3, i)
 		}
-		wantSlot(t, l, "new", "overflows", Slot{4, 0})
-		wantSlot(t, l, "dead4095", "a", Slot{5, 0})
-		wantSlot(t, l, "live", "a", Slot{1, 0})
-		l.Flush()
-		l, _ = open(t, dir)
+		r.want("new", "overflows", 4, 0)
+		r.want("dead4095", "a", 5, 0)
+		r.want("live", "a", 1, 0)
+		r.Flush()
+		r = start(t, dir)
 	}
-	l.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true, "dead3": true})
-	wantSlot(t, l, "dead3", "a", Slot{6, 0})
+	r.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true, "dead3": true})
+	r.want("dead3", "a", 6, 0)
 }
 
-func TestDamagedAndNewerFiles(t *testing.T) {
+func TestDamagedFiles(t *testing.T) {
 	dir := t.TempDir()
 	write(t, dir, "144.openmetrics", "pmdaopenmetrics-ids 1\nsource 5 0 \"web\"\nmetric 5 0 oops\nmetric 5 1 \"b\"\n")
 	write(t, dir, "144.0.py", "(lp0\nVcontrol\np1\naVold\np2\naVcu")
-	l, log := open(t, dir)
-	wantSlot(t, l, "web", "b", Slot{5, 1})
-	wantSlot(t, l, "old", "a", Slot{1, 0})
-	if text := log.String(); !strings.Contains(text, "144.openmetrics") || !strings.Contains(text, "144.0.py") {
+	r := start(t, dir)
+	r.want("web", "b", 5, 1)
+	r.want("old", "a", 1, 0)
+	if text := r.log.String(); !strings.Contains(text, "144.openmetrics") || !strings.Contains(text, "144.0.py") {
 		t.Errorf("the log does not name both files: %s", text)
 	}
-
-	dir = t.TempDir()
-	write(t, dir, "144.openmetrics", "pmdaopenmetrics-ids 3\n")
-	l, _ = open(t, dir)
-	wantSlot(t, l, "web", "a", Slot{1, 0})
-	l.Flush()
-	if got := must(os.ReadFile(filepath.Join(dir, "144.openmetrics"))); string(got) != "pmdaopenmetrics-ids 3\n" {
-		t.Errorf("a newer file became %q", got)
-	}
 }
 
-func TestLimits(t *testing.T) {
-	l, _ := open(t, t.TempDir())
-	big := must(l.Source("big"))
-	serials := map[int]bool{}
-	for i := range MaxNames {
-		if serial := must(big.Slot(fmt.Sprint("m", i))).Serial(); serial <= pcp.MaxSerial {
-			serials[serial] = true
+func TestNamesThatHaveLongGoneMakeRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		r := start(t, dir)
+		spark, serials := must(r.Source("spark")), map[int]bool{}
+		for i := range MaxNames {
+			if serial := python.Serial(must(r.serve(spark, fmt.Sprint("m", i)))); serial <= pcp.MaxSerial {
+				serials[serial] = true
+			}
 		}
-	}
-	if _, err := big.Slot("more"); !errors.Is(err, ErrTooMany) || len(serials) != MaxNames {
-		t.Errorf("%d usable serials, then %v", len(serials), err)
-	}
-	sources := 1
-	for ; ; sources++ {
-		if _, err := l.Source(fmt.Sprint("s", sources)); errors.Is(err, errNoCluster) {
-			break
-		} else if err != nil {
-			t.Fatal(err)
+		r.Catalog.Remove("om.spark.m7")
+		time.Sleep(40 * time.Minute)
+		r.Catalog.Remove("om.spark.m3")
+		if _, err := r.serve(spark, "more"); !errors.Is(err, ErrTooMany) || len(serials) != MaxNames {
+			t.Errorf("%d usable serials, then %v", len(serials), err)
 		}
-	}
-	if want := 4091 - 31; sources != want {
-		t.Errorf("room for %d sources, want %d", sources, want)
-	}
-}
+		r.Flush()
 
-func TestPython2Strings(t *testing.T) {
-	got, err := parsePickles([]byte("(lp0\nS'control'\np1\naS\"it's\"\np2\naS'Z\\xc3\\xbc \\\\ \"'\np3\na.I01\n."))
-	if want := []string{"control", "it's", `Zü \ "`}; err != nil || !slices.Equal(got.Names, want) || !got.Numbered {
-		t.Errorf("got %+v, %v; want %q", got, err, want)
-	}
-}
-
-func FuzzPickles(f *testing.F) {
-	f.Add(must(os.ReadFile("testdata/python/144.6145.py")), 40)
-	f.Add([]byte("(lp0\nS'a\\x00'\np1\naV\\U0010\n"), 12)
-	f.Fuzz(func(t *testing.T, data []byte, cut int) {
-		whole, _ := parsePickles(data)
-		if cut < 0 || cut > len(data) {
-			return
+		time.Sleep(40 * time.Minute)
+		r = start(t, dir)
+		r.want("spark", "more", 1, 7)
+		if _, err := r.serve(must(r.Source("spark")), "yet more"); !errors.Is(err, ErrTooMany) {
+			t.Errorf("with no id that has expired, a name gets %v", err)
 		}
-		// A file that was cut short must never give a name a wrong number.
-		part, _ := parsePickles(data[:cut])
-		if n := len(part.Names); n > len(whole.Names) || !slices.Equal(part.Names, whole.Names[:n]) {
-			t.Errorf("%q is not a prefix of %q", part.Names, whole.Names)
-		}
+		time.Sleep(40 * time.Minute)
+		r.want("spark", "m7", 1, 3)
 	})
 }
 
-func FuzzFile(f *testing.F) {
+func TestHistogramsLeaveClustersForSources(t *testing.T) {
+	r := start(t, t.TempDir())
+	sources, summarized := 0, 0
+	for ; ; sources++ {
+		s, err := r.Source(fmt.Sprint("s", sources))
+		if errors.Is(err, errNoCluster) {
+			break
+		}
+		if _, err := s.Next(true); err == nil {
+			summarized++
+		}
+	}
+	if sources+summarized != 4091 || sources-summarized < keptForSources {
+		t.Errorf("room for %d sources, of which %d have percentiles", sources, summarized)
+	}
+}
+
+func FuzzEarlierFile(f *testing.F) {
 	f.Add(string(must(os.ReadFile("testdata/v1.openmetrics"))))
 	f.Add(string(must(os.ReadFile("testdata/v2.openmetrics"))))
 	f.Add("pmdaopenmetrics-ids 1\nmetric 0 0 \"a\"\nsource 4091 9 \"\"\noverflow 9 9 9\n")
 	f.Fuzz(func(t *testing.T, content string) {
 		dir := t.TempDir()
 		write(t, dir, "144.openmetrics", content)
-		first, _ := open(t, dir)
-		dir = t.TempDir()
-		write(t, dir, "144.openmetrics", string(first.format()))
-		if second, log := open(t, dir); !bytes.Equal(first.format(), second.format()) || log.Len() > 0 {
-			t.Errorf("%q read back as %q; log: %s", first.format(), second.format(), log)
+		first := start(t, dir)
+		first.Flush()
+		second := start(t, dir)
+		for cluster, q := range first.owners {
+			if again := second.owners[cluster]; (q == nil) != (again == nil) || q != nil && *q != *again {
+				t.Errorf("cluster %d belongs to %+v, and after a restart to %+v", cluster, q, again)
+			}
 		}
 	})
 }

@@ -1,146 +1,179 @@
 package ids
 
 import (
-	"os"
+	"errors"
 	"slices"
+	"strings"
+	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
+	"github.com/pmdago/pmda/internal/naming/promname"
+	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/state/catalog"
+	"github.com/pmdago/pmda/pcp"
 )
 
-// A Source holds the numbers of one source's metrics. A metric's key is its
-// sample name, or any other text if that sample has been served under several names.
-type Source struct {
-	ledger *Ledger
-	name   string
+// ErrTooMany reports a source that has used up its ids.
+var ErrTooMany = errors.New("the source has had 32768 metric names within the time of --expire, which is the limit")
 
-	// The ledger's lock guards the fields below.
-	metrics  numbering
-	carried  int // how many of the first metrics come from the Python agent
-	records  map[string]Record
-	overflow map[int]int // the cluster of each further 1024 metrics, from 1
-}
+// A Mark is a word in the catalogue's note on a metric.
+type Mark string
 
-// A Record is what must stay the same about a metric, besides its descriptor.
-type Record struct {
-	State   State
-	Name    string // below the source, if it is not the usual one for the sample
-	Renamed bool   // a clash has given it its fallback name for good
-}
-
-// A State says how a metric has been served.
-type State string
-
-// The states. The empty State is that of a metric that is new, or that version 1 of the file knew.
+// The marks.
 const (
-	Unseen   State = "unseen"   // only the Python agent has seen a sample of it
-	Served   State = "served"   // its source does not name its instances
-	Given    State = "given"    // its instances have the names that its source gives them
-	Numbered State = "numbered" // they have those names with their ids in front
+	Carried  Mark = "carried"  // the Python agent has served it, with this id
+	Guessed  Mark = "guessed"  // we have seen no sample of it, so its descriptor may be wrong
+	Given    Mark = "given"    // its instances have the names that its source gives them
+	Numbered Mark = "numbered" // they have those names with their ids in front
 )
 
-// Cluster returns the source's own number, which is the cluster of its first 1024 metrics.
-func (s *Source) Cluster() int {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	return s.ledger.clusters.numbers[s.name]
+// A Source chooses the ids of one source's metrics. It is safe for concurrent use.
+type Source struct {
+	*Clusters
+	Name, Prefix string
+
+	// Cluster is the source's own number, which its first 1024 metrics have.
+	Cluster int
+
+	samples []string       // the Python agent's, by item
+	items   map[string]int // the reverse
 }
 
-// A Slot is a metric's place among the agent's ids.
-type Slot struct{ Cluster, Item int }
-
-// Serial returns the number of the metric's instance domain.
-func (s Slot) Serial() int { return firstSerial + perCluster*s.Cluster + s.Item }
-
-// Slot returns the place of a metric, which it assigns if need be.
-func (s *Source) Slot(key string) (Slot, error) {
-	l := s.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	number, known := s.metrics.numbers[key]
-	if !known {
-		if number = len(s.metrics.names); number >= MaxNames {
-			return Slot{}, ErrTooMany
-		}
-		s.metrics.put(number, key)
-		l.dir.Changed(l)
+// Source returns the ids of the named source.
+func (c *Clusters) Source(name string) (_ *Source, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s, q := &Source{Clusters: c, Name: name, Prefix: c.Root + "." + name, items: map[string]int{}}, c.sequence(ofSamples, name)
+	if s.Cluster, err = c.cluster(q, 0); err == nil && c.Python.Has(name, s.Cluster) {
+		s.samples, err = c.Python.Samples(s.Cluster)
 	}
-	block := number / perCluster
-	if block == 0 {
-		return Slot{l.clusters.numbers[s.name], number}, nil
+	for item, sample := range slices.Backward(s.samples) {
+		s.items[sample] = item
 	}
-	if s.overflow[block] == 0 {
-		cluster, err := l.takeCluster(l.nextOverflow)
+	return s, err
+}
+
+// HasMetrics reports whether the source has ever had one.
+func (s *Source) HasMetrics() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.samples) > 0 || s.sequence(ofSamples, s.Name).next > 0
+}
+
+// Has reports whether the metric with a full name has a mark.
+func (c *Clusters) Has(name string, mark Mark) bool {
+	return slices.Contains(strings.Fields(c.Catalog.MetricNote(name)), string(mark))
+}
+
+// SetMarks replaces the marks of a metric that the catalogue has.
+func (c *Clusters) SetMarks(name string, marks ...Mark) {
+	words := make([]string, len(marks))
+	for i, mark := range marks {
+		words[i] = string(mark)
+	}
+	c.Catalog.SetMetricNote(name, strings.Join(words, " "))
+}
+
+// Owns reports whether the id that a name last had is still good for it. It is not
+// if its cluster has gone to another source, or the Python agent has since given it out.
+func (s *Source) Owns(name string, id pcp.PMID) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if id.Cluster() > lastCluster || s.owners[id.Cluster()] == nil || s.owners[id.Cluster()].source != s.Name {
+		return false
+	}
+	return !s.isPythons(id) || s.Has(name, Carried) || name == s.Prefix+"."+promname.Metric(s.samples[id.Item()])
+}
+
+func (s *Source) isPythons(id pcp.PMID) bool {
+	return id.Cluster() == s.Cluster && id.Item() < len(s.samples)
+}
+
+// PythonID returns the id that the Python agent gave to a sample name.
+func (s *Source) PythonID(sample string) (pcp.PMID, bool) {
+	item, ok := s.items[sample]
+	return pcp.NewPMID(0, s.Cluster, item), ok
+}
+
+// CarriedID is PythonID for a sample that is to have a full name. The id stays with an
+// earlier name of the sample, under which we have served it.
+func (s *Source) CarriedID(sample, name string) (pcp.PMID, bool) {
+	id, ok := s.PythonID(sample)
+	holder, held := s.Catalog.Holder(id)
+	return id, ok && (!held || holder.Name == name || !s.Has(holder.Name, Carried) || s.Has(holder.Name, Guessed))
+}
+
+// Next returns the id for a new metric. When all are used, it takes one that has expired.
+// Call Flush once the metric is registered.
+func (s *Source) Next(isDerived bool) (pcp.PMID, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := s.sequence(ofSamples, s.Name)
+	if isDerived {
+		q = s.sequence(derived, s.Name)
+	}
+	if time.Now().Before(q.fullUntil) {
+		return 0, ErrTooMany
+	}
+	for next := q.next; next < q.next+MaxNames; next++ {
+		cluster, err := s.cluster(q, next%MaxNames/python.Items)
 		if err != nil {
-			return Slot{}, err
+			return 0, err
 		}
-		if s.overflow[block] = cluster; cluster >= len(l.clusters.names) {
-			l.nextOverflow--
-		}
-		l.dir.Changed(l)
-	}
-	return Slot{s.overflow[block], number % perCluster}, nil
-}
-
-// Lookup reports whether a metric has a place, and how many places the source has used.
-func (s *Source) Lookup(key string) (known bool, used int) {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	_, known = s.metrics.numbers[key]
-	return known, len(s.metrics.names)
-}
-
-// Carried reports whether the Python agent has served a sample name.
-func (s *Source) Carried(sample string) bool {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	number, known := s.metrics.numbers[sample]
-	return known && number < s.carried
-}
-
-// CarriedNames returns the sample names that the Python agent has served, by
-// item. An item that it has not used has "".
-func (s *Source) CarriedNames() []string {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	return slices.Clone(s.metrics.names[:min(s.carried, len(s.metrics.names))])
-}
-
-// PythonInstances returns the Python agent's instances of a carried metric.
-func (s *Source) PythonInstances(slot Slot) (PythonTable, error) {
-	return s.ledger.readPython(slot.Serial())
-}
-
-// HasPythonInstances reports whether the Python agent has served a carried metric with instances.
-func (s *Source) HasPythonInstances(slot Slot) bool {
-	_, err := os.Stat(s.ledger.pythonPath(slot.Serial()))
-	return err == nil
-}
-
-// Record returns what is recorded about a metric.
-func (s *Source) Record(key string) Record {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	return s.records[key]
-}
-
-// SetRecord replaces what is recorded about a metric that has a place.
-func (s *Source) SetRecord(key string, r Record) {
-	s.ledger.mu.Lock()
-	defer s.ledger.mu.Unlock()
-	if s.records[key] != r {
-		s.records[key] = r
-		s.ledger.dir.Changed(s.ledger)
-	}
-}
-
-// adoptPythonMetrics gives the Python agent's sample names their numbers. The lock must be held.
-func (s *Source) adoptPythonMetrics(python []string) {
-	python = python[:min(len(python), perCluster)]
-	for _, sample := range python {
-		if _, known := s.metrics.numbers[sample]; !known {
-			s.records[sample] = Record{State: Unseen}
+		if id := pcp.NewPMID(0, cluster, next%python.Items); s.available(id) {
+			q.next = next + 1
+			s.note(q)
+			return id, nil
 		}
 	}
-	if s.metrics.adopt(python, perCluster) || len(python) > s.carried {
-		s.carried = max(s.carried, len(python))
-		s.ledger.dir.Changed(s.ledger)
+	q.fullUntil = time.Now().Add(min(s.Expire, time.Minute)) // A search for each new name would be slow.
+	return 0, ErrTooMany
+}
+
+func (s *Source) available(id pcp.PMID) bool {
+	if s.isPythons(id) {
+		return false
+	}
+	if holder, held := s.Catalog.Holder(id); !held || !ident.Within(holder.Name, s.Prefix) {
+		return true
+	}
+	gone, retired := s.Catalog.Retired(id)
+	if gone.Used.IsZero() { // Earlier releases kept no such time.
+		gone.Used = s.opened
+	}
+	return retired && time.Since(gone.Used) >= s.Expire
+}
+
+// Changed notes that a metric has a new id, which the next Flush must save.
+func (c *Clusters) Changed() { c.unsaved.Store(true) }
+
+// DescribeCarried makes known the metrics that only the Python agent has served.
+// A pmlogger that ran through the switch exits unless it finds each of its metrics
+// with the descriptor that it had, even if the source is down.
+func (s *Source) DescribeCarried(rules *config.Rules) {
+	for item := range s.samples {
+		id := pcp.NewPMID(0, s.Cluster, item)
+		if holder, held := s.Catalog.Holder(id); !held || !s.Owns(holder.Name, id) {
+			name, desc := s.Python.Describe(id, s.Prefix, s.samples, rules)
+			s.reserve(name, desc, Carried, Guessed)
+		}
+	}
+}
+
+// reserve has a metric described but not listed, unless its name is known.
+func (c *Clusters) reserve(name string, desc pcp.Desc, marks ...Mark) {
+	if _, known := c.Catalog.Named(name); known || !ident.ValidDynamicPath(name) {
+		return
+	}
+	if _, err := c.Catalog.Add(catalog.Metric{Name: name, Desc: desc, Pinned: true}); err != nil {
+		return // A live metric has the id.
+	}
+	c.Catalog.Remove(name)
+	c.SetMarks(name, marks...)
+	if desc.InDom != pcp.NullInDom {
+		if _, err := c.Catalog.AddInDom(name, desc.InDom.Serial(), true); err == nil {
+			c.Catalog.RemoveInDom(name)
+		}
 	}
 }

@@ -3,6 +3,8 @@
 package naming
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda/internal/naming/promname"
@@ -27,36 +29,14 @@ func Instance(labels []promname.Label) string {
 	return b.String()
 }
 
-// givingLabels are those with which a source that knows PCP names an instance, the stronger first.
-var givingLabels = [...]string{"instname", "instance"}
-
-// GivenInstance returns the name that a source has given to an instance: its
-// instname label, or else its instance label. It is "" if both are empty or absent.
-func GivenInstance(labels []promname.Label) string {
-	for _, key := range givingLabels {
-		if value, _ := valueOf(labels, key); value != "" {
-			return value
+// GivenInstance returns the name that a source which knows PCP has given to an instance:
+// its instname label, or else its instance label. It is "" if both are empty or absent.
+// The first of the two that is present, even if empty, is strongest.
+func GivenInstance(labels []promname.Label) (name string, strongest *promname.Label) {
+	for _, key := range [...]string{"instname", "instance"} {
+		if i := slices.IndexFunc(labels, func(l promname.Label) bool { return l.Name == key }); i >= 0 {
+			name, strongest = cmp.Or(name, labels[i].Value), cmp.Or(strongest, &labels[i])
 		}
 	}
-	return ""
-}
-
-// PythonGivenInstance is GivenInstance as the Python agent has it, which takes
-// an empty value for a name too.
-func PythonGivenInstance(labels []promname.Label) (name string, given bool) {
-	for _, key := range givingLabels {
-		if name, given = valueOf(labels, key); given {
-			break
-		}
-	}
-	return name, given
-}
-
-func valueOf(labels []promname.Label, name string) (string, bool) {
-	for _, l := range labels {
-		if l.Name == name {
-			return l.Value, true
-		}
-	}
-	return "", false
+	return name, strongest
 }

@@ -4,16 +4,21 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/archive"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/refresh"
+	"github.com/pmdago/pmda/internal/refresh/trees"
+	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -28,16 +33,14 @@ const (
 // An agent keeps its sources in step with the config directory.
 type agent struct {
 	*Command
-	ctx    context.Context // ends when the process does
-	reg    *pmda.Registry
-	log    *slog.Logger
-	ledger *ids.Ledger
+	capacity
+	ctx context.Context // ends when the process does
+	reg *pmda.Registry
+	log *slog.Logger
 
 	scanned  chan struct{} // closed after the first scan
-	capacity *capacity
+	clusters *ids.Clusters // set before that
 	listed   atomic.Uint64 // counts the sources that have ever succeeded
-	reach    pmda.PerClient[reach]
-	recorded func() map[pcp.PMID]archive.Metric // by the running pmloggers, as of the first call
 
 	mu       sync.Mutex // guards the fields below
 	byName   map[string]*source
@@ -47,9 +50,12 @@ type agent struct {
 	problems map[string]bool // those of the last scan, which are logged already
 }
 
-func (a *agent) start() error {
+// wait is how long a request waits for a scrape. It is a little less than a tree may take.
+func (a *agent) wait() time.Duration { return a.Agent.Timeout * 7 / 10 }
+
+func (a *agent) start(earlier *python.Agent) error {
 	directory := &pmda.Tree{Prefix: a.Agent.Name, Refresh: func(ctx context.Context, _ *pmda.Registry) error {
-		if !waitFor(ctx, a.scanned, a.earlyDeadline(ctx)) {
+		if !refresh.Await(ctx, a.scanned, guard.WaitLimit(ctx)) {
 			return answer.ErrIncomplete
 		}
 		if complete := a.keepUp(); !complete {
@@ -58,26 +64,48 @@ func (a *agent) start() error {
 		return nil
 	}}
 	// With a tree of their own, the control metrics do not fail with the directory.
-	control := &pmda.Tree{Prefix: a.Agent.Name + ".control", Refresh: func(context.Context, *pmda.Registry) error { return nil }}
+	control := &pmda.Tree{Prefix: a.Agent.Name + ".control", Refresh: a.awaitIdle}
 	if err := a.reg.Register(append(a.controlMetrics(), directory, control)...); err != nil {
 		return err
 	}
 	// The set-up must be short, as no request can make carried metrics known while it lasts.
-	go a.scrapeOnceServing()
+	go a.scrapeOnceServing(earlier)
 	return nil
 }
 
 // scrapeOnceServing starts the first scrapes. Until the agent serves its registry,
-// that has not loaded the descriptors which the metrics must keep.
-func (a *agent) scrapeOnceServing() {
-	for pause := time.Millisecond; a.ctx.Err() == nil; pause = min(2*pause, 100*time.Millisecond) {
-		if _, serving := a.reg.LastDesc(a.Agent.Name + ".control.status"); serving {
+// that has not loaded the ids and descriptors which the metrics must keep.
+func (a *agent) scrapeOnceServing(earlier *python.Agent) {
+	for range (refresh.Backoff{Shortest: time.Millisecond, Longest: 100 * time.Millisecond}).Tries(a.ctx) {
+		if catalog, dir := registry.Of(a.reg).State(); catalog != nil {
+			a.clusters = ids.Open(ids.Options{
+				Root: a.Agent.Name, Domain: a.Agent.Domain, Catalog: catalog, Dir: dir, Python: earlier, Log: a.log, Expire: time.Duration(a.expire),
+			})
 			a.keepUp()
 			close(a.scanned)
 			return
 		}
-		time.Sleep(pause)
 	}
+}
+
+// awaitIdle waits a moment for the healthy sources that keepUp has found idle, so that
+// a rule which samples only their status does not see that of its last sample.
+func (a *agent) awaitIdle(ctx context.Context, _ *pmda.Registry) error {
+	limit := time.Now().Add(min(a.wait()/4, time.Until(guard.WaitLimit(ctx))))
+	for _, s := range a.sources() {
+		if last := s.job.State(); last.Current && time.Since(last.Ended) > s.idleAfter() && trees.FetchOf(ctx).Done != nil {
+			if done := s.job.Start(s.idleAfter()); done != nil {
+				refresh.Await(ctx, done, limit)
+			}
+		}
+	}
+	return nil
+}
+
+func (a *agent) sources() []*source {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Collect(maps.Values(a.byName))
 }
 
 // keepUp follows changes to the directory, and starts scrapes of idle sources
@@ -91,7 +119,7 @@ func (a *agent) keepUp() (complete bool) {
 	}
 	a.rescan()
 	for _, s := range a.byName {
-		s.scrapeIfIdle(time.Duration(a.refresh))
+		s.job.Start(s.idleAfter())
 	}
 	return a.complete
 }
@@ -107,12 +135,12 @@ func (a *agent) rescan() {
 		configured[entry.Name] = true
 	}
 	if a.complete = listing.Complete(); a.complete {
-		a.ledger.SetConfigured(configured)
+		a.clusters.SetConfigured(configured)
 	} else {
-		a.ledger.SetConfigured(nil)
+		a.clusters.SetConfigured(nil)
 	}
 	for name, s := range a.byName {
-		if configured[name] || listing.Missed(s.path()) {
+		if configured[name] || listing.Missed(s.settings.Load().entry.Path) {
 			continue
 		}
 		a.removed.add(s.remove())
@@ -126,7 +154,7 @@ func (a *agent) rescan() {
 			problems = append(problems, fmt.Errorf("%s: %w", entry.Path, err))
 		}
 	}
-	a.ledger.Flush()
+	a.clusters.Flush()
 
 	current := map[string]bool{}
 	for _, err := range problems {
@@ -138,17 +166,17 @@ func (a *agent) rescan() {
 }
 
 func (a *agent) add(entry config.Entry) error {
-	numbers, err := a.ledger.Source(entry.Name)
+	numbers, err := a.clusters.Source(entry.Name)
 	if err != nil {
 		return err
 	}
-	s := newSource(a, entry.Name, numbers)
+	s := newSource(a, numbers)
 	s.configure(entry)
 	if err := a.reg.Register(s.tree); err != nil {
 		return err
 	}
 	a.byName[entry.Name] = s
-	a.log.Info("source found", "source", entry.Name, "cluster", s.cluster)
+	a.log.Info("source found", "source", entry.Name, "cluster", numbers.Cluster)
 	return nil
 }
 

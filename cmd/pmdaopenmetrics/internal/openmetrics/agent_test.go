@@ -1,7 +1,6 @@
 package openmetrics
 
 import (
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -14,28 +13,13 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"
 )
-
-func TestFreshUntil(t *testing.T) {
-	began := time.Now()
-	for _, c := range []struct{ took, maxAge, want time.Duration }{
-		{20 * time.Millisecond, time.Second, 900 * time.Millisecond},
-		{2 * time.Second, time.Second, 2500 * time.Millisecond},
-		{20 * time.Millisecond, 0, 20 * time.Millisecond},
-	} {
-		if got := freshUntil(began, began.Add(c.took), c.maxAge).Sub(began); got != c.want {
-			t.Errorf("%+v: got %v", c, got)
-		}
-	}
-}
 
 // startAgent runs the agent in the test's process, where the race detector sees it.
 func startAgent(t *testing.T, configDir string, timeout time.Duration, args ...string) *pmdatest.Server {
@@ -61,7 +45,7 @@ func TestFailingSourceHoldsUpNoRequest(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch fmt.Fprintln(w, `a{i="1"} 1`); mode.Load() {
 		case tooMany:
-			time.Sleep(2 * waitAfterSetbacks)
+			time.Sleep(50 * time.Millisecond)
 			fmt.Fprintln(w, `a{i="2"} 1`+"\n"+`a{i="3"} 1`)
 		case hangs:
 			for mode.Load() == hangs && r.Context().Err() == nil {
@@ -97,30 +81,6 @@ func TestFailingSourceHoldsUpNoRequest(t *testing.T) {
 	pcplab.Eventually(t, func() error { return c.FetchError("openmetrics.big.a") })
 }
 
-func TestWalkFailsRatherThanLackASourceThatHadNoTurn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		a := &agent{Command: NewCommand(flag.NewFlagSet("", flag.ContinueOnError))}
-		for _, c := range []struct {
-			status     string
-			turnAfter  time.Duration
-			incomplete bool
-		}{
-			{statusUnknown, time.Hour, true},
-			{statusUnknown, 2 * time.Second, true},
-			{statusUnknown, 0, false}, // This one hangs, and fails alone.
-			{"success", time.Hour, false},
-		} {
-			s := &source{agent: a, metrics: new(metricSet), status: status{text: c.status}}
-			s.running = &attempt{await: func() {}, started: time.Now().Add(c.turnAfter)}
-			ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
-			if err := s.refresh(ctx, nil); !errors.Is(err, pcp.ErrAgain) || errors.Is(err, answer.ErrIncomplete) != c.incomplete || ctx.Err() != nil {
-				t.Errorf("%+v gives %v, and the request's context %v", c, err, ctx.Err())
-			}
-			cancel()
-		}
-	})
-}
-
 // This takes all of the process's descriptors, and so cannot run in parallel.
 func TestFailureToLookRemovesNoSource(t *testing.T) {
 	dir := t.TempDir()
@@ -148,8 +108,8 @@ func TestFailureToLookRemovesNoSource(t *testing.T) {
 		t.Errorf("the sources are %v", got)
 	}
 	entry := config.Entry{Name: "app", Path: dir + "/app.url"}
-	if r := (&agent{Command: &Command{newScraper: newScraper}}).newReader(entry, nil); !r.unreadable() {
-		t.Errorf("settings that could not be read would not be loaded again: %v", r.invalid)
+	if _, err := config.Load(entry, config.DefaultLimits()); !config.IsUnreadable(err) {
+		t.Errorf("settings that could not be read would not be loaded again: %v", err)
 	}
 	restore()
 	pcplab.Eventually(t, func() error { return c.FetchError("openmetrics.app.a") })

@@ -13,19 +13,16 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/archive"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
 	"github.com/pmdago/pmda/internal/protocol/ident"
-	"github.com/pmdago/pmda/pcp"
 )
 
-// requestTimeout is under pmcd's five seconds. Trees get four seconds of it.
-const requestTimeout = 4500 * time.Millisecond
+// requestTimeout is also the longest that all requests together keep another of pmcd's clients waiting.
+const requestTimeout = 2 * time.Second
 
 // A Command is the agent and the settings from its command line.
 type Command struct {
@@ -40,7 +37,6 @@ type Command struct {
 
 	// Each scrape holds this for reading, so that taking it waits for all and allows no more.
 	scraping sync.RWMutex
-	opened   atomic.Pointer[ids.Ledger] // set by Setup
 }
 
 // NewCommand adds the Python agent's flags and our own to fs. Agent.Main adds the rest.
@@ -51,7 +47,7 @@ func NewCommand(fs *flag.FlagSet) *Command {
 		newScraper: newScraper,
 	}
 	c.Agent.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: &c.logLevel}))
-	c.Agent.Cleanup = c.cleanUp
+	c.Agent.Cleanup = c.scraping.Lock // Cancelled scrapes need a moment to kill their scripts.
 
 	fs.StringVar(&c.configDir, "config", "config.d", "`directory` of sources, absolute or below $PCP_PMDAS_DIR/ROOT")
 	fs.StringVar(&c.Agent.Name, "root", "openmetrics", "first component of the metrics' `name`s")
@@ -91,24 +87,11 @@ func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
 		c.configDir = filepath.Join(pmda.Config("PCP_PMDAS_DIR"), c.Agent.Name, c.configDir)
 	}
 	stateDir := cmp.Or(c.Agent.StateDir, filepath.Join(pmda.Config("PCP_VAR_DIR"), "config", "pmda"))
-	ledger, err := ids.Open(stateDir, c.Agent.Domain, c.Agent.Logger)
+	earlier, err := python.Open(stateDir, filepath.Join(pmda.Config("PCP_TMP_DIR"), "pmlogger"), c.Agent.Domain, c.Agent.Logger)
 	if err != nil {
 		return err
 	}
-	c.opened.Store(ledger)
-	a := &agent{
-		Command: c, ctx: ctx, reg: reg, log: c.Agent.Logger, ledger: ledger,
-		scanned: make(chan struct{}), capacity: newCapacity(descriptorLimit()), byName: map[string]*source{},
-		recorded: sync.OnceValue(func() map[pcp.PMID]archive.Metric {
-			return archive.Recorded(filepath.Join(pmda.Config("PCP_TMP_DIR"), "pmlogger"), c.Agent.Domain)
-		}),
-	}
-	return a.start()
-}
-
-func (c *Command) cleanUp() {
-	c.scraping.Lock() // Cancelled scrapes need a moment to kill their scripts.
-	if ledger := c.opened.Load(); ledger != nil {
-		ledger.Close()
-	}
+	a := &agent{Command: c, ctx: ctx, reg: reg, log: c.Agent.Logger, scanned: make(chan struct{}), byName: map[string]*source{}}
+	a.share()
+	return a.start(earlier)
 }

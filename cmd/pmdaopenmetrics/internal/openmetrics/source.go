@@ -9,210 +9,131 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/decode"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
+	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/refresh"
+	"github.com/pmdago/pmda/internal/refresh/trees"
+	"github.com/pmdago/pmda/pcp"
 )
 
-const (
-	// maxFailureAge lets a source whose values may be old recover promptly all the same.
-	maxFailureAge = time.Second
-	// A document that is refused is not fetched again for restPerParse times as
-	// long as reading it took, up to longestParseRest.
-	restPerParse     = 10
-	longestParseRest = 30 * time.Second
-)
+// maxFailureAge lets a source whose values may be old recover promptly all the same.
+const maxFailureAge = time.Second
 
-// A source decides when to scrape. Scrapes run in the background, one at a
-// time, and requests wait for them as long as is useful.
+// A source is scraped in the background when requests need it, and they wait as long as is useful.
 type source struct {
 	agent   *agent
 	log     *slog.Logger
-	cluster int
+	ids     *ids.Source
 	tree    *pmda.Tree
-	place   atomic.Uint64 // in a walk, which lists sources in the order of their first success; 0 until then
+	job     refresh.Job[struct{}]
+	metrics *decode.Source
 
-	mu         sync.Mutex // guards the fields below; it is taken after the agent's, and before the reader's
-	metrics    *metricSet
-	described  bool // whether the carried metrics are
-	reader     *reader
-	running    *attempt // nil between scrapes
-	began      time.Time
-	ended      time.Time     // of the latest scrape that succeeded
-	took       time.Duration // by that one
-	freshUntil time.Time
-	err        error // of the latest scrape
-	setbacks   int   // slow failures and outlasted requests, since it last succeeded in time
-	status     status
-	fetchDone  <-chan struct{} // of the last fetch that needed no scrape
+	settings        atomic.Pointer[settings]
+	began           atomic.Pointer[time.Time] // the latest scrape under these settings
+	place           atomic.Uint64             // in a walk, which lists sources in the order of their first success; 0 until then
+	describeCarried func()                    // once
+
+	// Only the job uses these.
+	connection connection
+	latest     result
+
+	serving   sync.Mutex      // guards fetchDone, and is held while a document replaces the last
+	fetchDone <-chan struct{} // of the last fetch that was served
+
+	mu     sync.Mutex // guards status; it is taken after the agent's
+	status status
 }
 
-// An attempt is a scrape that is under way, or waiting for its turn.
-type attempt struct {
-	cancel  context.CancelFunc
-	await   func()        // closes awaited, once
-	awaited chan struct{} // closed when a request waits for the scrape
-	done    chan struct{}
-
-	// The source's lock guards these.
-	started time.Time // when its turn came
-	arrived bool      // whether it has its document
-	err     error
+// settings are one version of a source's files.
+type settings struct {
+	*config.Source
+	entry   config.Entry
+	invalid error // why they cannot be used
 }
 
-func newSource(a *agent, name string, numbers *ids.Source) *source {
-	s := &source{agent: a, log: a.log.With("source", name), cluster: numbers.Cluster()}
-	s.status = status{name: name, cluster: s.cluster, text: statusUnknown}
-	s.metrics = newMetricSet(a, s.log, name, numbers)
-	s.tree = &pmda.Tree{Prefix: s.metrics.prefix, Refresh: s.refresh}
+func newSource(a *agent, numbers *ids.Source) *source {
+	s := &source{agent: a, log: a.log.With("source", numbers.Name), ids: numbers, metrics: decode.New(numbers, a.reg)}
+	s.status = status{name: numbers.Name, cluster: numbers.Cluster, text: statusUnknown}
+	s.tree = &pmda.Tree{Prefix: numbers.Prefix, Refresh: s.refresh}
+	s.job.Run, s.job.Report, s.job.OnIdle = s.scrape, s.record, s.disconnect
+	s.describeCarried = sync.OnceFunc(func() { numbers.DescribeCarried(&s.settings.Load().Rules) })
 	return s
 }
 
 // configure loads the source's settings if its files have changed, or could not be read.
 func (s *source) configure(entry config.Entry) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	same := s.reader != nil && s.reader.entry == entry
-	if same && !s.reader.unreadable() {
+	old := s.settings.Load()
+	same := old != nil && old.entry == entry
+	if same && !config.IsUnreadable(old.invalid) {
 		return
 	}
-	r := s.agent.newReader(entry, s.metrics.numbers)
-	if same && r.unreadable() {
+	loaded, err := config.Load(entry, s.agent.limits)
+	if same && config.IsUnreadable(err) {
 		return
 	}
-	s.abandon()
-	s.reader, s.status.limits = r, r.settings.Limits
-	s.began, s.ended, s.freshUntil, s.err, s.setbacks = time.Time{}, time.Time{}, time.Time{}, nil, 0
-	for _, warning := range r.settings.Warnings {
+	s.settings.Store(&settings{loaded, entry, err})
+	s.began.Store(nil)
+	maxAge, pool := time.Duration(loaded.Limits.MaxAge), &s.agent.requests
+	if entry.Script {
+		pool = &s.agent.scripts
+	}
+	pause := min(maxAge, maxFailureAge)
+	s.job.Reset(refresh.Policy{OnDemand: true, Interval: maxAge, Wait: s.agent.wait(), Backoff: refresh.Backoff{Shortest: pause, Longest: pause}, Pool: pool})
+	for _, warning := range loaded.Warnings {
 		s.log.Warn("problem in the settings", "file", entry.Path, "error", warning)
 	}
 }
 
-// path returns the file that defines the source.
-func (s *source) path() string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.reader.entry.Path
+func (s *source) maxAge() time.Duration { return time.Duration(s.settings.Load().Limits.MaxAge) }
+
+// idleAfter is the age at which any request has the source scraped. It is positive, so that
+// such a scrape heeds the pause after a failure.
+func (s *source) idleAfter() time.Duration {
+	if s.job.State().Err != nil {
+		return max(time.Duration(s.agent.refresh), time.Millisecond)
+	}
+	return max(time.Duration(s.agent.refresh), s.maxAge(), time.Millisecond)
 }
 
 // remove withdraws the source for good, and returns its counters.
 func (s *source) remove() counters {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.abandon()
-	s.reader = nil
 	s.agent.reg.Unregister(s.tree)
-	s.metrics.withdraw()
-	return s.status.counters
+	s.metrics.Close()
+	s.job.Reset(refresh.Policy{OnDemand: true})
+	return s.currentStatus().counters
 }
 
-// abandon stops using the current reader.
-func (s *source) abandon() {
-	switch {
-	case s.running != nil:
-		s.running.cancel()
-		s.running = nil
-	case s.reader != nil:
-		s.reader.close()
-	}
-}
-
-func (s *source) currentStatus() status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.status
-}
-
-func (s *source) scrapeIfIdle(idle time.Duration) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if time.Since(s.began) > idle {
-		s.scrapeIfStale()
-	}
-}
-
-// scrapeIfStale starts a scrape unless one is under way or the latest will do.
-// The lock must be held.
-func (s *source) scrapeIfStale() {
-	if !time.Now().Before(s.freshUntil) {
-		s.startScrape()
-	}
-}
-
-// startScrape starts a scrape unless one is under way. The lock must be held.
-func (s *source) startScrape() {
-	if s.running != nil || s.reader == nil {
-		return
-	}
-	ctx, cancel := context.WithCancel(s.agent.ctx)
-	awaited := make(chan struct{})
-	s.running = &attempt{cancel: cancel, await: sync.OnceFunc(func() { close(awaited) }), awaited: awaited, done: make(chan struct{})}
-	s.running.err = context.Canceled // It stays so if the scrape is abandoned.
-	s.began = time.Now()
-	s.status.calls++
-	go s.scrape(ctx, s.running, s.reader)
-}
-
-// describeCarried calls the metricSet's method once. The lock must be held.
-func (s *source) describeCarried() {
-	if !s.described && s.reader != nil {
-		s.described = true
-		s.metrics.describeCarried(&s.reader.settings.Rules)
-	}
-}
-
-func (s *source) scrape(ctx context.Context, this *attempt, r *reader) {
-	defer close(this.done)
-	defer this.cancel()
-	result := s.readInTurn(ctx, this, r)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.running != this || ctx.Err() != nil {
-		r.close()
-		return
-	}
+// refresh succeeds once the source has values that are young enough to serve.
+// The status has the cause of any failure.
+func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
 	s.describeCarried()
-	now, maxAge := time.Now(), time.Duration(r.settings.Limits.MaxAge)
-	if took := now.Sub(this.started); result.err == nil {
-		if s.place.Load() == 0 {
-			s.place.Store(s.agent.listed.Add(1))
-		}
-		s.metrics.update(r, &result.Report)
-		if took <= s.agent.fairWait() {
-			s.setbacks = 0
-		} else if s.setbacks > 0 {
-			s.setbacks++
-		}
-		s.ended, s.took = time.Now(), took
-		s.freshUntil = freshUntil(this.started, s.ended, maxAge)
-	} else {
-		if took > waitAfterSetbacks || s.setbacks > 0 {
-			s.setbacks++
-		}
-		s.freshUntil = freshUntil(this.started, now, min(maxAge, maxFailureAge)).Add(min(restPerParse*result.parseTime, longestParseRest))
+	state := s.job.State()
+	if !s.scrapeAhead(ctx, state.Health) {
+		state = s.job.Get(ctx)
 	}
-	s.running, s.err, this.err = nil, result.err, result.err
-	s.record(result)
+	// A request that cannot wait for a scrape gets the last one, if the next is not overdue.
+	if state.Current && time.Since(state.Ended) <= s.maxAge()+max(s.agent.wait(), state.Took) {
+		if done := trees.FetchOf(ctx).Done; done != nil {
+			s.serving.Lock()
+			defer s.serving.Unlock()
+			s.fetchDone = done
+		}
+		return nil
+	}
+	if began := s.began.Load(); state.Runs == 0 && (began == nil || time.Since(*began) < s.agent.Agent.Timeout/2) {
+		return answer.ErrIncomplete // It has not had its chance, so a walk would lack its names.
+	}
+	return pcp.ErrAgain
 }
 
-// readInTurn waits until the agent has room for one more scrape, and then reads.
-func (s *source) readInTurn(ctx context.Context, this *attempt, r *reader) result {
-	done, err := s.agent.capacity.admit(ctx, this.awaited)
-	if err != nil {
-		return result{err: err}
+// betweenFetches calls replace once the last fetch has collected its values, so that all are from
+// one document. A fetch that takes long is waiting for another source, and has collected nothing yet.
+func (s *source) betweenFetches(ctx context.Context, replace func()) {
+	s.serving.Lock()
+	defer s.serving.Unlock()
+	if s.fetchDone != nil {
+		refresh.Await(ctx, s.fetchDone, time.Now().Add(s.agent.wait()/8))
 	}
-	defer done()
-	s.mu.Lock()
-	this.started = time.Now()
-	s.mu.Unlock()
-
-	s.agent.scraping.RLock()
-	defer s.agent.scraping.RUnlock()
-	return r.read(ctx, func() { s.yieldToFetch(ctx, this) })
-}
-
-// freshUntil stops a little short of maxAge, so that a client that samples at
-// just that interval never gets the same scrape twice. A slow scrape would be
-// stale on arrival, so it counts from its end.
-func freshUntil(began, ended time.Time, maxAge time.Duration) time.Time {
-	return began.Add(max(maxAge-maxAge/10, ended.Sub(began)+maxAge/2))
+	replace()
 }

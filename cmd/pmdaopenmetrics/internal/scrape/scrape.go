@@ -4,7 +4,6 @@ package scrape
 
 import (
 	"bufio"
-	"bytes"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -37,31 +36,65 @@ func New(source *config.Source) *Scraper {
 // Close closes the connection that a Scraper keeps between scrapes.
 func (s *Scraper) Close() { s.web.close() }
 
-// Scrape writes the whole document to doc, decompressed, and returns the HTTP
-// status, or 0 if there is none. Its errors hold no credentials.
-func (s *Scraper) Scrape(ctx context.Context, doc *bytes.Buffer) (status int, err error) {
-	limits := s.source.Limits
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(limits.Timeout))
-	defer cancel()
+// A Reply describes a scrape, as far as it went.
+type Reply struct {
+	Status  int           // of HTTP, or 0 if there is none
+	Size    int           // after decompression
+	Writing time.Duration // the time for which the scrape waited for its writer
 
-	read := func(r io.Reader) error { return readDocument(doc, r, limits.MaxSize) }
+	// Open says that only a closed connection marked the end, which a cut one does too.
+	Open bool
+}
+
+// Scrape writes the document to doc as it arrives, decompressed. The time that doc takes
+// does not count against the timeout. Errors hold no credentials.
+func (s *Scraper) Scrape(ctx context.Context, doc io.Writer) (reply Reply, err error) {
+	limits := s.source.Limits
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timeout := time.Duration(limits.Timeout)
+	w := &untimedWriter{ctx: ctx, to: doc, reply: &reply, deadline: time.Now().Add(timeout)}
+	w.timer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w after %v (TIMEOUT)", ErrTimeout, limits.Timeout)) })
+	defer w.timer.Stop()
+
+	read := func(r io.Reader) error { return readDocument(w, r, limits.MaxSize, &reply) }
 	switch {
 	case s.source.Script != "":
 		err = runScript(ctx, s.source.Script, read)
 	case s.source.File != "":
 		err = readFile(s.source.File, read)
 	default:
-		status, err = s.web.get(ctx, s.source, read)
+		err = s.web.get(ctx, s.source, &reply, read)
 	}
 	switch {
 	case err == nil:
-		return status, nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return status, fmt.Errorf("%w after %v (TIMEOUT)", ErrTimeout, limits.Timeout)
+		return reply, nil
 	case ctx.Err() != nil:
-		return status, ctx.Err()
+		return reply, context.Cause(ctx)
 	}
-	return status, errors.New(scrub(err.Error(), s.source))
+	return reply, errors.New(scrub(err.Error(), s.source))
+}
+
+// An untimedWriter stops the clock of a scrape while it writes.
+type untimedWriter struct {
+	ctx      context.Context
+	to       io.Writer
+	reply    *Reply
+	timer    *time.Timer
+	deadline time.Time // if no time had gone on writing
+}
+
+func (w *untimedWriter) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	w.timer.Stop()
+	began := time.Now()
+	n, err := w.to.Write(p)
+	w.timer.Reset(w.deadline.Add(w.reply.Writing).Sub(began))
+	w.reply.Size += n
+	w.reply.Writing += time.Since(began)
+	return n, err
 }
 
 func readFile(path string, read func(io.Reader) error) error {
@@ -89,7 +122,7 @@ func openRegular(path string) (*os.File, error) {
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 32<<10) }}
 
 // readDocument recognizes gzip by its first bytes, so that files and scripts may use it too.
-func readDocument(doc *bytes.Buffer, r io.Reader, limit config.Size) error {
+func readDocument(doc io.Writer, r io.Reader, limit config.Size, reply *Reply) error {
 	// Both sides are limited, as a compressed stream can be endless yet empty.
 	raw := &io.LimitedReader{R: r, N: int64(limit) + 1}
 	buffered, _ := readers.Get().(*bufio.Reader)
@@ -104,9 +137,10 @@ func readDocument(doc *bytes.Buffer, r io.Reader, limit config.Size) error {
 	}
 	if string(magic) == "\x1f\x8b" {
 		plain.R, err = gzip.NewReader(buffered)
+		reply.Open = false // It has a checksum at its end.
 	}
 	if err == nil {
-		_, err = doc.ReadFrom(textfile.NewReader(plain))
+		_, err = io.CopyBuffer(doc, textfile.NewReader(plain), make([]byte, 4<<10))
 	}
 	switch {
 	case raw.N == 0 || plain.N == 0:

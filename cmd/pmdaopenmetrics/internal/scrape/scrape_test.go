@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
@@ -61,11 +62,11 @@ func outcome(t *testing.T, s *Scraper) string {
 	t.Helper()
 	defer s.Close()
 	var doc bytes.Buffer
-	status, err := s.Scrape(t.Context(), &doc)
+	reply, err := s.Scrape(t.Context(), &doc)
 	if err != nil {
-		return fmt.Sprint(status, " ", err)
+		return fmt.Sprint(reply.Status, " ", err)
 	}
-	return fmt.Sprint(status, " ", doc.String())
+	return fmt.Sprint(reply.Status, " ", doc.String())
 }
 
 func TestOutcomes(t *testing.T) {
@@ -112,6 +113,42 @@ func TestOutcomes(t *testing.T) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
+}
+
+func TestOnlyAReplyThatEndsWithItsConnectionIsOpen(t *testing.T) {
+	t.Parallel()
+	for reply, want := range map[string]bool{
+		"HTTP/1.0 200 OK\r\n\r\nup 1":                                                 true,
+		"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nup 1":                            true,
+		"HTTP/1.0 200 OK\r\n\r\n" + gzipped("up 1"):                                   false,
+		"HTTP/1.0 200 OK\r\nContent-Length: 4\r\n\r\nup 1":                            false,
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nup 1\r\n0\r\n\r\n": false,
+	} {
+		s := New(web(serve(t, func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := w.(http.Hijacker).Hijack()
+			fmt.Fprint(conn, reply)
+			conn.Close()
+		})))
+		if got, err := s.Scrape(t.Context(), io.Discard); err != nil || got.Open != want || got.Size != 4 {
+			t.Errorf("%q gives %+v and %v", reply, got, err)
+		}
+	}
+}
+
+type slowWriter struct{}
+
+func (slowWriter) Write(p []byte) (int, error) {
+	time.Sleep(time.Minute)
+	return len(p), nil
+}
+
+func TestSlowWriterDoesNotTimeOut(t *testing.T) {
+	source := &config.Source{File: file(t, strings.Repeat("x", 20_000)), Limits: config.DefaultLimits()}
+	synctest.Test(t, func(t *testing.T) {
+		if reply, err := New(source).Scrape(t.Context(), slowWriter{}); err != nil || reply.Size != 20_000 || reply.Writing < 2*time.Minute {
+			t.Errorf("got %+v and %v", reply, err)
+		}
+	})
 }
 
 func TestTricklingServerTimesOut(t *testing.T) {

@@ -27,25 +27,26 @@ func (w *webClient) close() {
 	}
 }
 
-func (w *webClient) get(ctx context.Context, source *config.Source, read func(io.Reader) error) (status int, err error) {
+func (w *webClient) get(ctx context.Context, source *config.Source, reply *Reply, read func(io.Reader) error) error {
 	if err := w.prepare(source); err != nil {
-		return 0, err
+		return err
 	}
 	address := *source.URL
 	address.User = nil // The transport adds it.
 	req := &http.Request{Method: http.MethodGet, URL: &address, Header: defaultHeader()}
 	resp, err := w.client.Do(req.WithContext(ctx))
 	if err != nil {
-		return 0, withoutURL(err)
+		return withoutURL(err)
 	}
 	defer resp.Body.Close()
 
-	status = resp.StatusCode
+	status := resp.StatusCode
+	reply.Status, reply.Open = status, resp.ContentLength < 0 && len(resp.TransferEncoding) == 0
 	if status/100 != 2 {
-		return status, errors.New(strings.TrimSpace(fmt.Sprintf("HTTP status %d %s", status, http.StatusText(status))))
+		return errors.New(strings.TrimSpace(fmt.Sprintf("HTTP status %d %s", status, http.StatusText(status))))
 	}
 	// Content-Encoding is often wrong, so the body's first bytes decide.
-	return status, read(resp.Body)
+	return read(resp.Body)
 }
 
 // defaultHeader asks for no format: many exporters spell names and bucket

@@ -1,0 +1,160 @@
+package decode
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
+	"github.com/pmdago/pmda/internal/naming/promname"
+	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/series/engine"
+	"github.com/pmdago/pmda/internal/series/labelset"
+	"github.com/pmdago/pmda/pcp"
+)
+
+// A description is due for a metric that is new, or follows other comments than it did.
+// It is made at the end of the document, as TYPE and HELP may stand anywhere.
+type description struct {
+	*metric
+	before *preceding
+	first  bool // it has the first name after those comments
+}
+
+// open returns the metric of a sample name, at its first line in the document.
+func (d *Document) open(bareName []byte, series parsedSeries, rest []byte) (m *metric, err error) {
+	old := d.last[series.name]
+	due := description{metric: old}
+	var warning error
+	if old == nil || old.comments != d.comments.hash {
+		due.before, due.first = d.comments.before(bareName)
+		if due.metric, warning, err = d.newMetric(series.name, due); err != nil {
+			return nil, err
+		}
+	}
+	var desc engine.Desc
+	switch m = due.metric; {
+	case m == old:
+		desc = old.Desc
+	case old != nil && old.name == m.name && old.stated == m.stated:
+		*m, desc, warning = *old, old.Desc, nil // The old one must stay as it is, in case the document fails.
+		m.comments = d.comments.hash
+	default:
+		// Ids last, so none goes to the first word of some stray text.
+		if _, _, err := parseValue(m.stated.Type, rest); err != nil {
+			return nil, err
+		}
+		desc = m.engineDesc(d.line)
+		if desc.Labels = m.labels(series); desc.Labels.Validate() != nil {
+			desc.Labels, warning = nil, fmt.Errorf("line %d: dropped labels that are too many or too long for PCP", d.line)
+		}
+	}
+	if err := d.quota.Take(quota.Amount{quota.Names: 1}); err != nil {
+		return nil, err
+	}
+	if m.Metric, err = d.w.Metric(&desc); err != nil {
+		return nil, fatalError{err}
+	}
+	if d.metrics[m.sample] = m; m != old {
+		d.undescribed = append(d.undescribed, due)
+	}
+	if warning != nil {
+		d.Warnings = append(d.Warnings, warning)
+	}
+	return m, nil
+}
+
+// newMetric returns a metric with what the settings and a PCP comment say of a sample name.
+func (d *Document) newMetric(sample string, due description) (m *metric, warning, err error) {
+	m = &metric{sample: strings.Clone(sample), name: promname.Metric(sample), comments: d.comments.hash}
+	if m.accepted, err = d.filter.rules.Accepts(sample); err == nil {
+		m.stated, err = d.filter.rules.Metadata(sample)
+	}
+	switch comment := due.before.pcp; {
+	case m.stated.Explicit:
+	case due.first && comment.Name != "": // The comment names one metric, so it covers no other.
+		m.name = promname.Metric(comment.Name)
+		if m.stated, warning = naming.ParsePCP(comment); warning != nil {
+			warning = fmt.Errorf("the %s comment before line %d: %w", comment.Keyword, d.line, warning)
+		}
+	default:
+		m.stated.Type = pcp.TypeFloat64
+	}
+	m.carried = d.source.isCarried(m)
+	return m, warning, err
+}
+
+// labels returns those of the metric itself, which come from its first series.
+func (m *metric) labels(first parsedSeries) pcp.Labels {
+	if m.stated.Singular {
+		return promname.Labels(first.naming, first.optional)
+	}
+	return promname.Labels(nil, first.optional)
+}
+
+// describe completes the descriptions that are due. A metric that has one already keeps
+// it, unless its semantics or units have changed.
+func (d *Document) describe() {
+	if len(d.undescribed) == 0 {
+		return
+	}
+	families := expo.ParseFamilies(d.comments.text)
+	for _, due := range d.undescribed {
+		m := due.metric
+		family, suffix := families.Of(m.sample)
+		desc := m.Desc
+		switch {
+		case m.stated.Explicit:
+			desc.Sem, desc.Units = m.stated.Sem, m.stated.Units
+		case m.carried:
+			desc.Sem, desc.Units = promname.Guess(m.sample, due.before.typ.Rest)
+		default:
+			desc.Sem, desc.Units = promname.Declared(m.sample, family.Type, suffix)
+		}
+		m.histogram = family.Type == "histogram" && suffix == "_bucket"
+		if m.Help != "" && m.Shape() == desc.Shape() {
+			continue
+		}
+		m.guessed = !m.stated.Explicit && slices.Contains([]string{"", "untyped", "unknown"}, family.Type)
+		desc.Help = d.help(due, family.Help)
+		m.Metric = d.w.Redescribe(m.Metric, &desc)
+	}
+}
+
+// help never returns "", as a space is the empty text that the Python agent has, and not an error.
+func (d *Document) help(due description, declared string) string {
+	// The Python agent takes the preceding help, whatever name that has.
+	if declared == "" && (due.carried || due.first || strings.HasPrefix(due.sample, due.before.help.Name+"_")) {
+		declared = due.before.help.Text()
+	}
+	help := labelset.CutHelp(declared)
+	if len(help) < len(declared) {
+		d.Warnings = append(d.Warnings, fmt.Errorf("line %d: the metric's help text is cut at 16KiB", due.Rank))
+	}
+	return cmp.Or(help, " ")
+}
+
+// summarize has the engine derive percentiles and totals from each histogram.
+func (d *Document) summarize() {
+	numbers := func(sample string) *engine.Metric {
+		if m := d.metrics[sample]; m != nil && m.Type != pcp.TypeString {
+			return m.Metric
+		}
+		return nil
+	}
+	for sample, m := range d.metrics {
+		if family, isBucket := strings.CutSuffix(sample, "_bucket"); isBucket && numbers(sample) != nil {
+			count, sum := numbers(family+"_count"), numbers(family+"_sum")
+			_, units := promname.Declared(family+"_sum", "histogram", "_sum")
+			if sum != nil {
+				units = sum.Units
+			}
+			if !m.histogram {
+				count = nil
+			}
+			d.w.Summarize(m.Metric, count, sum, units)
+		}
+	}
+}

@@ -1,0 +1,9 @@
+(lp0
+Vthread_count
+p1
+aVhits
+p2
+aVunseen
+p3
+a.I00
+.
