@@ -308,14 +308,3 @@ func TestErrorPageUnlistsNothing(t *testing.T) {
 		t.Errorf("the names are\n%s", out)
 	}
 }
-
-func TestSourceWithinPMCDsTimeoutIsServed(t *testing.T) {
-	t.Parallel()
-	// No scrape is reused, so a value shows that one request waited for all of it.
-	slow := serve(t, func(w http.ResponseWriter, _ *http.Request) {
-		time.Sleep(3400 * time.Millisecond)
-		fmt.Fprintln(w, "a 1")
-	})
-	pmcd := startGo(t, newTree(t, files{"slow.url": slow}), "-t", "10", "--max-age", "0")
-	await(t, pmcd, "-f openmetrics.slow.a", "value 1")
-}

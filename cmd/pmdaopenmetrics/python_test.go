@@ -28,10 +28,7 @@ METADATA: build_info 32 PM_INDOM_NULL discrete none
 // facts returns what clients can learn about the metrics below prefix, by subject.
 func facts(t *testing.T, daemon *pcplab.PMCD, prefix string) map[string]string {
 	t.Helper()
-	ctx := t.Context()
-	c, err := pmcd.Dial(ctx, "unix", daemon.Socket(), pmcd.Options{Timeout: pcplab.Timeout})
-	pcplab.Check(t, err)
-	defer c.Close()
+	ctx, c := t.Context(), dial(t, daemon)
 	metrics, err := c.Metrics(ctx, prefix)
 	pcplab.Check(t, err)
 

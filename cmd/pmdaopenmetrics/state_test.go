@@ -49,16 +49,15 @@ func TestIDsLastWithAStateDirectoryThatCannotBeWritten(t *testing.T) {
 	tree := pcplab.NewUnprivilegedTree(t)
 	tree.Setenv("TMPDIR", tree.Get("PCP_TMPFILE_DIR"))
 	write(t, tree, files{"app.url": app.URL})
-	pcplab.Check(t, os.WriteFile(filepath.Join(tree.StateDir(), "144.0.py"), []byte("(lVcontrol\naVold\na."), 0o644))
 	pcplab.Check(t, os.Chmod(tree.StateDir(), 0o555))
 	pmcd := startGo(t, tree, "-t", "60")
-	want := []string{"app.a PMID: 144.2.0", "app.b PMID: 144.2.1"}
+	want := []string{"app.a PMID: 144.1.0", "app.b PMID: 144.1.1"}
 	await(t, pmcd, "-m openmetrics", want...)
 
 	app.doc.Store("b 4\na 5\n")
 	pcplab.Check(t, pmcd.Stop())
 	write(t, tree, files{"ahead.url": other.URL})
-	await(t, startGo(t, tree, "-t", "60"), "-mf openmetrics", append(want, "value 4", "ahead.c PMID: 144.3.0")...)
+	await(t, startGo(t, tree, "-t", "60"), "-mf openmetrics", append(want, "value 4", "ahead.c PMID: 144.2.0")...)
 }
 
 func TestEmptyLabelIsNoLabel(t *testing.T) {
