@@ -58,11 +58,11 @@ func TestThirtyClientsOfSlowSources(t *testing.T) {
 	logger.Finish(t)
 }
 
-// A fifth of the sources hang together, as when a rack loses power.
+// Most of the sources hang together, as when a rack loses power.
 func TestHungSourcesCostOnlyThemselves(t *testing.T) {
 	t.Parallel()
 	pcplab.SkipSecondRun(t)
-	const all, hung = 2000, 400
+	const all, hung = 500, 400
 	var outage atomic.Bool
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if outage.Load() && r.URL.Path == "/rack0" {
@@ -92,7 +92,7 @@ func TestHungSourcesCostOnlyThemselves(t *testing.T) {
 			for i, v := range result.Vectors {
 				values[min(i/hung, 1)] += len(v.Instances)
 			}
-			if t.Logf("%v sources have values", values); values[1] < least {
+			if values[1] < least {
 				t.Errorf("only %d of the healthy sources have values", values[1])
 			}
 			if values[0]+values[1] != want {
@@ -129,24 +129,24 @@ func TestSourceThatOutlastsRequestsIsRecorded(t *testing.T) {
 func TestReplyThatIsCutInsideANumber(t *testing.T) {
 	t.Parallel()
 	var body atomic.Value
-	body.Store("a 1\nb 12345\n")
+	body.Store("a 1\nb 123\n")
 	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _, _ := w.(http.Hijacker).Hijack()
 		fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\n", body.Load())
 		conn.Close()
 	})
 	daemon := startGo(t, newTree(t, files{"app.url": url}), "--max-age", "0", "-t", "60")
-	await(t, daemon, "-f openmetrics.app", "value 12345")
+	await(t, daemon, "-f openmetrics.app", "value 123")
 	logger := daemon.Record(t, "openmetrics.app", "openmetrics.control.up")
-	logger.Await(t, "value 12345", "openmetrics.app.b")
+	logger.Await(t, "value 123", "openmetrics.app.b")
 	body.Store("a 2\nb 12")
 	logger.Await(t, "value 2", "openmetrics.app.a")
 	await(t, daemon, "-f openmetrics.control.status", "line 2: it has no line end, and the reply no length")
 	body.Store("b 12")
 	logger.Await(t, `"app"] value 0`, "openmetrics.control.up")
-	body.Store("a 3\nb 12346\n")
-	logger.Await(t, "value 12346", "openmetrics.app.b")
-	if got := replayed(t, daemon, logger.Finish(t), "openmetrics.app.b"); got != "12345, 12346" {
+	body.Store("a 3\nb 456\n")
+	logger.Await(t, "value 456", "openmetrics.app.b")
+	if got := replayed(t, daemon, logger.Finish(t), "openmetrics.app.b"); got != "123, 456" {
 		t.Errorf("b replays as %q", got)
 	}
 }

@@ -45,19 +45,19 @@ func listing(t *testing.T, pmcd *pcplab.PMCD) string {
 
 func TestIDsLastWithAStateDirectoryThatCannotBeWritten(t *testing.T) {
 	t.Parallel()
-	app, other := newExporter(t, "a 1\nb 2\n"), newExporter(t, "c 3\n")
+	app := newExporter(t, "a 1\nb 2\n")
 	tree := pcplab.NewUnprivilegedTree(t)
 	tree.Setenv("TMPDIR", tree.Get("PCP_TMPFILE_DIR"))
 	write(t, tree, files{"app.url": app.URL})
+	tree.WriteFile(t, "var/config/pmda/144.openmetrics", "pmdaopenmetrics-ids 2\nsource 2 0 \"app\"\nmetric 2 0 \"old\" served\n")
 	pcplab.Check(t, os.Chmod(tree.StateDir(), 0o555))
 	pmcd := startGo(t, tree, "-t", "60")
-	want := []string{"app.a PMID: 144.1.0", "app.b PMID: 144.1.1"}
+	want := []string{"app.a PMID: 144.2.1", "app.b PMID: 144.2.2"}
 	await(t, pmcd, "-m openmetrics", want...)
 
 	app.doc.Store("b 4\na 5\n")
-	pcplab.Check(t, pmcd.Stop())
-	write(t, tree, files{"ahead.url": other.URL})
-	await(t, startGo(t, tree, "-t", "60"), "-mf openmetrics", append(want, "value 4", "ahead.c PMID: 144.2.0")...)
+	pcplab.Check(t, pmcd.Restart())
+	await(t, pmcd, "-mf openmetrics", append(want, "value 4")...)
 }
 
 func TestEmptyLabelIsNoLabel(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard/client"
@@ -21,63 +22,63 @@ const (
 
 // A usage is the sources that one client is expected to fetch from.
 type usage struct {
-	mu        sync.Mutex        // guards the fields below; it is taken before the agent's
-	fetched   map[int]time.Time // by cluster, its last fetch; zero for a source that it has only walked
-	all       bool              // it has had to wait for a source that was not among those
+	mu        sync.Mutex   // guards the fields below; it is taken before the agent's
+	sources   map[int]*use // those that it has walked or fetched from, by cluster
+	all       bool         // it has had to wait for a source that was not among those
 	lastAhead time.Time
+}
+
+// A use is one client's use of one source.
+type use struct {
+	fetched time.Time   // when it last did
+	missed  atomic.Bool // a fetch has given up on a scrape
 }
 
 // scrapeAhead starts the scrapes that the client of ctx is likely to need after this request
 // to s. It reports whether the last scrape of s serves the client even if another is due.
-//
-// Tools such as pminfo fetch many metrics in batches, and so would wait for one source after
-// another. Once such a client has used up its budget of waiting, a scrape serves it for the
-// whole of the maximum age, and the next is started in time to follow on.
-func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (served bool) {
+func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (_ *use, served bool) {
 	u, fetch := client.Local[usage](client.From(ctx), s.agent), trees.FetchOf(ctx)
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.fetched == nil {
-		u.fetched = map[int]time.Time{}
+	this, expected := u.sources[s.ids.Cluster]
+	if !expected {
+		if this = new(use); u.sources == nil {
+			u.sources = map[int]*use{}
+		}
+		u.sources[s.ids.Cluster] = this
 	}
-	before, expected := u.fetched[s.ids.Cluster]
-	if u.fetched[s.ids.Cluster] = before; fetch.Done == nil {
-		return false
+	if fetch.Done == nil {
+		return this, false
 	}
-	u.fetched[s.ids.Cluster] = time.Now()
-	if last.Err == nil && last.Took > s.agent.wait() && !before.IsZero() {
-		return s.scrapeForNextSample(time.Since(before), last)
+	// If the client cannot wait for a scrape, one is timed to end shortly before its next sample.
+	before, wait := this.fetched, s.agent.wait()
+	this.fetched = time.Now()
+	pause := this.fetched.Sub(before) - last.Took - wait/2
+	if last.Err == nil && (last.Took > wait || this.missed.Load()) && !before.IsZero() && pause > 0 {
+		time.AfterFunc(pause, func() { s.job.Start(0) })
+		return this, s.isRecent(last)
 	}
 	if !fetch.OverBudget {
-		return false
+		return this, false
 	}
+	// Tools such as pminfo fetch many metrics in batches, and so would wait for one source after
+	// another. Once such a client has used up its budget of waiting, a scrape serves it for the
+	// whole of the maximum age, and the next is started in time to follow on.
 	young := last.Err == nil && time.Since(last.Ended) < s.maxAge()
 	widens := !u.all && !expected && !young
-	if len(u.fetched) > 1 && (widens || time.Since(u.lastAhead) >= aheadGap) {
+	if len(u.sources) > 1 && (widens || time.Since(u.lastAhead) >= aheadGap) {
 		u.all, u.lastAhead = u.all || widens, time.Now()
 		for _, next := range s.agent.listedAfter(s, u) {
 			next.scrapeIfExpiring()
 		}
 	}
-	return young
-}
-
-// scrapeForNextSample is for a source that takes longer than a request can wait. It times a
-// scrape to end shortly before a client's next sample, and reports whether the last one did.
-func (s *source) scrapeForNextSample(interval time.Duration, last refresh.Health) (inTime bool) {
-	lifetime := s.maxAge() + last.Took
-	pause := interval - last.Took - lifetime/3
-	if pause <= 0 {
-		return false // The client's own requests keep the source busy.
-	}
-	time.AfterFunc(pause, func() { s.job.Start(lifetime / 4) })
-	return time.Since(last.Ended) < lifetime
+	return this, young
 }
 
 // listedAfter returns the sources within u that a walk lists next after s. The lock of u must be held.
 func (a *agent) listedAfter(s *source, u *usage) (next []*source) {
 	for _, other := range a.sources() {
-		if _, used := u.fetched[other.ids.Cluster]; used || u.all {
+		if u.all || u.sources[other.ids.Cluster] != nil {
 			next = append(next, other)
 		}
 	}

@@ -182,7 +182,7 @@ func TestEverySampleIsFromANewScrape(t *testing.T) {
 }
 
 func TestSourceThatOutlastsRequestsIsScrapedForEachSample(t *testing.T) {
-	for _, interval := range []time.Duration{time.Second, 5 * time.Second, 10 * time.Second, time.Minute} {
+	for _, interval := range []time.Duration{time.Second, 4 * time.Second, 5 * time.Second, 8 * time.Second, 10 * time.Second, time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			exporters := &slowExporters{takes: 3400 * time.Millisecond}
 			pmlogger := startSlow(t, exporters, 1)

@@ -77,9 +77,9 @@ type result struct {
 func (s *source) scrape(ctx context.Context) (_ struct{}, err error) {
 	s.agent.scraping.RLock()
 	defer s.agent.scraping.RUnlock()
-	ctx, cancel := context.WithCancel(ctx)
+	scrapeCtx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
-	defer context.AfterFunc(s.agent.ctx, cancel)()
+	defer context.AfterFunc(ctx, cancel)()
 
 	s.began.Store(new(time.Now()))
 	s.describeCarried()
@@ -92,7 +92,7 @@ func (s *source) scrape(ctx context.Context) (_ struct{}, err error) {
 		doc.Close()
 		s.latest.Report = doc.Report
 	}()
-	if err := s.read(ctx, current, doc); err != nil {
+	if err := s.read(scrapeCtx, current, doc); err != nil {
 		return struct{}{}, &refresh.CostlyError{Err: err, Pause: min(restPerParse*s.latest.parseTime, longestParseRest)}
 	}
 	s.betweenFetches(ctx, func() {

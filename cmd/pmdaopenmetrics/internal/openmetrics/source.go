@@ -23,6 +23,8 @@ const maxFailureAge = time.Second
 // A source is scraped in the background when requests need it, and they wait as long as is useful.
 type source struct {
 	agent   *agent
+	ctx     context.Context // ends when the source is removed
+	cancel  context.CancelFunc
 	log     *slog.Logger
 	ids     *ids.Source
 	tree    *pmda.Tree
@@ -54,6 +56,7 @@ type settings struct {
 
 func newSource(a *agent, numbers *ids.Source) *source {
 	s := &source{agent: a, log: a.log.With("source", numbers.Name), ids: numbers, metrics: decode.New(numbers, a.reg)}
+	s.ctx, s.cancel = context.WithCancel(a.ctx)
 	s.status = status{name: numbers.Name, cluster: numbers.Cluster, text: statusUnknown}
 	s.tree = &pmda.Tree{Prefix: numbers.Prefix, Refresh: s.refresh}
 	s.job.Run, s.job.Report, s.job.OnIdle = s.scrape, s.record, s.disconnect
@@ -101,6 +104,7 @@ func (s *source) remove() counters {
 	s.agent.reg.Unregister(s.tree)
 	s.metrics.Close()
 	s.job.Reset(refresh.Policy{OnDemand: true})
+	s.cancel()
 	return s.currentStatus().counters
 }
 
@@ -108,23 +112,31 @@ func (s *source) remove() counters {
 // The status has the cause of any failure.
 func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
 	s.describeCarried()
-	state := s.job.State()
-	if !s.scrapeAhead(ctx, state.Health) {
-		state = s.job.Get(ctx)
+	last, fetchDone := s.job.State().Health, trees.FetchOf(ctx).Done
+	use, served := s.scrapeAhead(ctx, last)
+	if !served {
+		last = s.job.Get(ctx).Health
 	}
-	// A request that cannot wait for a scrape gets the last one, if the next is not overdue.
-	if state.Current && time.Since(state.Ended) <= s.maxAge()+max(s.agent.wait(), state.Took) {
-		if done := trees.FetchOf(ctx).Done; done != nil {
+	switch began := s.began.Load(); {
+	case served || s.isRecent(last):
+		if fetchDone != nil {
 			s.serving.Lock()
 			defer s.serving.Unlock()
-			s.fetchDone = done
+			s.fetchDone = fetchDone
 		}
 		return nil
-	}
-	if began := s.began.Load(); state.Runs == 0 && (began == nil || time.Since(*began) < s.agent.Agent.Timeout/2) {
+	case last.Runs == 0 && (began == nil || time.Since(*began) < s.agent.Agent.Timeout/2):
 		return answer.ErrIncomplete // It has not had its chance, so a walk would lack its names.
+	case last.Err == nil && !last.Ended.IsZero() && fetchDone != nil:
+		use.missed.Store(true)
 	}
 	return pcp.ErrAgain
+}
+
+// isRecent reports whether the last scrape serves a request that cannot wait for the next.
+// It does until that one is overdue.
+func (s *source) isRecent(last refresh.Health) bool {
+	return last.Err == nil && !last.Ended.IsZero() && time.Since(last.Ended) <= s.maxAge()+s.agent.wait()+last.Took
 }
 
 // betweenFetches calls replace once the last fetch has collected its values, so that all are from

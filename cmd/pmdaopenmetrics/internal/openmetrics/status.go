@@ -20,8 +20,8 @@ func (s *source) currentStatus() status {
 
 // record updates the status after a scrape, and logs when a source starts or stops having trouble.
 func (s *source) record(_, health refresh.Health) {
-	if s.agent.ctx.Err() != nil {
-		return // It was cut short by the agent's exit.
+	if s.ctx.Err() != nil {
+		return // It was cut short by the source's removal or the agent's exit.
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
