@@ -26,8 +26,10 @@ type column[R any] struct {
 // A TypedColumn is the [Column] that [Col] returns. Its methods add to the
 // declaration and return the same column; call them before registering it.
 type TypedColumn[R any, T pcp.Native] struct {
-	column   column[R]
+	metric   registry.Metric
+	get      func(R) T         // set by Col
 	optional func(R) (T, bool) // set by OptionalCol
+	has      func(R) bool
 }
 
 // Col declares a metric whose value get reads from a row. The result of get is
@@ -36,43 +38,19 @@ type TypedColumn[R any, T pcp.Native] struct {
 // PCP's strings end at a NUL, so one within a value is sent as U+FFFD. A value
 // of 16 MiB or more fails the metric.
 func Col[R any, T pcp.Native](m Metric, get func(R) T) *TypedColumn[R, T] {
-	c := column[R]{metric: declareMetric[T](m)}
-	if get == nil {
-		return &TypedColumn[R, T]{column: c} // Register will refuse it.
-	}
-	c.value = func(row R) (pcp.Value, bool) { return pcp.ValueOf(get(row)), true }
-	switch direct := any(get).(type) {
-	case func(R) uint64:
-		c.Number = direct
-	case func(R) string:
-		c.Bytes = direct
-	default:
-		if c.holdsBytes() {
-			c.Bytes = func(row R) string { return native.View(get(row)) }
-		} else {
-			c.Number = func(row R) uint64 { return native.Bits(get(row)) }
-		}
-	}
-	return &TypedColumn[R, T]{column: c}
+	return &TypedColumn[R, T]{metric: declareMetric[T](m), get: get}
 }
 
 // OptionalCol is like [Col] for a value that some rows lack, as when it must be
 // parsed or looked up. A row for which get returns false has no value. It calls
 // get once for each row.
 func OptionalCol[R any, T pcp.Native](m Metric, get func(R) (T, bool)) *TypedColumn[R, T] {
-	c := &TypedColumn[R, T]{column: column[R]{metric: declareMetric[T](m)}, optional: get}
-	if get != nil {
-		c.column.value = func(row R) (pcp.Value, bool) {
-			v, ok := get(row)
-			return pcp.ValueOf(v), ok
-		}
-	}
-	return c
+	return &TypedColumn[R, T]{metric: declareMetric[T](m), optional: get}
 }
 
 // When limits the metric to the rows for which has returns true.
 func (c *TypedColumn[R, T]) When(has func(R) bool) *TypedColumn[R, T] {
-	c.column.When = has
+	c.has = has
 	return c
 }
 
@@ -84,8 +62,8 @@ func (c *TypedColumn[R, T]) When(has func(R) bool) *TypedColumn[R, T] {
 // [Metric.Allow], and [TypedColumn.CheckStore]. If set itself fails, the values
 // before it stay set. An error with no code of its own is [pcp.ErrBadStore].
 func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance pcp.Instance, value T) error) *TypedColumn[R, T] {
-	if c.column.metric.Store.Apply = nil; set != nil {
-		c.column.metric.Store.Apply = typedStore(set)
+	if c.metric.Store.Apply = nil; set != nil {
+		c.metric.Store.Apply = typedStore(set)
 	}
 	return c
 }
@@ -93,7 +71,7 @@ func (c *TypedColumn[R, T]) OnStore(set func(ctx context.Context, instance pcp.I
 // CheckStore has check approve each value before [TypedColumn.OnStore] sees any.
 // An error refuses the whole request.
 func (c *TypedColumn[R, T]) CheckStore(check func(ctx context.Context, instance pcp.Instance, value T) error) *TypedColumn[R, T] {
-	c.column.metric.Store.Check, c.column.metric.Store.AuthorChecks = typedStore(check), check != nil
+	c.metric.Store.Check, c.metric.Store.AuthorChecks = typedStore(check), check != nil
 	return c
 }
 
@@ -101,39 +79,46 @@ func (c *TypedColumn[R, T]) snapshot() (column[R], error) { //nolint:unused // i
 	if c == nil {
 		return column[R]{}, errors.New("a column is nil")
 	}
-	if c.column.value == nil {
-		return column[R]{}, c.column.metric.Wrap(errors.New("it has no function to read its value"))
+	get, optional, has := c.get, c.optional, c.has
+	if get == nil && optional == nil {
+		return column[R]{}, c.metric.Wrap(errors.New("it has no function to read its value"))
 	}
-	col, has, value, get := c.column, c.column.When, c.column.value, c.optional
-	if has != nil {
-		col.value = func(row R) (pcp.Value, bool) {
-			if !has(row) {
-				return pcp.Value{}, false
-			}
-			return value(row)
+	read := func(row R) (v T, ok bool) {
+		switch {
+		case has != nil && !has(row):
+			return v, false
+		case optional != nil:
+			return optional(row)
 		}
+		return get(row), true
 	}
-	if get != nil {
+	col := column[R]{Column: collect.Column[R]{When: has}, metric: c.metric, value: func(row R) (pcp.Value, bool) {
+		v, ok := read(row)
+		return pcp.ValueOf(v), ok
+	}}
+	if optional != nil {
 		// A fetch reads a row's value straight after When has accepted the row. Each
 		// source takes its own snapshot and runs one callback at a time, so no lock is needed.
 		var latest T
 		col.When = func(row R) (ok bool) {
-			if has == nil || has(row) {
-				latest, ok = get(row)
-			}
+			latest, ok = read(row)
 			return ok
 		}
-		if col.holdsBytes() {
-			col.Bytes = func(R) string { return native.View(latest) }
+		get = func(R) T { return latest }
+	}
+	switch direct := any(get).(type) {
+	case func(R) uint64:
+		col.Number = direct
+	case func(R) string:
+		col.Bytes = direct
+	default:
+		if c.metric.Type == pcp.TypeString || c.metric.Type == pcp.TypeAggregate {
+			col.Bytes = func(row R) string { return native.View(get(row)) }
 		} else {
-			col.Number = func(R) uint64 { return native.Bits(latest) }
+			col.Number = func(row R) uint64 { return native.Bits(get(row)) }
 		}
 	}
 	return col, nil
-}
-
-func (c *column[R]) holdsBytes() bool {
-	return c.metric.Type == pcp.TypeString || c.metric.Type == pcp.TypeAggregate
 }
 
 func snapshotColumns[R any](declared []Column[R]) ([]column[R], []registry.Metric, error) {

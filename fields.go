@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"strconv"
 	"unsafe"
 
 	"github.com/pmdago/pmda/internal/collect"
@@ -15,17 +16,17 @@ import (
 
 // This file turns what struct tags declare into columns and sources.
 
-// layoutOf returns what the fields of R declare below prefix, which is nothing if
-// that is empty. Outer are the names of labels that the rows get from elsewhere.
-func layoutOf[R any](prefix string, outer ...string) (*fields.Layout, error) {
+// layoutOf returns what the fields of R declare below prefix, which is nothing if that is empty.
+func layoutOf[R any](prefix string) (*fields.Layout, error) {
 	if prefix == "" {
 		return new(fields.Layout), nil
 	}
-	layout, err := fields.Parse(reflect.TypeFor[R](), prefix, reflect.TypeFor[Histogram](), outer...)
-	if err != nil {
-		return nil, fmt.Errorf("the metrics below %q: %w", prefix, err)
-	}
-	return layout, nil
+	return fields.Parse(reflect.TypeFor[R](), prefix, reflect.TypeFor[Histogram]())
+}
+
+// badLayout returns the error for a fault in the fields below prefix.
+func badLayout(prefix string, err error) error {
+	return fmt.Errorf("the metrics below %q: %w", prefix, err)
 }
 
 func fieldMetric(f fields.Metric) Metric {
@@ -46,6 +47,46 @@ func allColumns[R any](layout *fields.Layout, declared []Column[R]) (readers []c
 
 // An eachRow function visits the current rows of a source.
 type eachRow func(ctx context.Context, visit func(fields.Row)) error
+
+// allLabels returns a function for the labels of a row, from its fields and from
+// Labels, or nil if there are none. The result is valid until the next call.
+func (t *Table[R]) allLabels(layout *fields.Layout) func(R) pcp.Labels {
+	if len(layout.Labels) == 0 {
+		return t.Labels
+	}
+	var labels pcp.Labels
+	more, indirect := t.Labels, fields.Indirect[R]()
+	return func(row R) pcp.Labels {
+		labels = layout.Labels.Append(labels[:0], fields.Addr(&row, indirect))
+		if more != nil {
+			labels = fields.Set(labels, more(row)...)
+		}
+		return labels
+	}
+}
+
+// eachRow returns a function that calls Collect for the sake of the table's children.
+func (t *Table[R]) eachRow(layout *fields.Layout, nameLabel string) eachRow {
+	collectRows, own, indirect := t.Collect, t.allLabels(layout), fields.Indirect[R]()
+	numbered := t.InDom != nil && t.InDom.Numbered
+	return func(ctx context.Context, visit func(fields.Row)) error {
+		var labels pcp.Labels
+		rows := &Rows[R]{naming: layout.Labels}
+		rows.rows.Divert(func(id int32, name string, given pcp.Labels, row R) {
+			if labels = labels[:0]; nameLabel != "" {
+				labels = append(labels, pcp.NewLabel(nameLabel, name))
+			}
+			if own != nil {
+				labels = fields.Set(labels, own(row)...)
+			}
+			if labels = fields.Set(labels, given...); numbered && id >= 0 {
+				name = pcp.InstanceName(strconv.Itoa(int(id)), name) // Such names may repeat.
+			}
+			visit(fields.Row{Addr: fields.Addr(&row, indirect), Name: name, Labels: labels})
+		})
+		return rows.collect(ctx, collectRows)
+	}
+}
 
 // declareChildren declares the histograms and tables that the rows of a source hold.
 // InDom is that source's, and nil for a Group.

@@ -35,11 +35,13 @@ type group[R any] struct {
 
 func (g *Group[R]) declare(r *Registry) (*registry.Source, error) {
 	layout, err := layoutOf[R](g.Prefix)
-	if err != nil {
-		return nil, err
+	if err == nil && len(layout.Labels) > 0 {
+		err = fmt.Errorf("field %s: a Group has no instance to name or label", layout.Labels[0].Field)
+	} else if err == nil {
+		err = layout.CheckLabels(nil)
 	}
-	if len(layout.Labels) > 0 {
-		return nil, fmt.Errorf("the metrics below %q: field %s: a Group has no instance to name or label", g.Prefix, layout.Labels[0].Field)
+	if err != nil {
+		return nil, badLayout(g.Prefix, err)
 	}
 	readers, metrics, err := allColumns(layout, g.Columns)
 	if err != nil {

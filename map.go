@@ -217,7 +217,7 @@ func (m *KeyedMap[K, R]) Table(inDom *InDom, columns ...Column[*R]) *Table[*R] {
 	if key, err := keyOf[K](); err != nil {
 		t.invalid = fmt.Errorf("a map with keys of type %v: %w", reflect.TypeFor[K](), err)
 	} else if reflect.TypeFor[K]().Kind() == reflect.Struct {
-		t.keyLabels = key.Names()
+		t.keyLabels = key
 	}
 	return t
 }

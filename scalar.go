@@ -49,7 +49,7 @@ func (s *Scalar[T]) declare(*Registry) (*registry.Source, error) {
 	if s.column == nil {
 		return nil, errors.New("a Scalar did not come from Func")
 	}
-	src, err := registry.NewSource(s.callbackLock(), s.get, s.column.column.metric)
+	src, err := registry.NewSource(s.callbackLock(), s.get, s.column.metric)
 	switch {
 	case err != nil:
 		return nil, err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"strconv"
 
 	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/collect/table"
@@ -44,7 +43,7 @@ type Table[R any] struct {
 	sourceLock
 
 	// A KeyedMap sets these.
-	keyLabels []string // the labels, given by LabelNext, that a row's name is made of
+	keyLabels fields.Labels // the labels, given by LabelNext, that a row's name is made of
 	invalid   error
 }
 
@@ -60,19 +59,20 @@ func (t *Table[R]) declareUnder(r *Registry, lock *guard.Lock) (*registry.Source
 		t = new(*t)
 		t.InDom = &InDom{Name: t.Prefix}
 	}
-	layout, err := layoutOf[R](t.Prefix, t.keyLabels...)
+	layout, err := layoutOf[R](t.Prefix)
 	if err != nil {
-		return nil, err
+		return nil, badLayout(t.Prefix, err)
 	}
 	// Rows that no field names give their names to their tables' rows as a label.
-	var nameLabel string
-	if len(layout.Tables) > 0 && layout.Labels.Naming() == nil && t.keyLabels == nil {
+	outer, nameLabel := t.keyLabels, ""
+	if len(layout.Tables) > 0 && layout.Labels.Naming() == nil && outer == nil {
 		if nameLabel = fields.LastPart(t.InDom.Name); !ident.Valid(nameLabel) {
 			return nil, fmt.Errorf("instance domain %q: its rows hold tables, so its name must end in a label's name", t.InDom.Name)
 		}
-		if _, err := layoutOf[R](t.Prefix, nameLabel); err != nil {
-			return nil, err
-		}
+		outer = fields.Labels{{Name: nameLabel}}
+	}
+	if err := layout.CheckLabels(outer); err != nil {
+		return nil, badLayout(t.Prefix, err)
 	}
 	parts, err := t.declareParts(r, layout, t.eachRow(layout, nameLabel))
 	switch {
@@ -107,46 +107,6 @@ func (t *Table[R]) declareParts(r *Registry, layout *fields.Layout, each eachRow
 	}
 	src.Rows, src.InDom = held, cmp.Or(t.InDom, &InDom{}).declare()
 	return append([]*registry.Source{src}, children...), nil
-}
-
-// allLabels returns a function for the labels of a row, from its fields and from
-// Labels, or nil if there are none. The result is valid until the next call.
-func (t *Table[R]) allLabels(layout *fields.Layout) func(R) pcp.Labels {
-	if len(layout.Labels) == 0 {
-		return t.Labels
-	}
-	var labels pcp.Labels
-	more, indirect := t.Labels, fields.Indirect[R]()
-	return func(row R) pcp.Labels {
-		labels = layout.Labels.Append(labels[:0], fields.Addr(&row, indirect))
-		if more != nil {
-			labels = fields.Set(labels, more(row)...)
-		}
-		return labels
-	}
-}
-
-// eachRow returns a function that calls Collect for the sake of the table's children.
-func (t *Table[R]) eachRow(layout *fields.Layout, nameLabel string) eachRow {
-	collectRows, own, indirect := t.Collect, t.allLabels(layout), fields.Indirect[R]()
-	numbered := t.InDom != nil && t.InDom.Numbered
-	return func(ctx context.Context, visit func(fields.Row)) error {
-		var labels pcp.Labels
-		rows := &Rows[R]{naming: layout.Labels}
-		rows.rows.Divert(func(id int32, name string, given pcp.Labels, row R) {
-			if labels = labels[:0]; nameLabel != "" {
-				labels = append(labels, pcp.NewLabel(nameLabel, name))
-			}
-			if own != nil {
-				labels = fields.Set(labels, own(row)...)
-			}
-			if labels = fields.Set(labels, given...); numbered && id >= 0 {
-				name = pcp.InstanceName(strconv.Itoa(int(id)), name) // Such names may repeat.
-			}
-			visit(fields.Row{Addr: fields.Addr(&row, indirect), Name: name, Labels: labels})
-		})
-		return rows.collect(ctx, collectRows)
-	}
 }
 
 // Rows receives the rows of a [Table]. It is valid only during the call of

@@ -41,8 +41,7 @@ func Key(t reflect.Type, name string) (key Labels, err error) {
 	if len(key) == 0 {
 		return nil, fmt.Errorf("the key %v has no fields", t)
 	}
-	_, err = key.extend(nil)
-	return key, err
+	return key, key.checkNames()
 }
 
 // plainValue is valueOf without the types whose keys could differ and yet give one name.
@@ -64,23 +63,13 @@ func (ls *Labels) add(l Label, t reflect.Type) error {
 	return nil
 }
 
-// extend adds the labels' names to taken, which must not have them yet.
-func (ls Labels) extend(taken []string) ([]string, error) {
-	for _, l := range ls {
-		if slices.Contains(taken, l.Name) {
-			return nil, fieldError{l.Field, fmt.Errorf("its row, or one that holds it, already has a label called %q; give another name in the tag", l.Name)}
+func (ls Labels) checkNames() error {
+	for i, l := range ls {
+		if slices.ContainsFunc(ls[:i], func(earlier Label) bool { return earlier.Name == l.Name }) {
+			return fieldError{l.Field, fmt.Errorf("its row, or one that holds it, already has a label called %q; give another name in the tag", l.Name)}
 		}
-		taken = append(slices.Clip(taken), l.Name)
 	}
-	return taken, nil
-}
-
-// Names returns the names of the labels.
-func (ls Labels) Names() (names []string) {
-	for _, l := range ls {
-		names = append(names, l.Name)
-	}
-	return names
+	return nil
 }
 
 // Naming returns the first label that is a part of the instance's name, or nil.

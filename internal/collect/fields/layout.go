@@ -35,9 +35,9 @@ type parser struct {
 }
 
 // Parse returns the layout of t, a struct or a pointer to one, whose metrics lie
-// below prefix. Fields of the type histogram are listed apart. Outer are the names of
-// labels that the rows get from elsewhere. An error names the field at fault.
-func Parse(t reflect.Type, prefix string, histogram reflect.Type, outer ...string) (*Layout, error) {
+// below prefix. Fields of the type histogram are listed apart.
+// An error names the field at fault.
+func Parse(t reflect.Type, prefix string, histogram reflect.Type) (*Layout, error) {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
@@ -45,10 +45,7 @@ func Parse(t reflect.Type, prefix string, histogram reflect.Type, outer ...strin
 		return nil, fmt.Errorf("its rows are of type %v, which is not a struct with fields to serve", t)
 	}
 	p, l := &parser{histogram: histogram, names: map[string]string{}}, new(Layout)
-	if err := p.addFields(l, place{name: prefix, field: t.Name()}, t); err != nil {
-		return nil, err
-	}
-	return l, l.checkLabels(outer)
+	return l, p.addFields(l, place{name: prefix, field: t.Name()}, t)
 }
 
 // A place is where a field is: in memory, among the metrics, and in the source.
@@ -184,12 +181,13 @@ func (p *parser) addTable(l *Layout, at place, t reflect.Type, tag tag) (err err
 	return nil
 }
 
-// checkLabels refuses a label that a row would have twice.
-func (l *Layout) checkLabels(outer []string) error {
-	outer, err := l.Labels.extend(outer)
+// CheckLabels refuses a label that a row would have twice. Outer are
+// those that the rows get from elsewhere.
+func (l *Layout) CheckLabels(outer Labels) error {
+	all := slices.Concat(outer, l.Labels)
+	err := all.checkNames()
 	for _, t := range l.Tables {
-		names, keyErr := t.key.extend(outer)
-		err = cmp.Or(err, keyErr, t.Layout.checkLabels(names))
+		err = cmp.Or(err, t.Layout.CheckLabels(slices.Concat(all, t.key)))
 	}
 	return err
 }
