@@ -113,7 +113,7 @@ func checkMixedColumns(t *testing.T, growAt int) {
 		Word int64
 	}
 	const size = 5000 // several blocks
-	step := 1
+	var order atomic.Int64
 	rows := &pmda.Table[row]{
 		Prefix:  "t",
 		Columns: []pmda.Column[row]{pmda.Col(pmda.Metric{Name: "t.sum"}, func(r row) int64 { return r.Word + int64(r.Half) })},
@@ -122,14 +122,15 @@ func checkMixedColumns(t *testing.T, growAt int) {
 				if i == growAt {
 					rows.Grow(size - i)
 				}
-				n := i * step % size
+				n := i * int(order.Load()) % size
 				rows.Add(fmt.Sprint(n), row{uint32(n), int64(2 * n)})
 			}
 			return nil
 		},
 	}
 	r := serve(t, registry(t, rows))
-	for _, step = range []int{1, 7, 333} {
+	for _, step := range []int{1, 7, 333} {
+		order.Store(int64(step))
 		for factor, samples := range strings.Split(r.fetch("t.half", "t.word", "t.sum"), " | ") {
 			var want []string
 			for i := range size {
@@ -219,16 +220,17 @@ func TestChildTables(t *testing.T) {
 }
 
 func TestAGroupIsReadOnceForAllItsTables(t *testing.T) {
-	reads, fail := 0, false
+	var reads atomic.Int32
+	var fail atomic.Bool
 	r := serve(t, registry(t, &pmda.Group[server]{Prefix: "t", Collect: func(context.Context) (server, error) {
-		if reads++; fail {
+		if reads.Add(1); fail.Load() {
 			return server{}, pcp.ErrAgain
 		}
 		return aServer(), nil
 	}}))
 	r.expect("0=1 1=4 | 0=2 1=3 | 0=6 1=5", "t.database.size", "t.database.index.scans", "t.sessions")
-	equal(t, reads, 1)
-	fail = true
+	equal(t, reads.Load(), 1)
+	fail.Store(true)
 	equal(t, strings.Count(r.fetch("t.database.size", "t.sessions"), "PM_ERR_AGAIN"), 2)
 }
 
