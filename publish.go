@@ -18,6 +18,7 @@ import (
 	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/refresh"
 	"github.com/pmdago/pmda/internal/session"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -76,10 +77,10 @@ func (a *Agent) publish(ctx context.Context, h Handler) error {
 	return p.run(ctx)
 }
 
-const (
-	// The longest pause brings values back within a second of the hub's start.
-	shortestRedial, longestRedial = 10 * time.Millisecond, 400 * time.Millisecond
+// The longest pause brings values back within a second of the hub's start.
+var redial = refresh.Backoff{Shortest: 10 * time.Millisecond, Longest: 400 * time.Millisecond}
 
+const (
 	// A hub that has answered, but with a refusal or by hanging up at once, is asked less often.
 	refusedRedial = time.Second
 
@@ -96,17 +97,16 @@ type publisher struct {
 }
 
 func (p *publisher) run(ctx context.Context) error {
-	for pause := shortestRedial; ; pause = min(2*pause, longestRedial) {
+	for began := time.Now(); ctx.Err() == nil; {
 		channel, welcome, err := p.dial(ctx)
 		if err == nil {
 			connected := time.Now()
 			p.report(ctx, slog.LevelInfo, "publishing through the hub", "as", welcome.Prefix)
-			if err = p.serve(ctx, channel, welcome); time.Since(connected) > longestRedial {
-				pause = shortestRedial
+			if err = cmp.Or(p.serve(ctx, channel, welcome), io.EOF); time.Since(connected) > redial.Longest {
+				began = time.Now()
 			}
-			err = cmp.Or(err, io.EOF)
 		}
-		wait := pause
+		wait := redial.Pause(time.Since(began))
 		switch {
 		case hubIsAbsent(err):
 			p.report(ctx, slog.LevelInfo, "waiting for the hub", "socket", p.Addr)
@@ -116,12 +116,9 @@ func (p *publisher) run(ctx context.Context) error {
 		default:
 			p.report(ctx, slog.LevelWarn, "cannot publish, and will keep trying", "error", fmt.Sprint(p.Addr, ": ", selinux.Explain(err)))
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(wait):
-		}
+		refresh.Await(ctx, nil, time.Now().Add(wait))
 	}
+	return ctx.Err()
 }
 
 // hubIsAbsent reports whether err is what a hub that is not there, or is stopping, causes.

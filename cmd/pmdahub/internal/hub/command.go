@@ -128,10 +128,8 @@ func (c *Command) tryListening() net.Listener {
 
 func (c *Command) serveSocket(ctx context.Context, l net.Listener) {
 	for ; l == nil; l = c.tryListening() {
-		select {
-		case <-ctx.Done():
+		if refresh.Await(ctx, ctx.Done(), time.Now().Add(250*time.Millisecond)) {
 			return
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 	if err := socket.Serve(ctx, l, c.table, c.options.Logger); ctx.Err() == nil {

@@ -21,8 +21,9 @@ const (
 
 // A counter holds the totals of one metric. Its numbers are the bits of the metric's type.
 type counter struct {
-	typ  pcp.Type
-	rows map[int32]*total
+	typ   pcp.Type
+	quota *quota.Quota
+	rows  map[int32]*total
 
 	// left has the last values of runs that have been taken over from.
 	left map[runInstance]uint64
@@ -31,8 +32,7 @@ type counter struct {
 	fell bool
 
 	// Until a run stops serving, values pass through and only a copy is kept.
-	unread      map[run]*pdu.Vector
-	unreadBytes quota.Amount
+	unread map[run]*pdu.Vector
 }
 
 type runInstance struct {
@@ -51,7 +51,10 @@ type total struct {
 func (t *totals) counter(desc pcp.Desc) *counter {
 	c := t.counters[desc.PMID]
 	if c == nil {
-		c = &counter{typ: desc.Type, rows: map[int32]*total{}, left: map[runInstance]uint64{}, unread: map[run]*pdu.Vector{}}
+		c = &counter{
+			typ: desc.Type, quota: t.quota.Child("", quota.Amount{}),
+			rows: map[int32]*total{}, left: map[runInstance]uint64{}, unread: map[run]*pdu.Vector{},
+		}
 		t.counters[desc.PMID] = c
 	}
 	return c
@@ -64,7 +67,7 @@ func (t *totals) add(p *Process, b *binding, own part, partial bool) (part, erro
 	defer t.mu.Unlock()
 	c := t.counter(b.metric.desc)
 	if t.changedAt.IsZero() && len(c.rows) == 0 && !partial {
-		return own, t.keepCopy(c, p.run, own)
+		return own, c.keepCopy(p.run, own)
 	}
 	t.settle(c)
 	sums, now := new(pdu.Vector), time.Now().Unix()
@@ -80,16 +83,14 @@ func (t *totals) add(p *Process, b *binding, own part, partial bool) (part, erro
 	return own, fault
 }
 
-func (t *totals) keepCopy(c *counter, r run, own part) error {
+func (c *counter) keepCopy(r run, own part) error {
 	kept := c.unread[r]
 	if kept == nil {
 		kept = new(pdu.Vector)
 		c.unread[r] = kept
 	}
-	if growth := len(own.values.Data) - len(kept.Data); growth != 0 {
-		if err := t.quota.Resize(&c.unreadBytes, quota.Amount{quota.Bytes: c.unreadBytes[quota.Bytes] + growth}); err != nil {
-			return err
-		}
+	if err := c.quota.Take(quota.Amount{quota.Bytes: len(own.values.Data) - len(kept.Data)}); err != nil {
+		return err
 	}
 	kept.Format, kept.Data, kept.Instances = own.values.Format, append(kept.Data[:0], own.values.Data...), own.instances
 	return nil
@@ -101,7 +102,7 @@ func (t *totals) settle(c *counter) {
 		for i, id := range kept.Instances {
 			_, _ = t.count(c, runInstance{r, id}, kept.Number(i), pdu.Unknown, time.Now().Unix()) // The next fetch meets the same limit.
 		}
-		_ = t.quota.Resize(&c.unreadBytes, quota.Amount{}) // Giving back never fails.
+		c.quota.Release(quota.Amount{quota.Bytes: len(kept.Data)})
 		delete(c.unread, r)
 	}
 }
@@ -113,7 +114,7 @@ func (t *totals) count(c *counter, key runInstance, value uint64, counting pdu.C
 	}
 	row := c.rows[key.instance]
 	if row == nil {
-		err := t.quota.Take(quota.Amount{quota.Bytes: totalBytes})
+		err := c.quota.Take(quota.Amount{quota.Bytes: totalBytes})
 		if err == nil {
 			c.rows[key.instance] = &total{sum: value, last: value, run: key.run, seen: now}
 		}
@@ -193,17 +194,18 @@ func (t *totals) held(desc pcp.Desc, wants func(int32) bool) *pdu.Vector {
 		return nil
 	}
 	t.settle(c)
-	held, since := new(pdu.Vector), time.Now().Add(-holdTotals).Unix()
+	var ids []int32
+	since := time.Now().Add(-holdTotals).Unix()
 	for id, row := range c.rows {
 		if row.seen >= since && !row.mirrored && !t.serves(row.run) && wants(id) {
-			held.Instances = append(held.Instances, id)
+			ids = append(ids, id)
 		}
 	}
-	if len(held.Instances) == 0 {
+	if len(ids) == 0 {
 		return nil
 	}
-	ids := held.Instances
 	slices.Sort(ids)
+	held := new(pdu.Vector)
 	held.Reset(desc.PMID, c.typ)
 	for _, id := range ids {
 		held.AddNumber(c.rows[id].sum)
@@ -239,7 +241,7 @@ func (t *totals) sweepCounter(c *counter, d *inDom) {
 		}
 		if entry, _ := d.cache.ByID(id); !entry.Active {
 			delete(c.rows, id)
-			t.quota.Release(quota.Amount{quota.Bytes: totalBytes})
+			c.quota.Release(quota.Amount{quota.Bytes: totalBytes})
 		}
 	}
 }

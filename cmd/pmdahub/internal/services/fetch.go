@@ -148,10 +148,7 @@ func (t *Table) successors(ended, all []*job) (next []*job) {
 		if !errors.Is(j.err, ErrGone) {
 			continue
 		}
-		t.mu.Lock()
-		serving := j.process.service.serving
-		t.mu.Unlock()
-		for _, p := range serving {
+		for _, p := range j.process.service.servingNow() {
 			asked := func(other *job) bool {
 				return other.process == p || other.process.service == p.service && !errors.Is(other.err, ErrGone) &&
 					(other.process.who.Replica == p.who.Replica || p.who.Replica == "")
@@ -224,9 +221,7 @@ func (j *job) run(call Call) error {
 		return err
 	}
 	if reply.LabelsChanged {
-		p.table.mu.Lock()
-		p.service.labelsChanged()
-		p.table.mu.Unlock()
+		p.table.opts.LabelsChanged()
 	}
 	// Descriptors may have changed, and the values must not go out under the old ones.
 	if p.stale = reply.Changed; p.stale {

@@ -32,7 +32,7 @@ type histogramMetrics struct{ bucket, sum *metric }
 type mergedHistogram struct {
 	bucketID pcp.PMID
 	runs     map[run]*runReading // the run 0 stands for those that ended long ago
-	counted  quota.Amount
+	quota    *quota.Quota
 	summary  histogram.Summary
 	cursor   *instcache.Cursor // holds the ranges that are served
 }
@@ -83,7 +83,7 @@ func (b *binding) isBucket() bool { return b.histogram != "" && b.part.Kind == h
 
 func (t *totals) histogram(name string, bucketID pcp.PMID) *mergedHistogram {
 	if t.histograms[name] == nil {
-		t.histograms[name] = &mergedHistogram{bucketID: bucketID, runs: map[run]*runReading{}}
+		t.histograms[name] = &mergedHistogram{bucketID: bucketID, quota: t.quota.Child("", quota.Amount{}), runs: map[run]*runReading{}}
 	}
 	return t.histograms[name]
 }
@@ -97,11 +97,11 @@ func (t *totals) addHistogram(p *Process, b *binding, buckets, sum part) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	h := t.histogram(b.histogram, b.metric.desc.PMID)
-	before, size := h.runs[p.run], h.counted
-	if size[quota.Bytes] += bucketBytes * len(now.Counts); before != nil {
-		size[quota.Bytes] -= bucketBytes * len(before.Counts)
+	before, growth := h.runs[p.run], len(now.Counts)
+	if before != nil {
+		growth -= len(before.Counts)
 	}
-	if err := t.quota.Resize(&h.counted, size); err != nil {
+	if err := h.quota.Take(quota.Amount{quota.Bytes: bucketBytes * growth}); err != nil {
 		return err
 	}
 	if before != nil {
@@ -158,16 +158,14 @@ func (h *mergedHistogram) fold(t *totals, cutoff time.Time) {
 	ended := h.sum(hasEnded)
 	maps.DeleteFunc(h.runs, func(r run, _ *runReading) bool { return hasEnded(r) })
 	h.runs[0] = &runReading{Reading: ended}
-	t.quota.Release(h.counted)
-	h.counted = quota.Amount{}
+	h.quota.Release(h.quota.Held())
 	for _, r := range h.runs {
-		h.counted[quota.Bytes] += bucketBytes * len(r.Counts)
+		h.quota.Force(quota.Amount{quota.Bytes: bucketBytes * len(r.Counts)})
 	}
-	t.quota.Force(h.counted)
 }
 
-func (h *mergedHistogram) close(t *totals) {
-	if t.quota.Release(h.counted); h.cursor != nil {
+func (h *mergedHistogram) close() {
+	if h.quota.Close(); h.cursor != nil {
 		h.cursor.Close()
 	}
 }

@@ -85,7 +85,7 @@ func (t *Table) Leaves(call Call, name string) []pcp.Leaf {
 		return []pcp.Leaf{{Name: name, PMID: m.desc.PMID}}
 	}
 	if service, _, ok := t.split(name); ok && len(service) <= publish.MaxName {
-		t.nameReaders.add(service, call.Client)
+		t.readers.add(service, call.Client)
 	}
 	var leaves []pcp.Leaf
 	for _, s := range concerned {
@@ -157,14 +157,10 @@ func (t *Table) Labels(call Call, subject pcp.Subject) []pcp.LabelSet {
 	if s == nil || subject.Level == pcp.LevelInstances && t.programOf(call.Client).isEarlyForLabels(subject.InDom) {
 		return nil
 	}
-	t.mu.Lock()
-	t.labelReaders.add(s.name, call.Client)
-	serving := s.serving
-	t.mu.Unlock()
 	if subject.Level == pcp.LevelInstances {
 		return s.withoutVersions(call.Client, t.instanceLabels(call, subject.InDom))
 	}
-	describeAll(call, serving, recent)
+	describeAll(call, s.servingNow(), recent)
 	t.mu.Lock()
 	sets := []pcp.LabelSet{{Instance: pcp.NoInstance, Labels: *labels}}
 	t.mu.Unlock()

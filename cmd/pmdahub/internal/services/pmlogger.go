@@ -71,24 +71,27 @@ func (t *Table) sparePmlogger(call Call, vectors []*pdu.Vector) {
 	if work <= maxLoggerWork {
 		return
 	}
-	for _, v := range slices.SortedStableFunc(slices.Values(vectors), func(a, b *pdu.Vector) int { return cmp.Compare(loggerWork(b), loggerWork(a)) }) {
-		t.mu.Lock()
-		m := t.metric(v.PMID)
-		if work <= maxLoggerWork || m == nil {
-			t.mu.Unlock()
-			return
+	largestFirst := func(a, b *pdu.Vector) int { return cmp.Compare(loggerWork(b), loggerWork(a)) }
+	for _, v := range slices.SortedStableFunc(slices.Values(vectors), largestFirst) {
+		if work > maxLoggerWork {
+			work -= loggerWork(v)
+			t.withhold(call, v)
 		}
-		name, serving := m.service.prefix+m.names[0], m.service.serving
-		t.mu.Unlock()
-		if work -= loggerWork(v); !m.service.isLoggedBy(call.Client) {
-			continue
-		}
-		v.Empty()
-		v.Code = pcp.ErrTooBig
-		m.service.faults.Add(1)
-		for _, p := range serving {
-			p.tell(name + " is not recorded, as pmlogger would take too long over so many instances")
-		}
+	}
+}
+
+func (t *Table) withhold(call Call, v *pdu.Vector) {
+	t.mu.Lock()
+	m := t.metric(v.PMID)
+	t.mu.Unlock()
+	if m == nil || !m.service.isLoggedBy(call.Client) {
+		return
+	}
+	v.Empty()
+	v.Code = pcp.ErrTooBig
+	m.service.faults.Add(1)
+	for _, p := range m.service.servingNow() {
+		p.tell(m.service.prefix + m.names[0] + " is not recorded, as pmlogger would take too long over so many instances")
 	}
 }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/pmdago/pmda"
 )
 
-// Readers are the clients that have read one kind of thing about each service, since
-// they were last told that it had changed. Those under "" have read all services'.
+// Readers are the clients that have listed each service's names, since they were
+// last told that those had changed. The ones under "" have listed all services.
 //
 // pmcd passes news of a change to all its clients, and pmlogger then looks up all that
 // it logs. So there is news only if somebody holds what has changed. A client that
@@ -45,14 +45,7 @@ func hasLeft(client *pmda.Client) bool {
 
 // namesChanged needs the table's lock.
 func (s *service) namesChanged() {
-	if s.table.nameReaders.remove(s.name) || s.isRecorded() {
+	if s.table.readers.remove(s.name) || s.isRecorded() {
 		s.table.opts.NamesChanged()
-	}
-}
-
-// labelsChanged needs the table's lock.
-func (s *service) labelsChanged() {
-	if s.table.labelReaders.remove(s.name) || s.isRecorded() {
-		s.table.opts.LabelsChanged()
 	}
 }

@@ -89,6 +89,12 @@ type inDom struct {
 	labels pcp.Labels
 }
 
+func (s *service) servingNow() []*Process {
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
+	return s.serving
+}
+
 // All that follows needs the table's lock.
 
 func (t *Table) newService(name string) *service {
@@ -208,7 +214,7 @@ func (s *service) chooseServing() {
 	if s.serving, s.goneSince = serving, (time.Time{}); len(serving) == 0 {
 		s.goneSince = time.Now()
 	} else {
-		s.labelsChanged() // Those of instances may differ between processes.
+		s.table.opts.LabelsChanged() // Those of instances may differ between processes.
 	}
 	s.saveGoneSince()
 }
@@ -243,7 +249,7 @@ func (s *service) relist() {
 		s.namesChanged()
 	}
 	if labels {
-		s.labelsChanged()
+		s.table.opts.LabelsChanged()
 	}
 	if names || help {
 		s.saveSoon()

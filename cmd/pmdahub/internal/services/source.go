@@ -67,38 +67,22 @@ type Call struct {
 	Cursor *instcache.Cursor
 }
 
-// A Description is all that a process serves, less values and instances.
-type Description struct {
-	Labels  pcp.Labels // of the whole process
-	Metrics []Metric
-	InDoms  []InDom // those that have anything to say
-}
+// A Source describes itself as a service does over the socket.
+type (
+	// A Description is all that a process serves, less values and instances.
+	// Its names are those below the service's.
+	Description = pdu.Description
 
-// A Metric is one metric of a Description.
-type Metric struct {
-	Name    string // below the service's name, as are the aliases
-	Aliases []string
-	Desc    pcp.Desc
-	Help    string
-	Labels  pcp.Labels
+	// A Metric is one metric of a Description.
+	Metric = pdu.MetricDescription
 
-	Counting pdu.Counting
-}
+	// An InDom is one instance domain of a Description.
+	InDom = pdu.InDomDescription
 
-// An InDom is one instance domain of a Description.
-type InDom struct {
-	ID       pcp.InDomID
-	Help     string
-	Labels   pcp.Labels
-	Numbered bool // as pmda.InDom.Numbered
-}
-
-// An Instance is a member of a Source's instance domain.
-type Instance struct {
-	ID    int32
-	Fixed bool   // the id means something, as a process id does, and is shown to clients
-	Name  string // any text, or "" for the series without labels
-}
+	// An Instance is a member of an instance domain. Its name is any text, or ""
+	// for the series without labels. A Fixed id is shown to clients.
+	Instance = pdu.Row
+)
 
 // A Request asks a Source for values.
 type Request struct {

@@ -63,8 +63,7 @@ type Table struct {
 	inDoms   map[pcp.InDomID]*inDom
 	users    map[int]*quota.Quota
 	sweeper  *time.Timer // nil once the table is closed
-
-	nameReaders, labelReaders readers
+	readers  readers
 }
 
 // New returns a table that holds what the last run saved. Trouble with the files
@@ -83,7 +82,7 @@ func New(o Options) *Table {
 	t := &Table{
 		opts: o, log: ratelog.New(o.Logger), catalogs: catalog.NewGroup(o.Domain), quota: quota.New("the hub", o.Limits.Hub),
 		services: map[string]*service{}, metrics: map[pcp.PMID]*metric{}, inDoms: map[pcp.InDomID]*inDom{},
-		users: map[int]*quota.Quota{}, nameReaders: readers{}, labelReaders: readers{},
+		users: map[int]*quota.Quota{}, readers: readers{},
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

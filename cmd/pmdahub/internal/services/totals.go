@@ -106,11 +106,9 @@ func (p *Process) readTotals(call Call) error {
 
 // readPredecessors reads the last counts of the processes that p is about to take over from.
 func (p *Process) readPredecessors() {
-	p.table.mu.Lock()
-	earlier := slices.DeleteFunc(slices.Clone(p.service.serving), func(q *Process) bool {
+	earlier := slices.DeleteFunc(slices.Clone(p.service.servingNow()), func(q *Process) bool {
 		return q.isPushed() || q.who.Replica != p.who.Replica && q.who.Replica != "" && p.who.Replica != ""
 	})
-	p.table.mu.Unlock()
 	call := Call{Deadline: p.table.Deadline()}
 	sideBySide(len(earlier), func(i int) { _ = earlier[i].ask(call, earlier[i].readTotals) }) // What they last gave will do.
 }
@@ -161,7 +159,7 @@ func (t *totals) sweep(all bool) {
 	t.saveSoon()
 	for id, c := range t.counters {
 		if m := metrics[id]; all || m == nil {
-			t.quota.Release(quota.Amount{quota.Bytes: len(c.rows)*totalBytes + c.unreadBytes[quota.Bytes]})
+			c.quota.Close()
 			delete(t.counters, id)
 		} else if m.inDom != nil {
 			t.sweepCounter(c, m.inDom)
@@ -169,7 +167,7 @@ func (t *totals) sweep(all bool) {
 	}
 	for name, h := range t.histograms {
 		if h.fold(t, time.Now().Add(-time.Hour)); all || metrics[h.bucketID] == nil {
-			h.close(t)
+			h.close()
 			delete(t.histograms, name)
 		}
 	}

@@ -96,8 +96,9 @@ func (t *totals) load() {
 func (t *totals) parseCounter(f *statedir.Fields, m *metric, r run) {
 	instance, row := int32(f.Uint()), &total{run: r, seen: time.Now().Unix()}
 	if row.sum, row.last = parseUint(f), parseUint(f); f.End() == nil && (instance < 0) == (m.inDom == nil) {
-		t.counter(m.desc).rows[instance] = row
-		t.quota.Force(quota.Amount{quota.Bytes: totalBytes})
+		c := t.counter(m.desc)
+		c.rows[instance] = row
+		c.quota.Force(quota.Amount{quota.Bytes: totalBytes})
 	}
 }
 
@@ -113,8 +114,7 @@ func (t *totals) parseHistogram(f *statedir.Fields, bucket *metric, r run) {
 	if f.End() == nil {
 		h := t.histogram(name, bucket.desc.PMID)
 		h.runs[r] = reading
-		h.counted[quota.Bytes] += bucketBytes * len(reading.Counts)
-		t.quota.Force(quota.Amount{quota.Bytes: bucketBytes * len(reading.Counts)})
+		h.quota.Force(quota.Amount{quota.Bytes: bucketBytes * len(reading.Counts)})
 	}
 }
 

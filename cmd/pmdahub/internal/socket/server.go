@@ -8,13 +8,10 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/host/transport"
@@ -46,10 +43,15 @@ type server struct {
 	log   *ratelog.Log
 	quota *quota.Quota // of connections, from before they say who they are, and of their replies
 
-	mu      sync.Mutex // guards the fields below
-	users   map[int]*quota.Quota
-	sources map[*source]bool
-	clients map[*pmda.Client]bool // whose leaving is awaited
+	users     sync.Map // from a user id to its *quota.Quota
+	processes sync.Map // from an identity to its *services.Process
+}
+
+// An identity is what two connections of one process have in common.
+type identity struct {
+	uid           int
+	name, replica string
+	started       int64
 }
 
 // Serve admits the services that dial l, a unix socket, until ctx ends. Then it
@@ -58,10 +60,9 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 	stopListening := sync.OnceFunc(func() { _ = l.Close() })
 	defer stopListening()
 	limits := table.Limits()
-	d := &server{
+	srv := &server{
 		table: table, log: ratelog.New(log),
 		quota: quota.New("the hub", quota.Amount{quota.Connections: limits.Hub[quota.Connections], quota.Bytes: 2 * repliesPerUser * limits.ReplyBytes}),
-		users: map[int]*quota.Quota{}, sources: map[*source]bool{}, clients: map[*pmda.Client]bool{},
 	}
 	var connections sync.WaitGroup
 	defer connections.Wait()
@@ -70,66 +71,73 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 		conn, err := l.Accept()
 		switch {
 		case err == nil:
-			connections.Go(func() { d.serve(ctx, conn.(*net.UnixConn)) })
+			connections.Go(func() { srv.serve(ctx, conn.(*net.UnixConn)) })
 		case ctx.Err() != nil:
 			return ctx.Err()
 		default: // such as no descriptors left, which passes
-			d.log.Warn("cannot accept a service", slog.String("socket", l.Addr().String()), err)
+			srv.log.Warn("cannot accept a service", slog.String("socket", l.Addr().String()), err)
 			time.Sleep(retries.Longest)
 		}
 	}
 }
 
 // serve lasts as long as the connection.
-func (d *server) serve(ctx context.Context, conn *net.UnixConn) {
+func (srv *server) serve(ctx context.Context, conn *net.UnixConn) {
 	peer, err := transport.PeerOf(conn)
 	var held *quota.Quota
 	if err == nil {
-		held = d.quotaOf(peer.UID).Child("the connection", quota.Amount{})
+		held = srv.quotaOf(peer.UID).Child("the connection", quota.Amount{})
 		defer held.Close()
 		err = held.Take(quota.Amount{quota.Connections: 1})
 	}
 	if err != nil {
 		publish.Refuse(conn, err) // The socket is empty, so this cannot block.
 		_ = conn.Close()
-		d.log.Warn("connection refused", slog.Int("uid", peer.UID), err)
+		srv.log.Warn("connection refused", slog.Int("uid", peer.UID), err)
 		return
 	}
 	socket, err := takeOver(conn)
 	if err == nil {
-		l := newLink(socket, d.table.Limits().ReplyBytes, held)
+		l := newLink(socket, srv.table.Limits().ReplyBytes, held)
 		defer l.close(nil)
 		defer context.AfterFunc(ctx, func() { l.close(nil) })()
-		err = d.serveLink(l, services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups})
+		err = srv.serveLink(l, services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups})
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		d.log.Warn("connection failed before the service was served", slog.Int("uid", peer.UID), err)
+		srv.log.Warn("connection failed before the service was served", slog.Int("uid", peer.UID), err)
 	}
 }
 
 // serveLink returns an error only if the greeting fails.
-func (d *server) serveLink(l *link, user services.User) error {
+func (srv *server) serveLink(l *link, user services.User) error {
 	greeting := greetingStream{l, time.Now().Add(greetingTimeout)}
 	hello, err := publish.ReadHello(greeting)
 	if err != nil {
 		return err
 	}
+	who := identity{user.UID, hello.Name, hello.Replica, hello.Started.UnixNano()}
 	if hello.Leaving {
-		d.handOver(hello, user.UID)
-		return publish.Welcome(greetingStream{l, time.Now().Add(greetingTimeout)}, hello, "", d.table.ServiceTimeout())
+		if process, found := srv.processes.Load(who); found {
+			process.(*services.Process).HandOver()
+		}
+		return publish.Welcome(greetingStream{l, time.Now().Add(greetingTimeout)}, hello, "", srv.table.ServiceTimeout())
 	}
-	s := &source{server: d, link: l, hello: hello, uid: user.UID, clients: map[int32]*pmda.Client{}}
-	process, err := d.table.Join(services.Publisher{Name: hello.Name, Replica: hello.Replica, Started: hello.Started, User: user}, s)
+	s := &source{link: l, name: hello.Name, clients: map[int32]acquaintance{}}
+	defer s.forgetClients()
+	process, err := srv.table.Join(services.Publisher{Name: hello.Name, Replica: hello.Replica, Started: hello.Started, User: user}, s)
 	if err != nil {
 		publish.Refuse(greeting, err) // The table has logged it.
 		return nil
 	}
-	s.process = process
 	defer process.Leave()
-	if err := s.shakeHands(greeting, process.Name()); err != nil {
+	if err := publish.Welcome(greeting, hello, process.Name(), srv.table.ServiceTimeout()); err != nil {
+		return fmt.Errorf("greeting: %w", err)
+	}
+	if err := s.shakeHands(greeting); err != nil {
 		return err
 	}
-	defer d.track(s)()
+	srv.processes.Store(who, process)
+	defer srv.processes.CompareAndDelete(who, process)
 	s.awaitReady(process)
 	if l.awaitEnd(); l.fault != nil {
 		process.Fault(l.fault)
@@ -137,63 +145,13 @@ func (d *server) serveLink(l *link, user services.User) error {
 	return nil
 }
 
-// handOver takes the last counts of the process that says, on a second connection, that it is leaving.
-func (d *server) handOver(hello *pdu.Hello, uid int) {
-	d.mu.Lock()
-	sources := slices.Collect(maps.Keys(d.sources))
-	d.mu.Unlock()
-	for _, s := range sources {
-		if s.uid == uid && s.hello.Name == hello.Name && s.hello.Replica == hello.Replica && s.hello.Started.Equal(hello.Started) {
-			s.process.HandOver()
-		}
-	}
+func (srv *server) quotaOf(uid int) *quota.Quota {
+	limits := quota.Amount{quota.Connections: srv.table.Limits().User[quota.Connections]}
+	share, _ := srv.users.LoadOrStore(uid, srv.quota.Share(services.User{UID: uid}.String(), limits))
+	return share.(*quota.Quota)
 }
 
-func (d *server) quotaOf(uid int) *quota.Quota {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.users[uid] == nil {
-		d.users[uid] = d.quota.Share(services.User{UID: uid}.String(), quota.Amount{quota.Connections: d.table.Limits().User[quota.Connections]})
-	}
-	return d.users[uid]
-}
-
-// track has s hear when clients leave.
-func (d *server) track(s *source) (untrack func()) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.sources[s] = true
-	return func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.sources, s)
-	}
-}
-
-// awaitLeaving arranges to tell the services that have met a client when it leaves.
-func (d *server) awaitLeaving(client *pmda.Client) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.clients[client] {
-		return
-	}
-	d.clients[client] = true
-	go func() {
-		<-client.Done()
-		d.mu.Lock()
-		delete(d.clients, client)
-		sources := slices.Collect(maps.Keys(d.sources))
-		d.mu.Unlock()
-		for _, s := range sources {
-			s.clientLeft(client)
-		}
-	}()
-}
-
-func (s *source) shakeHands(conn io.ReadWriter, prefix string) error {
-	if err := publish.Welcome(conn, s.hello, prefix, s.server.table.ServiceTimeout()); err != nil {
-		return fmt.Errorf("greeting: %w", err)
-	}
+func (s *source) shakeHands(conn io.Reader) error {
 	p, err := pdu.ReadCreds(conn)
 	if err != nil {
 		return fmt.Errorf("handshake: %w", err)

@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/pcp"
@@ -17,11 +19,8 @@ import (
 // A source is one connection, as a [services.Source]. The table makes one request
 // at a time, which guards all fields but clients.
 type source struct {
-	server        *server
 	link          *link
-	hello         *pdu.Hello
-	uid           int
-	process       *services.Process
+	name          string // as the service spells it
 	wantsIdentity bool
 
 	// Values go on to pmcd from where they were read, so other replies are read elsewhere.
@@ -35,7 +34,13 @@ type source struct {
 	changes  int64              // that a reply which was lost may have announced
 
 	mu      sync.Mutex // guards clients
-	clients map[int32]*pmda.Client
+	clients map[int32]acquaintance
+}
+
+// An acquaintance is a client that the service has met.
+type acquaintance struct {
+	*pmda.Client
+	forget func() bool // stops the wait for it to leave
 }
 
 func (s *source) Tell(text string)   { s.link.post(0, &pdu.Notice{Text: text}) }
@@ -84,23 +89,22 @@ func ask[Answer pdu.Message](s *source, call services.Call, request pdu.Message)
 }
 
 // introduce tells the service who a client is, if they have not met.
-func (s *source) introduce(client *pmda.Client) {
-	number := int32(client.ID())
+func (s *source) introduce(c *pmda.Client) {
+	number := int32(c.ID())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if earlier := s.clients[number]; earlier == client {
+	if earlier := s.clients[number]; earlier.Client == c {
 		return
-	} else if earlier != nil {
+	} else if earlier.Client != nil {
 		s.link.queue(number, &pdu.Error{Code: pcp.ErrNotConnected})
 	}
-	s.clients[number] = client
-	s.server.awaitLeaving(client)
+	s.clients[number] = acquaintance{c, context.AfterFunc((*client.Client)(c).Context(), func() { s.clientLeft(c) })}
 	if !s.wantsIdentity {
 		return
 	}
-	attributes := map[int32]string{pdu.AttrUser: client.UserName(), pdu.AttrContainer: client.Container()}
+	attributes := map[int32]string{pdu.AttrUser: c.UserName(), pdu.AttrContainer: c.Container()}
 	for key, get := range map[int32]func() (int, bool){
-		pdu.AttrUserID: client.UserID, pdu.AttrGroupID: client.GroupID, pdu.AttrProcessID: client.ProcessID,
+		pdu.AttrUserID: c.UserID, pdu.AttrGroupID: c.GroupID, pdu.AttrProcessID: c.ProcessID,
 	} {
 		if id, known := get(); known {
 			attributes[key] = strconv.Itoa(id)
@@ -113,13 +117,22 @@ func (s *source) introduce(client *pmda.Client) {
 	}
 }
 
-func (s *source) clientLeft(client *pmda.Client) {
-	number := int32(client.ID())
+func (s *source) clientLeft(c *pmda.Client) {
+	number := int32(c.ID())
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.clients[number] == client {
+	if s.clients[number].Client == c {
 		delete(s.clients, number)
 		s.link.post(number, &pdu.Error{Code: pcp.ErrNotConnected})
+	}
+}
+
+// forgetClients keeps a client that stays from holding on to a service that has gone.
+func (s *source) forgetClients() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.clients {
+		c.forget()
 	}
 }
 
@@ -129,18 +142,14 @@ func (s *source) Describe(call services.Call) (*services.Description, error) {
 		return nil, err
 	}
 	s.revision, s.probe = m.Revision, m.Probe
-	d := &services.Description{Labels: m.Labels, Metrics: make([]services.Metric, len(m.Metrics))}
-	for i, metric := range m.Metrics {
-		metric.Name = publish.Below(s.hello.Name, metric.Name)
+	for i := range m.Metrics {
+		metric := &m.Metrics[i]
+		metric.Name = publish.Below(s.name, metric.Name)
 		for j, alias := range metric.Aliases {
-			metric.Aliases[j] = publish.Below(s.hello.Name, alias)
+			metric.Aliases[j] = publish.Below(s.name, alias)
 		}
-		d.Metrics[i] = services.Metric(metric)
 	}
-	for _, inDom := range m.InDoms {
-		d.InDoms = append(d.InDoms, services.InDom(inDom))
-	}
-	return d, nil
+	return m, nil
 }
 
 func (s *source) Fetch(call services.Call, r services.Request) (services.Reply, error) {
@@ -195,11 +204,7 @@ func (s *source) Instances(call services.Call, inDom pcp.InDomID) ([]services.In
 	} else if err != nil {
 		return nil, err
 	}
-	instances := make([]services.Instance, len(m.Rows))
-	for i, row := range m.Rows {
-		instances[i] = services.Instance(row)
-	}
-	return instances, nil
+	return m.Rows, nil
 }
 
 func (s *source) Labels(call services.Call, inDom pcp.InDomID) ([]pcp.LabelSet, error) {
