@@ -99,20 +99,6 @@ func (q *Quota) Take(a Amount) error {
 	return nil
 }
 
-// Resize changes what is counted for one thing from *counted to size, or leaves
-// both as they are and returns an [*Error].
-func (q *Quota) Resize(counted *Amount, size Amount) error {
-	growth := size
-	for kind, n := range counted {
-		growth[kind] -= n
-	}
-	err := q.Take(growth)
-	if err == nil {
-		*counted = size
-	}
-	return err
-}
-
 // Force counts a whatever the limits, as saved state must open whole.
 func (q *Quota) Force(a Amount) {
 	q.mu.Lock()

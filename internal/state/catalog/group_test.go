@@ -15,7 +15,7 @@ func TestVersion3OpensWhole(t *testing.T) {
 	c, log := open(t, dir)
 	old, _ := c.RetiredNamed("jobs.old")
 	if c.Note("owner") != "1000" || c.MetricNote("jobs.old") != "forgotten" || old.Used.Unix() != 900000000 || len(c.InDoms()) != 2 || log.Len() > 0 {
-		t.Errorf("got the notes %v, %+v and %v; log: %s", c.Notes(), old, c.InDoms(), log)
+		t.Errorf("got the notes %v, %+v and %v; log: %s", c.notes, old, c.InDoms(), log)
 	}
 	if c.Commit(); read(t, filepath.Join(dir, "480.catalog")) != fixture {
 		t.Errorf("the file was saved as:\n%s", read(t, filepath.Join(dir, "480.catalog")))

@@ -74,14 +74,14 @@ func (f *mapping) list(call Call) error {
 			return err
 		}
 	}
-	size := quota.Amount{quota.Series: len(instances)}
+	bytes := 0
 	for _, inst := range instances {
-		size[quota.Bytes] += instanceBytes + len(inst.Name) + len(p.who.Replica)
+		bytes += instanceBytes + len(inst.Name) + len(p.who.Replica)
 	}
-	if err := p.quota.Resize(&f.counted, size); err != nil {
+	if err := p.quota.Take(quota.Amount{quota.Series: len(instances) - f.counted[quota.Series], quota.Bytes: bytes - f.counted[quota.Bytes]}); err != nil {
 		return fmt.Errorf("its instances are refused, as %w: %w", err, ErrLimit)
 	}
-	f.listing = f.number(instances)
+	f.listing, f.counted = f.number(instances), quota.Amount{quota.Series: len(instances), quota.Bytes: bytes}
 	return nil
 }
 
