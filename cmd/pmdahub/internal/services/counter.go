@@ -70,7 +70,7 @@ func (t *totals) add(p *Process, b *binding, own part, partial bool) (part, erro
 		return own, c.keepCopy(p.run, own)
 	}
 	t.settle(c)
-	sums, now := new(pdu.Vector), time.Now().Unix()
+	sums, now := &pdu.Vector{Data: make([]byte, 0, len(own.values.Data))}, time.Now().Unix()
 	sums.Reset(b.metric.desc.PMID, c.typ)
 	var fault error
 	for i, id := range own.instances {
