@@ -119,6 +119,22 @@ func TestAnIntegerBecomesADoubleOnlyWhenAllowed(t *testing.T) {
 	s.has(s.merge(logger), "value 2199023255552\n", "value 2.5\n")
 }
 
+func TestAMetricGetsItsNameBackFromASecondOne(t *testing.T) {
+	s := newSite(t)
+	s.upgrade("-found=gauge")
+	logger := s.Record(t, "acme")
+	logger.Await(t, "(acme.tree.found): value 1")
+	s.has(s.upgrade("-found=counter"), "move from acme.tree.found to acme.tree.found_shape_", "--allow-changes")
+	logger.Await(t, "acme.tree.found_shape_")
+	s.has(s.ok("install", s.acme, "--allow-changes"), "changed acme.tree.found: its semantics")
+	logger.Await(t, "(acme.tree.found): value 2")
+
+	s.fails("the widget exploded", "install", s.acme, "--allow-changes", "--", "-found=gauge", "-fault=crash")
+	if got := s.value("acme.tree.found"); got != "2" {
+		t.Errorf("after a rollback, the metric is %s", got)
+	}
+}
+
 func TestAddedRemovedAndRunTimeMetrics(t *testing.T) {
 	s := newSite(t)
 	s.upgrade("-extra=acme.old", "-late=u32")

@@ -78,6 +78,7 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 		return nil
 	}
 	m.Compared = m.Old != nil
+	p.planShapes(next, a.Inventory, o.AllowChanges)
 	for _, atRunTime := range lacking(oldTrial, &check.Schema{Metrics: lacking(next, m.Old)}) {
 		if p.mayServe(atRunTime.Name) {
 			next.Metrics, m.Unseen = append(next.Metrics, atRunTime), append(m.Unseen, atRunTime.Name)

@@ -77,7 +77,7 @@ func (s *Site) loadJournal() (p *plan, written bool, err error) {
 	switch {
 	case j.Version > journalVersion:
 		return nil, false, fmt.Errorf("a newer pmdactl was cut off, and left %s; run that one again", path)
-	case err != nil || j.Version < 1 || j.Name == "" || !j.Removal && j.To == nil || j.MoveIDs && (j.From == nil || j.To == nil):
+	case err != nil || j.Version < 1 || j.Name == "" || !j.Removal && j.To == nil || (j.MoveIDs || j.OldShapes != nil) && (j.From == nil || j.To == nil):
 		return nil, false, fmt.Errorf("%s, left by a run that was cut off, is damaged\nDelete it, then install that agent again with its arguments", path)
 	}
 	return j.plan, written, nil

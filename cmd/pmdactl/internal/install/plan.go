@@ -12,6 +12,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/state/catalog"
 )
 
 // A plan takes the site from one agent of a name to another. Either may be absent.
@@ -24,12 +25,14 @@ type plan struct {
 	To       *configured `json:"to,omitempty"`
 	Changes  edit.List   `json:"changes"`
 
-	Metrics   *metricsPlan   `json:"metrics,omitempty"`   // nil if there is nothing to compare with
-	MoveIDs   bool           `json:"moveIDs,omitempty"`   // the saved ids follow the agent to its new domain
-	Recording *recordingPlan `json:"recording,omitempty"` // nil if the agent neither was nor will be recorded
+	Metrics   *metricsPlan     `json:"metrics,omitempty"`   // nil if there is nothing to compare with
+	MoveIDs   bool             `json:"moveIDs,omitempty"`   // the saved ids follow the agent to its new domain
+	OldShapes []catalog.Metric `json:"oldShapes,omitempty"` // the saved descriptors that the plan changes
+	Recording *recordingPlan   `json:"recording,omitempty"` // nil if the agent neither was nor will be recorded
 
-	warnings []string
-	manifest *manifest.Manifest // of the arriving agent, if it has one
+	newShapes []catalog.Metric
+	warnings  []string
+	manifest  *manifest.Manifest // of the arriving agent, if it has one
 }
 
 // A configured agent is one that has, or will have, a line in pmcd.conf.

@@ -34,7 +34,7 @@ func (r *run) rollBack(ctx context.Context) error {
 			{"stop both agents", func(ctx context.Context) error { return r.stopAgents(ctx, r.To, r.From) }},
 		})
 	}
-	if err := errors.Join(r.Changes.Reversed().Apply(), r.renameIDs(r.To, r.From)); err != nil {
+	if err := errors.Join(r.Changes.Reversed().Apply(), r.renameIDs(r.To, r.From), r.saveShapes(r.OldShapes)); err != nil {
 		return errors.Join(stopErr, err) // The journal stays, for the next run to try again.
 	}
 	err := r.do(ctx, []step{{"start the old agent", r.restartOld}})

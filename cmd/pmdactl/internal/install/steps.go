@@ -46,6 +46,7 @@ func (r *run) changeSteps() []step {
 		{"stop the old agent", func(ctx context.Context) error { return r.stopAgents(ctx, r.From) }},
 		{"write the files", r.writeFiles},
 		{"secure the secrets", r.secureSecrets},
+		{"save the new shapes", func(context.Context) error { return r.saveShapes(r.newShapes) }},
 		{"move the saved ids", r.moveIDs},
 		{"note that the files are written", r.markWritten},
 	}

@@ -106,14 +106,15 @@ func (s *Selection) keepInTouch() {
 		return
 	}
 	root, _, _ := strings.Cut(s.Parts[i].Name, ".")
-	name := root + ".control.up"
-	if s.Lacks(name) {
-		if name = s.names[0]; slices.ContainsFunc(s.Parts, func(p Part) bool { return len(p.Metrics) > 0 }) {
-			return
-		}
+	// The hub's info has each service's version, which an archive gets in no other way.
+	names := slices.DeleteFunc([]string{root + ".control.up", root + ".control.info"}, s.Lacks)
+	if len(names) == 0 && validName(s.names[0]) && !slices.ContainsFunc(s.Parts, func(p Part) bool { return len(p.Metrics) > 0 }) {
+		names = s.names[:1]
 	}
-	if validName(name) && !slices.ContainsFunc(s.Parts, func(p Part) bool { return covers(p.Periodic, name) }) {
-		s.Parts[i].Periodic, s.Parts[i].Metrics = append(s.Parts[i].Periodic, name), append(s.Parts[i].Metrics, name)
+	for _, name := range names {
+		if !s.Records(name) {
+			s.Parts[i].Periodic, s.Parts[i].Metrics = append(s.Parts[i].Periodic, name), append(s.Parts[i].Metrics, name)
+		}
 	}
 }
 

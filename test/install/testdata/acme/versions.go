@@ -9,6 +9,7 @@ import (
 
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/series"
 )
 
 // These flags stand for the differences between versions of the agent.
@@ -19,6 +20,7 @@ var (
 	disks = flag.String("disks", "", "the instances of acme.disk, each of which has the length of its name for a value")
 	extra = flag.String("extra", "", "the name of one more metric")
 	late  = flag.String("late", "", "the form of acme.late, which no trial run shows")
+	found = flag.String("found", "", "the form of acme.tree.found, which is found at run time: gauge or counter")
 )
 
 func registerVersion(reg *pmda.Registry) (err error) {
@@ -28,6 +30,14 @@ func registerVersion(reg *pmda.Registry) (err error) {
 	}
 	if *late != "" && underPMCD {
 		add(inForm("acme.late", *late))
+	}
+	if *found != "" {
+		add(series.Gather(series.Options{Prefix: "acme.tree"}, func(_ context.Context, set *series.Set) error {
+			if *found == "counter" {
+				return set.Counter(series.Family{Name: "found"}, 2)
+			}
+			return set.Gauge(series.Family{Name: "found"}, 1)
+		}))
 	}
 	if *extra != "" {
 		add(inForm(*extra, "u32"))
