@@ -1,10 +1,19 @@
 package catalog
 
+import "maps"
+
 // Note returns what the catalogue's owner has saved under a key, or "".
 func (c *Catalog) Note(key string) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.notes[key]
+}
+
+// Notes returns all notes by their keys.
+func (c *Catalog) Notes() map[string]string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.notes)
 }
 
 // SetNote saves a text under a key. An empty text deletes the note.
