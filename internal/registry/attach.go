@@ -143,7 +143,7 @@ func (r *Registry) assignIDs(sources []*Source) error {
 				}
 				src.Source.InDom = pcp.NewInDomID(r.domain, d.serial)
 				src.Rows.Open(d.cache, d.history, r.agent.Policy.Log)
-				src.KeepRows = func() func(*client.Client) { return d.history.Keep(src.Rows.Fetched(), d.cache.Active) }
+				src.KeepRows = func() func(*client.Client) { return d.history.Keep(src.Rows.Fetched(), d.cache.List) }
 			}
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard/client"
+	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -29,17 +30,17 @@ const (
 type History struct {
 	mu      sync.Mutex // guards the fields below, and those of each record
 	records []*record
-	changes uint64         // counts the collections that changed the instances
-	copied  []pcp.Instance // the instances since the last change, if they have been copied
+	changes uint64             // counts the collections that changed the instances
+	copied  *instcache.Listing // the instances since the last change, if they have been copied
 }
 
 // A record is the last fetch of one client.
 type record struct {
 	client    *client.Client
 	at        time.Time
-	changes   uint64         // as of the fetch
-	instances []pcp.Instance // as of the fetch; nil while they are still the current ones
-	listed    bool           // the client has listed the instances since
+	changes   uint64             // as of the fetch
+	instances *instcache.Listing // as of the fetch; nil while they are still the current ones
+	listed    bool               // the client has listed the instances since
 	tables    []fetchedTable
 }
 
@@ -55,7 +56,7 @@ func (r *record) expired(now time.Time) bool {
 
 // Preserve must precede anything that can remove instances. It keeps the current
 // ones, which active returns, for every client but the one that is about to fetch.
-func (h *History) Preserve(fetcher *client.Client, active func() []pcp.Instance) {
+func (h *History) Preserve(fetcher *client.Client, active func() *instcache.Listing) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.records) == 0 || len(h.records) == 1 && h.records[0].client == fetcher {
@@ -101,7 +102,7 @@ func (h *History) Fetched(c *client.Client, t *Table, now time.Time) {
 
 // Keep copies the rows of t that have just been fetched, which active returns. It returns
 // the function that records that another client has been given them.
-func (h *History) Keep(t *Table, active func() []pcp.Instance) (given func(*client.Client)) {
+func (h *History) Keep(t *Table, active func() *instcache.Listing) (given func(*client.Client)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.copied == nil {
@@ -174,7 +175,7 @@ func (h *History) List(c *client.Client, current []pcp.Instance) []pcp.Instance 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r := h.outdated(c); r != nil && !r.listed {
-		current = withGone(current, r.instances)
+		current = withGone(current, r.instances.Shown())
 	}
 	h.noteListed(c)
 	return current
@@ -206,9 +207,7 @@ func (h *History) Name(c *client.Client, id int32) (name string, found bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if r := h.outdated(c); r != nil {
-		if i, found := slices.BinarySearchFunc(r.instances, id, compareID); found {
-			return r.instances[i].Name, true
-		}
+		return r.instances.Name(id)
 	}
 	return "", false
 }

@@ -40,7 +40,7 @@ var _ collect.Collector = (*Table[int])(nil)
 // A domain is what an open table has of its instance domain.
 type domain struct {
 	cursor  *instcache.Cursor
-	active  func() []pcp.Instance
+	active  func() *instcache.Listing
 	history *fetched.History
 	log     *ratelog.Log
 }
@@ -89,7 +89,7 @@ func (t *Table[R]) packLabels(row R) packed.Text {
 func (t *Table[R]) Open(cache *instcache.Cache, history *fetched.History, log *ratelog.Log) {
 	cursor := cache.Cursor()
 	cursor.SharesNames = t.packedRows
-	t.domain.Store(&domain{cursor, cache.Active, history, log})
+	t.domain.Store(&domain{cursor, cache.List, history, log})
 }
 
 // Close implements registry.Rows.

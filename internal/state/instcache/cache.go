@@ -100,29 +100,67 @@ func (c *Cache) Close() {
 	d.dir.Release(d)
 }
 
-// Active returns the instances that some cursor holds, by ascending id and with
-// the names that clients see.
-func (c *Cache) Active() []pcp.Instance {
+// A Listing is the instances that some cursor held at one moment, by ascending id. It
+// shares their names with the cache, as it puts an id in front of one only on request.
+type Listing struct {
+	instances []pcp.Instance
+	numbered  bool
+}
+
+// List returns the active instances.
+func (c *Cache) List() *Listing {
 	d := c.lock()
-	list := make([]pcp.Instance, 0, d.active)
-	altered := d.numbered || len(d.aliases) > 0
+	l := &Listing{make([]pcp.Instance, 0, d.active), d.numbered}
+	aliased := !d.numbered && len(d.aliases) > 0
 	for i := range d.entries {
 		if e := &d.entries[i]; e.holders > 0 && !e.removed {
 			inst := pcp.Instance{ID: e.id, Name: e.name}
-			if altered {
+			if aliased {
 				inst.Name = d.shown(slot(i))
 			}
-			list = append(list, inst)
+			l.instances = append(l.instances, inst)
 		}
 	}
 	ascending := d.ascending()
 	d.mu.Unlock()
 	d.logNewIDs()
 	if !ascending {
-		slices.SortFunc(list, func(a, b pcp.Instance) int { return cmp.Compare(a.ID, b.ID) })
+		slices.SortFunc(l.instances, func(a, b pcp.Instance) int { return cmp.Compare(a.ID, b.ID) })
 	}
-	return list
+	return l
 }
+
+// Shown returns the instances with the names that clients see. The caller must not change
+// them. A nil Listing has none.
+func (l *Listing) Shown() []pcp.Instance {
+	if l == nil {
+		return nil
+	}
+	if !l.numbered {
+		return l.instances
+	}
+	shown := make([]pcp.Instance, len(l.instances))
+	for i, inst := range l.instances {
+		shown[i] = pcp.Instance{ID: inst.ID, Name: numberedName(inst.ID, inst.Name)}
+	}
+	return shown
+}
+
+// Name returns the name that clients see for an id.
+func (l *Listing) Name(id int32) (name string, found bool) {
+	if l == nil {
+		return "", false
+	}
+	i, found := slices.BinarySearchFunc(l.instances, id, func(inst pcp.Instance, id int32) int { return cmp.Compare(inst.ID, id) })
+	if !found {
+		return "", false
+	}
+	return (&Listing{l.instances[i : i+1], l.numbered}).Shown()[0].Name, true
+}
+
+// Active returns the instances that some cursor holds, by ascending id and with
+// the names that clients see.
+func (c *Cache) Active() []pcp.Instance { return c.List().Shown() }
 
 // Version returns a number that changes whenever the result of Active may.
 func (c *Cache) Version() uint64 {
