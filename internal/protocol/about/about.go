@@ -119,7 +119,7 @@ const (
 	TrialOnSocket = "socket"
 )
 
-// TrialHubVariable, in a trial run, names the socket at which pmdactl waits in case the program publishes.
+// TrialHubVariable names the socket at which pmdactl waits in case a program on trial publishes.
 // It is not $PMDA_HUB, as a hub on trial would try to listen there.
 const TrialHubVariable = "PMDA_TRIAL_HUB"
 

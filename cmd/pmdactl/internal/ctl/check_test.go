@@ -31,6 +31,7 @@ func TestCheckStatus(t *testing.T) {
 }
 
 func identify(t *testing.T, agent string, o launch.Options) (id launch.Identity, err error) {
+	t.Helper()
 	err = launch.With(t.Context(), agent, o, func(a *launch.Agent, c *pmcd.Client) (err error) {
 		id, err = a.Identify(t.Context(), c)
 		return err

@@ -82,7 +82,7 @@ func (a *Agent) Identify(ctx context.Context, c *pmcd.Client) (Identity, error) 
 		return Identity{}, err
 	case self == nil:
 		return a.identifyForeign(ctx, c, metrics)
-	case len(self.Roots) == 0:
+	case len(metrics) == 0:
 		return Identity{}, ErrNoNames
 	}
 	return Identity{

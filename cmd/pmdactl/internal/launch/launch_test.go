@@ -90,6 +90,7 @@ func open(t *testing.T, agent string, o Options) *Agent {
 }
 
 func identify(t *testing.T, agent string, o Options) (id Identity, err error) {
+	t.Helper()
 	err = With(t.Context(), agent, o, func(a *Agent, c *pmcd.Client) (err error) {
 		id, err = a.Identify(t.Context(), c)
 		return err
