@@ -33,7 +33,7 @@ type Agent struct {
 	Roots  []string `json:"roots"` // the first components of its names, sorted
 	// Dynamic are the subtrees in which it finds names at run time.
 	Dynamic []string `json:"dynamic,omitempty"`
-	// Recordable, if there are any, are the only subtrees that may be recorded.
+	// Recordable, if there are any, are the subtrees that recording the whole agent stands for.
 	Recordable []string `json:"recordable,omitempty"`
 	// NotReady says that its line in pmcd.conf needs that keyword.
 	NotReady bool `json:"notready,omitempty"`

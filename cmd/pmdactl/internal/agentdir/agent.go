@@ -14,7 +14,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
-	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -39,7 +38,6 @@ type Agent struct {
 	OwnsFlagD bool // Program gives -d a meaning of its own
 
 	Inventory *recording.Inventory // its metrics, if a trial run has shown them
-	Self      *about.Agent         // what it said of itself in a trial run; nil if there was none, or it is foreign
 
 	Kind     pmcdconf.Kind
 	Addr     string

@@ -136,7 +136,7 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 		}
 		a.Name, a.NotReady = cmp.Or(a.Name, id.Name), id.NotReady && a.Program != ""
 		if id.Self != nil {
-			a.Self, a.LongFlags, a.OwnsFlagD = id.Self, id.Self.Flags != nil, id.Self.Owns("-d")
+			a.LongFlags, a.OwnsFlagD = id.Self.Flags != nil, id.Self.Owns("-d")
 		}
 		if o.Domain == 0 {
 			a.Domain = id.Domain

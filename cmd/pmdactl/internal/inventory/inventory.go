@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -132,11 +133,13 @@ func JoinHelp(oneLine, long string) string {
 
 // InstanceLabelNames returns the sorted names of the labels that any instance has.
 func (d InDom) InstanceLabelNames() []string {
-	var names []string
-	for _, labels := range d.InstanceLabels {
-		for _, l := range labels {
-			names = append(names, l.Name())
-		}
+	return LabelNames(slices.Collect(maps.Values(d.InstanceLabels))...)
+}
+
+// LabelNames returns the sorted names of the labels in any of the sets.
+func LabelNames(sets ...pcp.Labels) (names []string) {
+	for _, l := range slices.Concat(sets...) {
+		names = append(names, l.Name())
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -51,13 +51,13 @@ func (a *Agent) startOnPipesOrHub() (io.ReadWriteCloser, error) {
 			stopWaiting()
 		}
 	}()
-	exited := a.process.Exited()
+	a.process.AfterExit(stopWaiting)
 	s := &pipeOrHub{cancel: func() {
 		stopWaiting()
 		_ = pipe.Close() // What a service prints still reaches its log.
 	}}
 	s.chosen = sync.OnceValue(func() io.ReadWriteCloser {
-		if conn, err := offered.admit(waiting, listener, exited); err == nil {
+		if conn, err := offered.admit(waiting, listener); err == nil {
 			s.hub = offered
 			s.cancel()
 			return conn

@@ -78,34 +78,26 @@ func (a *Agent) acceptService(ctx context.Context) (io.ReadWriteCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	var exited <-chan struct{}
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	if !a.Attached() {
 		if err := a.startProcess(sandbox.Command{Env: []string{publish.SocketVariable + "=" + a.hub.socket}}); err != nil {
 			return nil, errors.Join(err, listener.Close())
 		}
-		exited = a.process.Exited()
+		a.process.AfterExit(func() { giveUp(errors.New("the service did not publish")) })
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, a.o.Wait, fmt.Errorf(
 		"no service dialled %s within %v: it must call Agent.Publish, with no other Agent.Addr; or allow it longer with --wait",
 		a.hub.socket, a.o.Wait))
 	defer cancel()
-	return a.hub.admit(ctx, listener, exited)
+	return a.hub.admit(ctx, listener)
 }
 
-// admit greets the first service that dials, unless ctx ends or the program exits first. It closes the listener.
-func (h *hub) admit(ctx context.Context, listener net.Listener, exited <-chan struct{}) (net.Conn, error) {
+// admit greets the first service that dials, unless ctx ends first. It closes the listener.
+func (h *hub) admit(ctx context.Context, listener net.Listener) (net.Conn, error) {
 	closeListener := sync.OnceFunc(func() { _ = listener.Close() })
 	defer closeListener()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-exited:
-			cancel(errors.New("the service did not publish"))
-		case <-ctx.Done():
-		}
-		closeListener()
-	}()
+	defer context.AfterFunc(ctx, closeListener)()
 	conn, err := listener.Accept()
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)

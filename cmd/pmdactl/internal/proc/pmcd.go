@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/pmdago/pmda/internal/host/transport"
 )
 
 // An Endpoint is an address at which pmcd may listen, in the form that net.Dial takes.
@@ -27,6 +29,26 @@ func Endpoints(get func(setting string) string) []Endpoint {
 		}
 	}
 	return found
+}
+
+// Listener returns the process that listens at e, or 0. On a TCP port it finds only a pmcd.
+func (e Endpoint) Listener() Process {
+	if e.Network == "unix" {
+		conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: e.Address})
+		if err != nil {
+			return 0
+		}
+		defer conn.Close()
+		peer, _ := transport.PeerOf(conn) // Its id is 0 after an error.
+		return Process(peer.PID)
+	}
+	_, port, _ := strings.Cut(e.Address, ":")
+	for _, p := range All() {
+		if p.IsPMCD() && slices.Contains(p.BoundAddresses(), BoundAddress{"tcp", port}) {
+			return p
+		}
+	}
+	return 0
 }
 
 // FindPMCD returns the pmcd that listens at one of [Endpoints], or 0.

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -43,9 +42,6 @@ func Describe(ctx context.Context, agent *launch.Agent, c *pmcd.Client, id launc
 	return r, err
 }
 
-// ManName returns the file name of the manual page.
-func (r *Reference) ManName() string { return r.command() + ".1" }
-
 func (r *Reference) command() string { return "pmda" + r.Name }
 
 func (r *Reference) summary() string {
@@ -67,8 +63,8 @@ func (r *Reference) writeBody(f format) {
 	f.paragraph(printable(fmt.Sprintf(
 		"This agent serves metrics to pmcd, the collector daemon of Performance Co-Pilot. Its name is %s, and its domain is %d.",
 		r.Name, inv.Domain)))
-	if names := labelNames(inv.Labels); names != "" {
-		f.paragraph(printable("Labels of every metric: " + names + "."))
+	if sentence := list("Labels of every metric", inventory.LabelNames(inv.Labels)); sentence != "" {
+		f.paragraph(printable(sentence))
 	}
 	for i, flag := range r.flags {
 		if i == 0 || flag.Heading() != r.flags[i-1].Heading() {
@@ -103,8 +99,8 @@ func (r *Reference) facts(m inventory.Metric) string {
 	if d.InDom != pcp.NullInDom {
 		text += " Instance domain " + d.InDom.String() + "."
 	}
-	return text + list("Labels", labelNames(r.inventory.ClusterLabels[d.PMID.Cluster()], m.Labels)) +
-		list("Other names", strings.Join(m.Aliases, ", "))
+	return text + list("Labels", inventory.LabelNames(r.inventory.ClusterLabels[d.PMID.Cluster()], m.Labels)) +
+		list("Other names", m.Aliases)
 }
 
 func (r *Reference) inDomFacts(d inventory.InDom) string {
@@ -119,23 +115,14 @@ func (r *Reference) inDomFacts(d inventory.InDom) string {
 	if len(users) > mostNamed {
 		text += fmt.Sprintf(" and %d more", len(users)-mostNamed)
 	}
-	return text + "." + list("Labels", labelNames(d.Labels)) +
-		list("Labels of each instance", strings.Join(d.InstanceLabelNames(), ", "))
+	return text + "." + list("Labels", inventory.LabelNames(d.Labels)) +
+		list("Labels of each instance", d.InstanceLabelNames())
 }
 
 // list returns a sentence with a leading space, or nothing if there are no items.
-func list(title, items string) string {
-	if items == "" {
+func list(title string, items []string) string {
+	if len(items) == 0 {
 		return ""
 	}
-	return " " + title + ": " + items + "."
-}
-
-func labelNames(sets ...pcp.Labels) string {
-	var names []string
-	for _, l := range slices.Concat(sets...) {
-		names = append(names, l.Name())
-	}
-	slices.Sort(names)
-	return strings.Join(slices.Compact(names), ", ")
+	return " " + title + ": " + strings.Join(items, ", ") + "."
 }

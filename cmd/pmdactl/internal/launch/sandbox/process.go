@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"io"
 	"os"
 	"os/exec"
@@ -27,8 +28,8 @@ type Command struct {
 
 // A Process is a running program, leading a group that ends with it.
 type Process struct {
-	cmd    *exec.Cmd
-	exited chan struct{}
+	cmd     *exec.Cmd
+	running context.Context // ends once the process has exited
 }
 
 // Start starts a program, whose standard error goes to the log.
@@ -54,9 +55,10 @@ func (s *Sandbox) Start(c Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	running, exited := context.WithCancel(context.Background())
+	p := &Process{cmd, running}
 	go func() {
-		defer close(p.exited)
+		defer exited()
 		_ = cmd.Wait() // The outcome is in ProcessState.
 		p.Signal(syscall.SIGKILL)
 	}()
@@ -66,17 +68,15 @@ func (s *Sandbox) Start(c Command) (*Process, error) {
 // PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Exited returns a channel that is closed once the process has exited.
-func (p *Process) Exited() <-chan struct{} { return p.exited }
+// AfterExit calls f once the process has exited, as [context.AfterFunc] does.
+func (p *Process) AfterExit(f func()) (stop func() bool) { return context.AfterFunc(p.running, f) }
 
 // State returns how the process ended, which it must have.
 func (p *Process) State() *os.ProcessState { return p.cmd.ProcessState }
 
 // Signal signals the whole group.
 func (p *Process) Signal(sig syscall.Signal) {
-	select {
-	case <-p.exited: // Another process may have its id by now.
-	default:
+	if p.running.Err() == nil { // Otherwise another process may have its id by now.
 		_ = syscall.Kill(-p.PID(), sig) // The group may be empty.
 	}
 }
@@ -84,7 +84,7 @@ func (p *Process) Signal(sig syscall.Signal) {
 // Wait reports whether the process exits within limit.
 func (p *Process) Wait(limit time.Duration) bool {
 	select {
-	case <-p.exited:
+	case <-p.running.Done():
 		return true
 	case <-time.After(limit):
 		return false
@@ -95,5 +95,5 @@ func (p *Process) Wait(limit time.Duration) bool {
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	_ = p.cmd.Process.Kill() // It may have left its group.
-	<-p.exited
+	<-p.running.Done()
 }
