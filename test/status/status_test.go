@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pmdago/pmda/internal/testing/hublab"
 	"github.com/pmdago/pmda/internal/testing/omlab"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
@@ -141,6 +143,25 @@ func TestTheScrapersSources(t *testing.T) {
 	if strings.Contains(out, "\nshop ") {
 		t.Error("a source that is up is listed")
 	}
+}
+
+func TestTheHubsRejectedPoints(t *testing.T) {
+	tree, address := newTree(t), fmt.Sprint("127.0.0.1:", pcplab.Port(t))
+	config, err := hublab.Config(tree, "--otlp", address)
+	pcplab.Check(t, err)
+	h := start(t, tree, config)
+	h.await(0, "status hub", "No service has published")
+	body := `{"resourceMetrics":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"shop"}}]},"scopeMetrics":[{"metrics":[
+		{"name":"stock","gauge":{"dataPoints":[{"asInt":"3"}]}},
+		{"name":"` + strings.Repeat("x", 2000) + `","gauge":{"dataPoints":[{"asInt":"3"}]}}]}]}]}`
+	pcplab.Eventually(t, func() error {
+		reply, err := http.Post("http://"+address+"/v1/metrics", "application/json", strings.NewReader(body)) //nolint:noctx // the hub answers at once
+		if err != nil {
+			return err
+		}
+		return reply.Body.Close()
+	})
+	h.await(0, "status hub", `hub.shop up \S+ \S+ 1 \d+ \d+ 1 \S+ ago no SERVICE LAST ERROR hub.shop metric "x`)
 }
 
 func TestOtherUsersSeeNoCausesAndNoStacks(t *testing.T) {

@@ -70,6 +70,9 @@ func (a *Agent) suspectSELinux(enforcing bool) {
 		for _, c := range h.Collectors {
 			causes = append(causes, c.LastError)
 		}
+		for _, f := range h.Failures {
+			causes = append(causes, f.Error)
+		}
 		for _, t := range h.Down {
 			causes = append(causes, t.Cause)
 		}
