@@ -29,10 +29,10 @@ func TestSwitchFromPython(t *testing.T) {
 	pcplab.Check(t, err)
 	h := newHostIn(t, tree, python)
 	h.installPythonAgentsPackage()
-	h.run(fmt.Sprintf(`pmdactl package --format rpm --version 1 %s --manifest %s/scripts/manifests/pmdaopenmetrics.yaml --pmdactl "$(command -v pmdactl)"`,
+	h.run(fmt.Sprintf(`pmdactl package --format deb,rpm --version 1 %s --manifest %s/scripts/manifests/pmdaopenmetrics.yaml --pmdactl "$(command -v pmdactl)"`,
 		pcplab.Build(t, "./cmd/pmdaopenmetrics"), module))
 
-	const metric, install = "openmetrics.shop.orders_total", "pmdaopenmetrics-1-*.rpm"
+	const metric, install = "openmetrics.shop.orders_total", "pmdaopenmetrics*."
 	h.Await(t, "value 1", "pminfo", "-f", metric)
 	logger, before := h.Record(t, "openmetrics.shop"), h.pmcdFiles()
 	logger.Await(t, `tea"] value 1`, metric)
@@ -45,14 +45,17 @@ func TestSwitchFromPython(t *testing.T) {
 		serve(orders)
 		logger.Await(t, fmt.Sprint(`tea"] value `, orders), metric)
 	}
-	// The package pcp-zeroconf leaves this marker unless it finds the second text in pmcd.conf.
-	marker, ours := h.WriteFile(t, "var/pmdas/openmetrics/.NeedInstall", ""), "openmetrics/pmdaopenmetrics -d 144"
-	step(rpm.install+install+"; test ! -e "+marker, "Upgraded openmetrics", ours)
-	step(rpm.remove+"pmdaopenmetrics", "restored the agent", "pmdaopenmetrics.python")
-	if after := h.pmcdFiles(); after != before {
-		t.Errorf("pmcd's files were:\n%s\nand are:\n%s", before, after)
+	// The package pcp-zeroconf leaves a marker unless it finds this in pmcd.conf.
+	const ours = "openmetrics/pmdaopenmetrics -d 144"
+	for _, m := range managers {
+		marker := h.WriteFile(t, "var/pmdas/openmetrics/.NeedInstall", "")
+		step(m.install+install+m.format+"; test ! -e "+marker, "Upgraded openmetrics", ours)
+		step(m.remove+"pmdaopenmetrics", "restored the agent", "pmdaopenmetrics.python")
+		if after := h.pmcdFiles(); after != before {
+			t.Errorf("pmcd's files were:\n%s\nand are:\n%s", before, after)
+		}
 	}
-	step(rpm.install+install, "Upgraded openmetrics", ours)
+	step(rpm.install+install+rpm.format, "Upgraded openmetrics", ours)
 	step(rpm.remove+"pcp-pmda-openmetrics", "Installed openmetrics", ours)
 
 	// One pmlogger has recorded it all, as one instance of one metric.

@@ -35,8 +35,8 @@ func newPackageUser(t *testing.T) user {
 }
 
 // testUpgrade takes a host that records the last release's hub and scraper to those in dist, and then removes them.
-func testUpgrade(t *testing.T, m manager, dist string) {
-	u := newPackageUser(t)
+func testUpgrade(u user, m manager, dist string) {
+	t := u.t
 	hublab.Socket(u.Tree)
 	agents := []string{"pmdahub", "pmdaopenmetrics"}
 	before := u.run("cat " + u.Get("PCP_PMCDCONF_PATH"))
@@ -88,8 +88,8 @@ func testUpgrade(t *testing.T, m manager, dist string) {
 }
 
 // testSELinuxScripts checks when the hub's rpm loads its module. test/packages checks the module.
-func testSELinuxScripts(t *testing.T, dist string) {
-	u, rpm := newPackageUser(t), managers[1]
+func testSELinuxScripts(u user, dist string) {
+	t, rpm := u.t, managers[1]
 	install, remove := fmt.Sprintf(rpm.install, dist, "pmdahub"), rpm.remove+"pmdahub"
 	for _, config := range []string{"", "# SELINUX=enforcing\nSELINUX=disabled\n"} {
 		if config != "" {
@@ -110,8 +110,8 @@ func testSELinuxScripts(t *testing.T, dist string) {
 	}
 }
 
-func testRPMLint(t *testing.T, dist string) {
-	u := newUser(t)
+func testRPMLint(u user, dist string) {
+	t := u.t
 	rpm, rpmlint := pcplab.NeedPrograms(t, "rpm"), pcplab.NeedPrograms(t, "rpmlint")
 	for _, setting := range rpmlint.Env(rpm.Env(u.Env())) {
 		name, value, _ := strings.Cut(setting, "=")
@@ -126,9 +126,8 @@ func testRPMLint(t *testing.T, dist string) {
 }
 
 // testPackagingWithoutGo checks that each form of the release brings the hook with which packages are small.
-func testPackagingWithoutGo(t *testing.T, dist, bin string) {
-	u := newPackageUser(t)
-	u.Setenv("AGENT", pcplab.Build(t, "./examples/hello"))
+func testPackagingWithoutGo(u user, dist, bin string) {
+	u.Setenv("AGENT", pcplab.Build(u.t, "./examples/hello"))
 	u.run(fmt.Sprintf(managers[0].install, dist, "pmdactl"))
 	for _, pmdactl := range []string{bin + "/pmdactl", `"$ROOT/usr/bin/pmdactl"`} {
 		u.expect("pmdactl-hook", `PATH= `+pmdactl+` package --format rpm --version 1 "$AGENT"; rpm -qpl "$(find *.rpm -size -5000000c)"; rm *.rpm`)

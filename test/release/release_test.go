@@ -101,11 +101,11 @@ func TestRelease(t *testing.T) {
 		u.expect("ok ", "go test -C acme")
 	})
 	for _, m := range managers {
-		t.Run("upgrade with "+m.name, func(t *testing.T) { testUpgrade(t, m, u.home) })
+		t.Run("upgrade with "+m.name, func(t *testing.T) { testUpgrade(newPackageUser(t), m, u.home) })
 	}
-	t.Run("SELinux", func(t *testing.T) { testSELinuxScripts(t, u.home) })
-	t.Run("rpmlint", func(t *testing.T) { testRPMLint(t, u.home) })
-	t.Run("packaging without Go", func(t *testing.T) { testPackagingWithoutGo(t, u.home, bin) })
+	t.Run("SELinux", func(t *testing.T) { testSELinuxScripts(newPackageUser(t), u.home) })
+	t.Run("rpmlint", func(t *testing.T) { testRPMLint(newUser(t), u.home) })
+	t.Run("packaging without Go", func(t *testing.T) { testPackagingWithoutGo(newPackageUser(t), u.home, bin) })
 }
 
 func TestGitURL(t *testing.T) {
