@@ -29,10 +29,12 @@ var trials = map[string]trial{
 	"installing.md": {
 		anyPCP: true,
 		before: func(h *host) {
+			withAcme(h)
 			// With the project's go.sum, the module cache is all that tidy needs.
 			h.run(`cp "$CHECKOUT/examples/hello/main.go" "$CHECKOUT/go.sum" .; go mod init hello`)
 		},
-		after: func(h *host) { h.has(h.run(`"$GOBIN/pmdactl" run . --timeout=1m --wait=2m`), "hello.cpus ") },
+		prints: []string{".deb", ".rpm", "Installed acme", "Upgraded acme"},
+		after:  func(h *host) { h.has(h.run(`"$GOBIN/pmdactl" run . --timeout=1m --wait=2m`), "hello.cpus ") },
 	},
 	"tutorial.md": {
 		prints: []string{"ok  \tpmdaacme", "Installed acme", "added   acme.cpus", "its units changed from sec to millisec", "Removed acme"},
@@ -149,8 +151,7 @@ var trials = map[string]trial{
 		before: func(h *host) { withAcme(h); h.run("pmdactl install ./acme; pmdactl install pmdahub") },
 		prints: []string{"acme gave ", "hub gave ", "goroutine 1 ", "Wrote acme-cpu.pprof", "Wrote acme-heap.pprof", "Units: sec"},
 	},
-	"packaging.md": {before: withAcme, prints: []string{".deb", ".rpm", "Installed acme", "Upgraded acme"}},
-	"fleets.md":    fleetTrial(),
+	"fleets.md": fleetTrial(),
 }
 
 func TestCommands(t *testing.T) {
