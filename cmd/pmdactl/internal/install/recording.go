@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -67,7 +68,7 @@ func (r *run) checkRecording(ctx context.Context) error {
 	case r.pmcd != nil && r.Recorded(ctx).State(pmns.Names(r.To.Leaves)...) == Recorded:
 		r.notef("%s is being recorded by pmlogger.", r.Name)
 	default:
-		r.notef("%s is not being recorded. To have it in the host's archives, run: pmdactl record %[1]s", r.Name)
+		r.notef("%s is not being recorded. To have it in the host's archives, run: pmdactl record %s", r.Name, strings.Join(r.To.roots(), " "))
 	}
 	if chosenNow {
 		r.noteCaveats(ctx, plan.selection)

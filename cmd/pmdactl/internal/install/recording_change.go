@@ -111,16 +111,16 @@ func (s *Site) agents() (agents []*configured, err error) {
 	return agents, nil
 }
 
-// agentOf returns the agent that has a subtree or a name, and the subtrees that are meant.
+// agentOf returns the agent that has a subtree or, failing that, is called so, and the subtrees that are meant.
 func agentOf(name string, agents []*configured) (agent *configured, subtrees []string, err error) {
 	owners := slices.DeleteFunc(slices.Clone(agents), func(a *configured) bool { return !a.names().Overlaps(name) })
-	if i := slices.IndexFunc(agents, func(a *configured) bool { return a.Name == name && len(a.Leaves) > 0 }); i >= 0 {
-		return agents[i], agents[i].roots(), nil
-	}
 	var names []string
 	switch len(owners) {
 	case 0:
 		for _, a := range agents {
+			if a.Name == name && len(a.Leaves) > 0 {
+				return a, a.roots(), nil
+			}
 			names = append(append(names, a.Name), pmns.Names(a.Leaves)...)
 		}
 		return nil, nil, fmt.Errorf("there is no agent, metric or subtree %s. %s", name, recording.Nearest(name, names))

@@ -70,7 +70,7 @@ func (r *run) finishSteps() []step {
 func (r *run) do(ctx context.Context, steps []step) error {
 	for _, s := range steps {
 		err := s.do(ctx)
-		if pmcd.IsDrop(err) && len(r.held) > 0 && r.awaitPMCD(ctx) == nil {
+		if pmcd.IsDrop(err) && ctx.Err() == nil && r.awaitPMCD(ctx) == nil {
 			err = s.do(ctx)
 		}
 		if err != nil {
@@ -81,16 +81,14 @@ func (r *run) do(ctx context.Context, steps []step) error {
 	return nil
 }
 
-// awaitPMCD connects again. While loggers are held it waits for a pmcd that
-// is being restarted, since one that is released without a pmcd exits.
+// awaitPMCD connects again. It waits for a pmcd that is being restarted, since a logger that is released without one exits.
 func (r *run) awaitPMCD(ctx context.Context) (err error) {
 	announce := sync.OnceFunc(func() { r.printf("Waiting for pmcd to come back.") })
 	poll(ctx, r.Timeout, func() bool {
-		if err = r.connect(ctx); err == nil || len(r.held) == 0 || ctx.Err() != nil {
-			return true
+		if err = r.connect(ctx); err != nil {
+			announce()
 		}
-		announce()
-		return false
+		return err == nil
 	})
 	return err
 }
