@@ -17,16 +17,8 @@ func (s *Site) Install(ctx context.Context, a agentdir.Agent, domain int, o Opti
 	if err := agentdir.CheckName(a.Name); err != nil {
 		return fmt.Errorf("%w\nGive it another with --name", err)
 	}
-	return s.change(ctx, o, func() (*plan, error) { return s.planInstall(ctx, a, domain, o) })
-}
-
-// change makes a plan and carries it out, under the lock.
-func (s *Site) change(ctx context.Context, o Options, makePlan func() (*plan, error)) error {
-	return s.locked(ctx, o, func() error {
-		if _, err := s.resume(ctx, o); err != nil {
-			return err
-		}
-		p, err := makePlan()
+	return s.locked(ctx, o, func(*plan) error {
+		p, err := s.planInstall(ctx, a, domain, o)
 		if err != nil {
 			return err
 		}
@@ -36,10 +28,9 @@ func (s *Site) change(ctx context.Context, o Options, makePlan func() (*plan, er
 
 // Remove undoes an install. Files that pmdactl did not write stay.
 func (s *Site) Remove(ctx context.Context, name string, o Options) error {
-	return s.locked(ctx, o, func() error {
-		finished, err := s.resume(ctx, o)
-		if err != nil || finished != nil && finished.Removal && finished.Name == name {
-			return err
+	return s.locked(ctx, o, func(finished *plan) error {
+		if finished != nil && finished.Removal && finished.Name == name {
+			return nil
 		}
 		p, err := s.planRemove(name, o.Force)
 		if err != nil {
@@ -49,22 +40,22 @@ func (s *Site) Remove(ctx context.Context, name string, o Options) error {
 	})
 }
 
-// Recover finishes or rolls back an install or removal that was killed, if there
-// is one. Install and Remove do so too; call it before reading what is installed.
+// Recover finishes or rolls back a run that was killed, if there is one. Every
+// change does so too; call it before reading what is installed.
 func (s *Site) Recover(ctx context.Context, o Options) error {
 	if o.DryRun || !s.Unfinished() {
 		return nil
 	}
-	return s.locked(ctx, o, func() error {
-		_, err := s.resume(ctx, o)
-		return err
-	})
+	return s.locked(ctx, o, func(*plan) error { return nil })
 }
 
-// locked calls f under PCP's lock. A dry run needs none.
-func (s *Site) locked(ctx context.Context, o Options, f func() error) error {
+// locked calls f under PCP's lock, with the plan of any killed run that it has just finished. A dry run needs no lock.
+func (s *Site) locked(ctx context.Context, o Options, f func(finished *plan) error) error {
 	if o.DryRun {
-		return f()
+		if s.Unfinished() {
+			o.printf("Warning: an install or removal is unfinished. A real run would first finish it or roll it back.")
+		}
+		return f(nil)
 	}
 	if err := s.CheckWritable(); err != nil {
 		return err
@@ -74,7 +65,11 @@ func (s *Site) locked(ctx context.Context, o Options, f func() error) error {
 		return err
 	}
 	defer unlock()
-	return f()
+	finished, err := s.resume(ctx, o)
+	if err != nil {
+		return err
+	}
+	return f(finished)
 }
 
 // apply carries out a plan or, in a dry run, shows it.
@@ -98,10 +93,7 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 		return err
 	}
 	logs := s.markLogs(r.pmcd, p)
-	err := r.do(ctx, r.changeSteps())
-	if err == nil {
-		err = r.do(ctx, r.finishSteps())
-	}
+	err := r.do(ctx, append(r.changeSteps(), r.finishSteps()...))
 	if err == nil {
 		r.report()
 		return r.recordingErr

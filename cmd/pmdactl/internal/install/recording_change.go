@@ -18,31 +18,24 @@ const LargeRecording = 250
 
 // Record changes what is recorded of one agent, which goes on running. Each change names a subtree, or the agent.
 func (s *Site) Record(ctx context.Context, changes []recording.Subtree, allowLarge bool, o Options) error {
-	return s.locked(ctx, o, func() error {
-		if _, err := s.resume(ctx, o); err != nil {
-			return err
-		}
-		p, err := s.planRecord(ctx, changes)
-		if err != nil {
-			return err
-		}
-		r := &run{Site: s, plan: p, Options: o}
+	return s.locked(ctx, o, func(*plan) error {
+		r := &run{Site: s, plan: &plan{Recording: &recordingPlan{Asked: true}}, Options: o}
 		defer r.close()
-		if err := r.connect(ctx); err != nil {
+		if err := errors.Join(r.findAgent(changes), r.connect(ctx)); err != nil {
 			return err
 		}
-		if err := r.planRunningGroups(ctx); err != nil {
+		if err := r.planChoice(ctx); err != nil {
 			return err
 		}
-		if err := r.showCost(ctx, p.Recording.namedParts(), allowLarge); err != nil {
+		if err := r.showCost(ctx, r.Recording.namedParts(), allowLarge); err != nil {
 			return err
 		}
 		if o.DryRun {
 			o.printf("Dry run: nothing was changed.")
 			return nil
 		}
-		if err := p.Changes.Apply(); err != nil {
-			return errors.Join(err, p.Changes.Reversed().Apply())
+		if err := r.Changes.Apply(); err != nil {
+			return errors.Join(err, r.Changes.Reversed().Apply())
 		}
 		if err := r.applyRecording(ctx); err != nil {
 			return err
@@ -67,36 +60,26 @@ func (r *run) noteOthersRecording(ctx context.Context) {
 	}
 }
 
-// planRecord works out the new choice of the agent that the changes are about.
-func (s *Site) planRecord(ctx context.Context, changes []recording.Subtree) (*plan, error) {
-	agents, err := s.agents()
+// findAgent notes in the plan which agent the changes are about, and which of its subtrees.
+func (r *run) findAgent(changes []recording.Subtree) error {
+	agents, err := r.agents()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	p := &plan{Recording: &recordingPlan{Asked: true}}
 	for _, change := range changes {
 		agent, names, err := agentOf(change.Name, agents)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if p.To != nil && p.To != agent {
-			return nil, fmt.Errorf("%s belongs to the agent %s, not %s; name one agent's metrics at a time", change.Name, agent.Name, p.Name)
+		if r.To != nil && r.To != agent {
+			return fmt.Errorf("%s belongs to the agent %s, not %s; name one agent's metrics at a time", change.Name, agent.Name, r.Name)
 		}
-		p.Name, p.To = agent.Name, agent
+		r.Name, r.To = agent.Name, agent
 		for _, change.Name = range names {
-			p.Recording.named = append(p.Recording.named, change)
+			r.Recording.named = append(r.Recording.named, change)
 		}
 	}
-	old, err := s.readChoice(p.Name)
-	if err != nil {
-		return nil, err
-	}
-	choice := *cmp.Or(old, new(recording.Nothing(p.To.roots())))
-	for _, change := range p.Recording.named {
-		choice = choice.With(change, p.To.roots())
-	}
-	p.Recording.Choice, p.Recording.others = &choice, s.othersRecorded(ctx, p.To)
-	return p, nil
+	return nil
 }
 
 // agents returns the agents in pmcd.conf.
@@ -133,30 +116,30 @@ func agentOf(name string, agents []*configured) (agent *configured, subtrees []s
 	return nil, nil, fmt.Errorf("%s has metrics of the agents %s; name a part of it that has only one's", name, strings.Join(names, ", "))
 }
 
-// planRunningGroups plans the groups for the metrics that the agent has now.
-func (r *run) planRunningGroups(ctx context.Context) error {
+// planChoice applies the changes to the saved choice, and plans the groups for the metrics that the agent has now.
+func (r *run) planChoice(ctx context.Context) error {
+	old, readErr := r.readChoice(r.Name)
 	inv, err := r.pmcd.inventory(ctx, r.To)
-	if err != nil {
+	if err := cmp.Or(readErr, err); err != nil {
 		return err
 	}
-	// An agent that is down can be stopped whole, but for anything else its names are needed.
-	if len(inv.Descs) == 0 && !r.Recording.Choice.IsNothing() {
-		return fmt.Errorf("%s lists no metrics\nSee why with: pmdactl status %[1]s", r.Name)
-	}
-	old, err := r.readChoice(r.Name)
-	if err != nil {
-		return err
-	}
-	before := recording.Select(*cmp.Or(old, new(recording.Nothing(r.To.roots()))), r.To.roots(), inv)
-	choices := before.Subtrees // To stop a name twice is no mistake.
+	choice := *cmp.Or(old, new(recording.Nothing(r.To.roots())))
+	before := recording.Select(choice, r.To.roots(), inv)
 	for _, change := range r.Recording.named {
-		if change.Off && !before.Records(change.Name) && before.Lacks(change.Name) && !slices.Contains(choices, change) {
+		// What has no metrics can be stopped if it has been chosen, and to stop it twice is no mistake.
+		if change.Off && before.Lacks(change.Name) && !before.Records(change.Name) && !slices.Contains(before.Subtrees, change) {
 			return fmt.Errorf("%s is not recorded, and has no metrics. %s", change.Name, before.Nearest(change.Name))
 		}
+		if err := before.CheckNames([]recording.Subtree{change}); err != nil && !change.Off {
+			return err
+		}
+		choice = choice.With(change, r.To.roots())
 	}
-	if err := before.CheckNames(slices.DeleteFunc(slices.Clone(r.Recording.named), func(s recording.Subtree) bool { return s.Off })); err != nil {
-		return err
+	// An agent that is down can be stopped whole, but for anything else its names are needed.
+	if len(inv.Descs) == 0 && !choice.IsNothing() {
+		return fmt.Errorf("%s lists no metrics\nSee why with: pmdactl status %[1]s", r.Name)
 	}
+	r.Recording.Choice, r.Recording.others = &choice, r.othersRecorded(ctx, r.To)
 	return r.planGroups(r.plan, inv)
 }
 

@@ -58,12 +58,6 @@ func (r *run) restartOld(ctx context.Context) error {
 // written its files and its agent works, resume finishes it and returns its plan.
 // Otherwise it rolls the run back.
 func (s *Site) resume(ctx context.Context, o Options) (finished *plan, err error) {
-	if o.DryRun {
-		if s.Unfinished() {
-			o.printf("Warning: an install or removal is unfinished. A real run would first finish it or roll it back.")
-		}
-		return nil, nil
-	}
 	p, written, err := s.loadJournal()
 	if p == nil {
 		return nil, err
