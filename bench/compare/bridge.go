@@ -31,7 +31,7 @@ func bridgeAgainstScrape(l *lab, r row) (result, error) {
 	}
 	scraper.Options = []string{"-t", "60"}
 	address := "127.0.0.1:" + strconv.Itoa(port)
-	hub, _, err := l.startOTLPHub(r.spec)
+	hub, _, err := l.startOTLPHub(r.spec, traffic{})
 	if err != nil {
 		return result{}, err
 	}

@@ -1,19 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
-	"strconv"
 	"time"
 
-	commonpb "go.opentelemetry.io/proto/otlp/common/v1"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
-	resourcepb "go.opentelemetry.io/proto/otlp/resource/v1"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/bench/internal/workload"
@@ -22,138 +15,107 @@ import (
 )
 
 var otlpSection = section{
-	title: "OTLP", columns: []string{"Hub", "Baseline"}, ratio: "Hub / baseline",
+	title: "OTLP", columns: []string{"Hub", "Collector that drops all"}, ratio: "Hub / Collector",
 	rows: []row{
-		{id: "otlp/push", title: "Push 10,000 known series, against decoding them", target: 2, measure: pushAgainstDecode, spec: plain(10, 1000), rounds: 15, repeats: 10},
-		{id: "otlp/memory", title: "Peak memory, 500,000 series", maxBytes: 400e6, measure: pushedMemory, spec: plain(50, 10_000), rounds: 3},
-		{id: "otlp/fetch", title: "Fetch of another service during pushes, against none", target: 1.1, measure: fetchDuringPushes, spec: plain(10, 1000), rounds: 11, repeats: 201},
+		pushRow("push", "200,000 counters, HTTP", 0.33, plain(25, 8000), traffic{}),
+		pushRow("grpc", "200,000 counters, gRPC", 0.33, plain(25, 8000), traffic{grpc: true}),
+		pushRow("gzip", "200,000 counters, HTTP with gzip", 0, plain(25, 8000), traffic{gzip: true}),
+		pushRow("json", "20,000 counters, JSON", 1, plain(5, 4000), traffic{json: true}),
+		pushRow("deltas", "200,000 deltas", 0, plain(25, 8000), traffic{delta: true}),
+		pushRow("histograms", "20,000 histograms of 10 buckets", 0, plain(10, 2000), traffic{histograms: true}),
+		pushRow("churn", "20,000 counters, 10% of them new", 0, size(workload.Churn, 10, 2000), traffic{}),
+		pushRow("senders", "500 services of 20 counters", 0, plain(500, 20), traffic{senders: true}),
+		pushRow("runs", "100,000 short runs of 5 counters", 0, plain(10_000, 5), traffic{runs: true}),
+		{id: "otlp/memory", title: "Peak memory, 200,000 series", maxBytes: 70e6, measure: pushedMemory, spec: plain(25, 8000), rounds: 10},
+		{id: "otlp/fetch", title: "Fetch of another service during pushes, against none", target: 1.1, measure: fetchDuringPushes, spec: plain(1, 10_000), rounds: 11, repeats: 201},
 	},
 }
 
 // pushInterval is the pause between the pushes that go on during fetches.
 const pushInterval = 20 * time.Millisecond
 
-// A pusher sends OTLP to one hub. It is not safe for concurrent use.
-type pusher struct {
-	lab  *lab
-	url  string
-	time uint64 // of the last request's points
-}
-
-func (l *lab) startOTLPHub(spec workload.Spec) (*pcplab.PMCD, *pusher, error) {
+func (l *lab) startOTLPHub(spec workload.Spec, t traffic) (*pcplab.PMCD, *pusher, error) {
 	port, portErr := pcplab.ReservePort()
 	tree, treeErr := l.newTree(spec)
-	if err := errors.Join(portErr, treeErr); err != nil {
+	p, pusherErr := l.newPusher(fmt.Sprint("127.0.0.1:", port), spec, t)
+	if err := errors.Join(portErr, treeErr, pusherErr); err != nil {
 		return nil, nil, err
 	}
-	address := "127.0.0.1:" + strconv.Itoa(port)
-	config, err := hublab.Config(tree, "--otlp", address, "--timeout", "50s")
+	config, err := hublab.Config(tree, "--otlp", p.address, "--timeout", "50s")
 	if err != nil {
 		return nil, nil, err
 	}
 	config.Self, config.Options = false, []string{"-t", "60"} // A busy machine must not fail a row.
 	d, err := tree.StartPMCD(config)
-	if err != nil {
-		return nil, nil, err
+	if err == nil {
+		err = p.awaitPort()
 	}
-	p := &pusher{lab: l, url: "http://" + address + "/v1/metrics", time: 1}
-	return d, p, pcplab.Poll(func() error { return p.send(nil) })
+	p.start = time.Now() // A process that is older than the hub adds only its increases.
+	return d, p, err
 }
 
-func textAttribute(key, value string) *commonpb.KeyValue {
-	return &commonpb.KeyValue{Key: key, Value: &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: value}}}
+func (p *pusher) awaitPort() error {
+	return pcplab.Poll(func() error { return p.send(new(metricspb.MetricsData)) })
 }
 
-// request returns later values of some of a service's counters, whose series have three attributes each.
-func (p *pusher) request(service string, first, metrics, series int) []byte {
-	p.time++
-	scope := new(metricspb.ScopeMetrics)
-	for m := range metrics {
-		sum := &metricspb.Sum{IsMonotonic: true, AggregationTemporality: metricspb.AggregationTemporality_AGGREGATION_TEMPORALITY_CUMULATIVE}
-		for i := range series {
-			sum.DataPoints = append(sum.DataPoints, &metricspb.NumberDataPoint{
-				StartTimeUnixNano: 1, TimeUnixNano: p.time, Value: &metricspb.NumberDataPoint_AsInt{AsInt: int64(p.time)},
-				Attributes: []*commonpb.KeyValue{
-					{Key: "code", Value: &commonpb.AnyValue{Value: &commonpb.AnyValue_IntValue{IntValue: 200}}},
-					textAttribute("method", "GET"), textAttribute("path", "/item/"+strconv.Itoa(i)),
-				},
-			})
-		}
-		scope.Metrics = append(scope.Metrics, &metricspb.Metric{Name: "m" + strconv.Itoa(first+m), Data: &metricspb.Metric_Sum{Sum: sum}})
+const dropConfig = `{receivers: {otlp: {protocols: {%s: {endpoint: %q}}}}, exporters: {nop: },
+  service: {pipelines: {metrics: {receivers: [otlp], exporters: [nop]}}}}`
+
+// startCollector starts one that receives OTLP and drops it.
+func (l *lab) startCollector(tree *pcplab.Tree, spec workload.Spec, t traffic) (pid int, _ *pusher, _ error) {
+	programs, findErr := pcplab.FindPrograms("otelcol")
+	port, portErr := pcplab.ReservePort()
+	p, pusherErr := l.newPusher(fmt.Sprint("127.0.0.1:", port), spec, t)
+	config := fmt.Appendf(nil, dropConfig, map[bool]string{false: "http", true: "grpc"}[t.grpc], p.address)
+	if err := errors.Join(findErr, portErr, pusherErr, os.WriteFile(tree.Path("otelcol.yaml"), config, 0o644)); err != nil {
+		return 0, nil, err
 	}
-	body, _ := proto.Marshal(&metricspb.MetricsData{ResourceMetrics: []*metricspb.ResourceMetrics{{ // All its text is valid.
-		Resource:     &resourcepb.Resource{Attributes: []*commonpb.KeyValue{textAttribute("service.name", service), textAttribute("service.instance.id", "a")}},
-		ScopeMetrics: []*metricspb.ScopeMetrics{scope},
-	}}})
-	return body
+	collector, err := tree.Launch(programs.Command(l.ctx, "otelcol", "--config", tree.Path("otelcol.yaml")))
+	if err != nil {
+		return 0, nil, err
+	}
+	return collector.PID(), p, p.awaitPort()
 }
 
-// send fails unless all of body is taken.
-func (p *pusher) send(body []byte) error {
-	request, err := http.NewRequestWithContext(p.lab.ctx, http.MethodPost, p.url, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/x-protobuf")
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	if text, err := io.ReadAll(reply.Body); err != nil || reply.StatusCode != http.StatusOK || len(text) > 0 {
-		return errors.Join(fmt.Errorf("the hub answers %s %q", reply.Status, text), err)
-	}
-	return nil
-}
-
-// pushAgainstDecode compares the hub's CPU time for a request with this process's for decoding it.
-func pushAgainstDecode(l *lab, r row) (result, error) {
-	d, p, err := l.startOTLPHub(r.spec)
-	if err != nil {
-		return result{}, err
-	}
-	body := p.request("bench", 0, r.spec.Metrics, r.spec.Instances)
-	hub, err := hublab.PID(d.Tree)
-	if err = errors.Join(err, p.send(body)); err != nil {
-		return result{}, err
-	}
-	push, err := byCPU(func() (_ time.Duration, err error) {
-		for i := 0; i < r.repeats && err == nil; i++ {
-			err = p.send(p.request("bench", 0, r.spec.Metrics, r.spec.Instances))
-		}
-		return 0, err
-	}, r.repeats, hub)
-	if err != nil {
-		return result{}, err
-	}
-	// This process also encodes the pushes, so its count begins anew with each turn.
-	decode := func() (time.Duration, error) {
-		turn, err := byCPU(func() (_ time.Duration, err error) {
-			for i := 0; i < r.repeats && err == nil; i++ {
-				err = proto.Unmarshal(body, new(metricspb.MetricsData))
-			}
-			return 0, err
-		}, r.repeats, os.Getpid())
+// pushRow compares the CPU time of a point.
+func pushRow(id, title string, target float64, spec workload.Spec, t traffic) row {
+	measure := func(l *lab, r row) (result, error) {
+		d, toHub, err := l.startOTLPHub(r.spec, t)
 		if err != nil {
-			return 0, err
+			return result{}, err
 		}
-		return turn()
+		hub, hubErr := hublab.PID(d.Tree)
+		collector, toCollector, err := l.startCollector(d.Tree, r.spec, t)
+		if err = errors.Join(err, hubErr); err != nil {
+			return result{}, err
+		}
+		ours, ourErr := toHub.cpuPerPoint(hub)
+		theirs, theirErr := toCollector.cpuPerPoint(collector)
+		if err := errors.Join(ourErr, theirErr); err != nil {
+			return result{}, err
+		}
+		seconds, err := runRounds(r.rounds, []turnTimer{ours, theirs})
+		if err != nil {
+			return result{}, err
+		}
+		return timeResult(seconds...), nil
 	}
-	seconds, err := runRounds(r.rounds, []turnTimer{push, decode})
-	if err != nil {
-		return result{}, err
-	}
-	return timeResult(seconds...), nil
+	return row{id: "otlp/" + id, title: "CPU time of a point, " + title, target: target, measure: measure, spec: spec, rounds: 10}
 }
 
-// pushedMemory pushes every series, a metric to a request, and fetches them all, in each round.
+// cpuPerPoint returns a timer whose turn pushes every series, after two that are not timed.
+func (p *pusher) cpuPerPoint(pid int) (turnTimer, error) {
+	if err := errors.Join(p.pushAll("bench"), p.pushAll("bench")); err != nil {
+		return nil, err
+	}
+	return byCPU(func() (time.Duration, error) { return 0, p.pushAll("bench") }, p.spec.Metrics*p.spec.Instances, pid)
+}
+
+// pushedMemory pushes every series, and fetches them all, in each round.
 func pushedMemory(l *lab, r row) (result, error) {
-	d, p, err := l.startOTLPHub(r.spec)
+	d, p, err := l.startOTLPHub(r.spec, traffic{})
 	for round := 0; round < r.rounds && err == nil; round++ {
-		for m := 0; m < r.spec.Metrics && err == nil; m++ {
-			err = p.send(p.request("bench", m, 1, r.spec.Instances))
-		}
-		if err == nil {
+		if err = p.pushAll("bench"); err == nil {
 			_, err = l.subtreeTimer(d, "hub.bench", r.spec, 1)
 		}
 	}
@@ -170,11 +132,11 @@ func pushedMemory(l *lab, r row) (result, error) {
 
 // fetchDuringPushes compares the median time to fetch one service while another pushes, and while none does.
 func fetchDuringPushes(l *lab, r row) (result, error) {
-	d, p, err := l.startOTLPHub(r.spec)
+	d, p, err := l.startOTLPHub(r.spec, traffic{})
 	if err != nil {
 		return result{}, err
 	}
-	if err := p.send(p.request("quiet", 0, r.spec.Metrics, r.spec.Instances)); err != nil {
+	if err := p.pushAll("quiet"); err != nil {
 		return result{}, err
 	}
 	fetch, err := l.subtreeTimer(d, "hub.quiet", r.spec, 1)
@@ -185,7 +147,7 @@ func fetchDuringPushes(l *lab, r row) (result, error) {
 		seconds, err := runTurns(r.repeats, fetch)
 		return time.Duration(measure.Median(seconds) * float64(time.Second)), err
 	}
-	body := p.request("busy", 0, r.spec.Metrics, r.spec.Instances)
+	body := p.request("busy", 0)
 	busy := func() (time.Duration, error) {
 		stop, stopped := make(chan struct{}), make(chan error)
 		go func() { stopped <- p.sendUntil(stop, body) }()
@@ -213,7 +175,7 @@ func runTurns(n int, turn turnTimer) ([]float64, error) {
 	return seconds, nil
 }
 
-func (p *pusher) sendUntil(stop <-chan struct{}, body []byte) error {
+func (p *pusher) sendUntil(stop <-chan struct{}, body *metricspb.MetricsData) error {
 	for {
 		if err := p.send(body); err != nil {
 			return err
