@@ -1,0 +1,3 @@
+// Package collector tests the hub with a real OpenTelemetry Collector on real servers,
+// and against the release that it upgrades.
+package collector
