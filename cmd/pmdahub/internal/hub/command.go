@@ -45,14 +45,12 @@ type Command struct {
 
 // NewCommand defines the hub's flags in fs.
 func NewCommand(fs *flag.FlagSet) *Command {
-	c := &Command{options: services.Options{Root: "hub", Forget: services.DefaultForget}, loaded: make(chan struct{})}
+	c := &Command{options: services.Options{Root: "hub", Forget: services.DefaultForget}, loaded: make(chan struct{}), stopOTLP: func() {}}
 	// pmcd tells an agent that asks for credentials about containers too.
 	c.Agent = pmda.Agent{Name: "hub", Domain: Domain, Credentials: true, Timeout: 2 * time.Second, Wrap: c.wrap}
 	c.Agent.Cleanup = func() {
 		if refresh.Await(context.Background(), c.loaded, time.Time{}) {
-			if c.stopOTLP != nil {
-				c.stopOTLP()
-			}
+			c.stopOTLP()
 			c.table.Close()
 		}
 	}
@@ -95,6 +93,7 @@ func (c *Command) awaitTable() *services.Table {
 // Setup registers the hub's own metrics, and starts to listen.
 func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
 	c.load(reg)
+	context.AfterFunc(ctx, c.stopOTLP) // pmcd leaves an agent little time to save.
 	if c.Agent.IO != 0 && c.Agent.IO != pmda.Pipe {
 		// The table passes values on from its own memory, which allows one pmcd at a time.
 		return errors.New("the hub must be installed on a pipe; its own socket is named by --listen")

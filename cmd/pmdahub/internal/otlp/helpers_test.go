@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/receiver"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/store"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
@@ -39,6 +40,7 @@ type rig struct {
 	store   *store.Store
 	stop    context.CancelFunc
 	began   time.Time
+	client  *pmda.Client
 }
 
 // newRig takes the hub's flags.
@@ -129,7 +131,9 @@ func (r *rig) status(service string) services.Status {
 	return services.Status{}
 }
 
-func (r *rig) call() services.Call { return services.Call{Deadline: r.table.Deadline()} }
+func (r *rig) call() services.Call {
+	return services.Call{Client: r.client, Deadline: r.table.Deadline()}
+}
 
 func (r *rig) names(root string) (names []string) {
 	for _, leaf := range r.table.Leaves(r.call(), root) {

@@ -19,9 +19,10 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/store"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
-const listenRetry = time.Second
+const listenRetry = 250 * time.Millisecond
 
 // A Server takes OTLP at one address. [Config.Load] makes one.
 type Server struct {
@@ -32,41 +33,43 @@ type Server struct {
 
 // Start puts into table what the last hub saved, and then what is pushed. The table
 // has the options o. stop saves the values for the next hub.
+//
+// A hub holds the port from before it loads until it has saved, so the next cannot load too soon.
 func (s *Server) Start(table *services.Table, o services.Options) (stop func()) {
 	s.options.Forget = o.Forget
 	values, path := store.New(table, s.options), filepath.Join(o.StateDir, fmt.Sprint(o.Domain, ".totals"))
-	if err := values.Load(path); err != nil {
-		o.Logger.Error("some pushed totals start again", "error", err)
-	}
 	s.receiver.Consume, s.receiver.Log = values.Consume, ratelog.New(o.Logger)
 	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() { s.serve(ctx, o.Logger) })
+	listen := func() (net.Listener, error) {
+		l, err := new(net.ListenConfig).Listen(ctx, "tcp", s.addr)
+		if err == nil {
+			if err := values.Load(path); err != nil {
+				o.Logger.Error("some pushed totals start again", "error", err)
+			}
+			o.Logger.Info("taking OTLP", "address", s.addr)
+		}
+		return l, err
+	}
+	l, err := listen() // Clients' first fetches then have values.
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for ; ; l, err = listen() {
+			if err == nil {
+				err = s.receiver.Serve(ctx, l)
+			}
+			if ctx.Err() != nil {
+				return
+			}
+			s.receiver.Log.Warn("cannot take OTLP; trying again", slog.String("address", s.addr), err)
+			refresh.Await(ctx, nil, time.Now().Add(listenRetry))
+		}
+	})
 	go values.Maintain(ctx)
-	return func() {
-		cancel()
+	return sync.OnceFunc(func() {
 		if err := values.Close(path); err != nil {
 			o.Logger.Error("pushed totals cannot be saved, and will start again", "error", err)
 		}
-		running.Wait()
-	}
-}
-
-// serve keeps trying while the address is in use, so that the hub's other services are not held up.
-func (s *Server) serve(ctx context.Context, logger *slog.Logger) {
-	for {
-		l, err := new(net.ListenConfig).Listen(ctx, "tcp", s.addr)
-		if err == nil {
-			logger.Info("taking OTLP", "address", s.addr)
-			err = s.receiver.Serve(ctx, l)
-		}
-		if ctx.Err() == nil {
-			s.receiver.Log.Warn("cannot take OTLP; trying again", slog.String("address", s.addr), err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(listenRetry):
-		}
-	}
+		cancel()
+		serving.Wait()
+	})
 }

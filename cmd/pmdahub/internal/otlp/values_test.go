@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -10,7 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/guard/client"
 )
 
 const second, minute = time.Second, time.Minute
@@ -371,6 +374,55 @@ func TestHistograms(t *testing.T) {
 	})
 }
 
+// A client that samples each second sees the percentiles of the last push, whenever that was.
+func TestPercentilesHaveAValueAtEverySample(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.client = (*pmda.Client)(client.New(r.t.Context(), 1, nil))
+		for _, step := range []struct {
+			counts string
+			p99    values
+		}{{"180,0,20", values{"": 1.9}}, {"280,0,20", values{"": 0.099}}, {"280,0,20", values{}}} {
+			r.push(metricJSON("h", "histogram", cumulative, pointJSON(r.began, time.Now(), "", `"explicitBounds":[0.1,1,2],"bucketCounts":[`+step.counts+`,0]`)))
+			for range 20 {
+				time.Sleep(3 * second)
+				r.want("h.p99", step.p99)
+				r.want("h.all.p99", step.p99)
+			}
+		}
+		r.push(metricJSON("e", "exponentialHistogram", delta, pointJSON(ago(minute), time.Now(), "k=v", `"count":4,"positive":{"offset":2,"bucketCounts":[4]}`)))
+		r.want("e.p50", values{"k:v": 6})
+	})
+}
+
+// testdata/totals-1 is never edited: a new version of the format adds another file.
+func TestSavedTotalsOpenWhole(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		pushAll := func(value int) {
+			for run := range 2 {
+				r.send(request("service.version=1 "+randomID(run), counter(cumulative, since(r.began, value, "item.name=tea")), gauge("g", since(r.began, value)),
+					metricJSON("h", "histogram", cumulative, pointJSON(r.began, time.Now(), "", fmt.Sprintf(`"explicitBounds":[1],"bucketCounts":[%d,1]`, value)))))
+			}
+		}
+		saved := must(os.ReadFile("testdata/totals-1"))
+		for _, damaged := range [][]byte{nil, saved[:len(saved)/2], bytes.Replace(saved, []byte("tea"), []byte("tee"), 1)} {
+			if must(0, os.WriteFile(r.totalsFile(), damaged, 0o600)); r.store.Load(r.totalsFile()) == nil || len(r.names("hub")) > 0 {
+				r.t.Errorf("%d damaged bytes are loaded", len(damaged))
+			}
+		}
+		must(0, os.WriteFile(r.totalsFile(), saved, 0o600))
+		must(0, r.store.Load(r.totalsFile()))
+		r.want("g", values{"": 5, "run:2": 5})
+		if labels := r.labels("hub.shop.n")["item.name:tea"]; !strings.Contains(labels, `"item_name":"tea"`) || !strings.Contains(labels, `"service_version":"1"`) {
+			r.t.Errorf("the labels are %s", labels)
+		}
+		time.Sleep(second)
+		pushAll(7)
+		time.Sleep(second)
+		r.want("n", values{"item.name:tea": 14})
+		r.want("h.bucket", values{"le:1": 14, "le:+Inf": 16})
+	})
+}
+
 func TestBadPointsCostOnlyThemselves(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		deep := strings.Repeat(`{"arrayValue":{"values":[`, 9) + `{}` + strings.Repeat(`]}}`, 9)
@@ -398,7 +450,8 @@ func TestBadPointsCostOnlyThemselves(t *testing.T) {
 		for reason, metric := range bad {
 			r.wantRejected(1, reason, metric, gauge("good", since(never, 4)))
 		}
-		if names, status := r.names("hub.shop"), r.status("shop"); len(names) != 1 || int(status.RejectedPoints) != len(bad) {
+		r.partial(requestOf(batch(strings.Join(many, " ")+" service.name=shop", "lib", gauge("g", since(never, 1)))))
+		if names, status := r.names("hub.shop"), r.status("shop"); len(names) != 1 || int(status.RejectedPoints) != len(bad)+1 {
 			r.t.Errorf("the names are %q, and the status %+v", names, status)
 		}
 		r.want("good", values{"": 4})

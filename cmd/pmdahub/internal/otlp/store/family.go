@@ -107,10 +107,11 @@ type family struct {
 	quota  *quota.Quota
 	size   quota.Amount // at the last sweep
 
-	scopes     bool // more than one has it
-	helpChange totals.Time
-	lastPoint  totals.Time
-	warned     bool // of two writers
+	sender          uint64 // of its last point
+	several, scopes bool   // more than one sender has it, or scope
+	helpChange      totals.Time
+	lastPoint       totals.Time
+	warned          bool // of two writers
 
 	metrics  []*metric // as last described
 	points   int       // that it has taken
@@ -126,7 +127,8 @@ func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric, r *repo
 	}
 	isNew, changed := f.lastPoint == 0, f.redescribe(in, b, m)
 	a, parts, rejected := &in.arrival, f.stream.Parts, r.rejected
-	a.Quota, a.Delta, a.Overlap = f.quota, m.Temporality == wire.Delta, false
+	f.several, f.sender = f.several || !isNew && f.sender != in.origin.Sender, in.origin.Sender
+	a.Quota, a.Delta, a.Several, a.Overlap = f.quota, m.Temporality == wire.Delta, f.several && !f.latest, false
 	for err := range m.Points(&in.point) {
 		if a.Start, a.Time = in.point.Start, in.point.Time; err == nil {
 			err = f.rows.take(in, f)

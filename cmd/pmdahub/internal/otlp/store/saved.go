@@ -57,9 +57,14 @@ func (st *Store) Close(path string) error {
 	return file.Commit()
 }
 
-// Load takes over what the last hub saved, and must come before all other calls. It removes
+// Load takes over what the last hub saved, unless anything has been pushed. It removes
 // the file: after a kill, totals that had gone back to those would show a false rate.
 func (st *Store) Load(path string) error {
+	st.applying.RLock()
+	defer st.applying.RUnlock()
+	if st.closed || len(st.all()) > 0 {
+		return nil
+	}
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

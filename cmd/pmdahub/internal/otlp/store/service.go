@@ -18,7 +18,10 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-const declareTimeout = 5 * time.Second
+const (
+	declareTimeout = 5 * time.Second
+	manyMetrics    = 200
+)
 
 var (
 	errNames    = errors.New("the hub has no room for its name")
@@ -51,6 +54,7 @@ type service struct {
 	description uint64 // the hash of the attributes that labels has
 
 	changed    bool      // since it was described
+	resting    bool      // from being declared
 	undeclared []*family // the table has yet to take or refuse them
 	lastID     pcp.PMID
 	metrics    map[pcp.PMID]*metric
@@ -125,16 +129,8 @@ func (sv *service) relabel(in *intake) (err error) {
 
 // announce tells the table of new metrics and of rejected points, and completes the report.
 func (sv *service) announce(r *report) {
-	sv.mu.Lock()
-	changed, pending := sv.changed || len(sv.undeclared) > 0, slices.Clone(sv.undeclared)
-	sv.mu.Unlock()
-	if changed && sv.declare() {
-		sv.settle(pending, r)
-	}
-	sv.rejected.Add(uint64(r.rejected))
-	for _, message := range r.messages {
-		sv.process.Fault(errors.New(message))
-	}
+	sv.declare(r)
+	sv.count(r)
 	if !sv.process.Serves() && r.taken {
 		sv.process.Fault(errShadowed)
 		sv.Tell(errShadowed.Error())
@@ -149,13 +145,43 @@ func (sv *service) announce(r *report) {
 	}
 }
 
-// declare has the table read the description. If that fails, the next push or fetch has it try again.
-func (sv *service) declare() bool {
-	err := sv.process.Refresh(time.Now().Add(declareTimeout))
-	if err != nil && !errors.Is(err, services.ErrGone) && sv.process.Serves() {
+func (sv *service) count(r *report) {
+	sv.rejected.Add(uint64(r.rejected))
+	for _, message := range r.messages {
+		sv.process.Fault(errors.New(message))
+	}
+}
+
+// declare has the table read any new description. If that fails, the next push or fetch has it
+// try again. The cost grows with the service's names, so a large service then rests from it for a while.
+func (sv *service) declare(r *report) {
+	sv.mu.Lock()
+	if sv.resting || !sv.changed && len(sv.undeclared) == 0 {
+		sv.mu.Unlock()
+		return
+	}
+	pending, began := slices.Clone(sv.undeclared), time.Now()
+	sv.mu.Unlock()
+	if err := sv.process.Refresh(began.Add(declareTimeout)); err == nil {
+		sv.settle(pending, r)
+	} else if sv.process.Serves() {
 		sv.process.Fault(fmt.Errorf("its new metrics cannot be declared: %w", err))
 	}
-	return err == nil
+	sv.mu.Lock()
+	defer sv.mu.Unlock()
+	if !sv.resting && len(sv.metrics) > manyMetrics {
+		sv.resting = true
+		time.AfterFunc(min(10*time.Since(began), time.Second), sv.declareLater)
+	}
+}
+
+func (sv *service) declareLater() {
+	sv.mu.Lock()
+	sv.resting = false
+	sv.mu.Unlock()
+	var r report
+	sv.declare(&r)
+	sv.count(&r)
 }
 
 // settle rejects the points of the families that the table has left out.
@@ -198,7 +224,7 @@ func (sv *service) sweep() {
 		f.sweep(h)
 	}
 	sv.removeFamilies(func(f *family) bool { return f.refused || f.lastPoint < h.totals && f.size[quota.Series] == 0 })
-	gone, lastPush, changed := living == 0 && sv.lastPush < h.totals, sv.lastPush, sv.changed
+	gone, lastPush := living == 0 && sv.lastPush < h.totals, sv.lastPush
 	if gone {
 		sv.dropped.Store(true)
 	}
@@ -206,8 +232,8 @@ func (sv *service) sweep() {
 	if gone {
 		sv.process.LeaveSince(time.Unix(0, int64(lastPush)))
 		sv.store.remove(sv)
-	} else if changed {
-		sv.declare()
+	} else {
+		sv.declareLater()
 	}
 }
 

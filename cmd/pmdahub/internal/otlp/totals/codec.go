@@ -146,7 +146,6 @@ func codeCounter[N Number](c *Codec, n *counter[N]) {
 func (r *run[V]) code(c *Codec, value func(*Codec, *V)) {
 	Integer(c, &r.id)
 	Integer(c, &r.time)
-	c.Bool(&r.periodic)
 	value(c, &r.highest)
 }
 

@@ -60,13 +60,15 @@ func isInteger[N Number]() bool { return N(1)/2 == 0 }
 func (c *counter[N]) set(value N) { *c = counter[N]{total: value} }
 
 // add spreads an increase over a time from now. A decrease shows at once.
-func (c *counter[N]) add(increase N, now Time, over time.Duration) {
+func (c *counter[N]) add(increase N, a *Arrival, over time.Duration) {
 	before := c.total
 	if c.total += increase; c.total <= before || over <= 0 {
 		return
 	}
-	end := now.Add(over)
-	r := c.rampFor(now, end)
+	now, end, r := a.Now, a.Now.Add(over), &c.ramp
+	if a.Several {
+		r = c.rampFor(now, end)
+	}
 	pending := r.pending(now) + float64(c.total-before)
 	r.end = max(r.end, end)
 	r.rate = pending * justUnder / float64(r.end-now)

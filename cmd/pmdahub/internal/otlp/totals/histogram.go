@@ -166,11 +166,11 @@ func (h *Histogram) add(added histogram.Reading, o *Observations, first bool, ov
 	for i, count := range added.Counts {
 		if count > 0 {
 			bucket := bucketOf(added.Bounds, i, h.bounds)
-			h.buckets[bucket].add(count, a.Now, over)
+			h.buckets[bucket].add(count, a, over)
 			h.recent[bucket] += count
 		}
 	}
-	h.sum.add(added.Sum, a.Now, over)
+	h.sum.add(added.Sum, a, over)
 	h.expires = a.Expires
 }
 

@@ -50,7 +50,7 @@ func (l *Latest[N]) Set(value N, isCounter bool, a *Arrival) (err error) {
 	case next.time < w.time && (going || w.expires == removed):
 		return nil
 	case isCounter && going && value >= w.value.total:
-		w.value.add(value-w.value.total, a.Now, a.spread(span(w.time, next.time)))
+		w.value.add(value-w.value.total, a, a.spread(span(w.time, next.time)))
 		w.value.total = value // whatever the rounding
 	default:
 		w.value.set(value)

@@ -13,10 +13,9 @@ const runBytes = 96
 
 // A run is how far one run has counted in one series.
 type run[V any] struct {
-	id       uint64
-	time     uint64 // of its highest point
-	highest  V
-	periodic bool // it has had more than one point
+	id      uint64
+	time    uint64 // of its highest point, with the lowest bit set if it has had more than one
+	highest V
 }
 
 // Runs holds the runs of a family's series. Each series has room for one of its own,
@@ -60,7 +59,6 @@ func (all *Runs[V]) find(own *current[V], series string, a *Arrival) (r run[V], 
 
 // store remembers r, which takes that many bytes beside a run's own.
 func (all *Runs[V]) store(own *current[V], series string, r run[V], bytes int, a *Arrival) error {
-	r.time = a.time()
 	if own.id != r.id && own.id != 0 {
 		all.ledger.thin(a.Now, a.Quota, all.forget)
 		if own.keep >= a.Now {
@@ -76,7 +74,7 @@ func (all *Runs[V]) store(own *current[V], series string, r run[V], bytes int, a
 }
 
 func (all *Runs[V]) forget(r run[V]) {
-	if r.periodic {
+	if r.time&1 != 0 {
 		all.forgotten = max(all.forgotten, r.time)
 	}
 }
@@ -107,19 +105,21 @@ const (
 	increase             // what is above the run's highest is added
 )
 
-// judge decides on a point. lower says that it is below the highest of its run.
-func (all *Runs[V]) judge(r *run[V], known, lower bool, a *Arrival) (_ step, over time.Duration) {
-	later := a.time() > r.time
-	r.periodic = known && (r.periodic || later)
+// judge decides on a point, and moves its run's time on. lower says that it is below the highest of its run.
+func (all *Runs[V]) judge(r *run[V], known, lower bool, a *Arrival) (step, time.Duration) {
+	later, over := a.time() > r.time|1, a.spread(span(r.time, a.time()))
+	if r.time = r.time&1 | a.time()&^1; known && later {
+		r.time |= 1
+	}
 	switch {
 	case !known && all.countsWhole(a):
 		return whole, a.firstSpread()
 	case !known:
 		return baseline, 0
 	case !lower:
-		return increase, a.spread(span(r.time, a.time()))
+		return increase, over
 	case a.Start == 0 && later: // Without a start, only a fall shows a new run.
-		return whole, a.spread(span(r.time, a.time()))
+		return whole, over
 	}
 	return ignore, 0
 }

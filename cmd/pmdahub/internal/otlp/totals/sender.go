@@ -25,6 +25,7 @@ const (
 type Arrival struct {
 	Start, Time uint64 // by the sender's clock, or 0
 	Delta       bool
+	Several     bool // other senders have the instrument too, and their increases have times of their own
 
 	Now     Time
 	Expires Time // of the sender's gauges

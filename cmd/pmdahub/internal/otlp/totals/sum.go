@@ -34,7 +34,7 @@ func (s *Sum[N]) Add(value N, isLevel bool, series string, runs *Runs[N], a *Arr
 	if first || isLevel {
 		over = 0
 	}
-	s.counter.add(value, a.Now, over)
+	s.counter.add(value, a, over)
 	return nil
 }
 

@@ -37,19 +37,17 @@ type Pair struct {
 }
 
 // Pairs returns the attributes in the memory of room, sorted by key. Of several
-// with one key it keeps the last, as an SDK does.
+// with one key it keeps the last, as an SDK does. With an error it returns those that it
+// has read, which may still name a service.
 func (a Attributes) Pairs(room []Pair) ([]Pair, error) {
 	pairs, r := room[:0], reader{rest: a.Raw}
-	for r.next() {
+	for len(pairs) < 8*maxAttributes && r.next() {
 		if r.tag != a.field<<3|delimited {
 			continue
 		}
 		pair, err := parsePair(r.bytes)
-		if err == nil && len(pairs) == maxAttributes {
-			err = errAttributes
-		}
 		if err != nil {
-			return nil, err
+			return pairs, err
 		}
 		i, found := len(pairs), false
 		if i > 0 && bytes.Compare(pairs[i-1].Key, pair.Key) >= 0 {
@@ -60,6 +58,9 @@ func (a Attributes) Pairs(room []Pair) ([]Pair, error) {
 		} else {
 			pairs = slices.Insert(pairs, i, pair)
 		}
+	}
+	if len(pairs) > maxAttributes {
+		return pairs, errAttributes
 	}
 	return pairs, r.err
 }
