@@ -1,7 +1,6 @@
 package histogram
 
 import (
-	"cmp"
 	"math"
 	"slices"
 )
@@ -76,44 +75,6 @@ func (e Exponential[N]) Steps() []Step[N] {
 		add(lower, upper, b.Count)
 	}
 	return append(steps, Step[N]{math.Inf(1), max(total, e.Count)})
-}
-
-// Plus returns the sum of two histograms that have the same zero threshold. It is
-// as fine as both allow, with at most maxBuckets buckets, which must be 4 or more.
-func (e Exponential[N]) Plus(other Exponential[N], maxBuckets int) Exponential[N] {
-	sum := Exponential[N]{ZeroThreshold: e.ZeroThreshold, ZeroCount: e.ZeroCount + other.ZeroCount, Count: e.Count + other.Count}
-	for sum.Scale = min(e.Scale, other.Scale, finestScale); ; sum.Scale-- {
-		mine, theirs := e.Scale-sum.Scale, other.Scale-sum.Scale
-		sum.Positive = combine(appendCoarser(appendCoarser(nil, e.Positive, mine), other.Positive, theirs))
-		sum.Negative = combine(appendCoarser(appendCoarser(nil, e.Negative, mine), other.Negative, theirs))
-		if len(sum.Positive)+len(sum.Negative) <= maxBuckets {
-			return sum
-		}
-	}
-}
-
-// appendCoarser appends the buckets in use, as they are numbered at a scale that is lower by steps.
-func appendCoarser[N Number](dst, buckets []Bucket[N], steps int32) []Bucket[N] {
-	for _, b := range buckets {
-		if b.Count != 0 {
-			dst = append(dst, Bucket[N]{(b.Index-1)>>steps + 1, b.Count})
-		}
-	}
-	return dst
-}
-
-// combine sorts buckets, and adds up those that have the same index.
-func combine[N Number](buckets []Bucket[N]) []Bucket[N] {
-	slices.SortFunc(buckets, func(a, b Bucket[N]) int { return cmp.Compare(a.Index, b.Index) })
-	combined := buckets[:0]
-	for _, b := range buckets {
-		if last := len(combined) - 1; last >= 0 && combined[last].Index == b.Index {
-			combined[last].Count += b.Count
-		} else {
-			combined = append(combined, b)
-		}
-	}
-	return combined
 }
 
 // bounds returns the bounds of the served bucket that holds the one at index.

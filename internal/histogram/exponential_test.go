@@ -53,22 +53,6 @@ func TestExponentialStepsCountTheObservations(t *testing.T) {
 	}
 }
 
-func TestExponentialSumIsTheHistogramOfAllObservations(t *testing.T) {
-	t.Parallel()
-	random := rand.New(rand.NewPCG(5, 6))
-	sum := Exponential[uint64]{Scale: 20}
-	var all []float64
-	for range 50 {
-		batch := []float64{math.Exp(random.NormFloat64() * 3), math.Exp(random.NormFloat64())}
-		all = append(all, batch...)
-		scale := 2 + random.Int32N(18)
-		sum = sum.Plus(Exponential[uint64]{Scale: scale, Positive: bucketsOf(batch, scale), Negative: bucketsOf(batch, scale)}, 20)
-		if want := bucketsOf(all, sum.Scale); !slices.Equal(sum.Positive, want) || !slices.Equal(sum.Negative, want) || len(want) > 10 {
-			t.Fatalf("the sum is %+v, want the buckets %v", sum, want)
-		}
-	}
-}
-
 func TestExponentialOutOfRange(t *testing.T) {
 	t.Parallel()
 	far := []Bucket[uint64]{{math.MinInt32, 1}, {math.MaxInt32, 2}}
