@@ -53,11 +53,10 @@ func (out *output) instanceWith(text packed.Text, label, value string) (id int32
 	if out.cursor == nil {
 		return 0, false
 	}
-	name := append(out.name[:0], text.Name()...)
-	if len(name) > 0 {
-		name = append(name, ',')
+	if out.name = append(out.name[:0], text.Name()...); len(out.name) > 0 {
+		out.name = append(out.name, ',')
 	}
-	out.name = append(append(append(name, label...), ':'), value...)
+	out.name = append(append(append(out.name, label...), ':'), value...)
 	// Next only compares the name, so a known one needs no memory of its own.
 	if id, ok = out.cursor.Next(unsafe.String(unsafe.SliceData(out.name), len(out.name))); !ok {
 		var err error
