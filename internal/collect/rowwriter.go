@@ -35,6 +35,7 @@ type RowWriter[R any] struct {
 	held      [][]uint64 // full blocks that the vectors have no room for
 	instances []int32
 	begun     int // rows, including any that a panic cut short
+	texts     []textField
 	others    []otherOutput[R]
 	indirect  bool // rows are pointers, and some column is a field
 	job       *Job
@@ -48,12 +49,17 @@ type narrowField struct {
 	*fields.Value
 }
 
+// A textField is a string, or bytes, in every row.
+type textField struct {
+	offset uintptr
+	*Output
+}
+
 // An otherOutput is a column that is not in the block.
 type otherOutput[R any] struct {
 	Column[R]
 	*Output
 	optional bool
-	offset   uintptr // of a field that is not optional
 }
 
 // Begin starts on the outputs of j, whose Column fields index columns.
@@ -75,11 +81,13 @@ func (w *RowWriter[R]) Begin(columns []Column[R], j *Job) {
 		case size > 0:
 			w.vectors = slices.Insert(w.vectors, len(w.words)+len(w.narrow), out.Vector)
 			w.narrow = append(w.narrow, narrowField{offset, c.Field})
+		case c.Field != nil && !optional && !c.Field.IsNumber():
+			w.texts = append(w.texts, textField{offset, out})
 		case c.Number != nil && !optional:
 			w.vectors, w.numbers = append(w.vectors, out.Vector), append(w.numbers, c.Number)
 		default:
 			out.instances = out.instances[:0]
-			w.others = append(w.others, otherOutput[R]{*c, out, optional, offset})
+			w.others = append(w.others, otherOutput[R]{*c, out, optional})
 		}
 	}
 }
@@ -109,6 +117,11 @@ func (w *RowWriter[R]) Write(instance int32, row R) {
 	for i, number := range w.numbers {
 		cells[i] = number(row)
 	}
+	for _, f := range w.texts {
+		if err := f.Vector.AddBytes(fields.Text(unsafe.Add(addr, f.offset))); err != nil {
+			w.fail(f.Output, instance, err)
+		}
+	}
 	if len(w.others) > 0 {
 		w.writeOthers(instance, row, addr)
 	}
@@ -121,16 +134,16 @@ func (w *RowWriter[R]) writeOthers(instance int32, row R, addr unsafe.Pointer) {
 		o := &w.others[i]
 		switch f := o.Field; {
 		case f != nil:
-			at := unsafe.Add(addr, o.offset)
-			if o.optional {
-				if at = f.Find(addr); at == nil {
-					continue
-				}
-			}
-			if f.IsNumber() {
+			at := f.Find(addr)
+			switch {
+			case f.Lacking(at):
+				continue
+			case f.Size == 8:
+				o.Vector.AddNumber(atomic.LoadUint64((*uint64)(at)))
+			case f.IsNumber():
 				o.Vector.AddNumber(f.Bits(at))
-			} else {
-				err = o.Vector.AddBytes(f.Text(at))
+			default:
+				err = o.Vector.AddBytes(fields.Text(at))
 			}
 		case o.When != nil && !o.When(row):
 			continue
@@ -140,12 +153,16 @@ func (w *RowWriter[R]) writeOthers(instance int32, row R, addr unsafe.Pointer) {
 			err = o.Vector.AddBytes(o.Bytes(row))
 		}
 		if err != nil {
-			w.job.Fail(o.Output, fmt.Errorf("instance %d: %w", instance, err))
+			w.fail(o.Output, instance, err)
 		}
 		if o.optional {
 			o.instances = append(o.instances, instance)
 		}
 	}
+}
+
+func (w *RowWriter[R]) fail(out *Output, instance int32, err error) {
+	w.job.Fail(out, fmt.Errorf("instance %d: %w", instance, err))
 }
 
 // MakeRoom lets the block take so many more rows. It grows to its full size, and
@@ -198,7 +215,7 @@ func (w *RowWriter[R]) flush() {
 func (w *RowWriter[R]) Len() int { return len(w.instances) }
 
 // CanRenumber reports whether Renumber may be called.
-func (w *RowWriter[R]) CanRenumber() bool { return len(w.others) == 0 }
+func (w *RowWriter[R]) CanRenumber() bool { return len(w.texts)+len(w.others) == 0 }
 
 // Renumber gives the last rows their instances, and takes out each that has a negative
 // one. MakeRoom must have been called for them all.
@@ -238,14 +255,18 @@ func (w *RowWriter[R]) End() {
 	for _, v := range w.vectors {
 		v.Instances = shared
 	}
+	for _, f := range w.texts {
+		f.Vector.Instances = shared
+	}
 	for _, o := range w.others {
 		if o.Vector.Instances = shared; o.optional {
 			o.Vector.Instances = slices.Clip(o.instances)
 		}
 	}
 	clear(w.vectors)
+	clear(w.texts)
 	clear(w.others)
-	w.job, w.instances = nil, nil
+	w.job, w.instances, w.texts = nil, nil, w.texts[:0]
 	w.words, w.narrow, w.numbers, w.vectors, w.others = w.words[:0], w.narrow[:0], w.numbers[:0], w.vectors[:0], w.others[:0]
 }
 
@@ -270,11 +291,11 @@ func WriteSingle[R any](columns []Column[R], j *Job, row R) {
 
 func writeField(f *fields.Value, row unsafe.Pointer, j *Job, out *Output) {
 	switch at := f.Find(row); {
-	case at == nil:
+	case f.Lacking(at):
 		out.Vector.Empty()
 	case f.IsNumber():
 		out.Vector.SetSingle(SingleInstance, f.Bits(at))
 	default:
-		j.SetBytes(out, f.Text(at))
+		j.SetBytes(out, fields.Text(at))
 	}
 }

@@ -22,20 +22,18 @@ type Path struct {
 
 // A step is a place on a path at which a row may turn out to have no value.
 type step struct {
-	offset uintptr
-	kind   reflect.Kind // a Pointer to follow, a Bool that must be true, or a time's Struct that must not be zero
+	offset  uintptr
+	pointer bool // it is a pointer to follow, rather than a bool that must be true
 }
 
 func (p Path) plus(offset uintptr) Path { return Path{p.steps, p.offset + offset} }
 
-func (p Path) requiring(kind reflect.Kind, offset uintptr) Path {
-	return Path{append(slices.Clip(p.steps), step{p.offset + offset, kind}), p.offset}
-}
+func (p Path) with(s step) []step { return append(slices.Clip(p.steps), s) }
 
 // follow goes through any pointers of type t, and returns the type that is left.
 func (p Path) follow(t reflect.Type) (Path, reflect.Type) {
 	for t.Kind() == reflect.Pointer && t.Name() == "" {
-		p, t = Path{steps: p.requiring(reflect.Pointer, 0).steps}, t.Elem()
+		p, t = Path{steps: p.with(step{p.offset, true})}, t.Elem()
 	}
 	return p, t
 }
@@ -43,14 +41,11 @@ func (p Path) follow(t reflect.Type) (Path, reflect.Type) {
 // Find returns the address of the field, or nil if the row lacks it or is nil.
 func (p *Path) Find(row unsafe.Pointer) unsafe.Pointer {
 	for _, s := range p.steps {
-		switch {
-		case row == nil:
+		if row == nil || !s.pointer && !*(*bool)(unsafe.Add(row, s.offset)) {
 			return nil
-		case s.kind == reflect.Pointer:
+		}
+		if s.pointer {
 			row = *(*unsafe.Pointer)(unsafe.Add(row, s.offset))
-		case s.kind == reflect.Bool && !*(*bool)(unsafe.Add(row, s.offset)),
-			s.kind == reflect.Struct && (*time.Time)(unsafe.Add(row, s.offset)).IsZero():
-			return nil
 		}
 	}
 	if row == nil {
@@ -58,9 +53,6 @@ func (p *Path) Find(row unsafe.Pointer) unsafe.Pointer {
 	}
 	return unsafe.Add(row, p.offset)
 }
-
-// Optional reports whether some rows may lack the field.
-func (p *Path) Optional() bool { return len(p.steps) > 0 }
 
 // Addr returns the address of the struct that *row is, or, if indirect, points to.
 func Addr[R any](row *R, indirect bool) unsafe.Pointer {
@@ -83,7 +75,7 @@ type Value struct {
 
 	units  pcp.Units    // those that the Go type implies
 	kind   reflect.Kind // Struct stands for time.Time
-	size   uintptr      // of a number that one load gives as it is to be served, else 0
+	Size   uintptr      // of a number that one load gives as it is to be served, else 0
 	isBool bool
 }
 
@@ -100,18 +92,18 @@ func valueOf(path Path, t reflect.Type) *Value {
 	v := &Value{Path: path, kind: t.Kind(), isBool: t.Kind() == reflect.Bool}
 	switch {
 	case isNullable(t):
-		return valueOf(path.requiring(reflect.Bool, t.Field(1).Offset), t.Field(0).Type)
+		return valueOf(Path{path.with(step{path.offset + t.Field(1).Offset, false}), path.offset}, t.Field(0).Type)
 	case t.Kind() == reflect.Struct && t.PkgPath() == "sync/atomic":
 		held, _ := t.FieldByName("v")
 		if held.Type == nil || strings.HasPrefix(t.Name(), "Pointer") {
 			return nil
 		}
 		if v = valueOf(path.plus(held.Offset), held.Type); v != nil {
-			v.size, v.isBool = held.Type.Size(), t.Name() == "Bool"
+			v.Size, v.isBool = held.Type.Size(), t.Name() == "Bool"
 		}
 		return v
 	case t.ConvertibleTo(reflect.TypeFor[time.Time]()) && t.Kind() == reflect.Struct:
-		v.Path, v.Type, v.units = path.requiring(reflect.Struct, 0), pcp.TypeFloat64, pcp.Seconds
+		v.Type, v.units = pcp.TypeFloat64, pcp.Seconds
 		return v
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
 		v.Type = pcp.TypeAggregate
@@ -125,7 +117,7 @@ func valueOf(path Path, t reflect.Type) *Value {
 	}
 	// A 32-bit platform aligns a plain int64 too loosely for an atomic load, and its int needs widening.
 	if v.IsNumber() && int(t.Size()) == t.Align() && (t.Size() == 8 || t.Kind() != reflect.Int) {
-		v.size = t.Size()
+		v.Size = t.Size()
 	}
 	return v
 }
@@ -141,23 +133,31 @@ func isNullable(t reflect.Type) bool {
 // IsNumber reports whether the value is read with Bits, rather than with Text.
 func (v *Value) IsNumber() bool { return v.Type != pcp.TypeString && v.Type != pcp.TypeAggregate }
 
+// Optional reports whether some rows may have no value.
+func (v *Value) Optional() bool { return len(v.steps) > 0 || v.kind == reflect.Struct }
+
+// Lacking reports whether there is no value at the address that Find gave.
+func (v *Value) Lacking(at unsafe.Pointer) bool {
+	return at == nil || v.kind == reflect.Struct && (*time.Time)(at).IsZero()
+}
+
 // Fixed returns the offset of a field that is in every row. The size is 0 unless it is
 // also a number that one load gives.
 func (v *Value) Fixed() (offset, size uintptr) {
 	if v.Optional() {
 		return 0, 0
 	}
-	return v.offset, v.size
+	return v.offset, v.Size
 }
 
 // Narrow is Bits for a number whose size is from 1 to 4. It is small enough to be inlined.
 func (v *Value) Narrow(at unsafe.Pointer) uint64 {
 	switch {
-	case v.size == 4:
+	case v.Size == 4:
 		return uint64(atomic.LoadUint32((*uint32)(at)))
 	case v.kind == reflect.Int8:
 		return uint64(*(*int8)(at))
-	case v.size == 1:
+	case v.Size == 1:
 		return uint64(*(*uint8)(at))
 	case v.kind == reflect.Int16:
 		return uint64(*(*int16)(at))
@@ -168,9 +168,9 @@ func (v *Value) Narrow(at unsafe.Pointer) uint64 {
 // Bits returns the number at the address that Find gave.
 func (v *Value) Bits(at unsafe.Pointer) uint64 {
 	switch {
-	case v.size == 8:
+	case v.Size == 8:
 		return atomic.LoadUint64((*uint64)(at))
-	case v.size > 0:
+	case v.Size > 0:
 		return v.Narrow(at)
 	case v.kind == reflect.Struct:
 		return math.Float64bits(float64((*time.Time)(at).UnixMicro()) / 1e6)
@@ -182,7 +182,7 @@ func (v *Value) Bits(at unsafe.Pointer) uint64 {
 
 // Text returns the string, or a view of the bytes, at the address that Find gave.
 // A slice begins as a string does.
-func (v *Value) Text(at unsafe.Pointer) string { return *(*string)(at) }
+func Text(at unsafe.Pointer) string { return *(*string)(at) }
 
 // canLabel reports whether the value is a string, an integer or a bool.
 func (v *Value) canLabel() bool { return v.Type <= pcp.TypeUint64 || v.Type == pcp.TypeString }
@@ -190,7 +190,7 @@ func (v *Value) canLabel() bool { return v.Type <= pcp.TypeUint64 || v.Type == p
 func (v *Value) label(name string, at unsafe.Pointer) pcp.Label {
 	switch {
 	case v.Type == pcp.TypeString:
-		return pcp.NewLabel(name, v.Text(at))
+		return pcp.NewLabel(name, Text(at))
 	case v.isBool:
 		return pcp.NewLabel(name, v.Bits(at) != 0)
 	case v.Type == pcp.TypeInt32:
