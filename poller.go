@@ -162,7 +162,7 @@ func (p *Poller[R]) Readings(ctx context.Context) iter.Seq2[string, R] {
 	return func(yield func(string, R) bool) {
 		all := p.statuses(ctx)
 		for i := range all {
-			if s := &all[i]; s.Current && !yield(s.Name, s.Reading) {
+			if s := &all[i]; s.Current && !yield(s.Name, s.Value) {
 				return
 			}
 		}

@@ -77,7 +77,7 @@ func (p *Poller[R]) valueTable(inDom *InDom) *Table[R] {
 				if p.Prefix != "" { // The tables that a reading holds inherit these.
 					rows.LabelNext(p.labels(inDom, s)...)
 				}
-				rows.Add(s.Name, s.Reading)
+				rows.Add(s.Name, s.Value)
 			}
 		}
 		return ctx.Err()
@@ -101,15 +101,15 @@ func (p *Poller[R]) healthTable(inDom *InDom, prefix string) *Table[*poll.Status
 			OptionalCol(Metric{Name: name("up"), Help: "whether the target answers\n" +
 				"It is 1 while the target's values are served, and 0 after a failed poll. It has\n" +
 				"no value while an answer is still awaited."},
-				func(s row) (bool, bool) { return s.Current, s.Current || s.Failing }),
+				func(s row) (bool, bool) { return s.Current, s.Current || s.Err != nil }),
 			OptionalCol(Metric{Name: name("duration"), Help: "time that the target's last poll took"},
-				func(s row) (time.Duration, bool) { return s.Duration, s.Polled }),
+				func(s row) (time.Duration, bool) { return s.Took, !s.Ended.IsZero() }),
 			OptionalCol(Metric{Name: name("age"), Help: "time since the target last answered"},
-				func(s row) (time.Duration, bool) { return s.Age, s.Answered }),
+				func(s row) (time.Duration, bool) { return time.Since(s.Succeeded), !s.Succeeded.IsZero() }),
 			Col(Metric{Name: name("failures"), Help: "polls of the target that failed", Sem: pcp.Counter, Units: pcp.Count},
 				func(s row) uint64 { return s.Failures }),
 			Col(Metric{Name: name("last_error"), Help: "why the target's last failed poll failed"},
-				func(s row) string { return s.LastError }),
+				func(s row) string { return poll.Message(s.LastErr) }),
 		},
 	}
 }

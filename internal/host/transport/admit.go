@@ -19,6 +19,8 @@ const (
 	acceptPause = 50 * time.Millisecond
 )
 
+var errEvicted = errors.New("no handshake yet, and other peers are waiting")
+
 // acceptFrom takes peers from one socket until the listener ends.
 func (l *Listener) acceptFrom(socket net.Listener) {
 	for l.ctx.Err() == nil {
@@ -51,30 +53,30 @@ func (l *Listener) admit(conn net.Conn) {
 		_ = conn.Close()
 		return
 	}
-	ctx, done := l.pending.add(l.ctx)
+	p, evicted := l.peers.add(conn)
+	if evicted {
+		l.refuse("the idlest peer", fmt.Errorf("more than %d connections", maxPeers))
+	}
 	l.running.Go(func() {
-		defer done()
-		c, err := l.shakeHands(ctx, conn)
+		c, err := l.shakeHands(conn)
 		if err != nil {
 			l.refuse(peerName(conn), err)
 			_ = conn.Close()
+			p.remove()
 			return
 		}
-		if evicted := l.open.add(c); evicted != nil {
-			l.refuse("the peer that was idle for longest", fmt.Errorf("more than %d connections", maxOpenConns))
-			_ = evicted.Close()
-		}
+		p.open(c)
 		select {
 		case l.admitted <- c:
-		case <-ctx.Done():
+		case <-l.ctx.Done():
 			_ = c.Close()
 		}
 	})
 }
 
-// shakeHands runs the handshake, which is cut short when ctx ends.
-func (l *Listener) shakeHands(ctx context.Context, conn net.Conn) (*Channel, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, l.handshakeTimeout,
+// shakeHands runs the handshake, which is cut short when the listener ends.
+func (l *Listener) shakeHands(conn net.Conn) (*Channel, error) {
+	ctx, cancel := context.WithTimeoutCause(l.ctx, l.handshakeTimeout,
 		fmt.Errorf("no handshake within %v: %w", l.handshakeTimeout, os.ErrDeadlineExceeded))
 	defer cancel()
 	stopClosing := context.AfterFunc(ctx, func() { _ = conn.Close() })
@@ -85,7 +87,9 @@ func (l *Listener) shakeHands(ctx context.Context, conn net.Conn) (*Channel, err
 	if !stopClosing() {
 		err = context.Cause(ctx)
 	}
-	if err != nil {
+	if errors.Is(err, net.ErrClosed) {
+		return nil, errEvicted
+	} else if err != nil {
 		return nil, err
 	}
 	addr := l.addr

@@ -27,7 +27,7 @@ type Channel struct {
 
 	reader  reader
 	gather  gatherer
-	tracked *openConn // nil unless a Listener accepted the channel
+	tracked *peer // nil unless a Listener accepted the channel
 
 	canLend bool // out is a pipe that takes pages by reference
 	loan    loan

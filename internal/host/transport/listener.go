@@ -49,8 +49,7 @@ type Listener struct {
 	log              *slog.Logger
 
 	sockets     []net.Listener
-	pending     pendingConns
-	open        openConns
+	peers       peers
 	refusals    *ratelog.Log
 	lastRefusal atomic.Pointer[string]
 	admitted    chan *Channel

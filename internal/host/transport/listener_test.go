@@ -177,7 +177,7 @@ func TestCrowdDoesNotKeepPMCDOut(t *testing.T) {
 	var log strings.Builder
 	l := listen(t, Options{Kind: Inet, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	connect(t, l, l.String())
-	crowd := make([]net.Conn, 2*maxPendingConns)
+	crowd := make([]net.Conn, 2*maxPeers)
 	for i := range crowd {
 		crowd[i] = dial(t, l.String(), "")
 	}
@@ -202,7 +202,7 @@ func TestIdlestChannelGivesWay(t *testing.T) {
 	}
 	request()
 	idle, _ := connect(t, l, l.String())
-	for range maxOpenConns - 1 {
+	for range maxPeers - 1 {
 		connect(t, l, l.String())
 	}
 	if _, err := idle.Read(make([]byte, 1)); !errors.Is(err, net.ErrClosed) {

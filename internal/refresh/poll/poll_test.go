@@ -205,13 +205,13 @@ func TestFaultsCostOnlyTheirTarget(t *testing.T) {
 		l.behave("panics", func(context.Context, *socket) error { panic("oops") })
 		l.behave("exits", func(context.Context, *socket) error { runtime.Goexit(); return nil })
 		l.behave("nil", func(context.Context, *socket) error { return (*runtime.TypeAssertionError)(nil) })
-		if hung := l.expect("good", wait)[1]; hung.Polled || hung.Failing {
+		if hung := l.expect("good", wait)[1]; hung.Runs > 0 {
 			t.Errorf("before its deadline: %+v", hung)
 		}
 		l.expect("good", 0)
 		l.sleep(5 * time.Second)
 		for i, want := range []string{"", "no answer within 5s", "refused", "panic: oops", "panic: runtime.Goexit", "panic: runtime error"} {
-			if s := l.expect("good", 0)[i]; !strings.HasPrefix(s.LastError, want) || s.Failing != (i > 0) || s.Failing != (s.Failures > 0) {
+			if s := l.expect("good", 0)[i]; !strings.HasPrefix(Message(s.LastErr), want) || (s.Err != nil) != (i > 0) || (s.Err != nil) != (s.Failures > 0) {
 				t.Errorf("got %+v, want the error %q", s, want)
 			}
 		}
@@ -251,7 +251,7 @@ func TestOldAndFailedReadingsAreNotServed(t *testing.T) {
 		l.sleep(2 * time.Second)
 		l.expect("slow", 0)
 		l.sleep(1)
-		if s := l.expect("", 0)[0]; s.Failing || s.Age != 2*time.Second+1 || !s.Reading.IsZero() {
+		if s := l.expect("", 0)[0]; s.Err != nil || time.Since(s.Succeeded) != 2*time.Second+1 || !s.Value.IsZero() {
 			t.Errorf("got %+v", s)
 		}
 	})
@@ -325,10 +325,10 @@ func TestTargetsAreSpreadOutAndKeepTheirRhythm(t *testing.T) {
 			l.sleep(period)
 			after := l.Status(context.Background())
 			for i := range after {
-				if apart := after[i].Reading.Sub(before[i].Reading); apart != period {
+				if apart := after[i].Value.Sub(before[i].Value); apart != period {
 					t.Errorf("fetches %v apart got readings %v apart", period, apart)
 				}
-				distinct[after[i].Reading] = true
+				distinct[after[i].Value] = true
 			}
 			before = after
 		}
@@ -353,7 +353,7 @@ func TestConcurrency(t *testing.T) {
 		}
 		l.sleep(2 * time.Minute) // by now each has failed once
 		for range 100 {
-			if s := l.expect("t0", 0)[0]; s.Age > time.Second {
+			if s := l.expect("t0", 0)[0]; time.Since(s.Succeeded) > time.Second {
 				t.Fatalf("hung targets delay the healthy one: %+v", s)
 			}
 			l.sleep(time.Second)
@@ -369,7 +369,7 @@ func TestOnDemand(t *testing.T) {
 		l.sleep(80 * time.Millisecond)
 		l.expect("a b", 0)
 		l.sleep(time.Minute)
-		if s := l.expect("a b", time.Millisecond)[0]; s.Age != 0 || len(l.readTimes("a")) != 2 {
+		if s := l.expect("a b", time.Millisecond)[0]; time.Since(s.Succeeded) != 0 || len(l.readTimes("a")) != 2 {
 			t.Errorf("got %+v after reads at %v", s, l.readTimes("a"))
 		}
 		l.behave("b", hang)
@@ -429,7 +429,7 @@ func TestCredentialsStayHidden(t *testing.T) {
 		l.behave("b", func(context.Context, *socket) error { panic("sesame") })
 		all := l.expect("", 0)
 		shown := fmt.Sprint(all, &l.log)
-		if strings.Contains(shown, "hunter") || strings.Contains(shown, "sesa") || !strings.Contains(shown, "refused xxxxx") || len(all[0].LastError) > maxErrorLength+3 {
+		if strings.Contains(shown, "hunter") || strings.Contains(shown, "sesa") || !strings.Contains(shown, "refused xxxxx") || len(Message(all[0].LastErr)) > maxErrorLength+3 {
 			t.Errorf("got %s", shown)
 		}
 	})
@@ -472,7 +472,7 @@ func hangTogether(t *testing.T, opts Options[time.Time]) {
 		for range 20 {
 			l.sleep(time.Second)
 			for _, s := range l.Status(l.t.Context())[400:] {
-				if !s.Current || s.Age > 2*time.Second {
+				if !s.Current || time.Since(s.Succeeded) > 2*time.Second {
 					t.Fatalf("got %+v", s)
 				}
 			}
@@ -585,7 +585,7 @@ func TestRandomUseLeavesNothingBehind(t *testing.T) {
 				default:
 					began := time.Now()
 					for _, s := range l.Status(context.Background()) {
-						if s.Current && time.Since(s.Reading) > 6*time.Second || time.Since(began) > wait {
+						if s.Current && time.Since(s.Value) > 6*time.Second || time.Since(began) > wait {
 							t.Fatalf("seed %d: got %+v after %v", seed, s, time.Since(began))
 						}
 					}

@@ -44,7 +44,8 @@ func (t *target[R]) scrub(message string) string {
 	return message
 }
 
-func message(err error) string {
+// Message returns the text of an error, which may be nil.
+func Message(err error) string {
 	if err == nil {
 		return ""
 	}
@@ -59,11 +60,11 @@ func (s *Set[R]) report(t *target[R], before, after refresh.Health) {
 	if agent == nil {
 		return
 	}
-	subject, cause := slog.String("target", t.Name), slog.String("error", message(after.Err))
+	subject, cause := slog.String("target", t.Name), slog.String("error", Message(after.Err))
 	if t.numbered && before.Runs == 0 {
 		agent.Log.Print(slog.LevelWarn, "give this target a Name: its address may be secret, and its number may differ after a restart", subject)
 	}
-	if (before.Err == nil) == (after.Err == nil) && message(before.Err) == message(after.Err) {
+	if (before.Err == nil) == (after.Err == nil) && Message(before.Err) == Message(after.Err) {
 		return
 	}
 	switch panicked, ok := errors.AsType[*refresh.PanicError](after.Err); {

@@ -13,18 +13,7 @@ type Status[R any] struct {
 	Name   string
 	Labels pcp.Labels
 
-	Reading R
-	Current bool // Reading is from the last poll, and young enough to serve
-	Failing bool // the last poll failed
-
-	Polled   bool          // some poll has ended
-	Duration time.Duration // of the last one
-
-	Answered bool          // some poll has succeeded
-	Age      time.Duration // since the last that did
-
-	Failures  uint64
-	LastError string
+	refresh.State[R]
 }
 
 // Status returns the status of each target, in the order of SetTargets, and
@@ -40,12 +29,8 @@ func (s *Set[R]) Status(ctx context.Context) []Status[R] {
 	}
 	all := make([]Status[R], len(s.targets))
 	for i, t := range s.targets {
-		job := t.job.State()
-		all[i] = Status[R]{
-			Name: t.Name, Labels: t.Labels, Reading: job.Value, Current: job.Current, Failing: job.Err != nil,
-			Polled: !job.Ended.IsZero(), Duration: job.Took, Answered: !job.Succeeded.IsZero(), Age: time.Since(job.Succeeded),
-			Failures: t.earlierFailures + job.Failures, LastError: message(job.LastErr),
-		}
+		all[i] = Status[R]{t.Name, t.Labels, t.job.State()}
+		all[i].Failures += t.earlierFailures
 	}
 	return all
 }
