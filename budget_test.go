@@ -213,3 +213,19 @@ func TestLoneToolLosesNothingOfASlowTable(t *testing.T) {
 		time.Sleep(time.Minute)
 	})
 }
+
+type slowHandler struct{ *pmda.Registry }
+
+func (h slowHandler) Fetch(ctx context.Context, f *pmda.Fetch) error {
+	time.Sleep(900 * time.Millisecond)
+	return h.Registry.Fetch(ctx, f)
+}
+
+// pmlogger exits if it cannot look up a metric that it records.
+func TestHandlerThatHasUsedUpTheBudgetStillDescribesItsMetrics(t *testing.T) {
+	t.Parallel() // Time in a bubble would stand still while the request waits for the handler's lock.
+	r := serve(t, slowHandler{registry(t, constant("t.x", 1))}, timeout(2*time.Second))
+	before := r.desc("t.x")
+	r.await("PM_ERR_AGAIN", "t.x")
+	equal(t, r.desc("t.x"), before)
+}

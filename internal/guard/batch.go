@@ -36,7 +36,7 @@ func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, de
 	if b.progress == nil {
 		b.progress = make(chan struct{}, 1)
 	}
-	if b.budget = budgetOf(ctx); purpose == Store || purpose == Refresh {
+	if b.budget = budgetOf(ctx); !purpose.budgeted() {
 		b.budget = nil
 	}
 	b.request, b.reusable = request{p, purpose, began, deadline, ctx, b.progress, b.budget.isInUse()}, true
@@ -241,6 +241,9 @@ func (b *Batch) await(c *call, limit time.Time) (done bool) {
 
 // abandon gives up on c, unless it has just finished.
 func (b *Batch) abandon(c *call, state int32) bool {
+	if state != runningOnProbation {
+		c.guard.lock.lateAt.Store(b.deadline.UnixNano())
+	}
 	overdue := &c.guard.lock.overdue
 	overdue.Add(1) // This comes first, so that the count never falls below zero.
 	if !c.state.CompareAndSwap(state, abandoned) {

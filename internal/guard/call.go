@@ -34,9 +34,9 @@ type call struct {
 // claim returns the state that it has put c in, or waiting if another goroutine
 // claimed c first.
 func (c *call) claim(purpose Purpose, hurried bool) int32 {
-	state := running
+	state, lock := running, c.guard.lock
 	switch {
-	case c.guard.lock.overdue.Load() > 0:
+	case lock.overdue.Load() > 0 && (purpose.budgeted() || time.Now().UnixNano() >= lock.lateAt.Load()):
 		state = skipped
 	case Purpose(c.guard.onProbation.Load())&purpose != 0:
 		state = runningOnProbation

@@ -49,11 +49,16 @@ const (
 	Refresh // of a tree. It runs in the background, and its caller keeps to the budget.
 )
 
+// budgeted reports whether the budget may cut a call short. pmlogger exits if it is
+// refused a name or a descriptor, and a store may take effect in any case.
+func (p Purpose) budgeted() bool { return p&(Fetch|Instances|Labels) != 0 }
+
 // A Lock keeps the callbacks of one source from overlapping. The guards that a
 // source has in different registries share it. The zero Lock is ready to use.
 type Lock struct {
 	mu      sync.Mutex   // held while a callback runs
 	overdue atomic.Int32 // calls that were given up on and have not returned
+	lateAt  atomic.Int64 // when those miss their deadline, in Unix nanoseconds
 }
 
 // A Guard makes the calls of one source for one agent, and counts them.
