@@ -31,6 +31,11 @@ var ErrConflict = registry.ErrConflict
 
 // Register adds sources, all or none, and tells running clients. An error names the
 // metric at fault. Leave a source's fields alone once it is registered.
+//
+// A descriptor that has been served never changes while the agent serves. A metric that
+// comes back with another type, semantics, units or instance domain is served under a
+// second name, such as x_shape_4fc5b0ef, with a warning. Only what is registered before
+// serving, or during [Registry.Starting], may differ from what an earlier run served.
 func (r *Registry) Register(sources ...Source) error {
 	declared := make([]*registry.Source, 0, len(sources))
 	for _, s := range sources {
@@ -75,9 +80,9 @@ func (r *Registry) Unregister(sources ...Source) {
 }
 
 // LastDesc returns the descriptor that the metric called name has, or had when it
-// was last served, in this run or an earlier one. Archives are spoilt if a name
-// comes back with another descriptor, so a source that relays other programs'
-// metrics should check here first. It finds nothing until an agent serves r.
+// was last served, in this run or an earlier one. A source that relays other programs'
+// metrics can use it to convert values, and so keep their name. It finds nothing until
+// an agent serves r.
 func (r *Registry) LastDesc(name string) (desc pcp.Desc, found bool) { return r.inner.LastDesc(name) }
 
 // Starting marks the registry as incomplete until done is called. Meanwhile

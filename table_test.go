@@ -207,10 +207,10 @@ func TestListingNamesWhatWasFetched(t *testing.T) {
 
 func TestRepeatedFetchSeesChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		old := constant("t.x", 1)
+		old := constant("t.x", "old")
 		reg := registry(t, old, table("t.rows", fixed("a", "b")))
 		r := serveInMemory(t, reg, timeout(4*time.Second))
-		r.expect("1 | 0=a 1=b", "t.x", "t.rows")
+		r.expect("old | 0=a 1=b", "t.x", "t.rows")
 		reg.Unregister(old)
 		must(t, reg.Register(constant("t.x", "new")))
 		r.expect("new | 0=a 1=b", "t.x", "t.rows")

@@ -99,7 +99,10 @@ func (r *Registry) adopt(a *attachment, agent Agent) error {
 	sources := slices.SortedFunc(maps.Values(r.sources), func(a, b *Source) int {
 		return strings.Compare(a.Guard.Name, b.Guard.Name)
 	})
-	if err := r.assignIDs(sources); err != nil {
+	if err := r.assignSerials(sources); err != nil {
+		return err
+	}
+	if err := r.assignPMIDs(sources); err != nil {
 		return err
 	}
 	for _, m := range r.catalog.Awaited() {
@@ -132,9 +135,9 @@ func (r *Registry) Logger() *slog.Logger {
 	return r.agent.Logger
 }
 
-// assignIDs gives sources their ids, the pinned ones first so that an automatic
-// id never stands in their way.
-func (r *Registry) assignIDs(sources []*Source) error {
+// assignSerials gives instance domains their serials, the pinned ones first so that an
+// automatic one never stands in their way.
+func (r *Registry) assignSerials(sources []*Source) error {
 	for _, pinned := range []bool{true, false} {
 		for _, src := range sources {
 			if d := src.inDom; d != nil && d.declared.Pinned == pinned {
@@ -147,6 +150,11 @@ func (r *Registry) assignIDs(sources []*Source) error {
 			}
 		}
 	}
+	return nil
+}
+
+// assignPMIDs does likewise for metrics.
+func (r *Registry) assignPMIDs(sources []*Source) error {
 	for _, pinned := range []bool{true, false} {
 		for _, src := range sources {
 			for _, m := range src.Metrics {

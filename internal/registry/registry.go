@@ -4,6 +4,7 @@ package registry
 
 import (
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -56,16 +57,20 @@ type inDom struct {
 
 // Register adds sources, all or none. Their companions must be among them.
 func (r *Registry) Register(sources ...*Source) error {
-	unused, err := r.tryRegister(sources)
+	var warnings []warning
+	unused, err := r.tryRegister(sources, &warnings)
 	unused.close()
+	for _, w := range warnings {
+		r.policy.Load().Log.Print(slog.LevelWarn, w.message, w.attrs[0], w.attrs[1:]...)
+	}
 	return err
 }
 
-func (r *Registry) tryRegister(sources []*Source) (unused removed, err error) {
+func (r *Registry) tryRegister(sources []*Source, warnings *[]warning) (unused removed, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.version.Add(1)
-	if err = r.addAll(sources); err != nil {
+	if err = r.addAll(sources, warnings); err != nil {
 		for _, src := range sources {
 			r.remove(src, &unused)
 		}
@@ -106,7 +111,7 @@ func (r *Registry) Guards() []*guard.Guard {
 	return guards
 }
 
-func (r *Registry) addAll(sources []*Source) error {
+func (r *Registry) addAll(sources []*Source, warnings *[]warning) error {
 	if r.sources == nil {
 		r.sources, r.byID = map[*guard.Lock]*Source{}, map[pcp.PMID]*Metric{}
 		r.inDoms, r.bySerial = map[string]*inDom{}, map[int]*inDom{}
@@ -123,7 +128,17 @@ func (r *Registry) addAll(sources []*Source) error {
 	if r.attachment == nil {
 		return nil
 	}
-	return r.assignIDs(sources)
+	if err := r.assignSerials(sources); err != nil {
+		return err
+	}
+	for _, src := range sources {
+		for _, m := range src.Metrics {
+			if err := r.keepDescriptor(m, warnings); err != nil {
+				return m.Wrap(err)
+			}
+		}
+	}
+	return r.assignPMIDs(sources)
 }
 
 // add claims the names and pinned ids of src. After an error, remove undoes it.

@@ -38,6 +38,11 @@ func (r *Registry) descNamed(name string) (pcp.Desc, bool) {
 	if m := r.names.leaves[name]; m != nil {
 		return m.desc(), true
 	}
+	return r.formerDesc(name)
+}
+
+// formerDesc is descNamed without the metrics that are registered.
+func (r *Registry) formerDesc(name string) (pcp.Desc, bool) {
 	if m := r.awaitedName[name]; m != nil {
 		return m.Desc, true
 	}

@@ -3,6 +3,7 @@ package registry
 import (
 	"github.com/pmdago/pmda/internal/state/catalog"
 	"github.com/pmdago/pmda/internal/state/statedir"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // Of returns the inside of a *pmda.Registry, for our own agents. Package pmda sets it.
@@ -19,12 +20,18 @@ func (r *Registry) State() (*catalog.Catalog, *statedir.Dir) {
 	return r.catalog, r.state
 }
 
-// Forget lets a name that is not registered come back with any descriptor.
-func (r *Registry) Forget(name string) {
+// Forget lets a name and an id that are not registered come back with any descriptor.
+func (r *Registry) Forget(name string, id pcp.PMID) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.attachment != nil && r.names.leaves[name] == nil {
-		r.stopAwaiting(r.awaitedName[name])
-		r.catalog.Forget(name)
+	if r.attachment == nil {
+		return
+	}
+	holder, _ := r.catalog.Holder(inDomain(0, id))
+	for _, name := range []string{name, holder.Name} {
+		if r.names.leaves[name] == nil {
+			r.stopAwaiting(r.awaitedName[name])
+			r.catalog.Forget(name)
+		}
 	}
 }

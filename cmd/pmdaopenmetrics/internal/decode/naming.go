@@ -177,7 +177,7 @@ func (n pythonNaming) Declare(d *engine.Desc, t shape.Target) (declared engine.D
 	}
 	isNew := !known || id != old.PMID || shape.Of(old) != t.Shape
 	if isNew {
-		registry.Of(n.reg).Forget(t.Name)
+		registry.Of(n.reg).Forget(t.Name, id)
 	}
 	declared.Metric = pmda.Metric{Help: d.Help, Labels: d.Labels, ID: pmda.FixedID(id.Cluster(), id.Item())}
 	if d.Derived {
