@@ -42,9 +42,10 @@ func TestTheRulesForServicesAndPollersFire(t *testing.T) {
 	poller := &pmda.Poller[int]{
 		InDom: &pmda.InDom{Name: "targets"}, HealthPrefix: "poll", Interval: 100 * time.Millisecond, Timeout: pcplab.Timeout,
 		Read: func(_ context.Context, target pmda.Target) (int, error) {
-			if target.Name == "broken" {
+			switch target.Name {
+			case "broken":
 				return 0, errors.New("refused")
-			} else if target.Name == "sluggish" {
+			case "sluggish":
 				time.Sleep(1100 * time.Millisecond)
 			}
 			return 1, nil

@@ -176,12 +176,14 @@ func (c *counter) advance(sum, from, to uint64) uint64 {
 
 // float returns 0 if the counter has integers.
 func (c *counter) float(bits uint64) float64 {
-	if c.typ == pcp.TypeFloat32 {
+	switch c.typ {
+	case pcp.TypeFloat32:
 		return float64(math.Float32frombits(uint32(bits)))
-	} else if c.typ == pcp.TypeFloat64 {
+	case pcp.TypeFloat64:
 		return math.Float64frombits(bits)
+	default:
+		return 0
 	}
-	return 0
 }
 
 // held returns the totals of the runs that have lately stopped serving, for the

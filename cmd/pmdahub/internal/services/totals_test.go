@@ -203,6 +203,7 @@ func TestTotalsEqualWhatWasCounted(t *testing.T) {
 }
 
 func openTotals(t *testing.T, text string) (bench, *bytes.Buffer) {
+	t.Helper()
 	dir, log := t.TempDir(), new(bytes.Buffer)
 	check(t, os.CopyFS(dir, os.DirFS("testdata/v2")))
 	if text != "" {
