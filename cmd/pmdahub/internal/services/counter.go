@@ -31,6 +31,9 @@ type counter struct {
 	// fell says that the last value to be compared across two runs had fallen.
 	fell bool
 
+	// isPublic says that a process has given the values to the hub, which has no credentials.
+	isPublic bool
+
 	// Until a run stops serving, values pass through and only a copy is kept.
 	unread map[run]*pdu.Vector
 }
@@ -61,12 +64,13 @@ func (t *totals) counter(desc pcp.Desc) *counter {
 }
 
 // add counts a process's values, and returns the totals that clients are to see in their
-// place. If partial is set, the process may have more instances than these.
-func (t *totals) add(p *Process, b *binding, own part, partial bool) (part, error) {
+// place. Under a profile, the process may have more instances than these.
+func (t *totals) add(j *job, b *binding, own part) (part, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := t.counter(b.metric.desc)
-	if t.changedAt.IsZero() && len(c.rows) == 0 && !partial {
+	p, c := j.process, t.counter(b.metric.desc)
+	c.isPublic = c.isPublic || j.aside
+	if t.changedAt.IsZero() && len(c.rows) == 0 && j.profile.of(b.metric.inDom) == nil {
 		return own, c.keepCopy(p.run, own)
 	}
 	t.settle(c)
@@ -187,12 +191,12 @@ func (c *counter) float(bits uint64) float64 {
 }
 
 // held returns the totals of the runs that have lately stopped serving, for the
-// instances that no later run has yet.
-func (t *totals) held(desc pcp.Desc, wants func(int32) bool) *pdu.Vector {
+// instances that no later run has yet. Only public ones go to a client that no process has allowed.
+func (t *totals) held(desc pcp.Desc, allowed bool, wants func(int32) bool) *pdu.Vector {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := t.counters[desc.PMID]
-	if c == nil || time.Since(t.changedAt) > holdTotals {
+	if c == nil || !allowed && !c.isPublic || time.Since(t.changedAt) > holdTotals {
 		return nil
 	}
 	t.settle(c)
@@ -217,10 +221,10 @@ func (t *totals) held(desc pcp.Desc, wants func(int32) bool) *pdu.Vector {
 }
 
 // appendHeld adds the held totals of a metric to the values that its processes gave.
-func (t *totals) appendHeld(m *metric, result *pdu.Vector, profile Profile) {
+func (t *totals) appendHeld(m *metric, result *pdu.Vector, allowed bool, profile Profile) {
 	wants := profile.of(m.inDom)
 	var given map[int32]bool
-	held := t.held(m.desc, func(id int32) bool {
+	held := t.held(m.desc, allowed, func(id int32) bool {
 		if given == nil {
 			given = make(map[int32]bool, len(result.Instances))
 			for _, id := range result.Instances {
@@ -256,7 +260,7 @@ func (j *job) addUp() {
 		switch b := p.view.bindings[m]; {
 		case b == nil || j.parts[i].values == nil:
 		case b.isTotalled():
-			j.parts[i], err = t.add(p, b, j.parts[i], j.profile.of(m.inDom) != nil)
+			j.parts[i], err = t.add(j, b, j.parts[i])
 		case b.isBucket() && i+1 < len(j.metrics) && j.metrics[i+1] == p.view.histograms[b.histogram].sum:
 			err = t.addHistogram(p, b, j.parts[i], j.parts[i+1])
 		}

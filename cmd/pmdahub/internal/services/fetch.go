@@ -31,6 +31,7 @@ type plan struct {
 
 	// answered has, for each of metrics, whether a process was willing to give it to this client.
 	answered []bool
+	isUp     bool // a process has replied
 }
 
 // A job is one process's part in a fetch. Until it has ended, it writes only to
@@ -126,8 +127,8 @@ func (p *plan) add(m *metric, result *pdu.Vector) {
 // deliverTotals adds what the hub itself holds to the processes' values.
 func (p *plan) deliverTotals(call Call, profile Profile) {
 	for i, m := range p.metrics {
-		if p.answered[i] && m.desc.Sem == pcp.Counter {
-			p.service.totals.appendHeld(m, p.results[i], profile)
+		if p.isUp && p.results[i].Code == 0 && m.desc.Sem == pcp.Counter {
+			p.service.totals.appendHeld(m, p.results[i], p.answered[i], profile)
 		}
 	}
 	for _, r := range p.histograms {
@@ -167,6 +168,7 @@ func (j *job) deliver() {
 	if errors.Is(j.err, ErrGone) {
 		return
 	}
+	j.plan.isUp = true
 	for i, result := range j.plan.results {
 		var p part
 		if j.err != nil {

@@ -71,7 +71,7 @@ func (t *Table) withHeld(d *inDom, list []pcp.Instance) []pcp.Instance {
 	t.mu.Unlock()
 	active := len(list)
 	for _, m := range metrics {
-		d.service.totals.held(m.desc, func(id int32) bool {
+		d.service.totals.held(m.desc, true, func(id int32) bool {
 			if entry, known := d.cache.ByID(id); known && !entry.Active {
 				list = append(list, pcp.Instance{ID: id, Name: entry.Shown})
 			}

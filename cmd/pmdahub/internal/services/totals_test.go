@@ -90,6 +90,19 @@ func TestATotalIsHeldUntilALaterProcessHasItsInstance(t *testing.T) {
 	})
 }
 
+// Prometheus's vectors are missing altogether until they have counted something.
+func TestATotalIsHeldWhileItsMetricIsMissing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, Options{})
+		b.deploy("shop", number("up", 1), count("errors", pdu.Unknown, uint64(3), "500")).HandOver()
+		b.want("none", "shop.errors")
+		next := b.deploy("shop", number("up", 1))
+		b.want("0:500=3", "shop.errors")
+		next.set(number("up", 1), count("errors", pdu.Unknown, uint64(1), "500"))
+		b.want("0:500=4", "shop.errors")
+	})
+}
+
 func TestAClientThatIsRefusedGetsNoTotals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, columns := newBench(t, Options{}), append(waits(pdu.Own, 1, "-inf-1 1-inf", 1, 0), count("n", pdu.Own, uint64(1)))
