@@ -65,7 +65,7 @@ func TestUpgradeKeepsDescriptorsAndShrinksArchives(t *testing.T) {
 	tree, address, start := pcplab.NewTree(t), fmt.Sprint("127.0.0.1:", pcplab.Port(t)), time.Now()
 	today, err := hublab.Config(tree, "--otlp", address)
 	pcplab.Check(t, err)
-	tree.Output(t, "dpkg-deb", "-x", filepath.Join(pcplab.NeedPrograms(t, "release2").Dir, "pmdahub_0.0.2_"+runtime.GOARCH+".deb"), tree.Path("old"))
+	tree.Output(t, "dpkg-deb", "-x", filepath.Join(pcplab.NeedSecondRelease(t), "pmdahub_0.0.2_"+runtime.GOARCH+".deb"), tree.Path("old"))
 	released := today
 	released.Agents = []string{pcplab.Pipe("hub", 470, tree.Path("old/usr/lib/pmdahub/agent/pmdahub"), "--listen", hublab.Socket(tree), "--otlp", address)}
 	d := tree.Start(t, released)

@@ -44,7 +44,7 @@ func testUpgrade(u user, m manager, dist string) {
 	u.WriteFile(t, "var/pmdas/openmetrics/config.d/shop.url", "file://"+document+"\n")
 	primary := u.StartPrimaryLogger(t)
 	for _, name := range agents {
-		u.expect("Installed ", fmt.Sprintf(m.install, pcplab.NeedPrograms(t, "release2").Dir, name))
+		u.expect("Installed ", fmt.Sprintf(m.install, pcplab.NeedSecondRelease(t), name))
 	}
 	u.run(`"$ROOT/usr/lib/pmdahub/install" -- --forget-after 99h`)
 	u.Background(t, pcplab.Build(t, "./test/hub/shop"))

@@ -66,3 +66,13 @@ func (p Programs) Command(ctx context.Context, name string, args ...string) *exe
 func (p Programs) binDirs() []string {
 	return []string{p.Dir + "/usr/bin", p.Dir + "/usr/sbin", p.Dir + "/bin", p.Dir + "/sbin"}
 }
+
+// NeedSecondRelease returns the folder of that release's packages. They are built from
+// git's history, so it skips the test in a copy of the source that has none.
+func NeedSecondRelease(t testing.TB) string {
+	t.Helper()
+	if err := exec.CommandContext(t.Context(), "git", "cat-file", "-e", "b4bc0c9^{commit}").Run(); err != nil {
+		t.Skipf("git cannot find the release b4bc0c9: %v", err)
+	}
+	return NeedPrograms(t, "release2").Dir
+}

@@ -2,7 +2,6 @@ package pcplab
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -10,20 +9,21 @@ import (
 	"strconv"
 	"syscall"
 	"time"
-
-	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // Poll calls try until it returns nil, or until [Timeout] runs out.
-func Poll(try func() error) (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
-	defer cancel()
-	for range (refresh.Backoff{Shortest: 2 * time.Millisecond, Longest: 100 * time.Millisecond}).Tries(ctx) {
-		if err = try(); err == nil {
+func Poll(try func() error) error {
+	deadline := time.Now().Add(Timeout)
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := try()
+		if err == nil {
 			return nil
 		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("after %v: %w", Timeout, err)
+		}
+		time.Sleep(pause)
 	}
-	return fmt.Errorf("after %v: %w", Timeout, err)
 }
 
 // tempDir leaves room for socket paths, which end at about 100 bytes.
