@@ -14,6 +14,7 @@ import (
 // notRun has the beginnings of the commands that no test takes from their page, and the reasons.
 var notRun = map[string]string{
 	"podman run ":                        "It needs a container engine and an image. test/hub mounts the folder in a namespace.",
+	"sudo dnf ":                          "It would change this machine. test/packages makes the switch with the real rpm.",
 	"scripts/test ":                      "It runs this test.",
 	"scripts/bench ":                     "It takes minutes, on an idle machine.",
 	"scripts/release ":                   "It compiles everything for two architectures. test/release runs it for one.",
