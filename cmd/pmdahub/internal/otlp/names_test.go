@@ -234,6 +234,22 @@ func TestLimitsCostOnlyTheirOwnService(t *testing.T) {
 	r.want("g", values{"k:x": 3, "k:y": 3, "k:z": 3})
 }
 
+func TestKnownSeriesGoOnAtTheLimitOfBytes(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, services.Options{Limits: services.Limits{Process: quota.Amount{quota.Bytes: 100_000}}})
+	var rejected [2]int
+	for run := range rejected {
+		var points []string
+		for i := range 1000 {
+			points = append(points, since(time.Now(), 1, fmt.Sprint("k=s", i)))
+		}
+		rejected[run], _ = r.partial(request(randomID(run), counter(cumulative, points...)))
+	}
+	if served := len(r.fetch("hub.shop.n")); served == 0 || served == 1000 || rejected != [2]int{1000 - served, 1000 - served} {
+		t.Errorf("%d series are served, and %v points rejected", served, rejected)
+	}
+}
+
 // FuzzPush goes from the bytes of two requests to a fetch of all that they bring.
 func FuzzPush(f *testing.F) {
 	start, end := time.Unix(1, 0), time.Unix(2, 0)

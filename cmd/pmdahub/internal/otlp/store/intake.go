@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,10 @@ const (
 	rowBytes = 200
 )
 
-var errLong = fmt.Errorf("the attributes take over %d bytes in an instance's name", maxInstance)
+var (
+	errLong = fmt.Errorf("the attributes take over %d bytes in an instance's name", maxInstance)
+	errFull = errors.New("the service has used two thirds of its limit of bytes, and keeps the rest for new runs of known series")
+)
 
 // An intake is one request on its way into the store. Its memory serves the next.
 type intake struct {
@@ -36,6 +40,7 @@ type intake struct {
 	refused map[string]error // by service
 
 	// These are of the current batch and point.
+	serviceQuota *quota.Quota
 	origin       resource.Origin
 	arrival      totals.Arrival
 	point        wire.Point
@@ -126,7 +131,12 @@ func findRow[V any](rows *index.Table[V], in *intake, step labelset.Label) (*V, 
 	if err != nil {
 		return nil, err
 	}
-	return rows.Insert(in.key, text, func() error { return in.arrival.Quota.Take(rowSize(text, 1)) })
+	return rows.Insert(in.key, text, func() error {
+		if in.serviceQuota.Room(quota.Bytes) < in.serviceQuota.Held()[quota.Bytes]/2 {
+			return errFull
+		}
+		return in.arrival.Quota.Take(rowSize(text, 1))
+	})
 }
 
 // rowSize returns what a series counts as if it is served as that many instances.

@@ -102,7 +102,7 @@ func (sv *service) take(in *intake, b *wire.Batch, bad error) bool {
 
 // hear notes the sender of a batch, by the times of its first point.
 func (sv *service) hear(in *intake, b *wire.Batch) error {
-	in.arrival = totals.Arrival{Now: sv.lastPush, Quota: sv.quota}
+	in.serviceQuota, in.arrival = sv.quota, totals.Arrival{Now: sv.lastPush, Quota: sv.quota}
 first:
 	for m := range b.Metrics() {
 		for range m.Points(&in.point) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -259,6 +260,9 @@ func FuzzProtobuf(f *testing.F) {
 	})
 }
 
+// The oracle reads "1$2" as the number 1.
+var numberAndMore = regexp.MustCompile(`"[-0-9][-+0-9.eE]*([^-+0-9.eE"]|[-+.eE]")`)
+
 func FuzzJSON(f *testing.F) {
 	for i, data := range randomRequests(200) {
 		text, err := protojson.MarshalOptions{UseProtoNames: i%2 == 0, UseEnumNumbers: i%3 == 0, EmitUnpopulated: i%5 == 0}.Marshal(data)
@@ -272,7 +276,7 @@ func FuzzJSON(f *testing.F) {
 		body, _, err := AppendFromJSON(nil, text)
 		data := new(metricspb.MetricsData)
 		switch {
-		case protojson.Unmarshal(text, data) != nil || errors.Is(err, errNesting):
+		case protojson.Unmarshal(text, data) != nil || errors.Is(err, errNesting) || err != nil && numberAndMore.Match(text):
 			_, _ = transcript(body)
 		case err != nil:
 			t.Errorf("%s: %v", text, err)
