@@ -44,6 +44,9 @@ func (s *Summary) View(c *client.Client, at time.Time, series []Series) *View {
 	return &View{summary: s, client: c, now: &snapshot{at: at, series: series}}
 }
 
+// Len returns the number of series.
+func (v *View) Len() int { return len(v.now.series) }
+
 // Percentile returns a part's value for the i'th series, if it has one. It covers
 // the time since the client last asked for that part.
 func (v *View) Percentile(p Part, i int) (float64, bool) {

@@ -198,32 +198,42 @@ func cutBound(labels pcp.Labels) (bound float64, rest pcp.Labels) {
 	return bound, rest
 }
 
-// eachOfPart visits the samples of a derived metric. Only a fetch moves a client's window on.
+// eachOfPart visits the samples of a derived metric.
 func (m *Metric) eachOfPart(ctx context.Context, fetching bool, visit func(sample)) error {
 	r, err := m.histogram.read(ctx)
 	if err != nil {
 		return err
 	}
-	switch p := m.part; p.Kind {
+	EachOfPart(r.View, m.part, fetching, func(i int) packed.Text { return r.groups[i].text }, func(text packed.Text, value Value, has bool) {
+		visit(sample{text: text, value: value, absent: !has})
+	})
+	return nil
+}
+
+// EachOfPart visits the instances of a derived metric. textOf returns that of the view's i'th series.
+// Only a fetch moves a client's window on, and so only then have percentiles values.
+func EachOfPart(v *histogram.View, p histogram.Part, fetching bool, textOf func(i int) packed.Text, visit func(_ packed.Text, _ Value, has bool)) {
+	value, has := 0.0, false
+	switch p.Kind {
 	case histogram.Percentile:
-		for i, g := range r.groups {
-			value, has := 0.0, false
+		for i := range v.Len() {
 			if fetching {
-				value, has = r.Percentile(p, i)
+				value, has = v.Percentile(p, i)
 			}
-			visit(sample{text: g.text, value: ValueOf(value), absent: !has})
+			visit(textOf(i), ValueOf(value), has)
 		}
 	case histogram.AllPercentile:
-		value, has := r.AllPercentile(p)
-		visit(sample{value: ValueOf(value), absent: !has})
+		if fetching {
+			value, has = v.AllPercentile(p)
+		}
+		visit("", ValueOf(value), has)
 	case histogram.AllCount:
-		visit(sample{value: Value(histogram.Whole(r.Total().Count()))})
+		visit("", Value(histogram.Whole(v.Total().Count())), true)
 	case histogram.AllSum:
-		visit(sample{value: ValueOf(r.Total().Sum)})
+		visit("", ValueOf(v.Total().Sum), true)
 	case histogram.AllBucket:
-		for name, count := range r.Total().Ranges() {
-			visit(sample{text: packed.Pack(name, nil), value: Value(count)})
+		for name, count := range v.Total().Ranges() {
+			visit(packed.Pack(name, nil), Value(count), true)
 		}
 	}
-	return nil
 }

@@ -181,17 +181,15 @@ func (d *distributions) serve(out *output, m *metric) {
 func (d *distributions) serveSeries(out *output, suffix string) {
 	var r histogram.Reading
 	for text, row := range d.served(out.horizon) {
-		id, ok := out.instance(text)
-		switch r = row.At(out.now, r.Counts); {
-		case !ok:
-		case suffix == ".count":
-			out.value(id, engine.ValueOf(histogram.Whole(r.Count())))
-		case suffix == ".sum":
-			out.value(id, engine.ValueOf(r.Sum))
-		case suffix == ".min" && !math.IsNaN(row.Min):
-			out.value(id, engine.ValueOf(row.Min))
-		case suffix == ".max" && !math.IsNaN(row.Max):
-			out.value(id, engine.ValueOf(row.Max))
+		switch r = row.At(out.now, r.Counts); suffix {
+		case ".count":
+			out.add(text, engine.ValueOf(histogram.Whole(r.Count())), true)
+		case ".sum":
+			out.add(text, engine.ValueOf(r.Sum), true)
+		case ".min":
+			out.add(text, engine.ValueOf(row.Min), !math.IsNaN(row.Min))
+		case ".max":
+			out.add(text, engine.ValueOf(row.Max), !math.IsNaN(row.Max))
 		}
 	}
 }
@@ -203,9 +201,7 @@ func (d *distributions) serveBuckets(out *output) {
 		below := 0.0
 		for i, bound := range d.namesOf(r.Bounds) {
 			below += r.Counts[i]
-			if id, ok := out.instanceWith(text, engine.Bound, bound); ok {
-				out.value(id, engine.ValueOf(histogram.Whole(below)))
-			}
+			out.addWith(text, engine.Bound, bound, engine.ValueOf(histogram.Whole(below)))
 		}
 	}
 }
@@ -221,54 +217,24 @@ func (d *distributions) namesOf(bounds []float64) []string {
 	return d.boundNames
 }
 
-// servePart serves a derived metric. Only a fetch moves a client's window on.
-func (d *distributions) servePart(out *output, p histogram.Part) {
-	view := d.view(out)
-	single := func(value engine.Value, has bool) {
-		if id, ok := out.instance(""); ok && has {
-			out.value(id, value)
-		}
-	}
-	switch p.Kind {
-	case histogram.Percentile:
-		i := 0
-		for text := range d.served(out.horizon) {
-			if id, ok := out.instance(text); ok && out.vector != nil {
-				if value, has := view.Percentile(p, i); has {
-					out.value(id, engine.ValueOf(value))
-				}
-			}
-			i++
-		}
-	case histogram.AllBucket:
-		for name, count := range view.Total().Ranges() {
-			if id, ok := out.instance(packed.Pack(name, nil)); ok {
-				out.value(id, engine.ValueOf(count))
-			}
-		}
-	case histogram.AllPercentile:
-		value, has := 0.0, false
-		if out.vector != nil {
-			value, has = view.AllPercentile(p)
-		}
-		single(engine.ValueOf(value), has)
-	case histogram.AllCount:
-		single(engine.ValueOf(histogram.Whole(view.Total().Count())), true)
-	case histogram.AllSum:
-		single(engine.ValueOf(view.Total().Sum), true)
-	}
+// A view is a histogram as one request finds it. All its parts share that.
+type view struct {
+	*histogram.View
+	texts []packed.Text
 }
 
-// view returns the one view that all parts of a request share.
-func (d *distributions) view(out *output) *histogram.View {
-	if out.views[d] == nil {
+func (d *distributions) servePart(out *output, p histogram.Part) {
+	v, known := out.views[d]
+	if !known {
 		series := make([]histogram.Series, 0, d.rows.Len())
 		for text, row := range d.served(out.horizon) {
 			series = append(series, histogram.Series{Name: text.Name(), Reading: row.At(out.now, nil), Idle: row.Recent(out.now)})
+			v.texts = append(v.texts, text)
 		}
-		out.views[d] = d.summary.View(out.client, time.Now(), series)
+		v.View = d.summary.View(out.client, time.Now(), series)
+		out.views[d] = v
 	}
-	return out.views[d]
+	engine.EachOfPart(v.View, p, out.vector != nil, func(i int) packed.Text { return v.texts[i] }, out.add)
 }
 
 func (d *distributions) sweep(h horizon, q *quota.Quota) quota.Amount {

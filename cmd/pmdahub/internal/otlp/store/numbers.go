@@ -70,9 +70,7 @@ func (s *sums[N]) take(in *intake, f *family) error {
 
 func (s *sums[N]) serve(out *output, _ *metric) {
 	for text, row := range s.rows.All() {
-		if id, ok := out.instance(text); ok {
-			out.value(id, engine.ValueOf(row.At(out.now)))
-		}
+		out.add(text, engine.ValueOf(row.At(out.now)), !row.SilentSince(out.totals))
 	}
 }
 
@@ -122,15 +120,10 @@ func (l *latest[N]) set(in *intake, step labelset.Label, value N) error {
 func (l *latest[N]) serve(out *output, _ *metric) {
 	for text, row := range l.rows.All() {
 		for rank, value := range row.At(out.now, out.gauges) {
-			var id int32
-			var ok bool
 			if rank == 1 {
-				id, ok = out.instance(text)
+				out.add(text, engine.ValueOf(value), true)
 			} else {
-				id, ok = out.instanceWith(text, "run", strconv.Itoa(rank))
-			}
-			if ok {
-				out.value(id, engine.ValueOf(value))
+				out.addWith(text, "run", strconv.Itoa(rank), engine.ValueOf(value))
 			}
 		}
 	}

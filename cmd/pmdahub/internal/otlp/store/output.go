@@ -6,7 +6,6 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/guard/client"
-	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/state/instcache"
@@ -17,7 +16,7 @@ import (
 type output struct {
 	horizon
 	client *client.Client
-	views  map[*distributions]*histogram.View
+	views  map[*distributions]view
 
 	// These are of the current metric.
 	cursor     *instcache.Cursor // nil if clients know it without instances
@@ -36,37 +35,41 @@ func (out *output) serve(m *metric) {
 	m.family.rows.serve(out, m)
 }
 
-// instance returns the id of a series, unless that is left out.
-func (out *output) instance(text packed.Text) (id int32, ok bool) {
-	if out.cursor == nil {
-		return pcp.NoInstance, text.Name() == ""
+// add takes a series, which need not have a value.
+func (out *output) add(text packed.Text, value engine.Value, has bool) {
+	id, err := int32(pcp.NoInstance), error(nil)
+	if out.cursor != nil {
+		id, err = out.cursor.Add(text.Name())
 	}
-	id, err := out.cursor.Add(text.Name())
-	if err == nil && out.withLabels {
+	switch {
+	case err != nil || out.cursor == nil && text.Name() != "":
+	case out.withLabels:
 		out.labels = append(out.labels, pcp.LabelSet{Instance: id, Labels: text.Labels()})
+	case has:
+		out.addValue(id, value)
 	}
-	return id, err == nil
 }
 
-// instanceWith is instance for a series with one more label, which needs no escaping.
-func (out *output) instanceWith(text packed.Text, label, value string) (id int32, ok bool) {
+// addWith is add for a series with one more label, which needs no escaping.
+func (out *output) addWith(text packed.Text, label, labelValue string, value engine.Value) {
 	if out.cursor == nil {
-		return 0, false
+		return
 	}
 	if out.name = append(out.name[:0], text.Name()...); len(out.name) > 0 {
 		out.name = append(out.name, ',')
 	}
-	out.name = append(append(append(out.name, label...), ':'), value...)
+	out.name = append(append(append(out.name, label...), ':'), labelValue...)
 	// Next only compares the name, so a known one needs no memory of its own.
-	if id, ok = out.cursor.Next(unsafe.String(unsafe.SliceData(out.name), len(out.name))); !ok {
+	id, known := out.cursor.Next(unsafe.String(unsafe.SliceData(out.name), len(out.name)))
+	if !known {
 		var err error
-		id, err = out.cursor.Add(string(out.name))
-		ok = err == nil
+		if id, err = out.cursor.Add(string(out.name)); err != nil {
+			return
+		}
 	}
-	if ok && out.withLabels {
-		out.labels = append(out.labels, pcp.LabelSet{Instance: id, Labels: withLabel(text.Labels(), label, value)})
+	if out.addValue(id, value); out.withLabels {
+		out.labels = append(out.labels, pcp.LabelSet{Instance: id, Labels: withLabel(text.Labels(), label, labelValue)})
 	}
-	return id, ok
 }
 
 // withLabel adds a label. One of the series' own with that name gives way, as in Prometheus.
@@ -78,7 +81,7 @@ func withLabel(labels pcp.Labels, name, value string) pcp.Labels {
 	return append(labels, pcp.NewLabel(name, value))
 }
 
-func (out *output) value(id int32, value engine.Value) {
+func (out *output) addValue(id int32, value engine.Value) {
 	if v := out.vector; v != nil {
 		v.AddNumber(uint64(value))
 		v.Instances = append(v.Instances, id)

@@ -97,7 +97,7 @@ func (sv *service) inDomOf(m *metric, d *services.Description) pcp.InDomID {
 }
 
 func (sv *service) newOutput(call services.Call) *output {
-	return &output{horizon: sv.horizon(), client: (*client.Client)(call.Client), cursor: call.Cursor, views: map[*distributions]*histogram.View{}}
+	return &output{horizon: sv.horizon(), client: (*client.Client)(call.Client), cursor: call.Cursor, views: map[*distributions]view{}}
 }
 
 // Fetch implements [services.Source].
