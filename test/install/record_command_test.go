@@ -229,3 +229,10 @@ func TestRecordAServiceOfTheHub(t *testing.T) {
 	s.ok("record", "--stop", "hub.shop")
 	s.configures("default { hub.control }")
 }
+
+func TestAPackageRefusesToRecordAMistypedName(t *testing.T) {
+	pcplab.SkipSecondRun(t)
+	s := newSite(t)
+	manifest := s.WriteFile(t, "pmda.yaml", "version: 1.0.0\nrecord:\n  metrics:\n    - acme.pids: 10s\n")
+	s.fails("The nearest names are: acme.pid,", "package", s.acme, "--format=deb", "--manifest", manifest, "--output", t.TempDir())
+}
