@@ -43,6 +43,9 @@ type rig struct {
 	client  *pmda.Client
 }
 
+// forget is short, as a bubble still runs each sweep.
+const forget = 3 * time.Hour
+
 // newRig takes the hub's flags.
 func newRig(t testing.TB, options services.Options, args ...string) *rig {
 	t.Helper()
@@ -50,7 +53,8 @@ func newRig(t testing.TB, options services.Options, args ...string) *rig {
 	r.config.AddFlags(flags)
 	must(0, flags.Parse(args))
 	r.options.Domain, r.options.Root, r.options.Logger = 470, "hub", slog.New(slog.DiscardHandler)
-	r.config.options.Forget, r.config.options.Rules.Hostname = services.DefaultForget, "here.example"
+	r.options.Forget = forget
+	r.config.options.Forget, r.config.options.Rules.Hostname = forget, "here.example"
 	r.start()
 	t.Cleanup(r.kill)
 	return r

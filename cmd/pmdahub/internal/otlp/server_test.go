@@ -16,7 +16,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	collectorpb "go.opentelemetry.io/proto/otlp/collector/metrics/v1"
 	"google.golang.org/grpc"
@@ -152,7 +151,7 @@ func TestServerWaitsForItsPort(t *testing.T) {
 	address := "127.0.0.1:" + strconv.Itoa(pcplab.Port(t))
 	holder := must(new(net.ListenConfig).Listen(t.Context(), "tcp", address))
 	log, logged := io.Pipe()
-	r := newRig(t, services.Options{StateDir: t.TempDir(), Forget: time.Hour})
+	r := newRig(t, services.Options{StateDir: t.TempDir()})
 	r.options.Logger = slog.New(slog.NewTextHandler(logged, nil))
 	t.Cleanup(must((&Config{Addr: address}).Load()).Start(r.table, r.options))
 	line := make([]byte, 1000)

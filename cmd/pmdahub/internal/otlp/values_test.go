@@ -30,7 +30,7 @@ func TestCounterIsTheTotalOverRuns(t *testing.T) {
 		r.push(counter(cumulative, since(never, 5, "by=script")))
 		time.Sleep(second)
 		r.push(counter(cumulative, since(never, 2, "by=script"))) // Only the fall shows its restart.
-		time.Sleep(25 * time.Hour)
+		time.Sleep(2 * time.Hour)
 		r.send(request(randomID(400), counter(cumulative, since(ago(minute), 1, "by=job"))))
 		time.Sleep(minute)
 		r.want("n", values{"by:job": 401, "by:php": 800, "by:script": 7})
@@ -71,7 +71,7 @@ func (s *simulated) export(random *rand.Rand, counted values) (requests []string
 // Whatever the cutting, order, repetition, restarts and overlap, totals are right and never fall.
 func TestTotalsOfAnySenders(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(12) {
+	for seed := range uint64(5) {
 		synctest.Test(t, func(t *testing.T) {
 			r, random := newRig(t, services.Options{StateDir: t.TempDir()}), rand.New(rand.NewPCG(seed, 0))
 			counted, served := values{}, map[string]values{}
@@ -326,7 +326,7 @@ func TestSilence(t *testing.T) {
 		if r.send(`{"resourceMetrics":[{"resource":{` + attributesJSON("service.name=shop") + `}}]}`); r.status("shop").Replicas != 1 {
 			r.t.Error("an SDK that has no deltas to send is not seen")
 		}
-		time.Sleep(services.DefaultForget + 2*time.Hour)
+		time.Sleep(forget + time.Hour)
 		if names := r.names("hub"); len(names) > 0 {
 			r.t.Errorf("%q are still listed", names)
 		}

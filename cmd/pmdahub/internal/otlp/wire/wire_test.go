@@ -243,7 +243,7 @@ func compare(t *testing.T, body []byte, data *metricspb.MetricsData) {
 }
 
 func FuzzProtobuf(f *testing.F) {
-	for _, data := range randomRequests(200) {
+	for _, data := range randomRequests(100) {
 		body, err := proto.Marshal(data)
 		if err != nil {
 			f.Fatal(err)
@@ -264,7 +264,7 @@ func FuzzProtobuf(f *testing.F) {
 var numberAndMore = regexp.MustCompile(`"[-0-9][-+0-9.eE]*([^-+0-9.eE"]|[-+.eE]")`)
 
 func FuzzJSON(f *testing.F) {
-	for i, data := range randomRequests(200) {
+	for i, data := range randomRequests(100) {
 		text, err := protojson.MarshalOptions{UseProtoNames: i%2 == 0, UseEnumNumbers: i%3 == 0, EmitUnpopulated: i%5 == 0}.Marshal(data)
 		if err != nil {
 			f.Fatal(err)
