@@ -364,6 +364,28 @@ func TestDerivedMetricsGiveWayAndLeaveTheIDsOfSamples(t *testing.T) {
 	}
 }
 
+func TestNamesThatKeepChangingAreServedForGood(t *testing.T) {
+	f := newFixture(t, "", nil)
+	application := func(n int) string {
+		var doc strings.Builder
+		for i := range ids.MaxNames / 2 {
+			fmt.Fprintf(&doc, "app%d_m%d %d\n", n, i, n)
+		}
+		return doc.String()
+	}
+	f.load(application(1))
+	f.load(application(2))
+	const third = "# TYPE app3 counter\napp3 3\n"
+	if report, err := f.read(third, false); err != nil || len(report.Problems) != 1 || !strings.Contains(report.Problems[0], ids.ErrTooMany.Error()) {
+		t.Fatalf("before any name has expired, a new one gives %v and %q", err, report.Problems)
+	}
+	f.ids.Expire = time.Nanosecond
+	f.load(third)
+	if id := f.client.Desc("om.s.app3").PMID; id != pcp.NewPMID(144, 1, 0) || pmdatest.Fetch[float64](f.client, "om.s.app3") != 3 {
+		t.Errorf("the new name has the id %v, or a wrong value", id)
+	}
+}
+
 // Whatever came before, a document must be served as its own lines say, and leave nothing else behind.
 func TestHistoryDoesNotMatter(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))

@@ -75,7 +75,7 @@ type sequence struct {
 	sequenceKey
 	clusters  [maxClusters]int // 0 where it has none
 	next      int              // the position to try first; it only rises, and is taken modulo MaxNames
-	fullUntil time.Time
+	foundFull time.Time
 }
 
 // Open reads the clusters from the catalogue, or else from the file of earlier releases.

@@ -113,7 +113,7 @@ func (s *Source) Next(isDerived bool) (pcp.PMID, error) {
 	if isDerived {
 		q = s.sequence(derived, s.Name)
 	}
-	if time.Now().Before(q.fullUntil) {
+	if time.Since(q.foundFull) < min(s.Expire, time.Minute) { // A search for each new name would be slow.
 		return 0, ErrTooMany
 	}
 	for next := q.next; next < q.next+MaxNames; next++ {
@@ -127,7 +127,7 @@ func (s *Source) Next(isDerived bool) (pcp.PMID, error) {
 			return id, nil
 		}
 	}
-	q.fullUntil = time.Now().Add(min(s.Expire, time.Minute)) // A search for each new name would be slow.
+	q.foundFull = time.Now()
 	return 0, ErrTooMany
 }
 
