@@ -17,8 +17,9 @@ const seriesPerHistogram = len(bucketBounds) + 2
 // An exporter serves families of series with five labels each, whose values rise at every scrape.
 // Half of the families are histograms. With churn, a tenth of the series are new each time.
 type exporter struct {
-	spec    workload.Spec
-	scrapes atomic.Int64 // that have begun
+	spec         workload.Spec
+	countersOnly bool
+	scrapes      atomic.Int64 // that have begun
 }
 
 func (e *exporter) ServeHTTP(reply http.ResponseWriter, _ *http.Request) {
@@ -33,10 +34,13 @@ func (e *exporter) ServeHTTP(reply http.ResponseWriter, _ *http.Request) {
 		}
 		return fmt.Sprintf(`code="%d",method="GET",path="/api/v1/item/%d",pod="web-%d",zone="eu-west-1a"`, 200+i%5, i, run)
 	}
-	for m := range e.spec.Metrics / 2 {
-		fmt.Fprintf(w, "# HELP m%d_total Requests served.\n# TYPE m%[1]d_total counter\n", m)
-		for i := range e.spec.Instances {
-			fmt.Fprintf(w, "m%d_total{%s} %d\n", m, labels(i), 1000*i+scrape)
+	for m := range e.spec.Metrics {
+		if m%2 == 0 || e.countersOnly {
+			fmt.Fprintf(w, "# HELP m%d_total Requests served.\n# TYPE m%[1]d_total counter\n", m)
+			for i := range e.spec.Instances {
+				fmt.Fprintf(w, "m%d_total{%s} %d\n", m, labels(i), 1000*i+scrape)
+			}
+			continue
 		}
 		fmt.Fprintf(w, "# HELP m%d_seconds Time to answer.\n# TYPE m%[1]d_seconds histogram\n", m)
 		for i := range e.spec.Instances / seriesPerHistogram {

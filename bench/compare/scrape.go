@@ -24,7 +24,13 @@ var scrapeSection = section{
 		{id: "scrape/memory", title: "Peak memory, 200,000 series", maxBytes: 120e6, measure: scrapeMemory, spec: plain(40, 5000), rounds: 1, repeats: 10},
 		{id: "scrape/churn20k", title: "CPU time of a sample, 20,000 series, 10% churn", measure: scrapeCPU, spec: size(workload.Churn, 40, 500), rounds: 3, repeats: 2},
 		{id: "scrape/churn200k", title: "CPU time of a sample, 200,000 series, 10% churn", measure: scrapeCPU, spec: size(workload.Churn, 40, 5000), rounds: 3, repeats: 2},
+		{id: "scrape/churnmemory", title: "Peak memory, 200,000 series, 10% churn", measure: scrapeMemory, spec: size(workload.Churn, 40, 5000), rounds: 1, repeats: 16},
 	},
+}
+
+var pythonScrapeSection = section{
+	title: "Scraping, against PCP's Python agent", columns: []string{"pmdaopenmetrics", "Python"}, ratio: "Ours / Python",
+	rows: []row{{id: "scrape/python", title: "CPU time of a fetch, 100 names of 500 series", target: 0.1, measure: scrapeAgainstPython, spec: plain(100, 500), rounds: 5}},
 }
 
 // A scraper is a process that scrapes an exporter of its own, by the clock.
@@ -174,4 +180,39 @@ func scrapeMemory(l *lab, r row) (result, error) {
 	theirs, theirErr := measure.MemoryBytes(s[1].pid, "VmHWM")
 	res := result{Cells: cells{formatBytes(ours), formatBytes(theirs)}, Ratio: ours / theirs, Bytes: ours}
 	return res, errors.Join(ourErr, theirErr, pcplab.Poll(s[0].check), pcplab.Poll(s[1].check))
+}
+
+// scrapeAgainstPython has each agent scrape a new document for every fetch.
+func scrapeAgainstPython(l *lab, r row) (result, error) {
+	ours := func(*pcplab.Tree) (pcplab.Config, error) { return omlab.Go("-t", "30", "--max-age", "0") }
+	var timers []turnTimer
+	for _, configure := range []func(*pcplab.Tree) (pcplab.Config, error){ours, omlab.Python} {
+		tree, err := l.newTree(r.spec)
+		if err != nil {
+			return result{}, err
+		}
+		config, err := configure(tree)
+		if err = errors.Join(err, omlab.WriteSource(tree, "bench.url", l.serve(&exporter{spec: r.spec, countersOnly: true}))); err != nil {
+			return result{}, err
+		}
+		d, err := tree.StartPMCD(config)
+		if err == nil { // pmcd may overlook that the Python agent is ready until a client arrives.
+			err = pcplab.Poll(func() error { _, err := tree.Run("pminfo", "openmetrics.bench.m0_total"); return err })
+		}
+		if err != nil {
+			return result{}, err
+		}
+		fetch, fetchErr := l.subtreeTimer(d, "openmetrics.bench", r.spec, 1)
+		agent, agentErr := measure.OnlyChild(d.PID())
+		timer, err := byCPU(fetch, 1, agent)
+		if err = errors.Join(fetchErr, agentErr, err); err != nil {
+			return result{}, err
+		}
+		timers = append(timers, timer)
+	}
+	seconds, err := runRounds(r.rounds, timers)
+	if err != nil {
+		return result{}, err
+	}
+	return timeResult(seconds...), nil
 }

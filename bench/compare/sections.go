@@ -18,6 +18,7 @@ var sections = []section{
 	hubSection,
 	otlpSection,
 	scrapeSection,
+	pythonScrapeSection,
 	bridgeSection,
 	{title: "Less friendly work", columns: goAndC, ratio: "Go / C", rows: unfriendlyRows},
 	{title: "Sockets", columns: goAndC, ratio: "Go / C", rows: slices.Concat(socketRows(overUnix), socketRows(overInet))},
