@@ -16,7 +16,8 @@ const maxLabelName = 254
 // Labels returns PCP's form of a series' labels. A name that PCP does not
 // allow is respelled, and then yields to any label that has that spelling.
 func Labels(naming, optional []Label) pcp.Labels {
-	all := slices.Concat(naming, optional)
+	var room [16]Label
+	all := append(append(room[:0], naming...), optional...)
 	out := make(pcp.Labels, 0, len(all))
 	taken := func(name string) bool {
 		return slices.ContainsFunc(all, func(l Label) bool { return l.Name == name })

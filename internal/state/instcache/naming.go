@@ -21,12 +21,10 @@ func firstWord(name string) string {
 func withoutNUL(name string) string { return strings.ReplaceAll(name, "\x00", `\0`) }
 
 func numberedName(id int32, name string) string {
-	var buf [64]byte
-	b := strconv.AppendInt(buf[:0], int64(id), 10)
-	if name != "" {
-		b = append(append(b, ' '), withoutNUL(name)...)
+	if name == "" {
+		return strconv.Itoa(int(id))
 	}
-	return string(b)
+	return strconv.Itoa(int(id)) + " " + withoutNUL(name)
 }
 
 // shown returns the name that clients see.
