@@ -147,7 +147,8 @@ func (d *derivation) group() (groups []group) {
 			return
 		}
 		if g < 0 || !slices.Equal(labels, last) {
-			key, known := labels.String(), false
+			var known bool
+			key := labels.String()
 			if g, known = byLabels[key]; !known {
 				g, byLabels[key], groups = len(groups), len(groups), append(groups, group{text: text, sum: -1})
 			}

@@ -427,8 +427,8 @@ func TestKnownSeriesCostsNoAllocation(t *testing.T) {
 	f.load(string(doc))
 	d := f.Begin(f.settings)
 	defer d.Close()
-	samples := doc[bytes.Index(doc, []byte("\nm0")):]
-	_, err := d.Write(doc[:len(doc)-len(samples)])
+	comments, samples, _ := bytes.Cut(doc, []byte("counter"))
+	_, err := d.Write(comments)
 	if allocs := testing.AllocsPerRun(3, func() { _, err = d.Write(samples) }); allocs > 0 || err != nil {
 		t.Errorf("%v allocations, and the error %v", allocs, err)
 	}
