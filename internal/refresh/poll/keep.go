@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pmdago/pmda/internal/refresh"
+	"github.com/pmdago/pmda/internal/guard/counted"
 )
 
 // closeTimeout is the deadline of a Close that takes a context.
@@ -19,9 +19,10 @@ const closeTimeout = 5 * time.Second
 
 // A keeper holds what one target keeps from poll to poll.
 type keeper struct {
+	working *counted.State // holds while connections are being closed
+
 	mu      sync.Mutex // guards the fields below
 	current *kept      // nil until a poll needs it
-	closed  chan struct{}
 }
 
 func (k *keeper) open() *kept {
@@ -38,22 +39,12 @@ func (k *keeper) drop() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if old := k.current; old != nil {
-		closed := make(chan struct{})
-		k.current, k.closed = nil, closed
+		k.current = nil
+		leave := k.working.Enter()
 		go func() {
-			defer close(closed)
+			defer leave()
 			old.close()
 		}()
-	}
-}
-
-// awaitClosed waits for the connections that were dropped last, until limit.
-func (k *keeper) awaitClosed(limit time.Time) {
-	k.mu.Lock()
-	closed := k.closed
-	k.mu.Unlock()
-	if closed != nil {
-		refresh.Await(context.Background(), closed, limit)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pmdago/pmda/internal/guard/counted"
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/refresh"
 )
@@ -75,6 +76,8 @@ type Agent struct {
 // A Set polls targets from Start until Stop. The zero Set is ready for
 // SetTargets. Its methods may be called from any goroutine.
 type Set[R any] struct {
+	working counted.State // holds while Read or Close runs, even for a target that has been removed
+
 	// mu guards the fields below, and each target's labels. It is taken before the lock
 	// of a job, and is never held while the author's code or the log runs.
 	mu         sync.Mutex
@@ -138,7 +141,9 @@ func (s *Set[R]) Stop() {
 	s.mu.Unlock()
 	for _, t := range targets {
 		t.job.AwaitReturn(limit)
-		t.kept.awaitClosed(limit)
+	}
+	if work := s.working.Current(); work != nil {
+		refresh.Await(context.Background(), work.Over, limit)
 	}
 }
 

@@ -15,6 +15,10 @@ const maxErrorLength = 1024
 
 // read calls the author's Read. Its error, and the cause of a panic, have no secrets.
 func (s *Set[R]) read(ctx context.Context, t *target[R]) (reading R, err error) {
+	defer s.working.Enter()()
+	if ctx.Err() != nil {
+		return reading, ctx.Err() // Stop may have returned already.
+	}
 	s.mu.Lock()
 	read, given := s.opts.Read, t.Target
 	s.mu.Unlock()

@@ -56,6 +56,7 @@ func (s *Set[R]) SetTargets(targets []Target) error {
 func (s *Set[R]) newTarget(given Target) *target[R] {
 	t := &target[R]{Target: given}
 	t.Labels = slices.Clone(given.Labels)
+	t.kept.working = &s.working
 	t.hideSecrets()
 	t.job.Run = func(ctx context.Context) (R, error) { return s.read(ctx, t) }
 	t.job.Report = func(before, after refresh.Health) { s.report(t, before, after) }
