@@ -14,13 +14,13 @@ import (
 // Pass the function the context of the callback that calls it; with any other, it
 // calls read each time. Calls of read never overlap.
 func OncePerFetch[R any](read func(context.Context) (R, error)) func(context.Context) (R, error) {
-	shared := &sharedRead[R]{read: read, turn: make(chan struct{}, 1)}
+	shared := &sharedRead[R]{read: read, lock: make(chan struct{}, 1)}
 	return shared.get
 }
 
 type sharedRead[R any] struct {
 	read func(context.Context) (R, error)
-	turn chan struct{} // holds a token while read runs, and guards each sharedResult
+	lock chan struct{} // holds a token while read runs, and guards each sharedResult
 }
 
 type sharedResult[R any] struct {
@@ -34,10 +34,10 @@ var errSharedPanic = errors.New("a reading that this source shares with another 
 func (s *sharedRead[R]) get(ctx context.Context) (reading R, err error) {
 	// The result is looked up first, as the request may end during the wait.
 	result := client.RequestLocal[sharedResult[R]](client.From(ctx), s)
-	if !s.takeTurn(ctx) {
+	if !s.acquire(ctx) {
 		return reading, ctx.Err()
 	}
-	defer func() { <-s.turn }()
+	defer func() { <-s.lock }()
 	if !result.known {
 		result.known, result.err = true, errSharedPanic // in case read does not return
 		result.reading, result.err = s.read(ctx)
@@ -45,16 +45,16 @@ func (s *sharedRead[R]) get(ctx context.Context) (reading R, err error) {
 	return result.reading, result.err
 }
 
-// takeTurn tries once without ctx, because a fetch's context costs allocations
+// acquire tries once without ctx, because a fetch's context costs allocations
 // as soon as it is waited on.
-func (s *sharedRead[R]) takeTurn(ctx context.Context) bool {
+func (s *sharedRead[R]) acquire(ctx context.Context) bool {
 	select {
-	case s.turn <- struct{}{}:
+	case s.lock <- struct{}{}:
 		return true
 	default:
 	}
 	select {
-	case s.turn <- struct{}{}:
+	case s.lock <- struct{}{}:
 		return true
 	case <-ctx.Done():
 		return false

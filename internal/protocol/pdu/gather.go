@@ -73,8 +73,8 @@ type setLayout struct {
 	header               uint32
 }
 
-// turn starts a new result, in the same buffer if kept is set.
-func (m *setMemo) turn(kept bool) {
+// begin starts a new result, in the same buffer if kept is set.
+func (m *setMemo) begin(kept bool) {
 	m.before, m.now, m.used, m.latest = m.now, m.before[:0], 0, nil
 	if !kept {
 		m.before = m.before[:0]

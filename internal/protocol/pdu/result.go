@@ -69,7 +69,7 @@ func (m *Result) encodeHead(e *encoder, apart int, last *setMemo) int {
 	short := set + setBytes
 	long := short + shortBytes
 	if last != nil {
-		last.turn(cap(e.buf) >= long)
+		last.begin(cap(e.buf) >= long)
 	}
 	e.buf = slices.Grow(e.buf, setBytes+shortBytes)[:long]
 	for _, v := range m.Vectors {

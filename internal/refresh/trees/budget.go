@@ -33,8 +33,8 @@ type budget struct {
 
 func (s *Set) budgetOf(ctx context.Context) *budget { return client.Local[budget](client.From(ctx), s) }
 
-// spent returns when the waits began, if they add up to more than the budget.
-func (b *budget) spent() (since time.Time, over bool) {
+// exceeded returns when the waits began, if they add up to more than the budget.
+func (b *budget) exceeded() (since time.Time, over bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.since, time.Until(b.forgotten) > waitBudget*forgetFactor
@@ -76,7 +76,7 @@ func (b *budget) noteFetch(ids []pcp.PMID) (sampling bool) {
 func (s *Set) RefreshForFetch(ctx context.Context, request Request, ids []pcp.PMID, scopes ...Scope) (firstSuccess bool) {
 	fetch := Fetch{Done: ctx.Done()}
 	if b := s.budgetOf(ctx); !b.noteFetch(ids) {
-		_, over := b.spent()
+		_, over := b.exceeded()
 		defer b.add(time.Now(), over)
 		fetch.OverBudget = over && !override.From(ctx).AlwaysRefresh
 	}
@@ -108,7 +108,7 @@ func (s *Set) RefreshForMetadata(ctx context.Context, request Request, scope Sco
 		return false
 	}
 	b, began := s.budgetOf(ctx), time.Now()
-	since, over := b.spent()
+	since, over := b.exceeded()
 	if over && !override.From(ctx).AlwaysRefresh {
 		if scope.freshSince = since; !s.anyDue(scope) {
 			return false
