@@ -2,6 +2,7 @@ package trees
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
@@ -58,7 +59,7 @@ func serves(madeFor, c *client.Client) bool { return madeFor == c || !madeFor.Id
 
 // lateness returns the error for a tree that has not had its time.
 func (t *Tree) lateness() error {
-	if t.job.State().Ended.IsZero() {
+	if last := t.job.State(); last.Ended.IsZero() || errors.Is(last.Err, answer.ErrIncomplete) {
 		return answer.ErrIncomplete
 	}
 	return guard.ErrLate

@@ -114,6 +114,12 @@ func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
 	s.describeCarried()
 	last, fetchDone := s.job.State().Health, trees.FetchOf(ctx).Done
 	use, served := s.scrapeAhead(ctx, last)
+	if last.Runs == 0 {
+		// Even on a busy host a walk must learn in time that it is incomplete, as a tree that is late is left out.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, s.agent.Agent.Timeout*3/5)
+		defer cancel()
+	}
 	if !served {
 		last = s.job.Get(ctx).Health
 	}
