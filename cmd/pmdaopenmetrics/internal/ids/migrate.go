@@ -8,6 +8,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
 	"github.com/pmdago/pmda/internal/naming/promname"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -103,8 +104,8 @@ func (c *Clusters) migrateMetric(e entry, prefix string, id pcp.PMID, carried bo
 	if e.kind == "renamed" {
 		name = prefix + "." + promname.Fallback(e.key)
 	}
-	// A metric that was never seen has the name that the Python agent's archive gave, if any.
-	if holder, held := c.Catalog.Holder(id); held && (holder.Name == name || e.state == "unseen") {
+	// The catalogue's name counts, as the file may lack one that a comment or an archive gave.
+	if holder, held := c.Catalog.Holder(id); held && ident.Within(holder.Name, prefix) {
 		c.SetMarks(holder.Name, marks...)
 	} else if e.state != "unseen" {
 		// The catalogue has lost it. With instances, a guess leaves all of the descriptor open.
