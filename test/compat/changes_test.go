@@ -6,7 +6,7 @@ import (
 )
 
 // added matches what pminfo prints, in either form, of the metrics that later releases derive from a histogram.
-var added = regexp.MustCompile(`(?m)^\n` + derived + `(    .*\n)+|^` + derived)
+var added = regexp.MustCompile(`(?m)^\n` + derived + `(    .*\n|No value.*\n)+|^` + derived)
 
 const derived = `[\w.]+\.(p50|p90|p99|all\.\w+)( .*)?\n`
 
