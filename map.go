@@ -67,8 +67,8 @@ type mapRow[K comparable, R any] struct {
 	_       [56]byte
 }
 
-// A mapIndex is a hash table with linear probing, which is read without a lock. Rows
-// are only added to it. It is replaced before it is half full.
+// A mapIndex is a hash table with linear probing, which is read without a lock. No
+// cell is ever emptied. It is replaced before it is half full.
 type mapIndex[K comparable, R any] struct {
 	seed  maphash.Seed
 	cells []atomic.Pointer[mapRow[K, R]] // a power of two
@@ -100,9 +100,12 @@ func (m *KeyedMap[K, R]) find(key K) *mapRow[K, R] {
 	}
 }
 
+// add reuses the cell of a deleted row, or a key that comes and goes would fill a long run of them.
 func (x *mapIndex[K, R]) add(r *mapRow[K, R]) {
 	for i := maphash.Comparable(x.seed, r.key); ; i++ {
-		if x.cells[i&uint64(len(x.cells)-1)].CompareAndSwap(nil, r) {
+		cell := &x.cells[i&uint64(len(x.cells)-1)]
+		if old := cell.Load(); old == nil || old.deleted.Load() {
+			cell.Store(r)
 			return
 		}
 	}

@@ -99,3 +99,19 @@ func TestNoCountIsLostWhileAMapGrowsAndFills(t *testing.T) {
 		equal(t, got[strconv.Itoa(key)], workers)
 	}
 }
+
+// BenchmarkKeyThatComesAndGoes should take no longer beside many rows than beside few.
+func BenchmarkKeyThatComesAndGoes(b *testing.B) {
+	for _, rows := range []int{10, 9000} {
+		b.Run(fmt.Sprint(rows), func(b *testing.B) {
+			var m pmda.KeyedMap[int, int]
+			for key := range rows {
+				m.Get(key)
+			}
+			for b.Loop() {
+				m.Get(-1)
+				m.Delete(-1)
+			}
+		})
+	}
+}
