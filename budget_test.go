@@ -229,3 +229,23 @@ func TestHandlerThatHasUsedUpTheBudgetStillDescribesItsMetrics(t *testing.T) {
 	r.await("PM_ERR_AGAIN", "t.x")
 	equal(t, r.desc("t.x"), before)
 }
+
+// The logger's percentile covers its own interval, whatever others have just been given.
+func TestPercentilesOfASlowSourceAreNotShared(t *testing.T) {
+	type latency struct{ Wait *pmda.Histogram }
+	for _, metric := range []string{"t.wait.p50", "t.wait.all.p50"} {
+		synctest.Test(t, func(t *testing.T) {
+			h := &pmda.Histogram{Bounds: []float64{10, 20}}
+			read := func(context.Context) (latency, error) { time.Sleep(400 * time.Millisecond); return latency{h}, nil }
+			logger := serveInBubble(t, registry(t, &pmda.Group[latency]{Prefix: "t", Collect: read}))
+			other := logger.as(logger.peer.NewClient(nil))
+			logger.fetch(metric)
+			h.Observe(20)
+			other.expect("15", metric)
+			h.Observe(10)
+			other.expect("5", metric)
+			logger.expect("10", metric)
+			time.Sleep(time.Minute)
+		})
+	}
+}

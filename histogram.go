@@ -68,7 +68,8 @@ func (h *Histogram) Source(m Metric) Source {
 //
 // Count, sum and the percentiles have the instances of inDom, which may be shared with
 // [KeyedMap.Table]. The buckets are called "ROW::LOW-HIGH", and have the labels of a struct
-// key, or else the row's name as the label "row". The counters below all do not fall when a row is deleted.
+// key, or else the row's name as the label "row". The counters below all do not
+// fall when a row is deleted, but lack what it has observed since they were last fetched.
 func (m *KeyedMap[K, R]) Histograms(inDom *InDom, metric Metric, get func(*R) *Histogram) Source {
 	source := &histogramSource{metric: metric, inDom: inDom}
 	if _, err := keyOf[K](); err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard/client"
@@ -40,7 +39,7 @@ type namedHistogram struct {
 type histogramReading struct {
 	named  []namedHistogram
 	series []histogram.Series
-	view   func() *histogram.View
+	view   *histogram.View
 }
 
 // A histogramRow is one series of a reading.
@@ -56,10 +55,9 @@ func (s *histogramSource) read(ctx context.Context) (*histogramReading, error) {
 	}
 	r := &histogramReading{named: named, series: make([]histogram.Series, len(named))}
 	for i, h := range named {
-		r.series[i] = histogram.Series{Name: h.name, Reading: h.load().Read()}
+		r.series[i] = h.load().Series()
 	}
-	c, at := client.From(ctx), time.Now()
-	r.view = sync.OnceValue(func() *histogram.View { return s.summary.View(c, at, r.series) })
+	r.view = s.summary.View(client.From(ctx), time.Now(), r.series)
 	return r, nil
 }
 
@@ -100,16 +98,19 @@ func (s *histogramSource) columns() (each []Column[histogramRow], all []Column[*
 	for _, p := range histogram.Parts {
 		m := s.part(p.Suffix)
 		m.Help, m.Sem, m.Units = p.Help(m.Help), p.Sem, p.Units(m.Units)
+		if p.PerClient() && m.Allow == nil {
+			m.Allow = func(*Client) bool { return true } // Clients share no reading of such a metric.
+		}
 		switch p.Kind {
 		case histogram.Percentile:
-			each = append(each, OptionalCol(m, func(r histogramRow) (float64, bool) { return r.view().Percentile(p, r.i) }).When(exists))
+			each = append(each, OptionalCol(m, func(r histogramRow) (float64, bool) { return r.view.Percentile(p, r.i) }).When(exists))
 		case histogram.AllPercentile:
-			all = append(all, OptionalCol(m, func(r *histogramReading) (float64, bool) { return r.view().AllPercentile(p) }))
+			all = append(all, OptionalCol(m, func(r *histogramReading) (float64, bool) { return r.view.AllPercentile(p) }))
 		case histogram.AllCount:
-			all = append(all, Col(m, func(r *histogramReading) uint64 { return histogram.Whole(r.view().Total().Count()) }))
+			all = append(all, Col(m, func(r *histogramReading) uint64 { return histogram.Whole(r.view.Total().Count()) }))
 		case histogram.AllSum:
 			m.Sem = sum.Sem
-			all = append(all, Col(m, func(r *histogramReading) float64 { return r.view().Total().Sum }))
+			all = append(all, Col(m, func(r *histogramReading) float64 { return r.view.Total().Sum }))
 		case histogram.AllBucket:
 			ranges = m
 		}
@@ -182,7 +183,7 @@ func (s *histogramSource) bucketTable(read readHistograms) Source {
 
 func (s *histogramSource) rangeTable(read readHistograms, m Metric) Source {
 	return s.countTable(m, read, func(r *histogramReading, rows *Rows[uint64]) {
-		for name, count := range r.view().Total().Ranges() {
+		for name, count := range r.view.Total().Ranges() {
 			rows.Add(name, count)
 		}
 	})

@@ -99,3 +99,13 @@ func TestBucketsEscapeARowOnce(t *testing.T) {
 	must(t, err)
 	equal(t, fmt.Sprint(instances[1], instances[3], instances[5]), "{1 GET%20/a::200::1-inf} {3 b%20c%::1-inf} {5 b%20c::1-inf}")
 }
+
+func TestRowThatComesBackIsCountedAfresh(t *testing.T) {
+	routes := pmda.Map[pmda.Histogram]{Init: func(h *pmda.Histogram) { h.Bounds = []float64{4} }}
+	r := serve(t, registry(t, routes.Histograms(&pmda.InDom{Name: "t.route"}, pmda.Metric{Name: "t.h"}, itself[*pmda.Histogram])))
+	for n := 1; n <= 3; n++ {
+		routes.Get("a").Observe(1)
+		r.expect(fmt.Sprintf("%d | %[1]d | 0=2", n), "t.h.all.count", "t.h.all.sum", "t.h.p50")
+		routes.Delete("a")
+	}
+}

@@ -41,7 +41,8 @@ type Metric struct {
 	Aliases []string
 
 	// Allow, if set, says which clients may fetch and store the metric. Others
-	// get [pcp.ErrPermission]. It counts as a callback of the metric's source.
+	// get [pcp.ErrPermission]. It counts as a callback of the metric's source. A fetch
+	// of such a metric never gets values that a slow source read for another client.
 	Allow func(*Client) bool
 
 	_ struct{}

@@ -3,6 +3,7 @@ package histogram
 import (
 	"math"
 	"slices"
+	"strconv"
 	"sync/atomic"
 )
 
@@ -14,10 +15,13 @@ type Buckets struct {
 	bounds []float64       // ascending and finite
 	counts []atomic.Uint64 // one for each bound, and one for what is above them all
 	names  atomic.Pointer[names]
+	serial string // differs from that of all other Buckets
 
 	_   [64]byte      // keeps writes to sum out of the cache line of the fields above
 	sum atomic.Uint64 // the bits of a float64
 }
+
+var lastSerial atomic.Uint64
 
 // New returns empty buckets with the finite numbers among bounds, in any order,
 // as their upper bounds. Without bounds it uses the default ones.
@@ -29,7 +33,7 @@ func New(bounds []float64) *Buckets {
 		slices.Sort(bounds)
 		bounds = slices.Compact(bounds)
 	}
-	return &Buckets{bounds: bounds, counts: make([]atomic.Uint64, len(bounds)+1)}
+	return &Buckets{bounds: bounds, counts: make([]atomic.Uint64, len(bounds)+1), serial: strconv.FormatUint(lastSerial.Add(1), 10)}
 }
 
 // Observe counts v in the first bucket whose bound is not below it. NaN is
@@ -73,6 +77,10 @@ func (b *Buckets) Read() Reading {
 	}
 	return r
 }
+
+// Series is Read for a [Summary]. The name is that of b and not of its row, so a row
+// that is deleted and made again between two readings is known to have begun again.
+func (b *Buckets) Series() Series { return Series{Name: b.serial, Reading: b.Read()} }
 
 type names struct {
 	prefix string

@@ -10,6 +10,10 @@ import (
 // instances at every turn.
 const finestScale = 3
 
+// nearZero is the least distance from 0 of the zero bucket's lower bound. Without that
+// bound, a percentile would spread the zeros down to the nearest negative bucket.
+const nearZero = 0x1p-128
+
 // eighths holds 2^(i/8). math.Exp2 may differ between platforms in the last
 // bit, which would show in the names of instances.
 var eighths = [1 << finestScale]float64{
@@ -68,6 +72,9 @@ func (e Exponential[N]) Steps() []Step[N] {
 		lower, upper := e.bounds(b.Index)
 		// A negative bucket holds its lower bound, and not its upper one.
 		add(math.Nextafter(-upper, math.Inf(-1)), math.Nextafter(-lower, math.Inf(-1)), b.Count)
+	}
+	if len(e.Negative) > 0 && e.ZeroCount > 0 {
+		mark(math.Nextafter(-max(e.ZeroThreshold, nearZero), math.Inf(-1)))
 	}
 	add(e.ZeroThreshold, e.ZeroThreshold, e.ZeroCount)
 	for _, b := range e.Positive {

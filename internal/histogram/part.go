@@ -46,6 +46,9 @@ func percentile(suffix string, kind Kind, quantile float64, name string) Part {
 	return Part{suffix, kind, pcp.TypeFloat64, pcp.Instant, name + " since the last fetch", quantile}
 }
 
+// PerClient reports whether each client has values of its own, which no other may be given.
+func (p Part) PerClient() bool { return p.Kind == Percentile || p.Kind == AllPercentile }
+
 // Units returns the part's units, given those of the observations.
 func (p Part) Units(observed pcp.Units) pcp.Units {
 	if p.Type == pcp.TypeUint64 {

@@ -183,3 +183,25 @@ func FuzzReadings(f *testing.F) {
 		}
 	})
 }
+
+func TestManySeriesThatAreAllMissingForAWhileCountOnce(t *testing.T) {
+	var s Summary
+	all := make([]Series, 2*maxGone)
+	for i := range all {
+		all[i] = series(strconv.Itoa(i), nil, 1)
+	}
+	for round, now := range [][]Series{all, nil, nil, all} {
+		if got := s.View(nil, at(float64(round)), now).Total().Count(); got != float64(len(all)) {
+			t.Errorf("round %d: %v observations", round, got)
+		}
+	}
+}
+
+func TestZerosAreNotSpreadDownToANegativeBucket(t *testing.T) {
+	for _, threshold := range []float64{0, 0x1p-128, 0.001} {
+		e := Exponential[uint64]{Negative: []Bucket[uint64]{{7, 1}}, ZeroThreshold: threshold, ZeroCount: 99}
+		if got, _ := FromSteps(e.Steps(), 0, nil).Quantile(0.5); math.Abs(got) > threshold+1e-30 {
+			t.Errorf("with the threshold %v the median is %v", threshold, got)
+		}
+	}
+}

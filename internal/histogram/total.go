@@ -15,7 +15,7 @@ const (
 	// A series that has gone is remembered for a while, so that it is not counted
 	// twice if it was only missing from a reading.
 	rememberGone = time.Hour
-	maxGone      = 10_000 // beyond the number of series that are there
+	maxGone      = 10_000 // beyond the most series that there have been at once
 )
 
 // A total adds up what the series of a histogram observe from reading to reading.
@@ -23,6 +23,7 @@ type total struct {
 	Reading
 	last *snapshot
 	gone map[string]goneSeries
+	most int // series in one snapshot
 }
 
 type goneSeries struct {
@@ -78,7 +79,7 @@ func (t *total) noteGone(now *snapshot) {
 	if t.last == nil {
 		return
 	}
-	if len(t.gone) > len(now.series)+maxGone {
+	if t.most = max(t.most, len(t.last.series)); len(t.gone) > t.most+maxGone {
 		clear(t.gone)
 	}
 	maps.DeleteFunc(t.gone, func(_ string, s goneSeries) bool { return now.at.Sub(s.at) > rememberGone })

@@ -181,6 +181,9 @@ func (mr *Mirror) register(e *entry, p placement) error {
 		return err
 	}
 	declared.Metric.Name, declared.Metric.Sem, declared.Metric.Units = p.Name, p.Shape.Sem, p.Shape.Units
+	if e.Derived && e.part.PerClient() {
+		declared.Metric.Allow = func(*pmda.Client) bool { return true } // Clients share no reading of such a metric.
+	}
 	r, values := registration{placement: p}, column(declared.Metric, e.Type, p.Shape.Type, e.Derived || !p.Shape.Instances)
 	switch {
 	case !p.Shape.Instances:
