@@ -1,10 +1,12 @@
 package series
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,20 +18,27 @@ import (
 const (
 	maxDocument = 64 << 20 // bytes
 	maxDepth    = 32
+	maxKeys     = 1 << 10 // bytes above one value, which each value costs again
 )
 
-// JSON reads a document of up to 64 MiB, and sets a gauge for each of its numbers and
-// booleans. The keys above a value name its family, as in "memory.free". Its place in
+var errTooDeep = fmt.Errorf("it lies below more than %d levels, or %d bytes of keys", maxDepth, maxKeys)
+
+// JSON reads all of r, one document of up to 64 MiB, and sets a gauge for each number and
+// boolean. The keys above a value name its family, as in "memory.free". Its place in
 // an array is the label "index", and in further arrays "index2" and so on.
 //
 // The error is about the document, of which nothing has then been set. Values that
-// are refused are only logged.
+// are refused are only logged, as are those over 32 levels deep or with a name over 1 KiB.
 func (s *Set) JSON(r io.Reader) error {
-	limited := &io.LimitedReader{R: r, N: maxDocument + 1}
-	var document any
-	if err := json.NewDecoder(limited).Decode(&document); limited.N == 0 {
+	text, err := io.ReadAll(io.LimitReader(r, maxDocument+1))
+	if len(text) > maxDocument {
 		return fmt.Errorf("series: the JSON document has over %d bytes", maxDocument)
-	} else if err != nil {
+	}
+	var document any
+	if err == nil {
+		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &document)
+	}
+	if err != nil {
 		return fmt.Errorf("series: reading JSON: %w", err)
 	}
 	s.walk("", nil, document, maxDepth)
@@ -39,8 +48,8 @@ func (s *Set) JSON(r io.Reader) error {
 func (s *Set) walk(name string, labels []Label, value any, depth int) {
 	// An empty name is that of a document which is one number, or an array of them.
 	family := Family{Name: cmp.Or(strings.TrimPrefix(name, "."), "value")}
-	if depth < 0 {
-		_ = s.write(family, nil, func(*engine.Writer) error { return fmt.Errorf("it lies over %d levels deep", maxDepth) })
+	if depth < 0 || len(name) > maxKeys {
+		_ = s.write(family, nil, func(*engine.Writer) error { return errTooDeep })
 		return
 	}
 	switch v := value.(type) {
@@ -53,8 +62,8 @@ func (s *Set) walk(name string, labels []Label, value any, depth int) {
 		}
 		_ = s.Gauge(family, number, labels...)
 	case map[string]any:
-		for key, member := range v {
-			s.walk(name+"."+key, labels, member, depth-1)
+		for _, key := range slices.Sorted(maps.Keys(v)) { // The order decides between values with one name.
+			s.walk(name+"."+key, labels, v[key], depth-1)
 		}
 	case []any:
 		label := "index"

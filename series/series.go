@@ -35,8 +35,9 @@ type Options struct {
 	// At a limit new series are refused, and those that are there go on.
 	MaxSeries int
 
-	// Expire is how long a series of [New] lasts after its last value, to within a second
-	// and a sixteenth. The default is an hour, and a negative time means forever.
+	// Expire is how long a series of [New] lasts after its last value. It may stay longer,
+	// by two seconds and a sixteenth of Expire. The default is an hour, and a negative
+	// time means forever.
 	Expire time.Duration
 
 	_ struct{}

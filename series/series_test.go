@@ -144,6 +144,21 @@ func TestSnapshotsReplaceEachOther(t *testing.T) {
 	}
 }
 
+func TestFamilyThatHasGoneMakesRoomThoughReadReportsTheLimit(t *testing.T) {
+	t.Parallel()
+	var name atomic.Pointer[string]
+	_, c := serve(t, series.Gather(series.Options{Prefix: "app", MaxSeries: 1}, func(_ context.Context, set *series.Set) error {
+		return set.Gauge(series.Family{Name: *name.Load()}, 1)
+	}))
+	name.Store(new("old"))
+	must(t, c.FetchError("app.old"))
+	name.Store(new("new"))
+	c.Names("app")
+	if got := fmt.Sprint(c.Names("app"), pmdatest.Fetch[float64](c, "app.new")); got != "[app.new] 1" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAddUnderGatherStartsAgain(t *testing.T) {
 	t.Parallel()
 	_, c := serve(t, series.Gather(options, func(_ context.Context, set *series.Set) error {
@@ -178,6 +193,75 @@ func TestHistogramTotalsOutliveTheirSeries(t *testing.T) {
 	if count, sum := pmdatest.Fetch[uint64](c, "app.wait.all.count"), pmdatest.Fetch[float64](c, "app.wait.all.sum"); count != 204 || sum != 20 {
 		t.Errorf("count %d and sum %v", count, sum)
 	}
+}
+
+func TestHistogramThatChangesItsBounds(t *testing.T) {
+	t.Parallel()
+	set, source := series.New(options)
+	_, c := serve(t, source)
+	wait := series.Family{Name: "wait"}
+	must(t, set.Histogram(wait, series.Buckets{Bounds: []float64{1, 4}, Counts: []uint64{100, 0, 0}}, label("k", "v")))
+	want[float64](t, c, "app.wait.p50", "k:v:0.5")
+	must(t, c.FetchError("app.wait.all.count"))
+	for n := range uint64(2) { // Its program has restarted.
+		must(t, set.Histogram(wait, series.Buckets{Bounds: []float64{4}, Counts: []uint64{n + 1, 0}}, label("k", "v")))
+		want[float64](t, c, "app.wait.p50", "k:v:2")
+		if got := pmdatest.Fetch[uint64](c, "app.wait.all.count"); got != n+101 {
+			t.Errorf("%d observations, want %d", got, n+101)
+		}
+	}
+}
+
+func TestHistogramCutShortByALimitHasNoPercentiles(t *testing.T) {
+	t.Parallel()
+	set, source := series.New(series.Options{Prefix: "app", MaxSeries: 6})
+	_, c := serve(t, source)
+	b := series.Buckets{Bounds: []float64{1, 2}, Counts: []uint64{1, 99, 0}}
+	must(t, set.Histogram(hits, b, label("k", "fits")))
+	if err := set.Histogram(hits, b, label("k", "cut")); !errors.Is(err, pcp.ErrTooBig) {
+		t.Errorf("over the limit: %v", err)
+	}
+	if got := pmdatest.FetchInstances[float64](c, "app.hits.p99"); len(got) != 1 {
+		t.Errorf("the percentiles are %v", got)
+	}
+}
+
+func TestJSONIsReadWhole(t *testing.T) {
+	t.Parallel()
+	set, source := series.New(options)
+	srv, c := serve(t, source)
+	for _, document := range []string{"", `{"n": 1} {"n": 2}`, "404 page not found"} {
+		if err := set.JSON(strings.NewReader(document)); err == nil {
+			t.Errorf("%q was taken for a document", document)
+		}
+	}
+	must(t, set.JSON(strings.NewReader("\uFEFF{\"ok\": 1}\r\n")))
+	must(t, set.JSON(strings.NewReader(`{"`+strings.Repeat("k", 1<<20)+`": {"a": 1, "b": 2}}`)))
+	if names := c.Names("app"); fmt.Sprint(names) != "[app.ok]" || !strings.Contains(srv.Log(), "bytes") {
+		t.Errorf("names are %q, with the log\n%s", names, srv.Log())
+	}
+}
+
+func TestKeysWithOneNameAlwaysGiveTheSameValue(t *testing.T) {
+	t.Parallel()
+	_, c := serve(t, series.Gather(options, func(_ context.Context, set *series.Set) error {
+		return set.JSON(strings.NewReader(`{"a.b": 2, "a": {"b": 1}}`))
+	}))
+	for range 50 {
+		if got := pmdatest.Fetch[float64](c, "app.a.b"); got != 1 {
+			t.Fatalf("got %v", got)
+		}
+	}
+}
+
+func TestNameDoesNotKeepItsDocumentAlive(t *testing.T) {
+	set, _ := series.New(options)
+	before := liveHeap()
+	must(t, set.Gauge(series.Family{Name: strings.Repeat("x", 16<<20)[:5]}, 1))
+	if kept := liveHeap() - before; kept > 8<<20 {
+		t.Errorf("%d bytes are kept", kept)
+	}
+	runtime.KeepAlive(set)
 }
 
 func TestOwnMetricsKeepTheNamesOfDerivedOnes(t *testing.T) {

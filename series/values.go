@@ -63,7 +63,7 @@ func (s *Set) Add(f Family, amount float64, labels ...Label) error {
 
 // Histogram sets a histogram that another program keeps. It is served as NAME.count,
 // NAME.sum and NAME.bucket, which is cumulative and has the label "le", with the
-// percentiles and totals that [pmda.Histogram.Source] describes.
+// percentiles and totals that [pmda.Histogram.Source] describes. Its bounds may change.
 func (s *Set) Histogram(f Family, b Buckets, labels ...Label) error {
 	return s.write(f, labels, func(w *engine.Writer) error {
 		if err := b.check(); err != nil {

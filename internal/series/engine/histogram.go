@@ -117,12 +117,17 @@ func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
 	var bounds []float64
 	for i, g := range d.groups {
 		steps = steps[:0]
+		_, last := d.buckets.rows.At(g.buckets[len(g.buckets)-1].row)
 		for _, b := range g.buckets {
-			steps = append(steps, histogram.Step[float64]{At: b.bound, Value: d.buckets.floatAt(b.row)})
+			// A bound that the last update lacked stays until it expires, with a count that no longer holds.
+			if _, r := d.buckets.rows.At(b.row); !s.writer.isUpdate || r.staged == last.staged {
+				steps = append(steps, histogram.Step[float64]{At: b.bound, Value: r.value.float(d.buckets.Type)})
+			}
 		}
 		sum := 0.0
 		if g.sum >= 0 {
-			sum = d.sum.floatAt(g.sum)
+			_, r := d.sum.rows.At(g.sum)
+			sum = r.value.float(d.sum.Type)
 		}
 		series[i] = histogram.Series{Name: g.text.Name(), Reading: histogram.FromSteps(steps, sum, bounds)}
 		bounds = series[i].Bounds
@@ -130,13 +135,9 @@ func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
 	return reading{d.summary.View(c, time.Now(), series), d.groups}, nil
 }
 
-func (m *Metric) floatAt(row int) float64 {
-	_, r := m.rows.At(row)
-	return r.value.float(m.Type)
-}
-
 // group matches the rows of the three metrics by their labels. A series has the
-// instance of its count.
+// instance of its count. One that lacks the bucket up to infinity, as when a limit has
+// cut it short, is left out: its percentiles would be too low.
 func (d *derivation) group() (groups []group) {
 	byLabels := map[string]int{}
 	var last pcp.Labels
@@ -168,7 +169,7 @@ func (d *derivation) group() (groups []group) {
 			}
 		})
 	}
-	return groups
+	return slices.DeleteFunc(groups, func(g group) bool { return !math.IsInf(g.buckets[len(g.buckets)-1].bound, 1) })
 }
 
 // eachLabelled visits the rows that m serves, unless it is nil. The labels are valid during the visit.

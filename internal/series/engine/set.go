@@ -79,9 +79,9 @@ type Row struct {
 	value  Value
 	served bool
 
-	// Only the Writer uses these.
+	// In a Set that takes snapshots, only the Writer uses these.
 	written uint32
-	staged  Value // becomes the value when the snapshot is committed
+	staged  Value // becomes the value when a snapshot is committed, or numbers the last update
 }
 
 // A Value is a number of any size, or refers to a string. Its metric's type says which.
@@ -141,7 +141,7 @@ func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 			s.release(seriesCost(text))
 			return true
 		}
-		r.value, r.served = r.staged, true
+		r.served = true
 		now.note(text)
 		return false
 	})

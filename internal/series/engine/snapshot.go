@@ -51,7 +51,10 @@ func (w *Writer) commit(keepMissing int) {
 			continue
 		}
 		m.texts, m.stagedTexts = m.stagedTexts, m.texts[:0]
-		s.settle(m, func(r *Row) bool { return r.written == w.now })
+		s.settle(m, func(r *Row) bool {
+			r.value = r.staged
+			return r.written == w.now
+		})
 	}
 	slices.SortFunc(missing, func(a, b *Metric) int { return cmp.Compare(b.written, a.written) })
 	for _, m := range missing[min(keepMissing, len(missing)):] {
@@ -71,9 +74,6 @@ func (w *Writer) Abort() {
 	clear(w.added)
 	for _, m := range s.metrics {
 		m.stagedTexts = m.stagedTexts[:0]
-		s.settle(m, func(r *Row) bool {
-			r.staged = r.value
-			return r.served
-		})
+		s.settle(m, func(r *Row) bool { return r.served })
 	}
 }

@@ -2,10 +2,12 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // A ReadFunc writes all current metrics. With an error, it has written those that it could read.
@@ -18,7 +20,8 @@ func (s *Set) Gather(prefix string, read ReadFunc) *pmda.Tree {
 		end := w.Abort // It stays so if read panics.
 		defer func() { end() }()
 		err := read(ctx, w)
-		switch refused := w.takeRefused(); {
+		refused := w.takeRefused()
+		switch {
 		case err != nil && !w.wroteAny():
 			return err
 		case refused != nil:
@@ -26,6 +29,9 @@ func (s *Set) Gather(prefix string, read ReadFunc) *pmda.Tree {
 		}
 		if end = w.Commit; err != nil {
 			mr.log.Warn("some metrics could not be read", slog.String("prefix", prefix), err)
+		}
+		// At a limit, the metrics that may have gone make room for those that are surely there.
+		if err != nil && !errors.Is(errors.Join(err, refused), pcp.ErrTooBig) {
 			end = w.CommitPart
 		}
 		return nil

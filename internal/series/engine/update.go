@@ -12,6 +12,7 @@ func (s *Set) Update() *Writer {
 	if w.set == nil {
 		w.set, w.isUpdate, s.metrics, s.began = s, true, map[identity]*Metric{}, time.Now()
 	}
+	w.updates++
 	if s.Expire > 0 {
 		if w.now = uint32(time.Since(s.began) / time.Second); w.now >= s.sweepAt {
 			s.sweep(w.now)

@@ -26,6 +26,7 @@ type Writer struct {
 	set      *Set
 	isUpdate bool
 	now      uint32               // counts snapshots, or the seconds of a Set that takes updates
+	updates  Value                // counts the calls of Update
 	added    map[identity]*Metric // by this snapshot
 
 	wrote   uint32  // when a metric was last declared
@@ -60,7 +61,7 @@ func (w *Writer) Metric(d *Desc) (*Metric, error) {
 	}
 	m = &Metric{Desc: *d, written: w.now}
 	m.Family, m.Help = strings.Clone(d.Family), strings.Clone(d.Help) // They may be slices of a whole document.
-	if w.isUpdate {
+	if id = m.identity(); w.isUpdate {
 		s.metrics[id] = m
 		s.changed()
 	} else {
@@ -116,7 +117,7 @@ func (w *Writer) Has(r *Row) bool { return !w.isUpdate && r.written == w.now }
 // Put gives a series of m its value.
 func (w *Writer) Put(m *Metric, r *Row, v Value) {
 	if m.written, r.written, r.staged = w.now, w.now, v; w.isUpdate {
-		r.value, r.served = v, true
+		r.value, r.served, r.staged = v, true, w.updates
 	}
 }
 
@@ -142,7 +143,9 @@ func (w *Writer) Add(m *Metric, labels []labelset.Label, amount float64) error {
 	if r == nil {
 		return err
 	}
-	if w.isUpdate || w.Has(r) {
+	if w.isUpdate {
+		amount += r.value.float(m.Type)
+	} else if w.Has(r) {
 		amount += r.staged.float(m.Type)
 	}
 	w.Put(m, r, ValueOf(amount))
