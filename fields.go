@@ -72,17 +72,18 @@ func (t *Table[R]) eachRow(layout *fields.Layout, nameLabel string) eachRow {
 	return func(ctx context.Context, visit func(fields.Row)) error {
 		var labels pcp.Labels
 		rows := &Rows[R]{naming: layout.Labels}
-		rows.rows.Divert(func(id int32, name string, given pcp.Labels, row R) {
+		rows.rows.Divert(func(origin fields.Origin, given pcp.Labels, row R) {
+			name := origin.Name
 			if labels = labels[:0]; nameLabel != "" {
 				labels = append(labels, pcp.NewLabel(nameLabel, name))
 			}
 			if own != nil {
 				labels = fields.Set(labels, own(row)...)
 			}
-			if labels = fields.Set(labels, given...); numbered && id >= 0 {
-				name = pcp.InstanceName(strconv.Itoa(int(id)), name) // Such names may repeat.
+			if labels = fields.Set(labels, given...); numbered && origin.HasID {
+				name = pcp.InstanceName(strconv.Itoa(int(origin.ID)), name) // Such names may repeat.
 			}
-			visit(fields.Row{Addr: fields.Addr(&row, indirect), Name: name, Labels: labels})
+			visit(fields.Row{Addr: fields.Addr(&row, indirect), Name: name, Labels: labels, Origin: origin})
 		})
 		return rows.collect(ctx, collectRows)
 	}
@@ -125,7 +126,7 @@ func fieldHistograms(field fields.Metric, inDom *InDom, each eachRow) Source {
 		var list []namedHistogram
 		err := each(ctx, func(row fields.Row) {
 			if h := (*Histogram)(field.Value.Find(row.Addr)); h != nil {
-				list = append(list, namedHistogram{row.Name, append(pcp.Labels(nil), row.Labels...), h})
+				list = append(list, namedHistogram{row.Name, append(pcp.Labels(nil), row.Labels...), row.Origin, h})
 			}
 		})
 		return list, err

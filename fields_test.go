@@ -337,3 +337,28 @@ func TestWrongDeclarationsNameTheField(t *testing.T) {
 		}
 	}
 }
+
+func TestHistogramOfARowHasThatRowsInstance(t *testing.T) {
+	type process struct {
+		N    int
+		Wait *pmda.Histogram
+	}
+	for name, add := range map[string]func(*pmda.Rows[process], process){
+		"by id":  func(rows *pmda.Rows[process], p process) { rows.AddID(7, "sh", p) },
+		"by key": func(rows *pmda.Rows[process], p process) { rows.AddKeyed("key", "sh", p) },
+	} {
+		for _, numbered := range []bool{false, true} {
+			firstOf := func(metric string) string {
+				table := &pmda.Table[process]{Prefix: "t", InDom: &pmda.InDom{Name: "t.process", Numbered: numbered}}
+				table.Collect = func(_ context.Context, rows *pmda.Rows[process]) error {
+					add(rows, process{Wait: new(pmda.Histogram)})
+					return nil
+				}
+				return serve(t, registry(t, table)).fetch(metric)
+			}
+			if own, count := firstOf("t.n"), firstOf("t.wait.count"); own != count {
+				t.Errorf("%s, numbered %t: the row is %s and its histogram %s", name, numbered, own, count)
+			}
+		}
+	}
+}

@@ -71,15 +71,15 @@ func (h *Histogram) Source(m Metric) Source {
 // key, or else the row's name as the label "row". The counters below all do not
 // fall when a row is deleted, but lack what it has observed since they were last fetched.
 func (m *KeyedMap[K, R]) Histograms(inDom *InDom, metric Metric, get func(*R) *Histogram) Source {
-	source := &histogramSource{metric: metric, inDom: inDom}
 	if _, err := keyOf[K](); err != nil {
 		return m.Table(inDom) // Registering it gives the error.
 	}
+	source := &histogramSource{metric: metric, inDom: inDom}
 	if get != nil {
 		source.list = func(context.Context) (list []namedHistogram, _ error) {
 			for _, r := range m.snapshot() {
 				if h := get(&r.row); h != nil && !r.deleted.Load() {
-					list = append(list, namedHistogram{r.name, r.labels, h})
+					list = append(list, namedHistogram{name: r.name, labels: r.labels, Histogram: h})
 				}
 			}
 			return list, nil

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -32,6 +33,7 @@ type histogramSource struct {
 type namedHistogram struct {
 	name   string
 	labels pcp.Labels
+	origin fields.Origin // of a row that shares its instance with a table's
 	*Histogram
 }
 
@@ -156,7 +158,14 @@ func (s *histogramSource) seriesSource(read readHistograms, columns []Column[his
 			if h.labels != nil {
 				rows.LabelNext(h.labels...)
 			}
-			rows.Add(h.name, histogramRow{r, i})
+			switch row := (histogramRow{r, i}); {
+			case h.origin.HasID:
+				rows.AddID(h.origin.ID, h.origin.Name, row)
+			case h.origin.Keyed:
+				rows.AddKeyed(h.origin.Key, h.name, row)
+			default:
+				rows.Add(h.name, row)
+			}
 		}
 		return nil
 	}}

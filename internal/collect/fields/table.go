@@ -26,6 +26,14 @@ type Row struct {
 	Name   string
 	Labels pcp.Labels
 	Single bool // it is the only row, and has no instance
+	Origin Origin
+}
+
+// An Origin says how an author added a row, so that another table can give it the same id.
+type Origin struct {
+	Name, Key    string
+	ID           int32
+	HasID, Keyed bool
 }
 
 // Each visits the rows that parent holds: a slice's in order, and a map's by name.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/pmdago/pmda/internal/collect"
+	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -23,17 +24,17 @@ type Rows[R any] struct {
 	nextLabels pcp.Labels            // from LabelNext, for the next row
 	keepLabels func(id int32, row R) // the visit of a fetch whose rows have labels
 
-	diverted func(id int32, name string, labels pcp.Labels, row R) // see Divert
+	diverted func(fields.Origin, pcp.Labels, R) // see Divert
 }
 
 // Divert makes rows that belong to no table pass each row to f, with the labels from
-// LabelNext. The id is negative unless the author chose it.
-func (r *Rows[R]) Divert(f func(id int32, name string, labels pcp.Labels, row R)) { r.diverted = f }
+// LabelNext.
+func (r *Rows[R]) Divert(f func(fields.Origin, pcp.Labels, R)) { r.diverted = f }
 
 // divert takes a row that is added while there is no cursor.
-func (r *Rows[R]) divert(id int32, name string, row R) {
+func (r *Rows[R]) divert(origin fields.Origin, row R) {
 	if r.diverted != nil {
-		r.diverted(id, name, r.nextLabels, row)
+		r.diverted(origin, r.nextLabels, row)
 		r.nextLabels = r.nextLabels[:0]
 	}
 }
@@ -41,7 +42,7 @@ func (r *Rows[R]) divert(id int32, name string, row R) {
 // Add adds a row by name.
 func (r *Rows[R]) Add(name string, row R) {
 	if r.cursor == nil {
-		r.divert(-1, name, row)
+		r.divert(fields.Origin{Name: name}, row)
 	} else if len(r.batch) > 0 {
 		r.addToBatch(name, row)
 	} else if id, ok := r.cursor.Next(name); ok {
@@ -54,7 +55,7 @@ func (r *Rows[R]) Add(name string, row R) {
 // AddID adds a row with an id of the author's choice.
 func (r *Rows[R]) AddID(id int32, name string, row R) {
 	if r.cursor == nil {
-		r.divert(id, name, row)
+		r.divert(fields.Origin{Name: name, ID: id, HasID: true}, row)
 		return
 	}
 	r.finishBatch()
@@ -65,7 +66,7 @@ func (r *Rows[R]) AddID(id int32, name string, row R) {
 // AddKeyed adds a row whose id is a hash of key.
 func (r *Rows[R]) AddKeyed(key, name string, row R) {
 	if r.cursor == nil {
-		r.divert(-1, name, row)
+		r.divert(fields.Origin{Name: name, Key: key, Keyed: true}, row)
 		return
 	}
 	r.finishBatch()
