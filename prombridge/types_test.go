@@ -126,7 +126,8 @@ func TestNativeHistogram(t *testing.T) {
 		h.Observe(v)
 	}
 	wantValues(t, c, "app.h_bucket", values{
-		"le:-4.000000000000001": 0, "le:-2.0000000000000004": 1, "le:0.25": 2, "le:1": 2, "le:2": 4, "le:4": 5, "le:64": 5, "le:128": 6, "le:+Inf": 8,
+		"le:-4.000000000000001": 0, "le:-2.0000000000000004": 1, "le:-0.25000000000000006": 1, "le:0.25": 2,
+		"le:1": 2, "le:2": 4, "le:4": 5, "le:64": 5, "le:128": 6, "le:+Inf": 8,
 	})
 	wantValue(t, c, "app.h_count", 8)
 }
