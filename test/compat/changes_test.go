@@ -2,6 +2,7 @@ package compat
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -20,7 +21,28 @@ var intended = map[string]*strings.Replacer{
 		"openmetrics.web.up PMID", savedAverage+"openmetrics.web.up PMID", strings.Replace(savedAverage, "Bern", "Bern note:", 1), ""),
 	// Help words this default differently, as --format has another. TestPackageFolder holds the default itself.
 	"flags.txt": strings.NewReplacer(` (default "pmdas")`, ""),
+
+	"fleet.txt":           strings.NewReplacer(slices.Concat(shortTargetName, plainRowName, doubleHistogram)...),
+	"fleet-published.txt": strings.NewReplacer(slices.Concat(shortTargetName, plainRowName)...),
+	// With saved state, the two new names get new ids.
+	"fleet-upgraded.txt": strings.NewReplacer(
+		`2 or "db://url.example:3/orders"`, `4 or "db://url.example:3"`,
+		`2 or "GET%20/b%2520c`, `4 or "GET%20/b%20c`, `3 or "GET%20/b%2520c`, `5 or "GET%20/b%20c`),
 }
+
+// CHANGELOG.md lists these breaks of the second release's programs.
+var (
+	// A poller's target with no name is called by its URL's scheme and host.
+	shortTargetName = []string{`url.example:3/orders"]`, `url.example:3"]`}
+	// The name of a histogram's bucket does not escape the % in its row's name.
+	plainRowName = []string{"%2520", "%20"}
+	// An integer histogram of otelbridge has doubles. Without saved state, it has their instance domains too.
+	doubleHistogram = []string{
+		"64-bit int  InDom: 473.2820433 0x766b0951", "double  InDom: 473.4112632 0x767ec0f8",
+		"473.2820433 0x766b0951", "473.4112632 0x767ec0f8",
+		"473.2648902 0x76686b46", "473.2812123 0x766ae8db",
+	}
+)
 
 const savedAverage = `openmetrics.web.up_avg_e1cb56a2 PMID: 144.2.7
     Data Type: double  InDom: 144.6151 0x24001807

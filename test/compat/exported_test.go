@@ -85,7 +85,7 @@ func TestNewTypesHaveExamples(t *testing.T) {
 // wantNoNew fails for each name that is not in the release's list as well.
 func wantNoNew(t *testing.T, list string, names []string, fault string) {
 	t.Helper()
-	excused := strings.Fields(recorded(t, list, joinLines(names)))
+	excused := strings.Fields(recorded(t, release1, list, joinLines(names)))
 	for _, name := range names {
 		if !slices.Contains(excused, name) {
 			t.Errorf("%s %s", name, fault)

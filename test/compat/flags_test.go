@@ -55,7 +55,7 @@ func flagsOfFirstCommands(t *testing.T) []string {
 func TestFlagsOfTheRelease(t *testing.T) {
 	t.Parallel()
 	today := flagsOfFirstCommands(t)
-	wantAllOf(t, "the release", recorded(t, "flags.txt", joinLines(today)), today)
+	wantAllOf(t, "the release", recorded(t, release1, "flags.txt", joinLines(today)), today)
 }
 
 func TestFrozenFlags(t *testing.T) {

@@ -24,7 +24,7 @@ func (s *transcript) wantJSON(name string, args ...string) {
 	var released, today any
 	got := stdout(t, s.Command(t.Context(), build(t, "./cmd/pmdactl"), append(args, "--json")...))
 	got = varying.ReplaceAllString(strings.ReplaceAll(got, s.Dir, treeMark), `$1: "varies"`)
-	pcplab.Check(t, json.Unmarshal([]byte(recorded(t, name, got)), &released))
+	pcplab.Check(t, json.Unmarshal([]byte(recorded(t, release1, name, got)), &released))
 	pcplab.Check(t, json.Unmarshal([]byte(got), &today))
 	compareJSON(t, name, released, today)
 }
@@ -55,7 +55,7 @@ func compareJSON(t *testing.T, path string, released, today any) {
 // releaseSchema returns the path of depot's schema as the release saved it.
 func releaseSchema(t *testing.T) string {
 	t.Helper()
-	path, err := filepath.Abs(release + "/results/schema.json")
+	path, err := filepath.Abs(release1 + "/results/schema.json")
 	pcplab.Check(t, err)
 	if recording() {
 		newTranscript(t).Output(t, build(t, "./cmd/pmdactl"), "check", build(t, programs+"depot"), "--timeout=1m",
@@ -78,12 +78,12 @@ func TestPackageFolder(t *testing.T) {
 	cmd.Dir = t.TempDir()
 	stdout(t, cmd)
 	files := slices.Sorted(maps.Keys(filesIn(t, cmd.Dir)))
-	wantAllOf(t, "the release", recorded(t, "package.txt", joinLines(files)), files)
+	wantAllOf(t, "the release", recorded(t, release1, "package.txt", joinLines(files)), files)
 }
 
 // The host fixture has these files of an install. Executables are left out.
 const (
-	hostFixture = release + "/host"
+	hostFixture = release1 + "/host"
 	confFile    = "pmcd.conf" // the lines of the agents other than pmcd's own
 	rootsFile   = "roots"     // their entries in the namespace's root block
 )

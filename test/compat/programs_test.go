@@ -72,7 +72,7 @@ func TestBridges(t *testing.T) {
 // expire, however old the saved state is by now.
 func openmetricsConfig(s *transcript, document string) pcplab.Config {
 	s.t.Helper()
-	path := s.WriteFile(s.t, "web.prom", read(s.t, filepath.Join(release, "programs", document)))
+	path := s.WriteFile(s.t, "web.prom", read(s.t, filepath.Join(release1, "programs", document)))
 	pcplab.Check(s.t, omlab.WriteSource(s.Tree, "web.url", "file://"+path+"\nFILTER: EXCLUDE METRIC go_\nFILTER: OPTIONAL LABEL pod$\n"))
 	return pcplab.Config{
 		Agents: []string{pcplab.Pipe("openmetrics", 144, build(s.t, "./cmd/pmdaopenmetrics"), "-t 60 -n --max-age 1h --expire 876000h")},
@@ -100,8 +100,8 @@ func TestPmdatest(t *testing.T) {
 	t.Parallel()
 	releaseSchema(t)
 	binary := filepath.Join(t.TempDir(), "depot.test")
-	goCommand(t, "test", "-c", "-vet=off", "-o", binary, programs+"depot")
+	goCommand(t, sourceRoot(t), "test", "-c", "-vet=off", "-o", binary, programs+"depot")
 	cmd := exec.CommandContext(t.Context(), binary)
-	cmd.Dir = release + "/programs/depot"
-	wantRecorded(t, "pmdatest.txt", stdout(t, cmd))
+	cmd.Dir = release1 + "/programs/depot"
+	wantRecorded(t, release1, "pmdatest.txt", stdout(t, cmd))
 }

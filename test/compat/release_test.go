@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -14,11 +15,17 @@ import (
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// release holds the frozen programs, and all that was recorded of the release.
-const release = "testdata/release1"
+// Each release's folder holds its frozen programs, and all that was recorded of it.
+const (
+	release1 = "testdata/release1"
+	release2 = "testdata/release2"
+)
 
-// programs is where the frozen programs are in a module.
-const programs = "./test/compat/" + release + "/programs/"
+// These say where the frozen programs are in a module.
+const (
+	programs = "./test/compat/" + release1 + "/programs/"
+	fleet    = "./test/compat/" + release2 + "/programs/fleet"
+)
 
 var releaseSource = flag.String("record", "", "record the results of the release whose source is in this `folder`")
 
@@ -34,13 +41,19 @@ func skipIfRecording(t *testing.T) {
 func TestMain(m *testing.M) {
 	flag.Parse()
 	if recording() {
-		inRelease := filepath.Join(*releaseSource, programs)
-		if err := replaceFolder(inRelease, release+"/programs"); err != nil {
+		if err := addPrograms(*releaseSource); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}
 	}
 	m.Run()
+}
+
+// addPrograms copies the frozen programs into the source of a release.
+func addPrograms(source string) error {
+	return errors.Join(
+		replaceFolder(filepath.Join(source, programs), release1+"/programs"),
+		replaceFolder(filepath.Join(source, fleet), release2+"/programs/fleet"))
 }
 
 func replaceFolder(to, from string) error {
@@ -61,10 +74,10 @@ func sourceRoot(t *testing.T) string {
 	return root
 }
 
-func goCommand(t *testing.T, args ...string) {
+func goCommand(t *testing.T, dir string, args ...string) {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), "go", args...)
-	cmd.Dir, cmd.Env = sourceRoot(t), append(os.Environ(), "CGO_ENABLED=0")
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0")
 	stdout(t, cmd)
 }
 
@@ -79,7 +92,7 @@ func build(t *testing.T, pkg string) string {
 	releaseBuilds.Lock()
 	defer releaseBuilds.Unlock()
 	binary := filepath.Join(*releaseSource, "bin", filepath.Base(pkg))
-	goCommand(t, "build", "-buildvcs=false", "-o", binary, pkg)
+	goCommand(t, *releaseSource, "build", "-buildvcs=false", "-o", binary, pkg)
 	return binary
 }
 
@@ -122,7 +135,7 @@ func filesIn(t *testing.T, dir string) map[string]string {
 }
 
 // recorded returns the release's result of that name. When recording, got becomes that result.
-func recorded(t *testing.T, name, got string) string {
+func recorded(t *testing.T, release, name, got string) string {
 	t.Helper()
 	path := filepath.Join(release, "results", name)
 	if recording() {
@@ -134,11 +147,16 @@ func recorded(t *testing.T, name, got string) string {
 }
 
 // wantRecorded fails at the first line in which got differs from the release's result.
-func wantRecorded(t *testing.T, name, got string) {
+func wantRecorded(t *testing.T, release, name, got string) {
+	t.Helper()
+	wantLines(t, name, recorded(t, release, name, got), got)
+}
+
+func wantLines(t *testing.T, name, released, got string) {
 	t.Helper()
 	const end = "(the end)"
 	lines := strings.Split(got+end, "\n")
-	for i, want := range strings.Split(recorded(t, name, got)+end, "\n") {
+	for i, want := range strings.Split(released+end, "\n") {
 		if lines[i] != want {
 			t.Fatalf("%s:%d: the release gave\n\t%s\nand today's code gives\n\t%s\nin:\n%s", name, i+1, want, lines[i], got)
 		}

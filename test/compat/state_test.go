@@ -12,7 +12,7 @@ import (
 // useSavedState gives the tree the files that the release saved. When recording, save makes them first.
 func useSavedState(s *transcript, name string, save func()) {
 	s.t.Helper()
-	fixture := release + "/state/" + name
+	fixture := release1 + "/state/" + name
 	if recording() {
 		save()
 		pcplab.Check(s.t, replaceFolder(fixture, s.StateDir()))

@@ -18,15 +18,16 @@ const treeMark = "@TREE@"
 // A transcript runs commands in a private PCP, and keeps what they print.
 type transcript struct {
 	*pcplab.Tree
-	t    *testing.T
-	text strings.Builder
+	t       *testing.T
+	release string // whose results it is compared with
+	text    strings.Builder
 }
 
 func newTranscript(t *testing.T) *transcript {
 	t.Helper()
 	tree := pcplab.NewTree(t)
 	tree.Setenv("PMCD_SOCKET", tree.Path("run/pmcd.socket"))
-	return &transcript{Tree: tree, t: t}
+	return &transcript{Tree: tree, t: t, release: release1}
 }
 
 // start starts a pmcd that bears with a busy machine.
@@ -77,5 +78,5 @@ func (s *transcript) run(program string, args ...string) {
 
 func (s *transcript) wantRecorded(name string) {
 	s.t.Helper()
-	wantRecorded(s.t, name, s.text.String())
+	wantRecorded(s.t, s.release, name, s.text.String())
 }
