@@ -16,22 +16,22 @@ import (
 // A descriptor that was served never changes. So a family that comes back as another
 // kind, with other units, or with its first labels is served under a second name.
 type Family struct {
-	Name  string // as the data spells it
-	Help  string
-	Units pcp.Units
+	Name  string    // as the data spells it
+	Help  string    // what clients show as its help text
+	Units pcp.Units // of its values; for a histogram, of what is observed
 
 	_ struct{}
 }
 
-// A Label tells a series from the others of its family. Any text will do, and the order
-// of a series' labels does not matter. One with an empty value counts as absent.
+// A Label tells a series from the others of its family. Name and Value may be any text, and
+// the order of a series' labels does not matter. One with an empty value counts as absent.
 type Label struct{ Name, Value string }
 
 // Buckets are all that a histogram has observed.
 type Buckets struct {
 	Bounds []float64 // the upper bounds, ascending; a bucket includes its bound
 	Counts []uint64  // of each bucket alone, and lastly of all above the bounds
-	Sum    float64
+	Sum    float64   // of all the observations
 
 	_ struct{}
 }
