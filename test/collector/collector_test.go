@@ -121,6 +121,9 @@ func TestCollectorNeedsOnlyTheEndpoint(t *testing.T) {
 			collector.Await(t, "Everything is ready")
 			hit(t, statsd, 20)
 			miss(7)
+			for _, name := range []string{"statsd.hits", "redis.uptime", "postgresql.table.size", "hostmetrics.process.memory.usage"} {
+				d.Await(t, "] value ", "pminfo", "-f", "hub."+name)
+			}
 			logger := d.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub"}, Interval: "1 sec"})
 			awaitRecorded(t, logger, "hub.statsd.hits", map[string]float64{"(empty)": 20})
 			awaitRecorded(t, logger, "hub.redis.keyspace.misses", map[string]float64{"(empty)": 7})

@@ -162,7 +162,10 @@ func TestNoFalseRateAfterAKill(t *testing.T) {
 		}
 		push(1, r.began, 1000)
 		r.restart()
+		r.kill() // A hub that has taken no push leaves the totals to the next.
+		r.start()
 		r.want("n", values{"": 1000})
+		push(1, r.began, 1000)
 		time.Sleep(minute)
 		r.kill()
 		r.start()

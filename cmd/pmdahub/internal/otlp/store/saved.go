@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/totals"
 	"github.com/pmdago/pmda/internal/collect/packed"
@@ -29,6 +30,7 @@ func (st *Store) Close(path string) error {
 	st.applying.Unlock()
 	all := st.all()
 	if len(all) == 0 {
+		st.removeSaved()
 		return nil
 	}
 	file, err := atomicfile.Create(path, 0o600)
@@ -57,8 +59,8 @@ func (st *Store) Close(path string) error {
 	return file.Commit()
 }
 
-// Load takes over what the last hub saved, unless anything has been pushed. It removes
-// the file: after a kill, totals that had gone back to those would show a false rate.
+// Load takes over what the last hub saved, unless anything has been pushed. The file stays until
+// the first push: after a later kill, totals that had gone back to it would show a false rate.
 func (st *Store) Load(path string) error {
 	st.applying.RLock()
 	defer st.applying.RUnlock()
@@ -71,9 +73,7 @@ func (st *Store) Load(path string) error {
 	} else if err != nil {
 		return err
 	}
-	if err := os.Remove(path); err != nil {
-		return err
-	}
+	st.removeSaved = sync.OnceFunc(func() { _ = os.Remove(path) }) // Close reports a folder that cannot be written.
 	data, isOurs := bytes.CutPrefix(data, []byte(header))
 	end, sum := max(len(data)-crc32.Size, 0), crc32.NewIEEE()
 	if _, _ = sum.Write(data[:end]); !isOurs || !bytes.Equal(sum.Sum(nil), data[end:]) {

@@ -43,6 +43,8 @@ type Store struct {
 	applying sync.RWMutex
 	closed   bool
 
+	removeSaved func() // removes the file that was loaded
+
 	mu       sync.Mutex // guards the fields below; a service's lock may be taken after it
 	services map[string]*service
 	users    map[int]services.User // as they were at the last sweep
@@ -53,7 +55,7 @@ func New(table *services.Table, o Options) *Store {
 	now := time.Now()
 	return &Store{
 		table: table, opts: o, epoch: now, started: totals.Time(now.UnixNano()),
-		services: map[string]*service{}, users: map[int]services.User{},
+		services: map[string]*service{}, users: map[int]services.User{}, removeSaved: func() {},
 	}
 }
 
@@ -66,6 +68,7 @@ func (st *Store) Consume(push receiver.Push) (receiver.Outcome, error) {
 	if st.closed {
 		return receiver.Outcome{}, services.ErrStopping
 	}
+	st.removeSaved()
 	in := newIntake(push)
 	defer in.free()
 	var refused error
