@@ -42,7 +42,7 @@ func chart(outcomes []outcome) string {
 	fmt.Fprintf(&c, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" font-family="Helvetica, Arial, sans-serif">`+"\n",
 		chartWidth, bottom+36)
 	c.rect(0, 0, chartWidth, bottom+36, "#ffffff")
-	c.text(20, 30, 17, "start", ink, "Time and memory, as a fraction of the C library's")
+	c.text(20, 30, 17, "start", ink, "Time and memory, as a fraction of the peer's")
 	c.text(20, 50, 13, "start", faintInk, "Metrics × instances. Shorter is better; the black marks are the targets.")
 	for tick := 0.0; tick <= limit; tick += step {
 		c.rect(x(tick), plotTop, 1, bottom-plotTop, gridColor)

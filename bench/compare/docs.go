@@ -18,17 +18,17 @@ const (
 // recordPath holds the figures from which the pages are written, so that a run can replace only some.
 const recordPath = "bench/results.json"
 
-// headlines are the rows that the README and the chart show, with titles that need no section.
+// headlines are the rows that the README and the chart show, with titles that name the peer.
 var headlines = []struct{ id, title string }{
-	{"paced/pipe/10x10/cpu", "CPU time of a fetch each second, 10 × 10"},
-	{"paced/pipe/10x1k/cpu", "CPU time of a fetch each second, 10 × 1,000"},
-	{"paced/pipe/10x10/reply", "Time to its reply, 10 × 10"},
-	{"paced/pipe/10x1k/reply", "Time to its reply, 10 × 1,000"},
-	{"footprint/early", "Own memory after 200 requests"},
-	{"fetch/10x1k", "Fetches back to back, 10 × 1,000"},
-	{"fetch/10x100k", "Fetches back to back, 10 × 100,000"},
-	{"memory/peak", "Peak memory, 10 × 100,000"},
-	{"fetch/profile", "Fetching 1,000 of 10,000 instances"},
+	{"otlp/push", "A Collector that drops all: CPU time of a pushed point"},
+	{"scrape/cpu", "vmagent: CPU time of a scraped sample"},
+	{"scrape/memory", "vmagent, which keeps none: peak memory for 200,000 series"},
+	{"scrape/python", "PCP's Python scraper: CPU time of a fetch, 100 × 500"},
+	{"paced/pipe/10x10/cpu", "C: CPU time of a fetch each second, 10 × 10"},
+	{"paced/pipe/10x1k/cpu", "C: CPU time of a fetch each second, 10 × 1,000"},
+	{"footprint/early", "C: own memory after 200 requests"},
+	{"fetch/10x100k", "C: fetches back to back, 10 × 100,000"},
+	{"memory/peak", "C: peak memory, 10 × 100,000"},
 }
 
 // A record is the latest result of each row, by id, all from one machine.
@@ -141,7 +141,7 @@ func (rec record) report() string {
 // summary returns the README's table.
 func (rec record) summary() string {
 	var text strings.Builder
-	text.WriteString("| Work, in metrics × instances | Go | C library | Go / C |\n|---|---|---|---|\n")
+	text.WriteString("| Peer and work | pmda | Peer | Ratio |\n|---|---|---|---|\n")
 	for _, o := range rec.headlines() {
 		fmt.Fprintf(&text, "| %s | %s | %s | %s |\n", o.title, o.Cells[0], o.Cells[1], o.ratioText())
 	}

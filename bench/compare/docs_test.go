@@ -68,7 +68,7 @@ func TestReport(t *testing.T) {
 		"| 3.00 | 2.5 MB | met |",
 		"| 0.50 | 2.5 MB | missed |",
 		"| 100.00 | | |",
-		"| CPU time of a fetch each second, 10 × 10 | 12.3 µs | 500 ms | 1.20 |",
+		"| C: CPU time of a fetch each second, 10 × 10 | 12.3 µs | 500 ms | 1.20 |",
 	} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)
