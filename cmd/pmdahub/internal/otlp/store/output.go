@@ -37,7 +37,7 @@ func (out *output) serve(m *metric) {
 
 // add takes a series, which need not have a value.
 func (out *output) add(text packed.Text, value engine.Value, has bool) {
-	id, err := int32(pcp.NoInstance), error(nil)
+	id, err := pcp.NoInstance, error(nil)
 	if out.cursor != nil {
 		id, err = out.cursor.Add(text.Name())
 	}
