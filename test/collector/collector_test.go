@@ -129,6 +129,10 @@ func TestCollectorNeedsOnlyTheEndpoint(t *testing.T) {
 			awaitRecorded(t, logger, "hub.statsd.hits", map[string]float64{"(empty)": 20})
 			awaitRecorded(t, logger, "hub.redis.keyspace.misses", map[string]float64{"(empty)": 7})
 
+			// pmlogger exits if an agent ends between a fetch and the listing of its instances.
+			before, err := os.ReadFile(logger.Finish(t) + ".meta")
+			pcplab.Check(t, err)
+
 			// The Collector keeps what it has while the hub is down.
 			hub, err := hublab.PID(d.Tree)
 			pcplab.Check(t, err)
@@ -137,6 +141,8 @@ func TestCollectorNeedsOnlyTheEndpoint(t *testing.T) {
 			hit(t, statsd, 15)
 			miss(4)
 			pcplab.Check(t, d.Reload())
+			d.Await(t, "] value 35", "pminfo", "-f", "hub.statsd.hits")
+			logger = d.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub"}, Interval: "1 sec"})
 			awaitRecorded(t, logger, "hub.statsd.hits", map[string]float64{"(empty)": 35})
 			awaitRecorded(t, logger, "hub.redis.keyspace.misses", map[string]float64{"(empty)": 11})
 
@@ -144,7 +150,7 @@ func TestCollectorNeedsOnlyTheEndpoint(t *testing.T) {
 			logger.Await(t, fmt.Sprintf(`,process.pid:%d"] value`, worker.PID()), "hub.hostmetrics.process.memory.usage")
 			awaitRecorded(t, logger, "hub.control.rejected_points", map[string]float64{"hostmetrics": 0, "postgresql": 0, "redis": 0, "statsd": 0})
 			meta, err := os.ReadFile(logger.Finish(t) + ".meta")
-			if err != nil || len(sizes) != tables || strings.Contains(string(meta), "tulip42") || strings.Contains(string(meta), "run:2") {
+			if meta = append(meta, before...); err != nil || len(sizes) != tables || strings.Contains(string(meta), "tulip42") || strings.Contains(string(meta), "run:2") {
 				t.Errorf("the archive has the password or a second run, or there are %d tables (%v)", len(sizes), err)
 			}
 		})
