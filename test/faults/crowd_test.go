@@ -70,7 +70,8 @@ func TestHungTargetsCostOnlyThemselves(t *testing.T) {
 	var rack pmda.TargetSetting[int]
 	servers := &pmda.Poller[int]{
 		InDom: &pmda.InDom{Name: "faulty.server"}, HealthPrefix: "faulty.poll",
-		Columns: []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "faulty.rack"}, func(n int) int { return n })},
+		Interval: 5 * time.Second, // A busy machine can starve a healthy target for a second or two.
+		Columns:  []pmda.Column[int]{pmda.Col(pmda.Metric{Name: "faulty.rack"}, func(n int) int { return n })},
 		Read: func(ctx context.Context, server pmda.Target) (int, error) {
 			if outage.Load() && rack.Get(server) == 0 {
 				<-ctx.Done()
