@@ -32,8 +32,8 @@ func rowsOf(instances, value int, names ...string) *pmda.Table[int] {
 	return table
 }
 
+// PCP 6 records labels only once, so this runs alone, when the services can answer in time.
 func TestLabelsReachPmseries(t *testing.T) {
-	t.Parallel()
 	h := startHost(t, "--record", "shop,web")
 	store := h.StartSeriesStore(t)
 	deploy := func(service, replica, version string, value int) {
@@ -45,6 +45,7 @@ func TestLabelsReachPmseries(t *testing.T) {
 	deploy("shop", "", "v1", 41)
 	deploy("other", "", "v8", 8)
 	deploy("web", "a", "v7", 7)
+	h.Await(t, `"replica":"a"`, "pminfo", "-l", "hub.web.orders")
 	store.Record(t, h.PMCD, "hub")
 
 	store.Await(t, "] 41", `hub.shop.up{service == "shop"}[samples:1]`)
@@ -80,14 +81,15 @@ func TestPmloggerIsSparedAMetricWithTooManyInstances(t *testing.T) {
 	shop := h.publish(t, pmda.Agent{Name: "shop"}, registry(t, rowsOf(100_000, 1, "huge"), rowsOf(3, 7, "small")))
 	c := h.client(t)
 	awaitValues(t, c, "hub.shop.small", "0=7 1=7 2=7")
+	h.Await(t, "100000", "pmprobe", "hub.shop.huge") // The first fetch gives the ids, and is slow.
 	logger := h.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub.shop"}, Interval: "500 msec"})
+	awaitText(t, shop.logged, "hub.shop.huge is not recorded")
 	logger.AwaitCount(t, 6, "value 7", "hub.shop.small")
 	logger.Finish(t)
 	if dump := logger.Dump("hub.shop.huge"); strings.Contains(dump, "value 1") {
 		t.Errorf("the archive has %.500s", dump)
 	}
-	awaitText(t, shop.logged, "hub.shop.huge is not recorded")
-	wantAll(t, h.Output(t, "pmprobe", "hub.shop.huge"), "100000")
+	h.Await(t, "100000", "pmprobe", "hub.shop.huge")
 }
 
 func TestNewNamesOfAnUnrecordedServiceLeavePmloggerAlone(t *testing.T) {
