@@ -75,7 +75,7 @@ func TestTheFirstCommandOfTheREADMEIsQuiet(t *testing.T) {
 	t.Parallel()
 	readme, err := os.ReadFile("../../../../README.md")
 	pcplab.Check(t, err)
-	if want := "\npmdactl run ./examples/hello "; !strings.Contains(string(readme), want) {
+	if want := "\n$ pmdactl run ./examples/hello\n"; !strings.Contains(string(readme), want) {
 		t.Fatalf("the README lacks %q, which this test runs", want)
 	}
 	cmd := exec.CommandContext(t.Context(), pcplab.Build(t, "./cmd/pmdactl"), "run", pcplab.Build(t, "./examples/hello"), "--timeout=1m", "--wait=1m")
