@@ -46,6 +46,9 @@ func TestEveryRowRuns(t *testing.T) {
 	for _, s := range sections {
 		for _, r := range s.rows {
 			t.Run(r.id, func(t *testing.T) {
+				if strings.HasPrefix(r.id, "scrape/") {
+					t.Skip("under the race detector its sources take minutes, and starve the other rows; scripts/bench runs it")
+				}
 				t.Parallel()
 				r := tiny(r)
 				l := testLab(t, r.python)
