@@ -37,5 +37,5 @@ import (
 func New(prefix string, options ...metric.ManualReaderOption) (metric.Reader, pmda.Source) {
 	options = append(slices.Clip(options), metric.WithTemporalitySelector(metric.DefaultTemporalitySelector))
 	c := newCollector(options)
-	return c.reader, new(engine.Set).Gather(prefix, c.read)
+	return c.reader, engine.Gather(prefix, c.read)
 }

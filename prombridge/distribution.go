@@ -11,8 +11,8 @@ import (
 
 type step = histogram.Step[float64]
 
-func quantiles(steps []step, m *dto.Metric) []step {
-	for _, q := range m.GetSummary().GetQuantile() {
+func quantiles(steps []step, s *dto.Summary) []step {
+	for _, q := range s.GetQuantile() {
 		steps = append(steps, step{At: q.GetQuantile(), Value: q.GetValue()})
 	}
 	return steps
@@ -23,8 +23,7 @@ func sampleCount(h *dto.Histogram) float64 {
 }
 
 // buckets prefers classic buckets to native ones, as their bounds are fixed.
-func buckets(steps []step, m *dto.Metric) []step {
-	h := m.GetHistogram()
+func buckets(steps []step, h *dto.Histogram) []step {
 	for _, b := range h.GetBucket() {
 		if !math.IsInf(b.GetUpperBound(), 1) {
 			count := cmp.Or(b.GetCumulativeCountFloat(), float64(b.GetCumulativeCount()))

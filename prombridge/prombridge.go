@@ -28,7 +28,7 @@ import (
 // labels; the calls never overlap. If Gather returns an error with some families,
 // those are served and the error is logged.
 func New(prefix string, g prometheus.Gatherer) pmda.Source {
-	return new(engine.Set).Gather(prefix, func(_ context.Context, w *engine.Writer) error {
+	return engine.Gather(prefix, func(_ context.Context, w *engine.Writer) error {
 		families, err := g.Gather()
 		for _, f := range families {
 			writeFamily(w, f)

@@ -7,7 +7,6 @@
 package runtimebridge
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"runtime/metrics"
@@ -29,10 +28,10 @@ func New(prefix string) pmda.Source {
 	for i, d := range all {
 		descs[i], samples[i].Name = describe(d), d.Name
 	}
-	return new(engine.Set).Gather(prefix, func(_ context.Context, w *engine.Writer) error {
+	return engine.Gather(prefix, func(_ context.Context, w *engine.Writer) error {
 		metrics.Read(samples)
 		for i, sample := range samples {
-			w.Refuse(sample.Name, write(w, descs[i], sample))
+			write(w, descs[i], sample.Value)
 		}
 		return nil
 	})
@@ -66,46 +65,31 @@ func units(name string) pcp.Units {
 	return pcp.Count
 }
 
-func write(w *engine.Writer, d engine.Desc, s metrics.Sample) error {
-	var value engine.Value
-	switch s.Value.Kind() {
+func write(w *engine.Writer, d engine.Desc, v metrics.Value) {
+	switch v.Kind() {
 	case metrics.KindUint64:
-		value = engine.ValueOf(s.Value.Uint64())
+		w.Sample(w.Metric(&d), nil, engine.ValueOf(v.Uint64()))
 	case metrics.KindFloat64:
-		d.Type, value = pcp.TypeFloat64, engine.ValueOf(s.Value.Float64())
+		d.Type = pcp.TypeFloat64
+		w.Sample(w.Metric(&d), nil, engine.ValueOf(v.Float64()))
 	case metrics.KindFloat64Histogram:
-		return writeHistogram(w, d, buckets(s))
+		writeHistogram(w, d, v.Float64Histogram())
 	default: // a kind from a later release, which package metrics says to ignore
-		return nil
 	}
-	m, err := w.Metric(&d)
-	if err != nil {
-		return err
-	}
-	return w.Sample(m, nil, value)
 }
 
-func writeHistogram(w *engine.Writer, d engine.Desc, steps []histogram.Step[uint64]) error {
-	observed := d.Units
-	d.Suffix, d.Units = "_count", pcp.Count
-	count, countErr := w.Metric(&d)
-	d.Suffix, d.Step = "_bucket", engine.Bound
-	bucket, err := w.Metric(&d)
-	if err = cmp.Or(countErr, err); err != nil {
-		return err
-	}
-	w.Summarize(bucket, count, nil, observed)
-	return cmp.Or(engine.Steps(w, bucket, nil, steps), w.Sample(count, nil, engine.ValueOf(steps[len(steps)-1].Value)))
-}
-
-func buckets(s metrics.Sample) []histogram.Step[uint64] {
-	h := s.Value.Float64Histogram()
-	steps := histogram.Accumulate(nil, h.Buckets[1:], h.Counts, 0)
-	unit := units(s.Name)
+func writeHistogram(w *engine.Writer, d engine.Desc, h *metrics.Float64Histogram) {
+	observed, steps := d.Units, histogram.Accumulate(nil, h.Buckets[1:], h.Counts, 0)
 	for i := range steps[:len(steps)-1] {
-		steps[i].At = largestBelow(steps[i].At, unit)
+		steps[i].At = largestBelow(steps[i].At, observed)
 	}
-	return steps
+	d.Suffix, d.Units = "_count", pcp.Count
+	count := w.Metric(&d)
+	d.Suffix, d.Step = "_bucket", engine.Bound
+	bucket := w.Metric(&d)
+	w.Summarize(bucket, count, nil, observed)
+	engine.Steps(w, bucket, nil, steps)
+	w.Sample(count, nil, engine.ValueOf(steps[len(steps)-1].Value))
 }
 
 // largestBelow returns the largest observation that is less than bound. The

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/pmdago/pmda/internal/series/engine"
 )
 
 // Limits on a JSON document.
@@ -49,7 +47,7 @@ func (s *Set) walk(name string, labels []Label, value any, depth int) {
 	// An empty name is that of a document which is one number, or an array of them.
 	family := Family{Name: cmp.Or(strings.TrimPrefix(name, "."), "value")}
 	if depth < 0 || len(name) > maxKeys {
-		_ = s.write(family, nil, func(*engine.Writer) error { return errTooDeep })
+		_ = s.write(family, nil, errTooDeep, nil)
 		return
 	}
 	switch v := value.(type) {

@@ -46,10 +46,7 @@ type Options struct {
 func (o Options) newSet() *engine.Set {
 	const maxNames, leastBytes = 10_000, 64 << 20
 	most := cmp.Or(max(o.MaxSeries, 0), 250_000)
-	return &engine.Set{
-		Quota:  quota.New(o.Prefix, quota.Amount{quota.Names: maxNames, quota.Series: most, quota.Bytes: leastBytes + min(most, math.MaxInt>>11)<<10}),
-		Expire: max(cmp.Or(o.Expire, time.Hour), 0),
-	}
+	return engine.NewSet(o.Prefix, quota.Amount{quota.Names: maxNames, quota.Series: most, quota.Bytes: leastBytes + min(most, math.MaxInt>>11)<<10})
 }
 
 // A Set takes the values of series. It comes from [New] or [Gather], and is safe for
@@ -70,7 +67,7 @@ type Set struct {
 // A family keeps its kind, units and help until all its series have expired.
 func New(o Options) (*Set, pmda.Source) {
 	s := &Set{updated: o.newSet()}
-	return s, s.updated.Updated(o.Prefix)
+	return s, s.updated.Updated(cmp.Or(o.Expire, time.Hour))
 }
 
 // Gather returns a source that calls read once for each fetch, as it may for a request
@@ -79,7 +76,7 @@ func New(o Options) (*Set, pmda.Source) {
 //
 // If read fails, so do the metrics. If it gave some values first, those are served.
 func Gather(o Options, read func(context.Context, *Set) error) pmda.Source {
-	return o.newSet().Gather(o.Prefix, func(ctx context.Context, w *engine.Writer) error {
+	return o.newSet().Gather(func(ctx context.Context, w *engine.Writer) error {
 		s := &Set{snapshot: w}
 		defer func() {
 			s.mu.Lock()

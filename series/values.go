@@ -38,54 +38,44 @@ type Buckets struct {
 
 // Gauge sets a value that may rise and fall.
 func (s *Set) Gauge(f Family, value float64, labels ...Label) error {
-	return s.write(f, labels, func(w *engine.Writer) error { return s.sample(w, f.desc(pcp.Instant), value) })
+	return s.write(f, labels, nil, func(w *engine.Writer) { w.Sample(w.Metric(new(f.desc(pcp.Instant))), s.labels, engine.ValueOf(value)) })
 }
 
 // Counter sets a total that another program keeps. Clients show its rate.
 func (s *Set) Counter(f Family, total float64, labels ...Label) error {
-	return s.write(f, labels, func(w *engine.Writer) error { return s.sample(w, f.desc(pcp.Counter), total) })
+	return s.write(f, labels, nil, func(w *engine.Writer) { w.Sample(w.Metric(new(f.desc(pcp.Counter))), s.labels, engine.ValueOf(total)) })
 }
 
 // Add adds to a counter that the set keeps, which starts at 0. Under [Gather] it does
 // so at each call of read. The amount must be finite and not negative.
 func (s *Set) Add(f Family, amount float64, labels ...Label) error {
-	return s.write(f, labels, func(w *engine.Writer) error {
-		if amount < 0 || math.IsNaN(amount) || math.IsInf(amount, 0) {
-			return fmt.Errorf("%v cannot be added to a counter", amount)
-		}
-		m, err := w.Metric(new(f.desc(pcp.Counter)))
-		if err != nil {
-			return err
-		}
-		return w.Add(m, s.labels, amount)
-	})
+	var invalid error
+	if amount < 0 || math.IsNaN(amount) || math.IsInf(amount, 0) {
+		invalid = fmt.Errorf("%v cannot be added to a counter", amount)
+	}
+	return s.write(f, labels, invalid, func(w *engine.Writer) { w.Add(w.Metric(new(f.desc(pcp.Counter))), s.labels, amount) })
 }
 
 // Histogram sets a histogram that another program keeps. It is served as NAME.count,
 // NAME.sum and NAME.bucket, which is cumulative and has the label "le", with the
 // percentiles and totals that [pmda.Histogram.Source] describes. Its bounds may change.
 func (s *Set) Histogram(f Family, b Buckets, labels ...Label) error {
-	return s.write(f, labels, func(w *engine.Writer) error {
-		if err := b.check(); err != nil {
-			return err
-		}
+	return s.write(f, labels, b.check(), func(w *engine.Writer) {
 		d := f.desc(pcp.Counter)
 		d.Variant, d.Suffix = "histogram", ".sum"
-		sum, sumErr := w.Metric(&d)
+		sum := w.Metric(&d)
 		d.Suffix, d.Type, d.Units = ".count", pcp.TypeUint64, pcp.Count
-		count, countErr := w.Metric(&d)
+		count := w.Metric(&d)
 		d.Suffix, d.Step = ".bucket", engine.Bound
-		bucket, err := w.Metric(&d)
-		if err = errors.Join(sumErr, countErr, err); err != nil {
-			return err
+		bucket := w.Metric(&d)
+		if w.Refused != nil {
+			return
 		}
 		w.Summarize(bucket, count, sum, f.Units)
 		s.steps = histogram.Accumulate(s.steps[:0], b.Bounds, b.Counts, 0)
-		if err := engine.Steps(w, bucket, s.labels, s.steps); err != nil {
-			return err
-		}
-		all := s.steps[len(s.steps)-1].Value
-		return errors.Join(w.Sample(count, s.labels, engine.ValueOf(all)), w.Sample(sum, s.labels, engine.ValueOf(b.Sum)))
+		engine.Steps(w, bucket, s.labels, s.steps)
+		w.Sample(count, s.labels, engine.ValueOf(s.steps[len(s.steps)-1].Value))
+		w.Sample(sum, s.labels, engine.ValueOf(b.Sum))
 	})
 }
 
@@ -105,21 +95,13 @@ func (f Family) desc(sem pcp.Sem) engine.Desc {
 	return engine.Desc{Family: f.Name, Help: f.Help, Type: pcp.TypeFloat64, Sem: sem, Units: f.Units}
 }
 
-func (s *Set) sample(w *engine.Writer, d engine.Desc, value float64) error {
-	m, err := w.Metric(&d)
-	if err != nil {
-		return err
-	}
-	return w.Sample(m, s.labels, engine.ValueOf(value))
-}
-
 var (
 	errInvalid = errors.New("series: the Set is not from New, or from a call of Gather's function that is still running")
 	errNoName  = errors.New("it has no name")
 )
 
-// write calls put with s.labels set.
-func (s *Set) write(f Family, labels []Label, put func(*engine.Writer) error) error {
+// write calls put with s.labels set, unless the value is invalid.
+func (s *Set) write(f Family, labels []Label, invalid error, put func(*engine.Writer)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := s.snapshot
@@ -137,12 +119,15 @@ func (s *Set) write(f Family, labels []Label, put func(*engine.Writer) error) er
 		}
 	}
 	labelset.Sort(s.labels)
-	err := errNoName
-	if f.Name != "" {
-		err = put(w)
+	if f.Name == "" {
+		invalid = errNoName
 	}
-	if w.Refuse(f.Name, err); err != nil {
-		return fmt.Errorf("series: family %.200q: %w", f.Name, err)
+	w.Refused = nil
+	if w.Refuse(f.Name, invalid); invalid == nil {
+		put(w)
+	}
+	if w.Refused != nil {
+		return fmt.Errorf("series: %w", w.Refused)
 	}
 	return nil
 }

@@ -104,9 +104,7 @@ func (f *family) write(w *engine.Writer, shared engine.Desc) {
 		if d == nil {
 			continue
 		}
-		var err error
-		if metrics[i], err = w.Metric(d); err != nil {
-			w.Refuse(d.Family, err)
+		if metrics[i] = w.Metric(d); metrics[i] == nil {
 			return
 		}
 	}
@@ -116,8 +114,8 @@ func (f *family) write(w *engine.Writer, shared engine.Desc) {
 	}
 	var labels []labelset.Label
 	sample := func(metric int, has bool, v engine.Value) {
-		if has && metrics[metric] != nil {
-			w.Refuse(shared.Family, w.Sample(metrics[metric], labels, v))
+		if has {
+			w.Sample(metrics[metric], labels, v)
 		}
 	}
 	for _, s := range f.streams {
@@ -130,9 +128,9 @@ func (f *family) write(w *engine.Writer, shared engine.Desc) {
 			sample(most, p.HasMax, engine.ValueOf(p.Max))
 			switch kind {
 			case Histogram:
-				w.Refuse(shared.Family, engine.Steps(w, metrics[steps], labels, p.Buckets()))
+				engine.Steps(w, metrics[steps], labels, p.Buckets())
 			case Summary:
-				w.Refuse(shared.Family, engine.Steps(w, metrics[steps], labels, p.Quantiles))
+				engine.Steps(w, metrics[steps], labels, p.Quantiles)
 			default:
 			}
 		}

@@ -50,46 +50,41 @@ type reading struct {
 // totals too. The sum may be nil. The units are those of the observations. With a nil
 // count, the buckets are no histogram's any more.
 func (w *Writer) Summarize(buckets, count, sum *Metric, units pcp.Units) {
+	if buckets == nil {
+		return
+	}
 	s, d := w.set, buckets.histogram
 	if d == nil && count == nil || d != nil && d.count == count && d.sum == sum {
 		return
 	}
 	if d = nil; count != nil {
-		d = s.newDerivation(buckets, count, sum, units)
+		d = &derivation{buckets: buckets, count: count, sum: sum, summary: w.summaryOf(buckets.identity())}
+		d.read = pmda.OncePerFetch(func(ctx context.Context) (reading, error) { return d.readFor(client.From(ctx), s) })
+		for _, p := range histogram.Parts {
+			if p.Kind != histogram.AllSum || sum != nil {
+				d.parts = append(d.parts, &Metric{Desc: count.Part(p, units), histogram: d, part: p})
+			}
+		}
 	}
-	if !w.isUpdate {
+	if !w.isUpdate() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 	}
 	buckets.histogram = d
-	s.changed()
-}
-
-func (s *Set) newDerivation(buckets, count, sum *Metric, units pcp.Units) *derivation {
-	d := &derivation{buckets: buckets, count: count, sum: sum, summary: s.summaryOf(buckets.identity())}
-	d.read = pmda.OncePerFetch(func(ctx context.Context) (reading, error) { return d.readFor(client.From(ctx), s) })
-	for _, p := range histogram.Parts {
-		if p.Kind != histogram.AllSum || sum != nil {
-			d.parts = append(d.parts, &Metric{Desc: count.Part(p, units), histogram: d, part: p})
-		}
-	}
-	return d
+	s.version++
 }
 
 // summaryOf keeps a summary for a while after its histogram has gone, so that the
 // totals go on from where they were if it returns.
-func (s *Set) summaryOf(id identity) *histogram.Summary {
+func (w *Writer) summaryOf(id identity) *histogram.Summary {
 	const maxGone = 1000
-	if s.summaries == nil {
-		s.summaries = map[identity]*histogram.Summary{}
+	if len(w.summaries) > len(w.set.metrics)+len(w.added)+maxGone {
+		maps.DeleteFunc(w.summaries, func(id identity, _ *histogram.Summary) bool { return cmp.Or(w.set.metrics[id], w.added[id]) == nil })
 	}
-	if len(s.summaries) > len(s.metrics)+len(s.writer.added)+maxGone {
-		maps.DeleteFunc(s.summaries, func(id identity, _ *histogram.Summary) bool { return cmp.Or(s.metrics[id], s.writer.added[id]) == nil })
+	if w.summaries[id] == nil {
+		w.summaries[id] = new(histogram.Summary)
 	}
-	if s.summaries[id] == nil {
-		s.summaries[id] = new(histogram.Summary)
-	}
-	return s.summaries[id]
+	return w.summaries[id]
 }
 
 func (d *derivation) appendParts(list []listed) []listed {
@@ -120,7 +115,7 @@ func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
 		_, last := d.buckets.rows.At(g.buckets[len(g.buckets)-1].row)
 		for _, b := range g.buckets {
 			// A bound that the last update lacked stays until it expires, with a count that no longer holds.
-			if _, r := d.buckets.rows.At(b.row); !s.writer.isUpdate || r.staged == last.staged {
+			if _, r := d.buckets.rows.At(b.row); !s.writer.isUpdate() || r.staged == last.staged {
 				steps = append(steps, histogram.Step[float64]{At: b.bound, Value: r.value.float(d.buckets.Type)})
 			}
 		}
@@ -198,18 +193,6 @@ func cutBound(labels pcp.Labels) (bound float64, rest pcp.Labels) {
 		rest[own] = pcp.NewLabel(Bound, rest[own].Text()) // The series' own label gave way to the bound.
 	}
 	return bound, rest
-}
-
-// eachOfPart visits the samples of a derived metric.
-func (m *Metric) eachOfPart(ctx context.Context, fetching bool, visit func(sample)) error {
-	r, err := m.histogram.read(ctx)
-	if err != nil {
-		return err
-	}
-	EachOfPart(r.View, m.part, fetching, func(i int) packed.Text { return r.groups[i].text }, func(text packed.Text, value Value, has bool) {
-		visit(sample{text: text, value: value, absent: !has})
-	})
-	return nil
 }
 
 // EachOfPart visits the instances of a derived metric. textOf returns that of the view's i'th series.

@@ -42,9 +42,6 @@ func (ds *inDoms) find(name, help string, keep pcp.InDomID) *sharedInDom {
 
 // use records that a metric has been registered with d, which has that serial.
 func (ds *inDoms) use(d *sharedInDom, serial int) {
-	if ds.byName == nil {
-		ds.byName, ds.bySerial = map[string]*sharedInDom{}, map[int]*sharedInDom{}
-	}
 	d.users++
 	d.serial, ds.byName[d.Name], ds.bySerial[serial] = serial, d, d
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"sync"
 
@@ -14,12 +13,11 @@ import (
 	"github.com/pmdago/pmda/internal/series/labelset"
 )
 
-// A Mirror keeps the metrics of a Set registered below a prefix. It is safe for concurrent use.
+// A Mirror keeps the metrics of a Set registered. It is safe for concurrent use.
 type Mirror struct {
-	set    *Set
-	prefix string
-	reg    *pmda.Registry
-	log    *ratelog.Log
+	set *Set
+	reg *pmda.Registry
+	log *ratelog.Log
 
 	mu      sync.Mutex // guards the fields below
 	closed  bool
@@ -28,6 +26,27 @@ type Mirror struct {
 	naming  Naming
 	inDoms  inDoms
 }
+
+// A Naming decides the names and ids under which a [Mirror] serves metrics. Names are below the
+// set's prefix, unless they are called full.
+type Naming interface {
+	// Names returns the names of metrics, which are all that there are now, so that no two clash.
+	// With each goes the name that it would have if nothing were in its way.
+	Names(metrics []*Desc) (names, usual []string)
+
+	// GiveWay returns the lasting name of a metric whose name another source has.
+	GiveWay(d *Desc) string
+
+	// Plan is [shape.Place] for the metric with that full name.
+	Plan(d *Desc, name string, offered shape.Shape) shape.Plan
+
+	// Register chooses the ids for a target of the plan, and has register serve it.
+	Register(d *Desc, t shape.Target, register RegisterFunc) error
+}
+
+// A RegisterFunc registers a metric, which gets its name, semantics and units from its target. Its
+// instances are numbered in sequence in inDom. If that is nil, they are hashed in its family's domain.
+type RegisterFunc func(m pmda.Metric, inDom *pmda.InDom) error
 
 // An entry is one metric in the registry.
 type entry struct {
@@ -39,24 +58,24 @@ type entry struct {
 	served []registration
 }
 
-// A placement is a name, and which series of a metric are served under it.
-type placement struct {
-	shape.Target
-	labelledOnly bool
-}
-
 type registration struct {
 	placement
 	source pmda.Source
 	inDom  *sharedInDom // nil unless it has instances, in its family's domain
 }
 
+// A placement is a name, and which series of a metric are served under it.
+type placement struct {
+	shape.Target
+	labelledOnly bool
+}
+
 // NewMirror returns a mirror that has registered nothing yet. With a nil naming, names and
 // ids follow from the data alone.
-func NewMirror(set *Set, prefix string, reg *pmda.Registry, naming Naming) *Mirror {
-	mr := &Mirror{set: set, prefix: prefix, reg: reg, log: ratelog.New(reg.Logger()), naming: naming}
-	if naming == nil {
-		mr.naming = &dataNaming{prefix: prefix, reg: reg, log: mr.log}
+func NewMirror(set *Set, reg *pmda.Registry, naming Naming) *Mirror {
+	mr := &Mirror{set: set, reg: reg, log: ratelog.New(reg.Logger()), naming: naming}
+	if mr.inDoms = (inDoms{map[string]*sharedInDom{}, map[int]*sharedInDom{}}); naming == nil {
+		mr.naming = &dataNaming{Mirror: mr}
 	}
 	return mr
 }
@@ -92,7 +111,7 @@ func (mr *Mirror) Sync() (problems []string) {
 		if err != nil {
 			mr.withdraw(e)
 			mr.log.Warn("metric left out", e.subject(), err)
-			problems = append(problems, fmt.Sprintf("%s.%.255s is not served: %v", mr.prefix, e.name, err))
+			problems = append(problems, fmt.Sprintf("%s.%.255s is not served: %v", mr.set.prefix, e.name, err))
 		} else if change != nil {
 			problems = append(problems, change.String()) // It moves back when its first name has been forgotten.
 		}
@@ -112,11 +131,12 @@ func (mr *Mirror) replaceEntries(list []listed) []*entry {
 	}
 	old, entries := mr.entries, make([]*entry, len(list))
 	mr.entries = make(map[identity]*entry, len(list))
-	for i, name := range mr.naming.Names(descs, mr.wasServed) {
+	names, usual := mr.naming.Names(descs)
+	for i, name := range names {
 		id := descs[i].identity()
 		e := old[id]
 		if e == nil {
-			e = &entry{listed: list[i], name: mr.naming.FirstName(descs[i])}
+			e = &entry{listed: list[i], name: usual[i]}
 		}
 		if e.Metric != list[i].Metric {
 			mr.withdraw(e)
@@ -127,21 +147,16 @@ func (mr *Mirror) replaceEntries(list []listed) []*entry {
 		entries[i], mr.entries[id] = e, e
 		delete(old, id)
 	}
-	for e := range maps.Values(old) {
+	for _, e := range old {
 		mr.withdraw(e)
 	}
 	return entries
 }
 
-func (mr *Mirror) wasServed(name string) bool {
-	_, served := mr.reg.LastDesc(mr.prefix + "." + name)
-	return served
-}
-
 func (mr *Mirror) rename(e *entry, name string) {
 	mr.withdraw(e)
 	e.name = name
-	mr.log.Print(slog.LevelWarn, "metric renamed, as its name clashes with another", e.subject(), slog.String("name", mr.prefix+"."+name))
+	mr.log.Print(slog.LevelWarn, "metric renamed, as its name clashes with another", e.subject(), slog.String("name", mr.set.prefix+"."+name))
 }
 
 func (d *Desc) subject() slog.Attr {
@@ -152,19 +167,20 @@ func (d *Desc) subject() slog.Attr {
 func (mr *Mirror) place(e *entry) (*shape.Change, error) {
 	offered := e.Shape()
 	offered.Instances = offered.Instances || e.labelled
-	plan := mr.naming.Plan(&e.Desc, mr.prefix+"."+e.name, offered)
+	plan := mr.naming.Plan(&e.Desc, mr.set.prefix+"."+e.name, offered)
 	wanted := []placement{{plan.Target, plan.Plain != nil}}
 	if plan.Plain != nil && e.plain {
 		wanted = append(wanted, placement{Target: *plan.Plain})
 	}
-	if slices.EqualFunc(wanted, e.served, func(p placement, r registration) bool {
-		return p.Name == r.Name && p.Shape == r.Shape && p.labelledOnly == r.labelledOnly
+	if slices.EqualFunc(wanted, e.served, func(a placement, b registration) bool {
+		return a.Name == b.Name && a.Shape == b.Shape && a.labelledOnly == b.labelledOnly
 	}) {
 		return plan.Change, nil
 	}
 	mr.withdraw(e)
 	for _, p := range wanted {
-		if err := mr.register(e, p); err != nil {
+		register := func(m pmda.Metric, inDom *pmda.InDom) error { return mr.register(e, p, m, inDom) }
+		if err := mr.naming.Register(&e.Desc, p.Target, register); err != nil {
 			return nil, err
 		}
 	}
@@ -175,23 +191,19 @@ func (mr *Mirror) place(e *entry) (*shape.Change, error) {
 	return plan.Change, nil
 }
 
-func (mr *Mirror) register(e *entry, p placement) error {
-	declared, err := mr.naming.Declare(&e.Desc, p.Target)
-	if err != nil {
-		return err
-	}
-	declared.Metric.Name, declared.Metric.Sem, declared.Metric.Units = p.Name, p.Shape.Sem, p.Shape.Units
+func (mr *Mirror) register(e *entry, p placement, m pmda.Metric, inDom *pmda.InDom) error {
+	m.Name, m.Sem, m.Units = p.Name, p.Shape.Sem, p.Shape.Units
 	if e.Derived && e.part.PerClient() {
-		declared.Metric.Allow = func(*pmda.Client) bool { return true } // Clients share no reading of such a metric.
+		m.Allow = func(*pmda.Client) bool { return true } // Clients share no reading of such a metric.
 	}
-	r, values := registration{placement: p}, column(declared.Metric, e.Type, p.Shape.Type, e.Derived || !p.Shape.Instances)
+	r, values := registration{placement: p}, column(m, e.Type, p.Shape.Type, e.Derived || !p.Shape.Instances)
 	switch {
 	case !p.Shape.Instances:
 		r.source = mr.set.group(e.Metric, values)
-	case declared.InDom != nil:
-		r.source = mr.set.table(e.Metric, values, declared.InDom, p.labelledOnly, false)
+	case inDom != nil:
+		r.source = mr.set.table(e.Metric, values, inDom, p.labelledOnly, false)
 	default:
-		r.inDom = mr.inDoms.find(mr.prefix+"/"+e.InDom(), e.InDomHelp(), p.InDom)
+		r.inDom = mr.inDoms.find(mr.set.prefix+"/"+e.InDom(), e.InDomHelp(), p.InDom)
 		r.source = mr.set.table(e.Metric, values, &r.inDom.InDom, p.labelledOnly, true)
 	}
 	if err := mr.reg.Register(r.source); err != nil {
@@ -200,9 +212,6 @@ func (mr *Mirror) register(e *entry, p placement) error {
 	if r.inDom != nil {
 		desc, _ := mr.reg.LastDesc(p.Name)
 		mr.inDoms.use(r.inDom, desc.InDom.Serial())
-	}
-	if declared.Registered != nil {
-		declared.Registered()
 	}
 	e.served = append(e.served, r)
 	return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/pcp"
 	"github.com/pmdago/pmda/pmdatest"
 )
@@ -17,15 +18,12 @@ var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
 
 func gauge(w *Writer, d Desc) error {
 	d.Type = pcp.TypeInt64
-	m, err := w.Metric(&d)
-	if err != nil {
-		return err
-	}
-	return w.Sample(m, nil, 1)
+	w.Sample(w.Metric(&d), nil, 1)
+	return w.Refused
 }
 
 func oneGauge() *pmda.Tree {
-	return new(Set).Gather("app", func(_ context.Context, w *Writer) error { return gauge(w, Desc{Family: "x"}) })
+	return Gather("app", func(_ context.Context, w *Writer) error { return gauge(w, Desc{Family: "x"}) })
 }
 
 func TestUnregisterTakesTheMetrics(t *testing.T) {
@@ -71,8 +69,8 @@ func TestLastingFailureKeepsOnlyTheLatestMetrics(t *testing.T) {
 	t.Parallel()
 	var reg pmda.Registry
 	c := pmdatest.StartHandler(t, agent, &reg).Client()
-	var set Set
-	mr := NewMirror(&set, "app", &reg, nil)
+	set := NewSet("app", quota.Amount{})
+	mr := NewMirror(set, &reg, nil)
 	write := func(end func(*Writer), descs ...Desc) {
 		w := set.Snapshot()
 		var err error

@@ -3,63 +3,74 @@ package engine
 import (
 	"strings"
 
-	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/internal/host/ratelog"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/registry/shape"
 )
 
-// A Naming decides the names and ids under which a [Mirror] serves metrics. Only
-// [Mirror.Sync] calls it.
-type Naming interface {
-	// FirstName returns a metric's name below the prefix, if nothing is in its way.
-	FirstName(d *Desc) string
-
-	// Names is [Namer.Names].
-	Names(metrics []*Desc, wasServed func(name string) bool) []string
-
-	// GiveWay returns the lasting name of a metric whose name another source has.
-	GiveWay(d *Desc) string
-
-	// Plan is [shape.Place] for the metric with that full name.
-	Plan(d *Desc, name string, offered shape.Shape) shape.Plan
-
-	// Declare returns what to register for a target of the plan.
-	Declare(d *Desc, t shape.Target) (Declaration, error)
-}
-
-// A Declaration is the part of a registration that a [Naming] decides.
-type Declaration struct {
-	// Metric gets its name, semantics and units from the target.
-	Metric pmda.Metric
-
-	// InDom, if not nil, is the metric's own domain, whose instances are numbered in
-	// sequence. Otherwise the metric shares its family's, in which ids are hashes.
-	InDom *pmda.InDom
-
-	// Registered, if not nil, is called once the registry has the metric.
-	Registered func()
-}
-
-// A dataNaming makes names and ids follow from the data alone.
+// A dataNaming is the Naming in which names and ids follow from the data alone.
 type dataNaming struct {
-	Namer
-	prefix string
-	reg    *pmda.Registry
-	log    *ratelog.Log
+	*Mirror
+	moved map[identity]bool // to their spare names, where they stay for as long as they exist
 }
 
-func (*dataNaming) FirstName(d *Desc) string { return d.FirstName() }
+// A claim counts the metrics that want one name.
+type claim struct{ all, verbatim int }
 
-func (n *dataNaming) GiveWay(d *Desc) string { return n.move(d.identity()) }
+// Names has a metric give way to a subtree. Of several that want one name, all give way
+// unless exactly one needed no respelling. A derived metric gives way to any other.
+func (n *dataNaming) Names(metrics []*Desc) (names, usual []string) {
+	claims, subtrees := map[string]claim{}, map[string]bool{}
+	for _, d := range metrics {
+		name := d.identity().usualName()
+		if names, usual = append(names, name), append(usual, d.FirstName()); d.Derived {
+			continue
+		}
+		c := claims[name]
+		if c.all++; name == d.identity().name() {
+			c.verbatim++
+		}
+		claims[name] = c
+		for parent := range ident.Parents(name) {
+			subtrees[parent] = true
+		}
+	}
+	// No archive can hold a name both as a metric and as a subtree.
+	belowMetric := func(name string) bool {
+		for parent := range ident.Parents(name) {
+			if _, served := n.reg.LastDesc(n.set.prefix + "." + parent); !subtrees[parent] && (claims[parent].all > 0 || served) {
+				return true
+			}
+		}
+		return false
+	}
+	old := n.moved
+	n.moved = map[identity]bool{}
+	for i, d := range metrics {
+		id, c := d.identity(), claims[names[i]]
+		wins := c.all == 1 || c.verbatim == 1 && names[i] == id.name()
+		if d.Derived {
+			wins = c.all == 0 && !belowMetric(names[i])
+		}
+		if !wins || subtrees[names[i]] || d.Spare || old[id] {
+			names[i] = n.GiveWay(d)
+		}
+	}
+	return names, usual
+}
+
+func (n *dataNaming) GiveWay(d *Desc) string {
+	n.moved[d.identity()] = true
+	return d.identity().spareName()
+}
 
 func (n *dataNaming) Plan(_ *Desc, name string, offered shape.Shape) shape.Plan {
 	return shape.Place(n.reg.LastDesc, name, offered)
 }
 
-func (n *dataNaming) Declare(d *Desc, t shape.Target) (Declaration, error) {
-	m, err := d.Declaration(strings.TrimPrefix(t.Name, n.prefix+"."))
+func (n *dataNaming) Register(d *Desc, t shape.Target, register RegisterFunc) error {
+	m, err := d.Declaration(strings.TrimPrefix(t.Name, n.set.prefix+"."))
 	if err != nil {
 		n.log.Warn("labels left out", d.subject(), err)
 	}
-	return Declaration{Metric: m}, nil
+	return register(m, nil)
 }

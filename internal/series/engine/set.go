@@ -7,10 +7,8 @@
 package engine
 
 import (
-	"cmp"
 	"math"
 	"sync"
-	"time"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/histogram"
@@ -20,16 +18,12 @@ import (
 )
 
 // A Set is the metrics of one program. It is filled either by snapshots or by
-// updates, and never by both. The zero Set is empty, and is safe for concurrent use.
+// updates, and never by both. It is safe for concurrent use.
 type Set struct {
-	// Quota, if not nil, limits the names, the series and their bytes. Each bucket is a
-	// series. Until a snapshot ends, the last one counts too.
-	Quota *quota.Quota
+	prefix string
+	quota  *quota.Quota
 
-	// Expire is how long a series lasts after an update, or 0 for ever.
-	Expire time.Duration
-
-	writing sync.Mutex // held by the one Writer; taken before mu
+	writing sync.Mutex // held during a snapshot; taken before mu
 	writer  Writer
 
 	// mu guards what clients are served. Only the Writer changes that, and so it
@@ -37,11 +31,26 @@ type Set struct {
 	mu      sync.RWMutex
 	metrics map[identity]*Metric
 	version uint64 // counts changes to the metrics, and to whether each has labels
+}
 
-	// Only the Writer uses these.
-	began     time.Time
-	sweepAt   uint32
-	summaries map[identity]*histogram.Summary
+// NewSet returns an empty set, to be served below prefix. The limits are on names, series
+// and their bytes. Each bucket is a series. Until a snapshot ends, the last one counts too.
+func NewSet(prefix string, limits quota.Amount) *Set {
+	s := &Set{prefix: prefix, quota: quota.New(prefix, limits), metrics: map[identity]*Metric{}, version: 1}
+	s.writer = Writer{set: s, added: map[identity]*Metric{}, summaries: map[identity]*histogram.Summary{}}
+	return s
+}
+
+// Roughly what a metric and a series take, apart from their text.
+const metricBytes, seriesBytes = 4096, 200
+
+func metricCost(d *Desc) quota.Amount {
+	return quota.Amount{quota.Names: 1, quota.Bytes: metricBytes + len(d.Family) + len(d.Help)}
+}
+
+// seriesCost goes by the name, which is the same in all spellings of a series.
+func seriesCost(text packed.Text) quota.Amount {
+	return quota.Amount{quota.Series: 1, quota.Bytes: seriesBytes + len(text.Name())}
 }
 
 // A Metric is the series of one Desc, for as long as that stays the same.
@@ -117,8 +126,8 @@ type listed struct {
 func (s *Set) list(known uint64) (list []listed, version uint64) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if version = cmp.Or(s.version, 1); version == known {
-		return nil, version
+	if s.version == known {
+		return nil, known
 	}
 	for _, m := range s.metrics {
 		list = append(list, listed{m, m.contents})
@@ -126,10 +135,8 @@ func (s *Set) list(known uint64) (list []listed, version uint64) {
 			list = m.histogram.appendParts(list)
 		}
 	}
-	return list, version
+	return list, s.version
 }
-
-func (s *Set) changed() { s.version = max(s.version, 1) + 1 }
 
 // settle serves the rows of m for which keep holds, and removes the others. The lock must be held.
 func (s *Set) settle(m *Metric, keep func(*Row) bool) {
@@ -138,7 +145,7 @@ func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 	m.rows.DeleteFunc(func(text packed.Text, r *Row) bool {
 		kept := keep(r)
 		if changed = changed || !kept || !r.served; !kept {
-			s.release(seriesCost(text))
+			s.quota.Release(seriesCost(text))
 			return true
 		}
 		r.served = true
@@ -150,19 +157,19 @@ func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 	}
 	if now != m.contents {
 		m.contents = now
-		s.changed()
+		s.version++
 	}
 }
 
 // drop gives up all that m holds. The lock must be held.
 func (s *Set) drop(m *Metric) {
-	s.release(metricCost(&m.Desc))
+	s.quota.Release(metricCost(&m.Desc))
 	for text := range m.rows.All() {
-		s.release(seriesCost(text))
+		s.quota.Release(seriesCost(text))
 	}
 	m.rows, m.changes, m.missing = index.Table[Row]{}, m.changes+1, false
 	if id := m.identity(); s.metrics[id] == m {
 		delete(s.metrics, id)
-		s.changed()
+		s.version++
 	}
 }

@@ -12,12 +12,8 @@ const maxMissing = 10_000
 // until this one ends, with Commit, CommitPart or Abort.
 func (s *Set) Snapshot() *Writer {
 	s.writing.Lock()
-	w := &s.writer
-	if w.set == nil {
-		w.set, w.added = s, map[identity]*Metric{}
-	}
-	w.now++
-	return w
+	s.writer.now++
+	return &s.writer
 }
 
 // Commit serves the snapshot, and removes whatever it lacks.
@@ -32,15 +28,12 @@ func (w *Writer) commit(keepMissing int) {
 	defer s.writing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.metrics == nil {
-		s.metrics = make(map[identity]*Metric, len(w.added))
-	}
 	for id, m := range w.added {
 		if old := s.metrics[id]; old != nil {
 			s.drop(old)
 		}
 		s.metrics[id] = m
-		s.changed()
+		s.version++
 	}
 	clear(w.added)
 

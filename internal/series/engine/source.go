@@ -22,16 +22,22 @@ type sample struct {
 // Packed implements packed.Row.
 func (s sample) Packed() packed.Text { return s.text }
 
-// each visits the samples of m.
-func (s *Set) each(ctx context.Context, m *Metric, fetching bool, visit func(sample)) error {
+// each visits the samples of m. If it knows their number, it first passes that to expect.
+func (s *Set) each(ctx context.Context, m *Metric, fetching bool, expect func(int), visit func(sample)) error {
 	if m.Derived {
-		return m.eachOfPart(ctx, fetching, visit)
+		r, err := m.histogram.read(ctx)
+		if err == nil {
+			textOf := func(i int) packed.Text { return r.groups[i].text }
+			EachOfPart(r.View, m.part, fetching, textOf, func(text packed.Text, v Value, has bool) { visit(sample{text: text, value: v, absent: !has}) })
+		}
+		return err
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if m.missing {
 		return errMissing
 	}
+	expect(m.rows.Len())
 	for text, r := range m.rows.All() {
 		switch {
 		case !r.served:
@@ -50,7 +56,7 @@ func (s *Set) group(m *Metric, column pmda.Column[sample]) pmda.Source {
 		Columns: []pmda.Column[sample]{column},
 		Collect: func(ctx context.Context) (sample, error) {
 			plain := sample{absent: true}
-			err := s.each(ctx, m, true, func(one sample) {
+			err := s.each(ctx, m, true, func(int) {}, func(one sample) {
 				if one.text.Name() == "" {
 					plain = one
 				}
@@ -71,7 +77,7 @@ func (s *Set) table(m *Metric, column pmda.Column[sample], inDom *pmda.InDom, la
 			return labels
 		},
 		Collect: func(ctx context.Context, rows *pmda.Rows[sample]) error {
-			return s.each(ctx, m, rows.Fetching(), func(one sample) {
+			return s.each(ctx, m, rows.Fetching(), rows.Grow, func(one sample) {
 				switch name := one.text.Name(); {
 				case name == "" && labelledOnly:
 				case keyed:

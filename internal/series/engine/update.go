@@ -1,21 +1,48 @@
 package engine
 
-import "time"
+import (
+	"context"
+	"time"
+
+	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/host/ratelog"
+)
 
 // sweepsPerExpiry is how often series are checked in each period of expiry.
 const sweepsPerExpiry = 16
+
+// An expiry is what only the Writer of a Set that takes updates needs.
+type expiry struct {
+	expire  time.Duration
+	began   time.Time
+	sweepAt uint32
+	updates Value // counts the calls of Update
+}
+
+// Updated makes s a set that takes updates, and returns a source that serves it. A series
+// lasts for expire after its last update, or for ever if that is not positive.
+func (s *Set) Updated(expire time.Duration) *pmda.Tree {
+	s.writer.expiry = &expiry{expire: expire, began: time.Now()}
+	return s.tree(func(_ context.Context, log *ratelog.Log) error {
+		w := s.Update() // This removes what has expired.
+		defer w.Done()
+		_ = w.logRefused(log) // The rest is served.
+		return nil
+	})
+}
 
 // Update begins a change to some series, which clients wait for. Done ends it.
 func (s *Set) Update() *Writer {
 	s.mu.Lock()
 	w := &s.writer
-	if w.set == nil {
-		w.set, w.isUpdate, s.metrics, s.began = s, true, map[identity]*Metric{}, time.Now()
-	}
 	w.updates++
-	if s.Expire > 0 {
-		if w.now = uint32(time.Since(s.began) / time.Second); w.now >= s.sweepAt {
-			s.sweep(w.now)
+	if w.now = uint32(time.Since(w.began) / time.Second); w.expire > 0 && w.now >= w.sweepAt {
+		w.sweepAt = w.now + 1 + uint32(w.expire/sweepsPerExpiry/time.Second)
+		for _, m := range s.metrics {
+			s.settle(m, func(r *Row) bool { return time.Duration(w.now-r.written)*time.Second <= w.expire })
+			if m.rows.Len() == 0 {
+				s.drop(m)
+			}
 		}
 	}
 	return w
@@ -23,14 +50,3 @@ func (s *Set) Update() *Writer {
 
 // Done ends an update.
 func (w *Writer) Done() { w.set.mu.Unlock() }
-
-// sweep removes the series that have expired, and the metrics that have no others.
-func (s *Set) sweep(now uint32) {
-	s.sweepAt = now + 1 + uint32(s.Expire/sweepsPerExpiry/time.Second)
-	for _, m := range s.metrics {
-		s.settle(m, func(r *Row) bool { return time.Duration(now-r.written)*time.Second <= s.Expire })
-		if m.rows.Len() == 0 {
-			s.drop(m)
-		}
-	}
-}

@@ -4,41 +4,47 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"strconv"
 	"strings"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/series/index"
 	"github.com/pmdago/pmda/internal/series/labelset"
 )
 
-// The reasons for which a Writer refuses something.
 var (
-	ErrTwice = errors.New("the reading has it twice")
+	errTwice = errors.New("the reading has it twice")
 	errShape = errors.New("it is there already, with another type or unit")
 )
 
 // A Writer changes a Set. It comes from [Set.Snapshot] or [Set.Update], and is not
-// safe for concurrent use.
+// safe for concurrent use. What it refuses, it notes for the log, and it goes on with the rest.
 type Writer struct {
-	set      *Set
-	isUpdate bool
-	now      uint32               // counts snapshots, or the seconds of a Set that takes updates
-	updates  Value                // counts the calls of Update
-	added    map[identity]*Metric // by this snapshot
+	set       *Set
+	now       uint32               // counts snapshots, or the seconds of a Set that takes updates
+	wrote     uint32               // when a metric was last declared
+	added     map[identity]*Metric // by this snapshot
+	summaries map[identity]*histogram.Summary
+	*expiry   // nil unless the Set takes updates
 
-	wrote   uint32  // when a metric was last declared
-	refused []error // the first few since they were last logged
+	// Refused is the latest refusal. The caller may clear it.
+	Refused  error
+	unlogged []error // the first few since they were last logged
 
 	key   []byte
 	steps []labelset.Label
 }
 
-// Metric returns the metric that d describes. In a snapshot, a new description
-// replaces the old metric and all its series.
-func (w *Writer) Metric(d *Desc) (*Metric, error) {
+func (w *Writer) isUpdate() bool { return w.expiry != nil }
+
+// Metric returns the metric that d describes. If that is refused it returns nil, for which
+// the other methods do nothing. In a snapshot, a new description replaces the old metric
+// and all its series.
+func (w *Writer) Metric(d *Desc) *Metric {
 	s, id := w.set, d.identity()
 	w.wrote = w.now
 	m := w.added[id]
@@ -49,25 +55,27 @@ func (w *Writer) Metric(d *Desc) (*Metric, error) {
 	case m == nil:
 	case m.equal(d):
 		m.written = w.now
-		return m, nil
-	case w.isUpdate || m.written == w.now:
+		return m
+	case w.isUpdate() || m.written == w.now:
 		if m.Shape() != d.Shape() {
-			return nil, errShape
+			w.Refuse(d.Family, errShape)
+			return nil
 		}
-		return m, nil
+		return m
 	}
-	if err := s.take(metricCost(d)); err != nil {
-		return nil, err
+	if err := s.quota.Take(metricCost(d)); err != nil {
+		w.Refuse(d.Family, err)
+		return nil
 	}
 	m = &Metric{Desc: *d, written: w.now}
 	m.Family, m.Help = strings.Clone(d.Family), strings.Clone(d.Help) // They may be slices of a whole document.
-	if id = m.identity(); w.isUpdate {
+	if id = m.identity(); w.isUpdate() {
 		s.metrics[id] = m
-		s.changed()
+		s.version++
 	} else {
 		w.added[id] = m
 	}
-	return m, nil
+	return m
 }
 
 // Redescribe returns a metric that takes over the series of old, for a description that
@@ -75,9 +83,7 @@ func (w *Writer) Metric(d *Desc) (*Metric, error) {
 // The snapshot must then be committed.
 func (w *Writer) Redescribe(old *Metric, d *Desc) *Metric {
 	s, id := w.set, d.identity()
-	if s.Quota != nil {
-		s.Quota.Force(metricCost(d))
-	}
+	s.quota.Force(metricCost(d))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old.changes++
@@ -97,26 +103,26 @@ func (w *Writer) Find(m *Metric, key []byte) *Row { return m.rows.Find(key) }
 // instance name, and adds that if need be.
 func (w *Writer) Insert(m *Metric, key []byte, text packed.Text) (*Row, error) {
 	s := w.set
-	if !w.isUpdate {
+	if !w.isUpdate() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 	}
-	r, err := m.rows.Insert(key, text, func() error { return s.take(seriesCost(text)) })
-	if before := m.contents; w.isUpdate && err == nil {
+	r, err := m.rows.Insert(key, text, func() error { return s.quota.Take(seriesCost(text)) })
+	if before := m.contents; w.isUpdate() && err == nil {
 		m.changes++
 		if m.note(text); m.contents != before {
-			s.changed()
+			s.version++
 		}
 	}
 	return r, err
 }
 
 // Has reports whether this snapshot has given r a value.
-func (w *Writer) Has(r *Row) bool { return !w.isUpdate && r.written == w.now }
+func (w *Writer) Has(r *Row) bool { return !w.isUpdate() && r.written == w.now }
 
 // Put gives a series of m its value.
 func (w *Writer) Put(m *Metric, r *Row, v Value) {
-	if m.written, r.written, r.staged = w.now, w.now, v; w.isUpdate {
+	if m.written, r.written, r.staged = w.now, w.now, v; w.isUpdate() {
 		r.value, r.served, r.staged = v, true, w.updates
 	}
 }
@@ -129,61 +135,62 @@ func (w *Writer) Text(m *Metric, s string) Value {
 
 // Sample gives a value to the series with labels, whose instance is spelled as
 // package labelset does. Of two in one snapshot, the first holds.
-func (w *Writer) Sample(m *Metric, labels []labelset.Label, v Value) error {
-	r, err := w.row(m, labels)
-	if err == nil {
-		w.Put(m, r, v)
-	}
-	return err
+func (w *Writer) Sample(m *Metric, labels []labelset.Label, v Value) {
+	w.key = appendKey(w.key[:0], labels)
+	w.putOnce(m, w.row(m, w.key, func() []labelset.Label { return labels }), v)
 }
 
 // Add is Sample for an amount that is added to a float64, which starts at 0 in each snapshot.
-func (w *Writer) Add(m *Metric, labels []labelset.Label, amount float64) error {
-	r, err := w.row(m, labels)
+func (w *Writer) Add(m *Metric, labels []labelset.Label, amount float64) {
+	w.key = appendKey(w.key[:0], labels)
+	r := w.row(m, w.key, func() []labelset.Label { return labels })
 	if r == nil {
-		return err
+		return
 	}
-	if w.isUpdate {
+	if w.isUpdate() {
 		amount += r.value.float(m.Type)
 	} else if w.Has(r) {
 		amount += r.staged.float(m.Type)
 	}
 	w.Put(m, r, ValueOf(amount))
-	return nil
-}
-
-func (w *Writer) row(m *Metric, labels []labelset.Label) (r *Row, err error) {
-	w.key = appendKey(w.key[:0], labels)
-	if r = w.Find(m, w.key); r == nil {
-		r, err = w.Insert(m, w.key, labelset.Pack(labels))
-	}
-	return r, w.check(r, err)
-}
-
-func (w *Writer) check(r *Row, err error) error {
-	if err == nil && w.Has(r) {
-		return ErrTwice
-	}
-	return err
 }
 
 // Steps is Sample for each bucket or quantile of a series.
-func Steps[N histogram.Number](w *Writer, m *Metric, labels []labelset.Label, steps []histogram.Step[N]) (err error) {
+func Steps[N histogram.Number](w *Writer, m *Metric, labels []labelset.Label, steps []histogram.Step[N]) {
 	w.key = appendKey(w.key[:0], labels)
 	for _, step := range steps {
 		key := binary.LittleEndian.AppendUint64(w.key, math.Float64bits(step.At))
 		w.key = key[:len(w.key)]
-		r := w.Find(m, key)
-		if r == nil {
+		r := w.row(m, key, func() []labelset.Label {
 			w.steps = append(append(w.steps[:0], labels...), labelset.Label{Name: m.Step, Value: strconv.FormatFloat(step.At, 'g', -1, 64)})
-			r, err = w.Insert(m, key, labelset.Pack(w.steps))
+			return w.steps
+		})
+		if !w.putOnce(m, r, ValueOf(step.Value)) {
+			return
 		}
-		if err = w.check(r, err); err != nil {
-			return err
-		}
-		w.Put(m, r, ValueOf(step.Value))
 	}
-	return nil
+}
+
+// row returns the series of m with a key, or nil if it is refused. Only a new one needs its labels.
+func (w *Writer) row(m *Metric, key []byte, labels func() []labelset.Label) *Row {
+	if m == nil {
+		return nil
+	}
+	if r := w.Find(m, key); r != nil {
+		return r
+	}
+	r, err := w.Insert(m, key, labelset.Pack(labels()))
+	w.Refuse(m.Family, err)
+	return r
+}
+
+func (w *Writer) putOnce(m *Metric, r *Row, v Value) (ok bool) {
+	if ok = r != nil && !w.Has(r); ok {
+		w.Put(m, r, v)
+	} else if r != nil {
+		w.Refuse(m.Family, errTwice)
+	}
+	return ok
 }
 
 // appendKey appends bytes that differ if the labels do.
@@ -200,17 +207,21 @@ func appendKey(key []byte, labels []labelset.Label) []byte {
 	return key
 }
 
-// Refuse notes for the log that something of a family was left out, unless err is nil.
+// Refuse notes that something of a family was left out, unless err is nil.
 func (w *Writer) Refuse(family string, err error) {
-	const maxRefused = 8
-	if err != nil && len(w.refused) < maxRefused {
-		w.refused = append(w.refused, fmt.Errorf("family %.200q: %w", family, err))
+	const maxUnlogged = 8
+	if err == nil {
+		return
+	}
+	if w.Refused = fmt.Errorf("family %.200q: %w", family, err); len(w.unlogged) < maxUnlogged {
+		w.unlogged = append(w.unlogged, w.Refused)
 	}
 }
 
-func (w *Writer) takeRefused() (err error) {
-	err, w.refused = errors.Join(w.refused...), nil
+// logRefused returns the refusals that it has logged.
+func (w *Writer) logRefused(log *ratelog.Log) (err error) {
+	if err, w.unlogged = errors.Join(w.unlogged...), nil; err != nil {
+		log.Warn("some metrics cannot be served", slog.String("prefix", w.set.prefix), err)
+	}
 	return err
 }
-
-func (w *Writer) wroteAny() bool { return w.wrote == w.now }

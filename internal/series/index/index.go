@@ -15,12 +15,36 @@ import (
 // empty. Find may overlap All, but no other calls may overlap. A *V is valid until
 // the next Insert or DeleteFunc.
 type Table[V any] struct {
-	rows   []row[V]
-	byKey  hashindex.Index
-	byName *hashindex.Index // nil unless series have lately been inserted
-	next   int              // the row that Find tries first
+	rows          []row[V]
+	next          int // the row that Find tries first
+	byKey, byName lookup
+}
 
-	inserted bool // since the last DeleteFunc
+// A lookup is an index that exists only while it is needed. Series that always come in
+// the same order need none.
+type lookup struct {
+	index *hashindex.Index
+	used  bool // since the last DeleteFunc
+}
+
+// of returns the index of so many rows, which it makes if need be.
+func (l *lookup) of(rows int, hash func(row int) uint32) *hashindex.Index {
+	if l.used = true; l.index == nil {
+		l.index = new(hashindex.Index)
+		l.index.Reserve(rows)
+		for i := range rows {
+			l.index.Add(hash(i), hashindex.Slot(i))
+		}
+	}
+	return l.index
+}
+
+// tidy drops the index if it is outdated, or has not been used.
+func (l *lookup) tidy(outdated bool) {
+	if outdated || !l.used {
+		l.index = nil
+	}
+	l.used = false
 }
 
 // A row stands for its key by a hash. The seed is secret, so that among a million
@@ -35,6 +59,10 @@ var seed = maphash.MakeSeed()
 
 func hashName(text packed.Text) uint32 { return uint32(maphash.String(seed, text.Name())) }
 
+func (t *Table[V]) keys() *hashindex.Index {
+	return t.byKey.of(len(t.rows), func(i int) uint32 { return uint32(t.rows[i].key) })
+}
+
 // Len returns the number of series.
 func (t *Table[V]) Len() int { return len(t.rows) }
 
@@ -46,7 +74,7 @@ func (t *Table[V]) Find(key []byte) *V {
 		t.next = 0
 	}
 	if len(t.rows) == 0 || t.rows[t.next].key != hash {
-		s := t.byKey.Find(uint32(hash), func(s hashindex.Slot) bool { return t.rows[s].key == hash })
+		s := t.keys().Find(uint32(hash), func(s hashindex.Slot) bool { return t.rows[s].key == hash })
 		if s == hashindex.None {
 			return nil
 		}
@@ -60,29 +88,23 @@ func (t *Table[V]) Find(key []byte) *V {
 // another spelling of it, and it takes key and text. Otherwise a series with a zero
 // V is added, unless admit returns an error.
 func (t *Table[V]) Insert(key []byte, text packed.Text, admit func() error) (*V, error) {
-	if t.inserted = true; t.byName == nil {
-		t.byName = new(hashindex.Index)
-		t.byName.Reserve(len(t.rows))
-		for i := range t.rows {
-			t.byName.Add(hashName(t.rows[i].text), hashindex.Slot(i))
-		}
-	}
+	byKey, byName := t.keys(), t.byName.of(len(t.rows), func(i int) uint32 { return hashName(t.rows[i].text) })
 	name, hash := text.Name(), hashName(text)
-	s := t.byName.Find(hash, func(s hashindex.Slot) bool { return t.rows[s].text.Name() == name })
+	s := byName.Find(hash, func(s hashindex.Slot) bool { return t.rows[s].text.Name() == name })
 	if s != hashindex.None {
-		t.byKey.Remove(uint32(t.rows[s].key), s)
+		byKey.Remove(uint32(t.rows[s].key), s)
 	} else {
 		if err := admit(); err != nil {
 			return nil, err
 		}
 		s, t.rows = hashindex.Slot(len(t.rows)), append(t.rows, row[V]{})
-		t.byName.Add(hash, s)
+		byName.Add(hash, s)
 	}
 	r := &t.rows[s]
 	if r.key, t.next = maphash.Bytes(seed, key), int(s)+1; r.text != text {
 		r.text = text // An equal one is kept, as an instance domain may share it.
 	}
-	t.byKey.Add(uint32(r.key), s)
+	byKey.Add(uint32(r.key), s)
 	return &r.value, nil
 }
 
@@ -116,17 +138,9 @@ func (t *Table[V]) DeleteFunc(gone func(packed.Text, *V) bool) {
 		}
 		kept++
 	}
-	if kept < len(t.rows) {
-		t.rows, t.byKey, t.inserted = slices.Delete(t.rows, kept, len(t.rows)), hashindex.Index{}, false
-		t.byKey.Reserve(kept)
-		for i := range t.rows {
-			t.byKey.Add(uint32(t.rows[i].key), hashindex.Slot(i))
-		}
+	t.byKey.tidy(kept < len(t.rows))
+	t.byName.tidy(kept < len(t.rows))
+	if t.rows = slices.Delete(t.rows, kept, len(t.rows)); t.byName.index == nil && cap(t.rows) > kept+kept/8+8 {
+		t.rows = slices.Clone(t.rows)
 	}
-	if !t.inserted {
-		if t.byName = nil; cap(t.rows) > kept+kept/8+8 {
-			t.rows = slices.Clone(t.rows)
-		}
-	}
-	t.inserted = false
 }

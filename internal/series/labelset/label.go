@@ -68,37 +68,15 @@ func Pack(labels []Label) packed.Text {
 // Escape returns a value as an instance's name has it. The result has no
 // spaces, commas, quotes, backslashes or square brackets.
 func Escape(value string) string {
-	if plainPrefix(value) == len(value) {
+	if !strings.ContainsFunc(value, reserved) {
 		return value
 	}
 	return string(appendEscaped(nil, value, false))
 }
 
-// plainBytes marks the bytes that need no escaping in a name or a value.
-var plainBytes = func() (plain [256]bool) {
-	for r := range rune(utf8.RuneSelf) {
-		plain[r] = !reserved(r) && r != ':'
-	}
-	return plain
-}()
-
-// plainPrefix returns how many bytes at the start of s are in plainBytes.
-func plainPrefix(s string) int {
-	for i := range len(s) {
-		if !plainBytes[s[i]] {
-			return i
-		}
-	}
-	return len(s)
-}
-
 func appendEscaped(dst []byte, s string, isName bool) []byte {
 	const hex = "0123456789ABCDEF"
 	for len(s) > 0 {
-		if n := plainPrefix(s); n > 0 {
-			dst, s = append(dst, s[:n]...), s[n:]
-			continue
-		}
 		r, size := utf8.DecodeRuneInString(s)
 		if reserved(r) || isName && r == ':' {
 			for _, b := range []byte(s[:size]) {
@@ -118,7 +96,7 @@ func reserved(r rune) bool {
 	case '%', ',', '"', '\'', '\\', '[', ']', utf8.RuneError:
 		return true
 	}
-	return unicode.IsControl(r) || unicode.IsSpace(r)
+	return r <= ' ' || r > '~' && (unicode.IsControl(r) || unicode.IsSpace(r))
 }
 
 // Labels returns PCP's form of labels, spelled as pmdaopenmetrics spells them.

@@ -19,10 +19,6 @@ func Shorten(s string) string {
 	if len(s) <= maxValue {
 		return s
 	}
-	return withHash(s)
-}
-
-func withHash(s string) string {
 	sum := sha256.Sum256([]byte(s))
 	end := fmt.Sprintf("...%x", sum[:8])
 	return cutText(s, maxValue-len(end)) + end
