@@ -23,7 +23,8 @@ var errTooDeep = fmt.Errorf("it lies below more than %d levels, or %d bytes of k
 
 // JSON reads all of r, one document of up to 64 MiB, and sets a gauge for each number and
 // boolean. The keys above a value name its family, as in "memory.free". Its place in
-// an array is the label "index", and in further arrays "index2" and so on.
+// an array is the label "index", and in further arrays "index2" and so on. A value with
+// no key above it has the family "value". Strings and nulls are left out.
 //
 // The error is about the document, of which nothing has then been set. Values that
 // are refused are only logged, as are those over 32 levels deep or with a name over 1 KiB.

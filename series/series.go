@@ -28,10 +28,11 @@ import (
 // Options say where series are served, and how many. Only Prefix is required.
 type Options struct {
 	// Prefix is the name that the metrics lie below. It should hold no others.
+	// [pmda.Registry.Register] refuses one that is no valid name.
 	Prefix string
 
 	// MaxSeries limits the series, of which each bucket of a histogram is one. The default
-	// is 250,000. They may take 1 KiB each on average, in up to 10,000 metrics.
+	// is 250,000, also if it is negative. They may take 1 KiB each on average, in up to 10,000 metrics.
 	// At a limit new series are refused, and those that are there go on.
 	MaxSeries int
 
@@ -53,8 +54,8 @@ func (o Options) newSet() *engine.Set {
 // concurrent use.
 //
 // Its methods keep none of their arguments, and allocate nothing for a known series.
-// Their error says why a value was refused, and also goes to the agent's log. One
-// about a limit wraps [pcp.ErrTooBig].
+// Their error says why a value was refused. It also goes to the agent's log, so a caller
+// may ignore it. One about a limit wraps [github.com/pmdago/pmda/pcp.ErrTooBig].
 type Set struct {
 	mu       sync.Mutex     // guards the fields below
 	updated  *engine.Set    // of New
@@ -64,7 +65,9 @@ type Set struct {
 }
 
 // New returns a set, and a source that serves the latest value of each of its series.
-// A family keeps its kind, units and help until all its series have expired.
+// The set takes values whether or not the source is registered. A family keeps its kind,
+// units and help until all its series have expired: a value of another kind or with other
+// units is refused until then.
 func New(o Options) (*Set, pmda.Source) {
 	s := &Set{updated: o.newSet()}
 	return s, s.updated.Updated(cmp.Or(o.Expire, time.Hour))
@@ -72,7 +75,8 @@ func New(o Options) (*Set, pmda.Source) {
 
 // Gather returns a source that calls read once for each fetch, as it may for a request
 // for names, instances or labels. Whatever read gives to the set is served, and all
-// else is gone. The set is valid only during the call, and calls never overlap.
+// else is gone. The set is valid only during the call, and calls never overlap. Within
+// one call a series takes one value and refuses any later one, except from [Set.Add].
 //
 // If read fails, so do the metrics. If it gave some values first, those are served.
 func Gather(o Options, read func(context.Context, *Set) error) pmda.Source {

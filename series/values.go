@@ -11,7 +11,7 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A Family is the series that share a name. Only Name is required.
+// A Family is the series that share a name. Only Name is required, and it may be any text.
 //
 // A descriptor that was served never changes. So a family that comes back as another
 // kind, with other units, or with its first labels is served under a second name.
@@ -27,7 +27,7 @@ type Family struct {
 // the order of a series' labels does not matter. One with an empty value counts as absent.
 type Label struct{ Name, Value string }
 
-// Buckets are all that a histogram has observed.
+// Buckets are all that a histogram has observed since it began. Counts has one member more than Bounds.
 type Buckets struct {
 	Bounds []float64 // the upper bounds, ascending; a bucket includes its bound
 	Counts []uint64  // of each bucket alone, and lastly of all above the bounds
@@ -36,12 +36,13 @@ type Buckets struct {
 	_ struct{}
 }
 
-// Gauge sets a value that may rise and fall.
+// Gauge sets a value that may rise and fall. It is served as it is, even if it is not finite.
 func (s *Set) Gauge(f Family, value float64, labels ...Label) error {
 	return s.write(f, labels, nil, func(w *engine.Writer) { w.Sample(w.Metric(new(f.desc(pcp.Instant))), s.labels, engine.ValueOf(value)) })
 }
 
-// Counter sets a total that another program keeps. Clients show its rate.
+// Counter sets a total that another program keeps. Clients show its rate, and take
+// a fall for a restart of that program.
 func (s *Set) Counter(f Family, total float64, labels ...Label) error {
 	return s.write(f, labels, nil, func(w *engine.Writer) { w.Sample(w.Metric(new(f.desc(pcp.Counter))), s.labels, engine.ValueOf(total)) })
 }

@@ -95,8 +95,10 @@ func TestSourcesShareFewDescriptors(t *testing.T) {
 		sources[fmt.Sprintf("s%d.url", i)] = url
 	}
 	tree := newTree(t, sources)
-	config, err := omlab.GoLimited(tree, 128, "-t", "60")
+	config, err := omlab.Go("-t", "60")
 	pcplab.Check(t, err)
+	limited := tree.WriteFile(t, "limited.sh", "ulimit -n 128\nexec \"$@\"\n")
+	config.Agents[0] = strings.Replace(config.Agents[0], " binary ", " binary /bin/sh "+limited+" ", 1)
 	pmcd := start(t, tree, config)
 
 	// A walk may ask the client to try again, but must not be short.

@@ -37,17 +37,6 @@ func Go(args ...string) (pcplab.Config, error) {
 	return config(pcplab.Pipe("openmetrics", 144, binary, args...)), err
 }
 
-// GoLimited is Go for an agent that may open only so many files.
-func GoLimited(tree *pcplab.Tree, descriptors int, args ...string) (pcplab.Config, error) {
-	binary, err := pcplab.BuildGo("./cmd/pmdaopenmetrics")
-	if err != nil {
-		return pcplab.Config{}, err
-	}
-	script := tree.Path("limited.sh")
-	err = os.WriteFile(script, fmt.Appendf(nil, "ulimit -n %d\nexec %s \"$@\"\n", descriptors, binary), 0o644)
-	return config(strings.Join(append([]string{"openmetrics 144 pipe binary /bin/sh", script}, args...), " ")), err
-}
-
 // Python returns a pmcd that runs the Python agent.
 func Python(tree *pcplab.Tree) (pcplab.Config, error) {
 	python, err := tree.PCP.Python()

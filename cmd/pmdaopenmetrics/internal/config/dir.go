@@ -14,27 +14,30 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
-// A Stamp changes whenever a file does. The zero Stamp stands for no file.
+// A Stamp changes whenever a file does, or is replaced. The zero Stamp stands for no file.
 type Stamp struct {
-	size, modified int64
-	mode           fs.FileMode
-	identity       identity
+	inode             uint64
+	size              int64
+	modified, changed unix.Timespec
 }
 
 // StampOf returns the Stamp of the file at path.
-func StampOf(path string) Stamp {
-	info, err := os.Stat(path)
-	if err != nil {
-		return Stamp{}
+func StampOf(path string) (stamp Stamp) {
+	if path != "" {
+		stamp, _, _ = stat(path)
 	}
-	return stampOf(info)
+	return stamp
 }
 
-func stampOf(info fs.FileInfo) Stamp {
-	return Stamp{info.Size(), info.ModTime().UnixNano(), info.Mode(), identityOf(info)}
+// stat also returns the file's type and permissions, as bits such as unix.S_IFREG.
+func stat(path string) (_ Stamp, mode uint32, err error) {
+	var st unix.Stat_t
+	err = unix.Stat(path, &st)
+	return Stamp{st.Ino, st.Size, st.Mtim, st.Ctim}, uint32(st.Mode), err //nolint:unconvert // Mode is narrower on some platforms.
 }
 
 // An Entry is a file that defines a source. Entries from two scans are equal
@@ -81,7 +84,7 @@ func (l *Listing) Missed(path string) bool {
 }
 
 func (l *Listing) skip(path string, err error) {
-	if _, failed := errors.AsType[*fs.PathError](err); failed && !isAbsence(err) {
+	if _, failed := errors.AsType[unix.Errno](err); failed && !isAbsence(err) {
 		l.unseen = append(l.unseen, path)
 	}
 	l.Skipped = append(l.Skipped, fmt.Errorf("%s: %w", path, withoutPath(err)))
@@ -90,42 +93,38 @@ func (l *Listing) skip(path string, err error) {
 // isAbsence reports whether err shows that a file does not exist. Other errors
 // show only that it could not be looked at.
 func isAbsence(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
 // Scan lists the sources in dir and below it.
 func Scan(dir string) *Listing {
 	dir = filepath.Clean(dir)
 	l := new(Listing)
-	var entries []Entry
+	owners := map[string]Entry{}
 	visit := func(rel string, d fs.DirEntry, err error) error {
-		path := filepath.Join(dir, rel)
+		path, hidden := filepath.Join(dir, rel), rel != "." && strings.HasPrefix(filepath.Base(rel), ".")
 		switch {
 		case err != nil:
 			l.skip(path, err)
-		case rel != "." && strings.HasPrefix(d.Name(), "."):
-			if d.IsDir() {
-				return fs.SkipDir
-			}
-		case !d.IsDir():
+		case hidden && d.IsDir():
+			return fs.SkipDir
+		case !hidden && !d.IsDir():
 			if e, ok, err := newEntry(path, rel); err != nil {
 				l.skip(path, err)
 			} else if ok {
-				entries = append(entries, e)
+				l.Entries = append(l.Entries, e)
 			}
 		}
 		return nil
 	}
 	_ = fs.WalkDir(os.DirFS(dir), ".", visit) // visit collects the errors
-	slices.SortFunc(entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
-
-	owners := make(map[string]Entry, len(entries))
-	for _, e := range entries {
+	slices.SortFunc(l.Entries, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
+	for _, e := range l.Entries {
 		if owner, taken := owners[e.Name]; !taken || owner.respelled && !e.respelled {
 			owners[e.Name] = e
 		}
 	}
-	l.Entries = slices.DeleteFunc(entries, func(e Entry) bool {
+	l.Entries = slices.DeleteFunc(l.Entries, func(e Entry) bool {
 		owner := owners[e.Name]
 		if owner != e {
 			l.Skipped = append(l.Skipped, fmt.Errorf("%s: the source name %s belongs to %s", e.Path, e.Name, owner.Path))
@@ -137,34 +136,30 @@ func Scan(dir string) *Listing {
 
 // newEntry reports false for a script's settings.
 func newEntry(path, rel string) (e Entry, ok bool, err error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return e, false, err
-	}
+	stamp, mode, err := stat(path)
 	ext := filepath.Ext(rel)
 	isURL, isConf := strings.EqualFold(ext, ".url"), ext == ".conf"
-	script := info.Mode()&0o100 != 0
-	if script && (isURL || isConf) {
-		// Files copied from some file systems all have the execute bit.
-		if script, err = isProgram(path, info); err != nil {
-			return e, false, err
+	regular, script := mode&unix.S_IFMT == unix.S_IFREG, mode&unix.S_IXUSR != 0
+	if script && (isURL || isConf) { // Files copied from some file systems all have the execute bit.
+		if script = regular; regular {
+			script, err = isProgram(path)
 		}
 	}
 	switch {
-	case !script && isConf:
-		return e, false, nil
-	case !info.Mode().IsRegular():
+	case err != nil || !script && isConf:
+		return e, false, err
+	case !regular:
 		return e, false, errors.New("not a regular file; links to directories are not followed")
 	case !script && !isURL:
 		return e, false, errors.New("a source must end in .url or be executable")
 	}
 
 	name := strings.ReplaceAll(strings.TrimSuffix(rel, ext), "/", ".")
-	e = Entry{Name: respeller.Replace(name), Path: path, Script: script, stamp: stampOf(info)}
+	e = Entry{Name: respeller.Replace(name), Path: path, Script: script, stamp: stamp}
 	e.respelled = e.Name != name
 	if script {
-		if settings, err := os.Stat(e.settingsPath()); err == nil && settings.Mode().IsRegular() {
-			e.settings = stampOf(settings)
+		if settings, mode, err := stat(e.settingsPath()); mode&unix.S_IFMT == unix.S_IFREG {
+			e.settings = settings
 		} else if err != nil && !isAbsence(err) {
 			return e, false, err
 		}
@@ -178,10 +173,7 @@ func newEntry(path, rel string) (e Entry, ok bool, err error) {
 	return e, true, nil
 }
 
-func isProgram(path string, info fs.FileInfo) (bool, error) {
-	if !info.Mode().IsRegular() {
-		return false, nil
-	}
+func isProgram(path string) (bool, error) {
 	start, err := readStart(path, 4)
 	if errors.Is(err, fs.ErrPermission) {
 		return false, nil // Loading it will put the cause in the source's status.

@@ -5,12 +5,9 @@ import (
 	"fmt"
 	"regexp"
 	"regexp/syntax"
-	"strings"
 	"time"
 
 	"github.com/dlclark/regexp2"
-
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 )
 
 // A matcher reports whether a pattern matches the start of a name.
@@ -20,21 +17,22 @@ type matcher func(name string) (bool, error)
 var ErrSlowPattern = errors.New("a pattern in the settings took over a second to match one name")
 
 // compile prefers Go's engine, which takes linear time. Files written for the
-// Python agent may also have lookarounds and backreferences.
-func compile(pattern string) (matcher, error) {
+// Python agent may also have lookarounds and backreferences. All matches begin with start.
+func compile(pattern string) (_ matcher, start string, err error) {
 	linear, err := regexp.Compile(pattern)
 	if err == nil {
+		start, _ = linear.LiteralPrefix()
 		return func(name string) (bool, error) {
 			at := linear.FindStringIndex(name)
 			return at != nil && at[0] == 0, nil
-		}, nil
+		}, start, nil
 	}
 	backtracking, secondErr := regexp2.Compile(pattern, regexp2.RE2)
 	if secondErr != nil {
 		if cause, ok := errors.AsType[*syntax.Error](err); ok {
-			return nil, fmt.Errorf("invalid pattern: %s", cause.Code)
+			return nil, "", fmt.Errorf("invalid pattern: %s", cause.Code)
 		}
-		return nil, errors.New("invalid pattern")
+		return nil, "", errors.New("invalid pattern")
 	}
 	backtracking.MatchTimeout = time.Second
 	return func(name string) (bool, error) {
@@ -43,29 +41,5 @@ func compile(pattern string) (matcher, error) {
 			return false, ErrSlowPattern
 		}
 		return m != nil && m.Index == 0, nil
-	}, nil
-}
-
-var (
-	errNeverMatches = errors.New("the pattern can never match a name, unless the document has that name in quotes")
-	errComment      = errors.New("the pattern runs to the end of the line, so a comment after it keeps it from matching; give the comment a line of its own")
-)
-
-// inMetricName and inLabelName report whether a character can be part of
-// a name that is not in quotes.
-func inMetricName(r rune) bool { return expo.IsBareName(string(r)) }
-func inLabelName(r rune) bool  { return r > ' ' && !strings.ContainsRune(`=,}"`, r) }
-
-// checkPattern returns a warning if a valid pattern ends in what looks like a comment,
-// or starts with text that has a character which inName does not allow.
-func checkPattern(pattern string, inName func(rune) bool) error {
-	if trailingComment.MatchString(pattern) {
-		return warning{errComment}
-	}
-	if linear, err := regexp.Compile(pattern); err == nil {
-		if start, _ := linear.LiteralPrefix(); strings.ContainsFunc(start, func(r rune) bool { return !inName(r) }) {
-			return warning{errNeverMatches}
-		}
-	}
-	return nil
+	}, start, nil
 }

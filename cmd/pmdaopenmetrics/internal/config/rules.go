@@ -1,11 +1,11 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
 )
 
 // An Action is what a FILTER line does with the names that it matches.
@@ -22,7 +22,7 @@ const (
 // a name decides. The zero Rules include everything.
 type Rules struct {
 	metrics, labels []rule[Action]
-	metadata        []rule[naming.Desc]
+	metadata        []rule[expo.Desc]
 	accepted        []rule[bool]
 }
 
@@ -40,6 +40,30 @@ func firstMatch[T any](rules []rule[T], name string) (result T, err error) {
 	return result, nil
 }
 
+// addRule adds a rule, and returns a warning if its pattern is unlikely to match. inName
+// reports whether a character can be part of a name that is not in quotes.
+func addRule[T any](rules *[]rule[T], pattern string, inName func(rune) bool, result T) error {
+	matches, start, err := compile(pattern)
+	if err != nil {
+		return err
+	}
+	switch *rules = append(*rules, rule[T]{matches, result}); {
+	case trailingComment.MatchString(pattern):
+		return warning{errComment}
+	case strings.ContainsFunc(start, func(r rune) bool { return !inName(r) }):
+		return warning{errNeverMatches}
+	}
+	return nil
+}
+
+var (
+	errNeverMatches = errors.New("the pattern can never match a name, unless the document has that name in quotes")
+	errComment      = errors.New("the pattern runs to the end of the line, so a comment after it keeps it from matching; give the comment a line of its own")
+)
+
+func inMetricName(r rune) bool { return expo.IsBareName(string(r)) }
+func inLabelName(r rune) bool  { return r > ' ' && !strings.ContainsRune(`=,}"`, r) }
+
 // Metric returns what to do with a sample name.
 func (r *Rules) Metric(name string) (Action, error) { return firstMatch(r.metrics, name) }
 
@@ -47,7 +71,7 @@ func (r *Rules) Metric(name string) (Action, error) { return firstMatch(r.metric
 func (r *Rules) Label(name string) (Action, error) { return firstMatch(r.labels, name) }
 
 // Metadata returns the descriptor for a sample name, which is not Explicit if there is none.
-func (r *Rules) Metadata(name string) (naming.Desc, error) { return firstMatch(r.metadata, name) }
+func (r *Rules) Metadata(name string) (expo.Desc, error) { return firstMatch(r.metadata, name) }
 
 // Accepts reports whether a sample name may change its shape and keep its name.
 func (r *Rules) Accepts(name string) (bool, error) { return firstMatch(r.accepted, name) }
@@ -58,25 +82,16 @@ func (r *Rules) addFilter(line string) error {
 	verb, line := expo.Word(line)
 	subject, pattern := expo.Word(line)
 	action, known := actions[strings.ToUpper(verb)]
-	rules, inName := &r.labels, inLabelName
-	if strings.EqualFold(subject, "METRIC") {
-		rules, inName = &r.metrics, inMetricName
-	} else if !strings.EqualFold(subject, "LABEL") {
-		known = false
-	}
-	if !known {
+	switch subject = strings.ToUpper(subject); {
+	case known && subject == "LABEL":
+		return addRule(&r.labels, pattern, inLabelName, action)
+	case !known || subject != "METRIC":
 		return errors.New("want INCLUDE, EXCLUDE or OPTIONAL and then METRIC or LABEL before the pattern")
+	case action == Optional:
+		err := addRule(&r.metrics, pattern, inMetricName, Exclude)
+		return cmp.Or[error](err, warning{errors.New("OPTIONAL METRIC excludes the metric, as it does in the Python agent")})
 	}
-	matches, err := compile(pattern)
-	if err != nil {
-		return err
-	}
-	if action == Optional && rules == &r.metrics {
-		*rules = append(*rules, rule[Action]{matches, Exclude})
-		return warning{errors.New("OPTIONAL METRIC excludes the metric, as it does in the Python agent")}
-	}
-	*rules = append(*rules, rule[Action]{matches, action})
-	return checkPattern(pattern, inName)
+	return addRule(&r.metrics, pattern, inMetricName, action)
 }
 
 func (r *Rules) addMetadata(line string) error {
@@ -84,26 +99,16 @@ func (r *Rules) addMetadata(line string) error {
 		return errors.New("want a pattern, a type, an instance domain, semantics and units")
 	}
 	pattern, fields := expo.Word(line)
-	matches, err := compile(pattern)
-	if err != nil {
+	desc, problem := expo.ParseDesc(fields)
+	if err := addRule(&r.metadata, pattern, inMetricName, desc); err != nil || problem == nil {
 		return err
 	}
-	desc, err := naming.ParseDesc(fields)
-	r.metadata = append(r.metadata, rule[naming.Desc]{matches, desc})
-	if err != nil {
-		return warning{err}
-	}
-	return checkPattern(pattern, inMetricName)
+	return warning{problem}
 }
 
 func (r *Rules) addAccept(pattern string) error {
 	if pattern == "" {
 		return errors.New("want a pattern")
 	}
-	matches, err := compile(pattern)
-	if err != nil {
-		return err
-	}
-	r.accepted = append(r.accepted, rule[bool]{matches, true})
-	return checkPattern(pattern, inMetricName)
+	return addRule(&r.accepted, pattern, inMetricName, true)
 }

@@ -265,16 +265,12 @@ func TestFailedDocumentChangesNothing(t *testing.T) {
 
 func TestBodiesThatAreNotText(t *testing.T) {
 	f := newFixture(t, "", nil)
-	for doc, want := range map[string]string{
-		"\x28\xb5\x2f\xfd\x04\x58\x61\x00\x00a 1\nb 2\nc 3\n": "the document is still compressed, with zstd",
-		"\x1f\x8b\x08\x00\x00":                                "the document is still compressed, with gzip",
-		"x\x9cKT0\xe4\x02\x00\x02T\x00\xbd":                   "the document is still compressed, with deflate",
-		"\x8b\x01\x80a 1\n\x03":                               "the document is binary or compressed",
-		"\x15\n\x02up\x18\x01\x22\x0b\x12\t\t\x00":            "the document is binary or compressed",
-		"a\x00 \x001\x00":                                     "the document is binary or compressed",
+	for format, doc := range map[string]string{
+		"zstd": "\x28\xb5\x2f\xfd\x04\x58\x61\x00\x00a 1\nb 2\nc 3\n", "gzip": "\x1f\x8b\x08\x00\x00", "deflate": "x\x9cKT0\xe4\x02\x00\x02T\x00\xbd",
+		"brotli": "\x8b\x01\x80a 1\n\x03", "protobuf": "\x15\n\x02up\x18\x01\x22\x0b\x12\t\t\x00", "UTF-16": "a\x00 \x001\x00",
 	} {
-		if got := f.show(doc); !strings.HasPrefix(got, want) {
-			t.Errorf("%q gives %s, want %s", doc, got, want)
+		if got := f.show(doc); !strings.HasPrefix(got, "the document is binary or compressed") {
+			t.Errorf("%s gives %s", format, got)
 		}
 	}
 }

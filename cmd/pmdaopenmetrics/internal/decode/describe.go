@@ -7,9 +7,8 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/internal/naming/promname"
-	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
@@ -23,44 +22,37 @@ type description struct {
 	first  bool // it has the first name after those comments
 }
 
-// open returns the metric of a sample name, at its first line in the document.
-func (d *Document) open(bareName []byte, series parsedSeries, rest []byte) (m *metric, err error) {
-	old := d.last[series.name]
-	due := description{metric: old}
-	var warning error
-	if old == nil || old.comments != d.comments.hash {
-		due.before, due.first = d.comments.before(bareName)
-		if due.metric, warning, err = d.newMetric(series.name, due); err != nil {
-			return nil, err
-		}
+// open returns a metric for the name of d.series, which is new or follows other comments than it did.
+func (d *Document) open(bareName, rest []byte) (*metric, error) {
+	var due description
+	due.before, due.first = d.comments.before(bareName)
+	m, warning, err := d.newMetric(strings.Clone(d.series.Name), due)
+	if err != nil {
+		return nil, err
 	}
 	var desc engine.Desc
-	switch m = due.metric; {
-	case m == old:
-		desc = old.Desc
-	case old != nil && old.name == m.name && old.stated == m.stated:
+	if old := d.last[m.sample]; old != nil && old.name == m.name && old.stated == m.stated {
 		*m, desc, warning = *old, old.Desc, nil // The old one must stay as it is, in case the document fails.
-		m.comments = d.comments.hash
-	default:
+	} else {
 		// Ids last, so none goes to the first word of some stray text.
 		if _, _, err := parseValue(m.stated.Type, rest); err != nil {
 			return nil, err
 		}
-		desc = m.engineDesc(d.line)
-		if desc.Labels = m.labels(series); desc.Labels.Validate() != nil {
+		// A histogram's count has a suffix, as the derived metrics take their names from its family.
+		family, _ := strings.CutSuffix(m.sample, "_count")
+		desc = engine.Desc{Family: family, Suffix: m.sample[len(family):], Variant: m.name, Rank: d.line, Type: m.stated.Type}
+		if desc.Labels = promname.Labels(nil, d.series.optional); m.stated.Singular {
+			desc.Labels = promname.Labels(d.series.Labels, d.series.optional)
+		}
+		if desc.Labels.Validate() != nil {
 			desc.Labels, warning = nil, fmt.Errorf("line %d: dropped labels that are too many or too long for PCP", d.line)
 		}
 	}
-	if err := d.quota.Take(quota.Amount{quota.Names: 1}); err != nil {
-		return nil, err
+	if m.Metric = d.w.Metric(&desc); m.Metric == nil {
+		return nil, d.w.Refused
 	}
-	if m.Metric, err = d.w.Metric(&desc); err != nil {
-		return nil, fatalError{err}
-	}
-	if d.metrics[m.sample] = m; m != old {
-		d.undescribed = append(d.undescribed, due)
-	}
-	if warning != nil {
+	m.comments, due.metric = d.comments.hash, m
+	if d.metrics[m.sample], d.undescribed = m, append(d.undescribed, due); warning != nil {
 		d.Warnings = append(d.Warnings, warning)
 	}
 	return m, nil
@@ -68,30 +60,23 @@ func (d *Document) open(bareName []byte, series parsedSeries, rest []byte) (m *m
 
 // newMetric returns a metric with what the settings and a PCP comment say of a sample name.
 func (d *Document) newMetric(sample string, due description) (m *metric, warning, err error) {
-	m = &metric{sample: strings.Clone(sample), name: promname.Metric(sample), comments: d.comments.hash}
-	if m.accepted, err = d.filter.rules.Accepts(sample); err == nil {
-		m.stated, err = d.filter.rules.Metadata(sample)
+	m = &metric{sample: sample, name: promname.Metric(sample)}
+	if m.accepted, err = d.settings.Rules.Accepts(sample); err == nil {
+		m.stated, err = d.settings.Rules.Metadata(sample)
 	}
 	switch comment := due.before.pcp; {
 	case m.stated.Explicit:
 	case due.first && comment.Name != "": // The comment names one metric, so it covers no other.
 		m.name = promname.Metric(comment.Name)
-		if m.stated, warning = naming.ParsePCP(comment); warning != nil {
+		if m.stated, warning = expo.ParsePCP(comment); warning != nil {
 			warning = fmt.Errorf("the %s comment before line %d: %w", comment.Keyword, d.line, warning)
 		}
 	default:
 		m.stated.Type = pcp.TypeFloat64
 	}
-	m.carried = d.source.isCarried(m)
+	_, listed := d.source.ids.PythonID(sample)
+	m.fromPython = listed || d.source.ids.Has(d.source.fullName(d.source.firstName(m)), ids.FromPython)
 	return m, warning, err
-}
-
-// labels returns those of the metric itself, which come from its first series.
-func (m *metric) labels(first parsedSeries) pcp.Labels {
-	if m.stated.Singular {
-		return promname.Labels(first.naming, first.optional)
-	}
-	return promname.Labels(nil, first.optional)
 }
 
 // describe completes the descriptions that are due. A metric that has one already keeps
@@ -108,7 +93,7 @@ func (d *Document) describe() {
 		switch {
 		case m.stated.Explicit:
 			desc.Sem, desc.Units = m.stated.Sem, m.stated.Units
-		case m.carried:
+		case m.fromPython:
 			desc.Sem, desc.Units = promname.Guess(m.sample, due.before.typ.Rest)
 		default:
 			desc.Sem, desc.Units = promname.Declared(m.sample, family.Type, suffix)
@@ -126,7 +111,7 @@ func (d *Document) describe() {
 // help never returns "", as a space is the empty text that the Python agent has, and not an error.
 func (d *Document) help(due description, declared string) string {
 	// The Python agent takes the preceding help, whatever name that has.
-	if declared == "" && (due.carried || due.first || strings.HasPrefix(due.sample, due.before.help.Name+"_")) {
+	if declared == "" && (due.fromPython || due.first || strings.HasPrefix(due.sample, due.before.help.Name+"_")) {
 		declared = due.before.help.Text()
 	}
 	help := labelset.CutHelp(declared)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
@@ -33,10 +34,8 @@ type Document struct {
 	Report
 	source   *Source
 	settings *config.Source
-	filter   *filter
+	excluded map[string]bool
 	w        *engine.Writer // nil once the document is closed
-	quota    *quota.Quota
-	counted  int // the samples that the quota has counted
 
 	start    []byte // the first kilobyte
 	partial  []byte // a line whose end has yet to come
@@ -46,6 +45,7 @@ type Document struct {
 	last, metrics map[string]*metric // of the document before, and of this one
 	current       *metric            // that of the latest line, or nil
 	undescribed   []description
+	series        parsedSeries // that of the latest line that was parsed
 }
 
 // A fatalError fails a whole document, and not just a line.
@@ -54,13 +54,12 @@ type fatalError struct{ error }
 // Begin starts a document, which the caller must close. Metrics made under earlier settings
 // stay until it is committed, so that editing a file while its server is down loses no names.
 func (s *Source) Begin(settings *config.Source) *Document {
-	d := &Document{
-		source: s, settings: settings, filter: s.filter, w: s.set.Snapshot(),
-		quota: quota.New("the document", quota.Amount{quota.Series: int(settings.Limits.MaxSeries), quota.Names: ids.MaxNames}),
-		last:  s.metrics, metrics: make(map[string]*metric, len(s.metrics)),
-	}
-	if settings != s.settings {
-		d.filter, d.last = &filter{rules: &settings.Rules}, nil
+	d := &Document{source: s, settings: settings, w: s.set.Snapshot(), excluded: map[string]bool{}, metrics: make(map[string]*metric, len(s.metrics))}
+	if settings == s.settings {
+		d.last = s.metrics
+		if len(s.excluded) < ids.MaxNames { // Some names never come again.
+			d.excluded = s.excluded
+		}
 	}
 	return d
 }
@@ -72,7 +71,7 @@ func (d *Document) Write(p []byte) (int, error) {
 		end := bytes.IndexByte(rest, '\n')
 		if end < 0 {
 			d.partial = append(d.partial, rest...)
-			return len(p), d.count()
+			return len(p), d.checkSize()
 		}
 		line := rest[:end]
 		if rest = rest[end+1:]; len(d.partial) > 0 {
@@ -85,13 +84,10 @@ func (d *Document) Write(p []byte) (int, error) {
 	}
 }
 
-// count has the quota count the samples that have been read since the last call.
-func (d *Document) count() error {
-	samples := d.Series + d.Overwritten
-	if err := d.quota.Take(quota.Amount{quota.Series: samples - d.counted}); err != nil {
-		return fmt.Errorf("%w (MAXSERIES)", err)
+func (d *Document) checkSize() error {
+	if most := int(d.settings.Limits.MaxSeries); d.Series+d.Overwritten > most {
+		return fmt.Errorf("%w (MAXSERIES)", &quota.Error{Owner: "the document", Kind: quota.Series, Limit: most})
 	}
-	d.counted = samples
 	return nil
 }
 
@@ -123,7 +119,7 @@ func (d *Document) Commit(labels pcp.Labels) {
 	d.describe()
 	d.summarize()
 	d.w.Commit()
-	d.w, s.settings, s.filter, s.labels, s.metrics = nil, d.settings, d.filter, labels, d.metrics
+	d.w, s.settings, s.excluded, s.labels, s.metrics = nil, d.settings, d.excluded, labels, d.metrics
 	d.Problems = s.mirror.Sync()
 }
 
@@ -171,51 +167,62 @@ func (d *Document) read(line []byte) error {
 	name := expo.BareName(line)
 	d.comments.noteSample(name)
 	if d.current == nil || d.current.sample != string(name) {
-		d.current = d.metrics[string(name)]
+		d.current = d.known(name)
 	}
 	if m := d.current; m != nil {
 		spelling := expo.GuessSeries(line, name)
 		if row := d.w.Find(m.Metric, spelling); row != nil {
-			return d.record(m, row, spelling, nil, line[len(spelling):])
+			return d.record(m, row, spelling, line[len(spelling):])
 		}
-	} else if d.filter.knownExcluded(name) {
+	} else if d.excluded[string(name)] {
 		return nil
 	}
-	return d.parse(expo.Trim(line))
+	return d.parse(expo.Trim(line), name)
+}
+
+// known returns the metric of a sample name if this document has had it, or if the
+// last had it after the same comments.
+func (d *Document) known(sample []byte) *metric {
+	m := d.metrics[string(sample)]
+	if old := d.last[string(sample)]; m == nil && old != nil && old.comments == d.comments.hash {
+		m, d.metrics[old.sample] = old, old
+		d.w.Metric(&m.Desc)
+	}
+	return m
 }
 
 // parse takes in a line that read did not recognize.
-func (d *Document) parse(line []byte) error {
-	spelling, rest, err := expo.Cut(line)
+func (d *Document) parse(line, bareName []byte) error {
+	length, err := d.series.parse(line, &d.settings.Rules)
 	if err != nil {
 		return err
 	}
-	series, err := d.filter.parse(string(spelling))
-	if err != nil {
-		return err
-	}
-	m := d.metrics[series.name]
+	spelling, rest := line[:length], line[length:]
+	m := d.known([]byte(d.series.Name))
 	if m == nil {
-		if excluded, err := d.filter.excludes(series.name); excluded || err != nil {
+		if action, err := d.settings.Rules.Metric(d.series.Name); err != nil {
 			return err
+		} else if action == config.Exclude {
+			d.excluded[strings.Clone(d.series.Name)] = true
+			return nil
 		}
 	}
-	if series.labelBytes() > maxText {
+	if d.series.labelBytes > maxText {
 		return errLongLabels
 	}
 	if m == nil {
-		if m, err = d.open(expo.BareName(line), series, rest); err != nil {
+		if m, err = d.open(bareName, rest); err != nil {
 			return err
 		}
 	}
-	return d.record(m, d.w.Find(m.Metric, spelling), spelling, &series, rest)
+	return d.record(m, d.w.Find(m.Metric, spelling), spelling, rest)
 }
 
-// record gives a row the value in the rest of its line. If row is nil, series is added first.
-func (d *Document) record(m *metric, row *engine.Row, spelling []byte, series *parsedSeries, rest []byte) error {
+// record gives a row the value in the rest of its line. If row is nil, d.series is added first.
+func (d *Document) record(m *metric, row *engine.Row, spelling []byte, rest []byte) error {
 	value, text, err := parseValue(m.Type, rest)
 	if err == nil && row == nil {
-		row, err = d.insert(m, spelling, series)
+		row, err = d.insert(m, spelling)
 	}
 	if err != nil {
 		return err

@@ -1,9 +1,11 @@
 package decode
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/naming/promname"
@@ -11,20 +13,67 @@ import (
 	"github.com/pmdago/pmda/internal/state/instcache"
 )
 
+// A parsedSeries has in Labels only those that name its instance.
+type parsedSeries struct {
+	expo.Series
+	optional   []promname.Label
+	labelBytes int // in the names and values of both kinds
+}
+
+// parse is Parse with the labels filtered.
+func (p *parsedSeries) parse(line []byte, rules *config.Rules) (length int, err error) {
+	if length, err = p.Parse(line); err != nil {
+		return 0, err
+	}
+	all := p.Labels
+	p.Labels, p.optional, p.labelBytes = all[:0], p.optional[:0], 0
+	for _, l := range all {
+		switch action, err := rules.Label(l.Name); {
+		case err != nil:
+			return 0, err
+		case action == config.Exclude:
+			continue
+		case action == config.Optional:
+			p.optional = append(p.optional, l)
+		default:
+			p.Labels = append(p.Labels, l)
+		}
+		p.labelBytes += len(l.Name) + len(l.Value)
+	}
+	return length, nil
+}
+
+// instanceName returns "key:value key:value" for sorted labels.
+func instanceName(labels []promname.Label) string {
+	name := make([]byte, 0, 256)
+	for _, l := range labels {
+		name = append(append(append(append(name, ' '), l.Name...), ':'), l.Value...)
+	}
+	return string(name[min(len(name), 1):])
+}
+
+// labelNamed returns the value of a label, and whether it is there.
+func labelNamed(labels []promname.Label, name string) (value string, found bool) {
+	if i := slices.IndexFunc(labels, func(l promname.Label) bool { return l.Name == name }); i >= 0 {
+		return labels[i].Value, true
+	}
+	return "", false
+}
+
 func isEmpty(l promname.Label) bool    { return l.Value == "" }
 func isInstname(l promname.Label) bool { return l.Name == "instname" }
 
-// insert returns the row of a series whose spelling is new.
-func (d *Document) insert(m *metric, spelling []byte, series *parsedSeries) (*engine.Row, error) {
-	name, labels := "", series.naming
+// insert returns the row of d.series, whose spelling is new.
+func (d *Document) insert(m *metric, spelling []byte) (*engine.Row, error) {
+	name, labels, optional := "", d.series.Labels, d.series.optional
 	if !m.stated.Singular {
 		var err error
 		if name, labels, err = d.instance(m, labels); err != nil {
 			return nil, fatalError{err}
 		}
-		m.hasInstances = m.hasInstances || len(labels) == 0 && len(series.optional) > 0
+		m.hasInstances = m.hasInstances || len(labels) == 0 && len(optional) > 0
 	}
-	return d.w.Insert(m.Metric, spelling, packed.Pack(name, promname.Labels(slices.DeleteFunc(labels, isInstname), series.optional)))
+	return d.w.Insert(m.Metric, spelling, packed.Pack(name, promname.Labels(slices.DeleteFunc(labels, isInstname), optional)))
 }
 
 // instance returns the name of the instance with some labels, and the labels that it keeps.
@@ -60,23 +109,23 @@ func (d *Document) instance(m *metric, all []promname.Label) (name string, label
 // spellings returns an instance's usual name. If it may have had others, it also returns
 // all of them in the order of preference. Of all its labels, those in set are not empty.
 func (m *metric) spellings(all, set []promname.Label) (usual string, spellings []string) {
-	if m.stated.Explicit {
-		var strongest *promname.Label
-		usual, strongest = naming.GivenInstance(all)
-		m.notGiven = m.notGiven || strongest == nil && len(set) > 0
-		if m.carried && strongest != nil && isEmpty(*strongest) {
-			spellings = []string{""} // The Python agent takes that for a name too.
+	if m.stated.Explicit { // A source that knows PCP may name the instance.
+		instname, hasInstname := labelNamed(all, "instname")
+		instance, hasInstance := labelNamed(all, "instance")
+		usual, m.notGiven = cmp.Or(instname, instance), m.notGiven || !hasInstname && !hasInstance && len(set) > 0
+		if m.fromPython && instname == "" && (hasInstname || hasInstance && instance == "") {
+			spellings = []string{""} // The Python agent takes an empty label for a name too.
 		}
 	}
 	full := usual
 	if usual == "" {
-		usual = naming.Instance(set)
+		usual = instanceName(set)
 		if full = usual; len(set) < len(all) {
-			full = naming.Instance(all)
+			full = instanceName(all)
 		}
 	}
 	var pythons []string
-	if m.carried {
+	if m.fromPython {
 		pythons = python.Spellings(full)
 	}
 	if full != usual || pythons != nil {

@@ -1,6 +1,7 @@
 package decode
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -37,9 +38,7 @@ func (s *Source) saved(name string) (pcp.Desc, bool) {
 	return desc, known && s.ids.Owns(name, desc.PMID)
 }
 
-// FirstName is the spare name if the metric has ever had that.
-func (n pythonNaming) FirstName(d *engine.Desc) string { return n.firstName(n.metricOf(d)) }
-
+// firstName is the spare name if the metric has ever had that.
 func (s *Source) firstName(m *metric) string {
 	if _, hadSpare := s.saved(s.fullName(m.spareName())); hadSpare {
 		return m.spareName()
@@ -58,37 +57,24 @@ func (s *Source) earlierID(m *metric) (name string, id pcp.PMID, known bool) {
 			return shape.SecondName(name, labelled), second.PMID, true
 		}
 	}
-	if id, carried := s.ids.CarriedID(m.sample, name); carried {
+	if id, inherited := s.ids.InheritedID(m.sample, name); inherited {
 		return name, id, true
 	}
 	return name, desc.PMID, known
 }
 
-func (s *Source) isCarried(m *metric) bool {
-	_, listed := s.ids.PythonID(m.sample)
-	return listed || s.ids.Has(s.fullName(s.firstName(m)), ids.Carried)
-}
-
 // Names leaves each metric the name that it has. Of new ones that clash, the Python
 // agent shows the shorter. A derived metric gives way to any other.
-func (n pythonNaming) Names(descs []*engine.Desc, wasServed func(string) bool) []string {
-	metrics := make([]*metric, len(descs))
-	var samples []*metric
-	for i, d := range descs {
-		if metrics[i] = n.metricOf(d); !d.Derived {
-			samples = append(samples, metrics[i])
-		}
-	}
-	slices.SortStableFunc(samples, func(a, b *metric) int { return slices.Compare(a.rank(), b.rank()) })
+func (n pythonNaming) Names(descs []*engine.Desc) (names, usual []string) {
 	isLeaf := map[string]bool{} // false for a subtree
 	claim := func(m *metric, mayHave bool) {
 		if m.placed == "" {
-			m.placed = n.firstName(m)
-			_, taken := isLeaf[m.placed]
-			for parent := range ident.Parents(m.placed) {
+			m.usual = n.firstName(m)
+			_, taken := isLeaf[m.usual]
+			for parent := range ident.Parents(m.usual) {
 				taken = taken || isLeaf[parent]
 			}
-			if taken || !mayHave {
+			if m.placed = m.usual; taken || !mayHave {
 				m.placed = m.spareName()
 			}
 		}
@@ -97,17 +83,18 @@ func (n pythonNaming) Names(descs []*engine.Desc, wasServed func(string) bool) [
 		}
 		isLeaf[m.placed] = true
 	}
-	for _, m := range samples {
+	for _, m := range slices.SortedFunc(maps.Values(n.metrics), func(a, b *metric) int { return slices.Compare(a.rank(), b.rank()) }) {
 		claim(m, true)
 	}
-	names := make([]string, len(descs))
-	for i, m := range metrics {
-		if descs[i].Derived { // No archive can hold a name both as a metric and as a subtree.
-			claim(m, !wasServed(promname.Metric(descs[i].Family)))
+	for _, d := range descs {
+		m := n.metricOf(d)
+		if d.Derived { // No archive can hold a name both as a metric and as a subtree.
+			_, wasMetric := n.reg.LastDesc(n.fullName(promname.Metric(d.Family)))
+			claim(m, !wasMetric)
 		}
-		names[i] = m.placed
+		names, usual = append(names, m.placed), append(usual, m.usual)
 	}
-	return names
+	return names, usual
 }
 
 // rank is lower for the metric that wins a clash of names.
@@ -115,12 +102,12 @@ func (m *metric) rank() []int {
 	switch depth := strings.Count(m.name, "."); {
 	case m.placed != "":
 		return nil
-	case m.carried:
-		return []int{depth, 0}
+	case m.fromPython:
+		return []int{depth, 0, m.Rank}
 	case m.name == m.sample:
-		return []int{depth, 1}
+		return []int{depth, 1, m.Rank}
 	default:
-		return []int{depth, 2}
+		return []int{depth, 2, m.Rank}
 	}
 }
 
@@ -151,49 +138,48 @@ func (n pythonNaming) Plan(d *engine.Desc, name string, offered shape.Shape) sha
 	}, name, offered)
 }
 
-// Declare pins the metric's id, and gives it an instance domain of its own.
-func (n pythonNaming) Declare(d *engine.Desc, t shape.Target) (declared engine.Declaration, err error) {
+// Register pins the metric's id, and gives it an instance domain of its own.
+func (n pythonNaming) Register(d *engine.Desc, t shape.Target, register engine.RegisterFunc) (err error) {
 	m := n.metricOf(d)
 	old, known := n.saved(t.Name)
-	id, isPythons := old.PMID, false
-	if carriedID, ok := n.ids.CarriedID(m.sample, t.Name); ok && !d.Derived && t.Name == n.fullName(m.placed) {
-		id, isPythons = carriedID, true
-	} else if !known {
-		if id, err = n.ids.Next(d.Derived); err != nil {
-			return declared, err
+	id, inherits := n.ids.InheritedID(m.sample, t.Name)
+	if inherits = inherits && !d.Derived && t.Name == n.fullName(m.placed); !inherits {
+		if id = old.PMID; !known {
+			id, err = n.ids.Next(d.Derived)
 		}
 	}
-	var marks []ids.Mark
-	if isPythons || known && n.ids.Has(t.Name, ids.Carried) {
-		marks = append(marks, ids.Carried)
+	var inDom *pmda.InDom
+	var marks []string
+	if err == nil && t.Shape.Instances {
+		inDom, marks, err = n.inDom(m, t.Name, id)
+		inDom.Numbered = inDom.Numbered && d.Step == "" // Grafana reads a range from its plain name.
 	}
-	if t.Shape.Instances {
-		var mark []ids.Mark
-		if declared.InDom, mark, err = n.inDom(m, t.Name, id); err != nil {
-			return declared, err
-		}
-		marks = append(marks, mark...)
-		declared.InDom.Numbered = declared.InDom.Numbered && d.Step == "" // Grafana reads a range from its plain name.
+	if err != nil {
+		return err
 	}
-	isNew := !known || id != old.PMID || shape.Of(old) != t.Shape
-	if isNew {
+	if inherits || known && n.ids.Has(t.Name, ids.FromPython) {
+		marks = append(marks, ids.FromPython)
+	}
+	if !known || id != old.PMID || shape.Of(old) != t.Shape {
 		registry.Of(n.reg).Forget(t.Name, id)
+		defer n.ids.Changed()
 	}
-	declared.Metric = pmda.Metric{Help: d.Help, Labels: d.Labels, ID: pmda.FixedID(id.Cluster(), id.Item())}
+	help := d.Help
 	if d.Derived {
-		declared.Metric.Help = strings.TrimPrefix(d.Help, " : ") // The histogram has none.
+		help = strings.TrimPrefix(help, " : ") // The histogram has none.
 	}
-	declared.Registered = func() {
-		if n.ids.SetMarks(t.Name, marks...); isNew {
-			n.ids.Changed()
-		}
+	if err = n.reg.SetClusterLabels(id.Cluster(), n.labels); err == nil {
+		err = register(pmda.Metric{Help: help, Labels: d.Labels, ID: pmda.FixedID(id.Cluster(), id.Item())}, inDom)
 	}
-	return declared, n.reg.SetClusterLabels(id.Cluster(), n.labels)
+	if err == nil {
+		n.ids.SetMarks(t.Name, marks...)
+	}
+	return err
 }
 
 // inDom returns the instance domain of m under a full name and an id. Where the source
 // names the instances, the first document decides for good whether they are numbered.
-func (s *Source) inDom(m *metric, name string, id pcp.PMID) (d *pmda.InDom, marks []ids.Mark, err error) {
+func (s *Source) inDom(m *metric, name string, id pcp.PMID) (d *pmda.InDom, marks []string, err error) {
 	d = &pmda.InDom{
 		Name: name, Labels: pcp.Labels{pcp.NewLabel("source", s.ids.Name)}, Serial: pmda.FixedSerial(python.Serial(id)),
 		Numbered: true, Verbatim: true, Expire: s.ids.Expire,

@@ -10,13 +10,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 )
 
-// compressions has the first bytes of the formats that servers compress with.
-var compressions = [...]struct{ magic, name string }{
-	{"\x1f\x8b", "gzip"}, {"\x28\xb5\x2f\xfd", "zstd"}, {"\xfd7zXZ", "xz"}, {"BZh", "bzip2"}, {"PK\x03\x04", "zip"},
-	{"\x04\x22\x4d\x18", "lz4"}, {"\xff\x06\x00\x00sNaPpY", "snappy"},
-	{"x\x01", "deflate"}, {"x^", "deflate"}, {"x\x9c", "deflate"}, {"x\xda", "deflate"},
-}
-
 // rejection returns why what was read is no document of metrics, or nil. Some
 // line of an error page may look like a sample, and must not displace the real metrics.
 func (d *Document) rejection() error {
@@ -24,17 +17,12 @@ func (d *Document) rejection() error {
 		return nil
 	}
 	start := d.start
-	binary := bytes.ContainsFunc(start, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) })
-	for _, c := range compressions {
-		if binary && bytes.HasPrefix(start, []byte(c.magic)) {
-			return fmt.Errorf("the document is still compressed, with %s; only one layer of gzip is undone", c.name)
-		}
-	}
-	switch {
+	firstLine, _, _ := bytes.Cut(start, []byte("\n"))
+	switch { // A compressed document may have whole lines in it, but none at its start.
+	case isBinary(firstLine) || d.Series <= d.BadLines && isBinary(start) || d.Series == 0 && !utf8.Valid(start):
+		return errors.New("the document is binary or compressed, and not text; only one layer of gzip is undone")
 	case d.Series > d.BadLines:
 		return nil
-	case binary || !utf8.Valid(start) && d.Series == 0:
-		return errors.New("the document is binary or compressed, and not text")
 	case bytes.HasPrefix(expo.Trim(start), []byte("<")):
 		return errors.New("the document is an HTML or XML page, and not metrics")
 	case d.Series == 0:
@@ -43,6 +31,10 @@ func (d *Document) rejection() error {
 		return fmt.Errorf("the document is mostly bad lines, and has none of the source's metrics: %w", d.FirstBad)
 	}
 	return nil
+}
+
+func isBinary(text []byte) bool {
+	return bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) })
 }
 
 // hasOnlyNewNames reports whether the source has had metrics, and the document has none of them.

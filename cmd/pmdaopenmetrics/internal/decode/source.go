@@ -6,12 +6,11 @@
 package decode
 
 import (
-	"strings"
-
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
+	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
@@ -22,12 +21,12 @@ import (
 type Source struct {
 	ids    *ids.Source
 	reg    *pmda.Registry
-	set    engine.Set
+	set    *engine.Set
 	mirror *engine.Mirror
 
 	// These go with the latest document that was committed.
 	settings *config.Source
-	filter   *filter
+	excluded map[string]bool    // the sample names that the settings are known to exclude
 	labels   pcp.Labels         // of its clusters
 	metrics  map[string]*metric // by sample name
 }
@@ -35,10 +34,10 @@ type Source struct {
 // A metric is the samples of one name, for as long as they are read in the same way.
 type metric struct {
 	*engine.Metric
-	sample  string
-	name    string      // in PCP, below the source, if nothing is in its way
-	stated  naming.Desc // Explicit if a METADATA line or a PCP comment gave it
-	carried bool        // the Python agent has served it
+	sample     string
+	name       string    // in PCP, below the source, if nothing is in its way
+	stated     expo.Desc // Explicit if a METADATA line or a PCP comment gave it
+	fromPython bool      // the Python agent has served it
 
 	accepted  bool // an ACCEPT line lets it change its shape under its name
 	guessed   bool // nothing but the name suggests the semantics and units
@@ -49,8 +48,8 @@ type metric struct {
 	// one, as when all labels are optional.
 	hasInstances bool
 
-	comments uint64 // the hash of those before its first sample
-	placed   string // the name that it got, once it has one
+	comments      uint64 // the hash of those before its first sample
+	usual, placed string // the name that it asked for and the one that it got, once it has one
 
 	// respelled has the instances that keep an earlier name, by their usual names.
 	respelled map[string]string
@@ -60,16 +59,10 @@ type metric struct {
 // New returns a Source that has no metrics yet, and serves them from reg.
 func New(numbers *ids.Source, reg *pmda.Registry) *Source {
 	s := &Source{ids: numbers, reg: reg}
-	s.mirror = engine.NewMirror(&s.set, numbers.Prefix, reg, pythonNaming{s})
+	s.set = engine.NewSet(numbers.Prefix, quota.Amount{quota.Names: 2 * ids.MaxNames}) // for a document and the one before it
+	s.mirror = engine.NewMirror(s.set, reg, pythonNaming{s})
 	return s
 }
 
 // Close withdraws the metrics for good.
 func (s *Source) Close() { s.mirror.Close() }
-
-// engineDesc returns the part of m's description that its first line decides. A histogram's
-// count has a suffix, as the metrics that are derived take their names from its family.
-func (m *metric) engineDesc(line int) engine.Desc {
-	family, _ := strings.CutSuffix(m.sample, "_count")
-	return engine.Desc{Family: family, Suffix: m.sample[len(family):], Variant: m.name, Rank: line, Type: m.stated.Type}
-}

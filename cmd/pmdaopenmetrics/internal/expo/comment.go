@@ -36,13 +36,10 @@ type Family struct{ Type, Help string }
 // Families holds the declarations of a document, by name.
 type Families map[string]Family
 
-// ParseFamilies finds the declarations anywhere in a document. The first of each kind counts.
-func ParseFamilies(doc []byte) Families {
+// ParseFamilies finds the declarations among comments, a line each. The first of each kind counts.
+func ParseFamilies(comments []byte) Families {
 	families := Families{}
-	for line := range bytes.Lines(doc) {
-		if line = Trim(line); len(line) == 0 || line[0] != '#' {
-			continue
-		}
+	for line := range bytes.Lines(comments) {
 		c := ParseComment(line)
 		switch f := families[c.Name]; {
 		case c.Keyword == "HELP" && f.Help == "":

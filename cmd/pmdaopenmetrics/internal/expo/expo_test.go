@@ -11,10 +11,8 @@ import (
 )
 
 func parseLine(line string) (s Series, value float64, err error) {
-	series, rest, err := Cut([]byte(line))
-	if err == nil {
-		err = s.Parse(string(series))
-	}
+	length, err := s.Parse([]byte(line))
+	rest := []byte(line[length:])
 	if err == nil {
 		rest, err = Value(rest)
 	}
@@ -158,11 +156,12 @@ func FuzzLine(f *testing.F) {
 			t.Errorf("%q was written as %q and read as %q, %v", s, quoted, again, err)
 		}
 
-		known, _, _ := Cut([]byte(line))
-		for _, next := range []string{other, string(known) + other} {
-			if string(GuessSeries([]byte(next), BareName([]byte(next)))) == string(known) {
-				if series, _, err := Cut([]byte(next)); string(series) != string(known) {
-					t.Errorf("%q was taken for the series %q, but is %q, %v", next, known, series, err)
+		length, _ := s.Parse([]byte(line))
+		known := line[:length]
+		for _, next := range []string{other, known + other} {
+			if string(GuessSeries([]byte(next), BareName([]byte(next)))) == known {
+				if length, err := s.Parse([]byte(next)); next[:length] != known {
+					t.Errorf("%q was taken for the series %q, but is %q, %v", next, known, next[:length], err)
 				}
 			}
 		}

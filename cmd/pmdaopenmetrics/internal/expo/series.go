@@ -10,6 +10,7 @@ package expo
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -39,34 +40,6 @@ type Series struct {
 	Labels []promname.Label // sorted by name, with escapes decoded
 }
 
-// Cut splits a sample line, which has no white space in front, into the text
-// of its series and the rest. It checks only quotes and braces.
-func Cut(line []byte) (series, rest []byte, err error) {
-	name := BareName(line)
-	i := len(name)
-	for i < len(line) && isBlank(line[i]) {
-		i++
-	}
-	if i == len(line) || line[i] != '{' {
-		return name, line[len(name):], nil
-	}
-	quoted := false
-	for ; i < len(line); i++ {
-		switch c := line[i]; {
-		case quoted && c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case c == '}' && !quoted:
-			return line[:i+1], line[i+1:], nil
-		}
-	}
-	if quoted {
-		return nil, nil, errOpenQuote
-	}
-	return nil, nil, errOpenBrace
-}
-
 // BareName returns the start of a sample line up to a blank or a brace. It is
 // empty if the line has its name in quotes.
 func BareName(line []byte) []byte {
@@ -78,8 +51,8 @@ func BareName(line []byte) []byte {
 	return line
 }
 
-// GuessSeries is a quick Cut for a line that starts with the given BareName. It is right
-// if its result is one that Cut has returned for another line.
+// GuessSeries returns the text of the series on a line that starts with the given BareName. It
+// is right if [Series.Parse] has taken the same text from another line.
 func GuessSeries(line, name []byte) []byte {
 	if bytes.IndexByte(line[len(name):], '{') < 0 {
 		return name
@@ -87,22 +60,25 @@ func GuessSeries(line, name []byte) []byte {
 	return line[:bytes.LastIndexByte(line, '}')+1]
 }
 
-// Parse sets s from the text that Cut returned. It reuses s.Labels, and the
-// strings in s share memory with series.
-func (s *Series) Parse(series string) error {
-	s.Name, s.Labels = series, s.Labels[:0]
-	name, inside, braces := strings.Cut(series, "{")
-	if braces {
-		s.Name = strings.TrimRight(name, " \t")
-	}
+// Parse sets s from a sample line, which has no white space in front, and returns the length
+// of the series' text. It reuses s.Labels.
+func (s *Series) Parse(line []byte) (length int, err error) {
+	text := string(line)
+	s.Name, s.Labels = text[:len(BareName(line))], s.Labels[:0]
 	if !IsBareName(s.Name) || s.Name != "" && '0' <= s.Name[0] && s.Name[0] <= '9' {
-		return errBadName
+		return 0, errBadName
 	}
-	if braces {
-		if err := s.parseLabels(inside); err != nil {
-			return err
+	rest := text[len(s.Name):]
+	if inside, braces := strings.CutPrefix(skipBlanks(rest), "{"); braces {
+		if rest, err = s.parseLabels(inside); err != nil && !strings.Contains(inside, "}") {
+			err = errOpenBrace
 		}
 	}
+	return len(text) - len(rest), cmp.Or(err, s.normalize())
+}
+
+// normalize sorts the labels, and checks what concerns the series as a whole.
+func (s *Series) normalize() error {
 	switch s.Name = UTF8(s.Name); {
 	case s.Name == "":
 		return errNoName
@@ -119,23 +95,17 @@ func (s *Series) Parse(series string) error {
 	return nil
 }
 
-// parseLabels reads what follows the opening brace.
-func (s *Series) parseLabels(in string) (err error) {
-	for {
-		if in = skipBlanks(in); in == "}" {
-			return nil
-		}
+// parseLabels reads what follows the opening brace, and returns what follows the closing one.
+func (s *Series) parseLabels(in string) (rest string, err error) {
+	for in = skipBlanks(in); !strings.HasPrefix(in, "}"); in = skipBlanks(strings.TrimPrefix(in, ",")) {
 		if in, err = s.parseItem(in); err != nil {
-			return err
+			return "", err
 		}
-		if in = skipBlanks(in); in == "}" {
-			return nil
-		}
-		var comma bool
-		if in, comma = strings.CutPrefix(in, ","); !comma {
-			return errComma
+		if in = skipBlanks(in); in == "" || in[0] != ',' && in[0] != '}' {
+			return "", errComma
 		}
 	}
+	return in[1:], nil
 }
 
 // parseItem reads one label, or the quoted name of the metric.

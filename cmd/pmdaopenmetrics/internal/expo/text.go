@@ -9,17 +9,12 @@ import (
 	"golang.org/x/text/encoding/charmap"
 )
 
-// LineFeeds returns data with line feeds if its lines end in carriage returns
-// alone. It may modify data.
+// LineFeeds returns data with line feeds if its lines end in carriage returns alone.
 func LineFeeds(data []byte) []byte {
-	if bytes.IndexByte(data, '\n') < 0 {
-		for i, c := range data {
-			if c == '\r' {
-				data[i] = '\n'
-			}
-		}
+	if bytes.IndexByte(data, '\n') >= 0 {
+		return data
 	}
-	return data
+	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 }
 
 // Trim removes white space from both ends of a line. That includes the

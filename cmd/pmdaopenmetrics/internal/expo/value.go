@@ -2,8 +2,10 @@ package expo
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -19,20 +21,26 @@ var (
 // Value returns the value in what follows a series on its line. It drops any
 // timestamp and exemplar, and refuses other text, which may be part of the value.
 func Value(rest []byte) ([]byte, error) {
+	if n := len(rest); n > 0 && (rest[n-1] <= ' ' || rest[n-1] >= utf8.RuneSelf) {
+		rest = Trim(rest)
+	}
 	value, rest := field(rest)
-	if len(rest) > 1 || len(rest) == 1 && rest[0] != '\n' {
-		if rest = Trim(rest); len(rest) > 0 && !isTimestampOrExemplar(rest) {
-			return nil, errTrailingText
-		}
-	}
-	if n := len(value); n > 0 && (value[0]|value[n-1]) >= utf8.RuneSelf {
-		value = Trim(value)
-	}
 	if len(value) == 0 {
 		return nil, errNoValue
 	}
+	if word, after := field(rest); len(word) > 0 && word[0] != '#' {
+		if timestamp, err := Float(word); err == nil && !math.IsNaN(timestamp) && !math.IsInf(timestamp, 0) {
+			rest = after
+		}
+	}
+	if len(rest) > 0 && !exemplar.Match(rest) {
+		return nil, errTrailingText
+	}
 	return value, nil
 }
+
+// An exemplar is "# {labels} value", with its own timestamp or not.
+var exemplar = regexp.MustCompile(`^\s*#\s*\{.*\}\s*[-+.\w]+(\s+[-+.\deE]+)?$`)
 
 // field returns the text up to white space, after any blanks.
 func field(s []byte) (word, rest []byte) {
@@ -47,40 +55,8 @@ func field(s []byte) (word, rest []byte) {
 	return s, nil
 }
 
-// isTimestampOrExemplar reports whether s is a timestamp, an exemplar, or one
-// after the other. An exemplar is "# {labels} value", with its own timestamp or not.
-func isTimestampOrExemplar(s []byte) bool {
-	if s = skipTimestamp(s); len(s) == 0 {
-		return true
-	}
-	s, hash := bytes.CutPrefix(s, []byte("#"))
-	if s = bytes.TrimLeft(s, " \t"); !hash || !bytes.HasPrefix(s, []byte("{")) {
-		return false
-	}
-	_, s, err := Cut(s)
-	if err != nil {
-		return false
-	}
-	value, s := field(s)
-	_, err = Float(value)
-	return err == nil && len(skipTimestamp(s)) == 0
-}
-
-// skipTimestamp drops any timestamp at the start of s, and the blanks around it.
-func skipTimestamp(s []byte) []byte {
-	if word, rest := field(s); len(word) > 0 && word[0] != '#' {
-		if f, err := Float(word); err == nil && !math.IsNaN(f) && !math.IsInf(f, 0) {
-			s = rest
-		}
-	}
-	return bytes.TrimLeft(s, " \t")
-}
-
 // Float parses a value. One that is too large for a float64 is an infinity.
 func Float(value []byte) (float64, error) {
-	if f, ok := shortDecimal(value); ok {
-		return f, nil
-	}
 	f, err := strconv.ParseFloat(string(value), 64)
 	if errors.Is(err, strconv.ErrSyntax) {
 		f, err = strconv.ParseFloat(respell(value), 64)
@@ -91,47 +67,16 @@ func Float(value []byte) (float64, error) {
 	return f, nil
 }
 
-// otherSpellings has the values that C and .NET print and Go does not read, in lower case.
-var otherSpellings = map[string]string{"-nan": "NaN", "+nan": "NaN", "∞": "+Inf", "+∞": "+Inf", "-∞": "-Inf"}
+var (
+	// otherSpellings has the values that C and .NET print and Go does not read, in lower case.
+	otherSpellings = map[string]string{"-nan": "NaN", "+nan": "NaN", "∞": "+Inf", "+∞": "+Inf", "-∞": "-Inf"}
+	digitGroup     = regexp.MustCompile(`\d(_\d+)+`)
+)
 
-// respell returns Go's spelling of a value. It drops underscores between digits,
-// as Python does.
+// respell returns Go's spelling of a value. It drops underscores between digits, as Python does.
 func respell(value []byte) string {
-	if spelling, ok := otherSpellings[string(bytes.ToLower(value))]; ok {
-		return spelling
-	}
-	isDigit := func(i int) bool { return 0 <= i && i < len(value) && value[i]-'0' <= 9 }
-	plain := make([]byte, 0, len(value))
-	for i, c := range value {
-		if c != '_' || !isDigit(i-1) || !isDigit(i+1) {
-			plain = append(plain, c)
-		}
-	}
-	return string(plain)
-}
-
-// shortDecimal parses digits with at most one point. With up to 15 digits both
-// operands of its division are exact, so the result is correctly rounded.
-func shortDecimal(value []byte) (float64, bool) {
-	if len(value) == 0 || len(value) > 15 {
-		return 0, false
-	}
-	var digits int64
-	decimals := 0
-	for i, c := range value {
-		switch {
-		case c-'0' <= 9:
-			digits = digits*10 + int64(c-'0')
-		case c == '.' && decimals == 0 && i < len(value)-1:
-			decimals = len(value) - 1 - i
-		default:
-			return 0, false
-		}
-	}
-	if decimals == 0 {
-		return float64(digits), true
-	}
-	return float64(digits) / math.Pow10(decimals), true
+	plain := digitGroup.ReplaceAllFunc(value, func(digits []byte) []byte { return bytes.ReplaceAll(digits, []byte("_"), nil) })
+	return cmp.Or(otherSpellings[strings.ToLower(string(value))], string(plain))
 }
 
 // Int parses a value that must be a signed integer of the given size. It keeps

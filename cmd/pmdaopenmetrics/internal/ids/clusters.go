@@ -4,6 +4,7 @@
 package ids
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -23,8 +24,6 @@ import (
 const (
 	// lastCluster is the last whose instance domains all have a serial.
 	lastCluster = (pcp.MaxSerial - pcp.MaxCluster - 1) / python.Items
-	// keptForSources is how many free clusters the metrics derived from histograms must leave.
-	keptForSources = 256
 
 	maxClusters = 32
 	// MaxNames is how many ids a source can have. It keeps one that invents names
@@ -56,23 +55,14 @@ type Clusters struct {
 	unsaved atomic.Bool
 
 	mu         sync.Mutex // guards the fields below, and those of each sequence
-	sequences  map[sequenceKey]*sequence
+	sequences  map[string]*sequence
 	owners     [lastCluster + 1]*sequence
 	configured map[string]bool
 }
 
-// A source has two sequences of ids, so that the metrics derived from its histograms
-// leave its samples the ids that the Python agent would give them.
-const (
-	ofSamples = "source"
-	derived   = "derived"
-)
-
-type sequenceKey struct{ kind, source string }
-
-// A sequence is a run of ids that fills one cluster after another.
+// A sequence is the ids of one source, which fill one cluster after another.
 type sequence struct {
-	sequenceKey
+	source    string
 	clusters  [maxClusters]int // 0 where it has none
 	next      int              // the position to try first; it only rises, and is taken modulo MaxNames
 	foundFull time.Time
@@ -80,10 +70,10 @@ type sequence struct {
 
 // Open reads the clusters from the catalogue, or else from the file of earlier releases.
 func Open(o Options) *Clusters {
-	c := &Clusters{Options: o, opened: time.Now(), sequences: map[sequenceKey]*sequence{}}
+	c := &Clusters{Options: o, opened: time.Now(), sequences: map[string]*sequence{}}
 	for key, text := range o.Catalog.Notes() {
-		if kind, source, _ := strings.Cut(key, " "); kind == ofSamples || kind == derived {
-			c.restore(c.sequence(kind, source), strings.Fields(text))
+		if source, ok := strings.CutPrefix(key, "source "); ok {
+			c.restore(c.sequence(source), strings.Fields(text))
 		}
 	}
 	if len(c.sequences) == 0 {
@@ -92,7 +82,7 @@ func Open(o Options) *Clusters {
 	// The Python agent's clusters win, as it may have run since we gave them out.
 	for cluster, source := range o.Python.Sources[:min(len(o.Python.Sources), lastCluster+1)] {
 		if cluster > 0 && source != "" && o.Catalog.Note(displacedKey(cluster)) != source {
-			c.assign(c.sequence(ofSamples, source), 0, cluster)
+			c.assign(c.sequence(source), 0, cluster)
 		}
 	}
 	return c
@@ -132,12 +122,11 @@ func (c *Clusters) SetConfigured(names map[string]bool) {
 
 // The caller of each method below holds the lock.
 
-func (c *Clusters) sequence(kind, source string) *sequence {
-	key := sequenceKey{kind, source}
-	if c.sequences[key] == nil {
-		c.sequences[key] = &sequence{sequenceKey: key}
+func (c *Clusters) sequence(source string) *sequence {
+	if c.sequences[source] == nil {
+		c.sequences[source] = &sequence{source: source}
 	}
-	return c.sequences[key]
+	return c.sequences[source]
 }
 
 func (c *Clusters) note(q *sequence) {
@@ -149,7 +138,7 @@ func (c *Clusters) note(q *sequence) {
 	if len(clusters) > 0 {
 		text = fmt.Sprint(q.next, " ", strings.Trim(fmt.Sprint(clusters), "[]"))
 	}
-	c.Catalog.SetNote(q.kind+" "+q.source, text)
+	c.Catalog.SetNote("source "+q.source, text)
 }
 
 // assign makes cluster that block of q, whoever has had it.
@@ -172,7 +161,7 @@ func (c *Clusters) cluster(q *sequence, block int) (int, error) {
 	if q.clusters[block] != 0 {
 		return q.clusters[block], nil
 	}
-	cluster := c.free(q.kind, block)
+	cluster := c.free(block)
 	if cluster == 0 {
 		if cluster = c.abandoned(); cluster == 0 {
 			return 0, errNoCluster
@@ -188,23 +177,18 @@ func (c *Clusters) cluster(q *sequence, block int) (int, error) {
 	return cluster, nil
 }
 
-// free returns a cluster that has no owner, or 0. Sources count up, and all else counts down.
-func (c *Clusters) free(kind string, block int) int {
-	var highest, afterSources, count int
+// free returns a cluster that has no owner, or 0. First blocks count up, and the others down.
+func (c *Clusters) free(block int) (highest int) {
+	afterSources := 0
 	for cluster := 1; cluster <= lastCluster; cluster++ {
 		if q := c.owners[cluster]; q == nil {
-			if highest, count = cluster, count+1; afterSources == 0 {
-				afterSources = cluster
-			}
-		} else if q.kind == ofSamples && q.clusters[0] == cluster {
+			highest, afterSources = cluster, cmp.Or(afterSources, cluster)
+		} else if q.clusters[0] == cluster {
 			afterSources = 0
 		}
 	}
-	switch {
-	case kind == derived && count <= keptForSources:
-		return 0
-	case kind == ofSamples && block == 0 && afterSources != 0:
-		return afterSources
+	if block == 0 {
+		return cmp.Or(afterSources, highest)
 	}
 	return highest
 }

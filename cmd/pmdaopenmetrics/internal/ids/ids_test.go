@@ -49,7 +49,7 @@ func start(t *testing.T, path string) *run {
 // serve gives a name its id, as the agent's naming does.
 func (r *run) serve(s *Source, sample string) (id pcp.PMID, err error) {
 	name := s.Prefix + "." + sample
-	id, carried := s.CarriedID(sample, name)
+	id, carried := s.InheritedID(sample, name)
 	if old, known := r.Catalog.Named(name); !carried && known && s.Owns(name, old.Desc.PMID) {
 		id = old.Desc.PMID
 	} else if !carried {
@@ -88,13 +88,13 @@ func TestCarriesPythonIDsOver(t *testing.T) {
 	write(t, dir, "144.0.py", pickled("control", "db", "web"))
 	write(t, dir, "144.2.py", pickled("up", "requests_total"))
 	r := start(t, dir)
-	must(r.Source("web")).DescribeCarried(new(config.Rules))
+	must(r.Source("web")).DescribePythons(new(config.Rules))
 	if m, _ := r.Catalog.RetiredNamed("om.web.requests_total"); m.Desc.PMID != pcp.NewPMID(0, 2, 1) || m.Desc.Sem != pcp.Counter || !r.Has(m.Name, Guessed) {
 		t.Errorf("a carried metric is described as %+v", m)
 	}
 	for range 2 {
 		r.want("new", "up", 3, 0)
-		r.want("web", "wait.p99", 4091, 0)
+		r.want("web", "wait.p99", 2, 1023)
 		r.want("web", "added", 2, 2)
 		r.want("web", "requests_total", 2, 1)
 		r.Flush()
@@ -103,7 +103,7 @@ func TestCarriesPythonIDsOver(t *testing.T) {
 		}
 		r = start(t, dir)
 	}
-	if !r.Has("om.web.requests_total", Carried) || r.Has("om.web.added", Carried) || r.log.Len() > 0 {
+	if !r.Has("om.web.requests_total", FromPython) || r.Has("om.web.added", FromPython) || r.log.Len() > 0 {
 		t.Errorf("without the Python files, the wrong names count as carried; log: %s", &r.log)
 	}
 }
@@ -139,7 +139,7 @@ func TestVersion1File(t *testing.T) {
 		r.want("big", "gr__e", 3, 0)
 		r.want("web", "up_avg_e1cb56a2", 1, 2)
 		r.want("next", "a", 4, 0)
-		if !r.Has("om.web.thread_count", Carried) || r.Has("om.web.up_avg_e1cb56a2", Carried) || r.log.Len() > 0 {
+		if !r.Has("om.web.thread_count", FromPython) || r.Has("om.web.up_avg_e1cb56a2", FromPython) || r.log.Len() > 0 {
 			t.Errorf("the marks of web's metrics are wrong; log: %s", &r.log)
 		}
 		r.Flush()
@@ -236,21 +236,15 @@ func TestNamesThatHaveLongGoneMakeRoom(t *testing.T) {
 	})
 }
 
-func TestHistogramsLeaveClustersForSources(t *testing.T) {
+func TestDerivedMetricsTakeAnotherClusterOnlyWhenTheFirstIsFull(t *testing.T) {
 	r := start(t, t.TempDir())
-	sources, summarized := 0, 0
-	for ; ; sources++ {
-		s, err := r.Source(fmt.Sprint("s", sources))
-		if errors.Is(err, errNoCluster) {
-			break
-		}
-		if _, err := s.Next(true); err == nil {
-			summarized++
-		}
+	r.want("web", "a", 1, 0)
+	for item := python.Items - 1; item > 1; item-- {
+		r.want("web", fmt.Sprint("h", item, ".p99"), 1, item)
 	}
-	if sources+summarized != 4091 || sources-summarized < keptForSources {
-		t.Errorf("room for %d sources, of which %d have percentiles", sources, summarized)
-	}
+	r.want("web", "b", 1, 1)
+	r.want("web", "late.p99", 4091, 0)
+	r.want("web", "c", 4091, 1)
 }
 
 func FuzzEarlierFile(f *testing.F) {

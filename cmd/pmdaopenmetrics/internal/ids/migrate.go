@@ -27,7 +27,7 @@ type entry struct {
 // migrate moves versions 1 and 2 of that file into the catalogue, and leaves it as it is.
 // docs/state.md describes it.
 func (c *Clusters) migrate() {
-	carried := map[int]int{} // by cluster, how many of its first metrics come from the Python agent
+	fromPython := map[int]int{} // by cluster, how many of its first metrics come from the Python agent
 	c.Dir.Read(fmt.Sprintf("%d.openmetrics", c.Domain), func(lines *statedir.Lines) {
 		if !lines.Next() || !lines.Header("pmdaopenmetrics-ids", 2) {
 			return
@@ -36,7 +36,7 @@ func (c *Clusters) migrate() {
 			e, err := readEntry(&statedir.Fields{Rest: lines.Text()})
 			if lines.Cut() {
 				lines.Bad(statedir.ErrCutShort)
-			} else if err != nil || !c.migrateEntry(e, carried) {
+			} else if err != nil || !c.migrateEntry(e, fromPython) {
 				lines.Bad(cmp.Or(err, errEntry))
 			}
 		}
@@ -64,14 +64,14 @@ func readEntry(f *statedir.Fields) (e entry, err error) {
 	return e, f.End()
 }
 
-func (c *Clusters) migrateEntry(e entry, carried map[int]int) (ok bool) {
+func (c *Clusters) migrateEntry(e entry, fromPython map[int]int) (ok bool) {
 	q := c.owners[e.cluster]
 	switch {
 	case e.kind == "displaced":
 		c.Catalog.SetNote(displacedKey(e.cluster), e.key)
 	case e.kind == "source" && q == nil && e.key != "":
-		c.assign(c.sequence(ofSamples, e.key), 0, e.cluster)
-		carried[e.cluster] = e.number
+		c.assign(c.sequence(e.key), 0, e.cluster)
+		fromPython[e.cluster] = e.number
 	case q == nil:
 		return false
 	case e.kind == "overflow" && 0 < e.number && e.number < maxClusters && e.overflow > 0 && c.owners[e.overflow] == nil:
@@ -79,7 +79,7 @@ func (c *Clusters) migrateEntry(e entry, carried map[int]int) (ok bool) {
 	case e.kind == "metric" || e.kind == "renamed":
 		q.next = max(q.next, e.number+1)
 		if cluster := q.clusters[e.number/python.Items]; cluster != 0 {
-			c.migrateMetric(e, c.Root+"."+q.source, pcp.NewPMID(0, cluster, e.number%python.Items), e.number < carried[e.cluster])
+			c.migrateMetric(e, c.Root+"."+q.source, pcp.NewPMID(0, cluster, e.number%python.Items), e.number < fromPython[e.cluster])
 		}
 	default:
 		return false
@@ -87,17 +87,16 @@ func (c *Clusters) migrateEntry(e entry, carried map[int]int) (ok bool) {
 	return true
 }
 
-func (c *Clusters) migrateMetric(e entry, prefix string, id pcp.PMID, carried bool) {
-	var marks []Mark
-	if carried {
-		marks = append(marks, Carried)
+func (c *Clusters) migrateMetric(e entry, prefix string, id pcp.PMID, fromPython bool) {
+	var marks []string
+	if fromPython {
+		marks = append(marks, FromPython)
 	}
-	switch mark := Mark(e.state); mark {
+	switch e.state {
 	case "unseen":
 		marks = append(marks, Guessed)
 	case Given, Numbered:
-		marks = append(marks, mark)
-	default:
+		marks = append(marks, e.state)
 	}
 	sample, further, _ := strings.Cut(e.key, "\n")
 	name := prefix + "." + cmp.Or(further, e.name, promname.Metric(sample))

@@ -17,15 +17,12 @@ import (
 // ErrTooMany reports a source that has used up its ids.
 var ErrTooMany = errors.New("the source has had 32768 metric names within the time of --expire, which is the limit")
 
-// A Mark is a word in the catalogue's note on a metric.
-type Mark string
-
-// The marks.
+// The marks, which are the words in the catalogue's note on a metric.
 const (
-	Carried  Mark = "carried"  // the Python agent has served it, with this id
-	Guessed  Mark = "guessed"  // we have seen no sample of it, so its descriptor may be wrong
-	Given    Mark = "given"    // its instances have the names that its source gives them
-	Numbered Mark = "numbered" // they have those names with their ids in front
+	FromPython = "python"   // the Python agent has served it, with this id
+	Guessed    = "guessed"  // we have seen no sample of it, so its descriptor may be wrong
+	Given      = "given"    // its instances have the names that its source gives them
+	Numbered   = "numbered" // they have those names with their ids in front
 )
 
 // A Source chooses the ids of one source's metrics. It is safe for concurrent use.
@@ -44,7 +41,7 @@ type Source struct {
 func (c *Clusters) Source(name string) (_ *Source, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, q := &Source{Clusters: c, Name: name, Prefix: c.Root + "." + name, items: map[string]int{}}, c.sequence(ofSamples, name)
+	s, q := &Source{Clusters: c, Name: name, Prefix: c.Root + "." + name, items: map[string]int{}}, c.sequence(name)
 	if s.Cluster, err = c.cluster(q, 0); err == nil && c.Python.Has(name, s.Cluster) {
 		s.samples, err = c.Python.Samples(s.Cluster)
 	}
@@ -58,21 +55,17 @@ func (c *Clusters) Source(name string) (_ *Source, err error) {
 func (s *Source) HasMetrics() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.samples) > 0 || s.sequence(ofSamples, s.Name).next > 0
+	return len(s.samples) > 0 || s.sequence(s.Name).next > 0
 }
 
 // Has reports whether the metric with a full name has a mark.
-func (c *Clusters) Has(name string, mark Mark) bool {
-	return slices.Contains(strings.Fields(c.Catalog.MetricNote(name)), string(mark))
+func (c *Clusters) Has(name, mark string) bool {
+	return slices.Contains(strings.Fields(c.Catalog.MetricNote(name)), mark)
 }
 
 // SetMarks replaces the marks of a metric that the catalogue has.
-func (c *Clusters) SetMarks(name string, marks ...Mark) {
-	words := make([]string, len(marks))
-	for i, mark := range marks {
-		words[i] = string(mark)
-	}
-	c.Catalog.SetMetricNote(name, strings.Join(words, " "))
+func (c *Clusters) SetMarks(name string, marks ...string) {
+	c.Catalog.SetMetricNote(name, strings.Join(marks, " "))
 }
 
 // Owns reports whether the id that a name last had is still good for it. It is not
@@ -83,7 +76,7 @@ func (s *Source) Owns(name string, id pcp.PMID) bool {
 	if id.Cluster() > lastCluster || s.owners[id.Cluster()] == nil || s.owners[id.Cluster()].source != s.Name {
 		return false
 	}
-	return !s.isPythons(id) || s.Has(name, Carried) || name == s.Prefix+"."+promname.Metric(s.samples[id.Item()])
+	return !s.isPythons(id) || s.Has(name, FromPython) || name == s.Prefix+"."+promname.Metric(s.samples[id.Item()])
 }
 
 func (s *Source) isPythons(id pcp.PMID) bool {
@@ -96,12 +89,12 @@ func (s *Source) PythonID(sample string) (pcp.PMID, bool) {
 	return pcp.NewPMID(0, s.Cluster, item), ok
 }
 
-// CarriedID is PythonID for a sample that is to have a full name. The id stays with an
+// InheritedID is PythonID for a sample that is to have a full name. The id stays with an
 // earlier name of the sample, under which we have served it.
-func (s *Source) CarriedID(sample, name string) (pcp.PMID, bool) {
+func (s *Source) InheritedID(sample, name string) (pcp.PMID, bool) {
 	id, ok := s.PythonID(sample)
 	holder, held := s.Catalog.Holder(id)
-	return id, ok && (!held || holder.Name == name || !s.Has(holder.Name, Carried) || s.Has(holder.Name, Guessed))
+	return id, ok && (!held || holder.Name == name || !s.Has(holder.Name, FromPython) || s.Has(holder.Name, Guessed))
 }
 
 // Next returns the id for a new metric. When all are used, it takes one that has expired.
@@ -109,9 +102,13 @@ func (s *Source) CarriedID(sample, name string) (pcp.PMID, bool) {
 func (s *Source) Next(isDerived bool) (pcp.PMID, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q := s.sequence(ofSamples, s.Name)
-	if isDerived {
-		q = s.sequence(derived, s.Name)
+	q := s.sequence(s.Name)
+	// Derived metrics count down, and so leave samples the ids that the Python agent would give them.
+	for item := python.Items - 1; isDerived && item >= max(q.next, len(s.samples)); item-- {
+		id := pcp.NewPMID(0, s.Cluster, item)
+		if _, held := s.Catalog.Holder(id); !held {
+			return id, nil
+		}
 	}
 	if time.Since(q.foundFull) < min(s.Expire, time.Minute) { // A search for each new name would be slow.
 		return 0, ErrTooMany
@@ -148,21 +145,21 @@ func (s *Source) available(id pcp.PMID) bool {
 // Changed notes that a metric has a new id, which the next Flush must save.
 func (c *Clusters) Changed() { c.unsaved.Store(true) }
 
-// DescribeCarried makes known the metrics that only the Python agent has served.
+// DescribePythons makes known the metrics that only the Python agent has served.
 // A pmlogger that ran through the switch exits unless it finds each of its metrics
 // with the descriptor that it had, even if the source is down.
-func (s *Source) DescribeCarried(rules *config.Rules) {
+func (s *Source) DescribePythons(rules *config.Rules) {
 	for item := range s.samples {
 		id := pcp.NewPMID(0, s.Cluster, item)
 		if holder, held := s.Catalog.Holder(id); !held || !s.Owns(holder.Name, id) {
 			name, desc := s.Python.Describe(id, s.Prefix, s.samples, rules)
-			s.reserve(name, desc, Carried, Guessed)
+			s.reserve(name, desc, FromPython, Guessed)
 		}
 	}
 }
 
 // reserve has a metric described but not listed, unless its name is known.
-func (c *Clusters) reserve(name string, desc pcp.Desc, marks ...Mark) {
+func (c *Clusters) reserve(name string, desc pcp.Desc, marks ...string) {
 	if _, known := c.Catalog.Named(name); known || !ident.ValidDynamicPath(name) {
 		return
 	}

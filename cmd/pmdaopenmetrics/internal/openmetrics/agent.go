@@ -44,7 +44,7 @@ type agent struct {
 
 	mu       sync.Mutex // guards the fields below
 	byName   map[string]*source
-	removed  counters // of the sources that are gone, so that totals never fall
+	removed  status // the counters of the sources that are gone, so that totals never fall
 	nextScan time.Time
 	complete bool            // whether the last scan could look at everything
 	problems map[string]bool // those of the last scan, which are logged already
@@ -63,12 +63,10 @@ func (a *agent) start(earlier *python.Agent) error {
 		}
 		return nil
 	}}
-	// With a tree of their own, the control metrics do not fail with the directory.
-	control := &pmda.Tree{Prefix: a.Agent.Name + ".control", Refresh: a.awaitIdle}
-	if err := a.reg.Register(append(a.controlMetrics(), directory, control)...); err != nil {
+	if err := a.reg.Register(append(a.controlMetrics(), directory)...); err != nil {
 		return err
 	}
-	// The set-up must be short, as no request can make carried metrics known while it lasts.
+	// The set-up must be short, as no request can make the Python agent's metrics known while it lasts.
 	go a.scrapeOnceServing(earlier)
 	return nil
 }
@@ -143,7 +141,7 @@ func (a *agent) rescan() {
 		if configured[name] || listing.Missed(s.settings.Load().entry.Path) {
 			continue
 		}
-		a.removed.add(s.remove())
+		a.removed.addCounters(s.remove())
 		delete(a.byName, name)
 		a.log.Info("source removed", "source", name)
 	}
@@ -178,18 +176,4 @@ func (a *agent) add(entry config.Entry) error {
 	a.byName[entry.Name] = s
 	a.log.Info("source found", "source", entry.Name, "cluster", numbers.Cluster)
 	return nil
-}
-
-// statuses returns the totals and then the status of each source, by cluster.
-func (a *agent) statuses() []status {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	all := []status{{name: "control", text: "none", counters: a.removed, limits: a.limits}}
-	for _, s := range a.byName {
-		one := s.currentStatus()
-		all[0].include(one)
-		all = append(all, one)
-	}
-	slices.SortFunc(all, func(a, b status) int { return a.cluster - b.cluster })
-	return all
 }

@@ -20,11 +20,10 @@ const (
 	aheadGap = 50 * time.Millisecond
 )
 
-// A usage is the sources that one client is expected to fetch from.
+// A usage is what one client has asked of the sources.
 type usage struct {
 	mu        sync.Mutex   // guards the fields below; it is taken before the agent's
 	sources   map[int]*use // those that it has walked or fetched from, by cluster
-	all       bool         // it has had to wait for a source that was not among those
 	lastAhead time.Time
 }
 
@@ -40,8 +39,8 @@ func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (_ *use, 
 	u, fetch := client.Local[usage](client.From(ctx), s.agent), trees.FetchOf(ctx)
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	this, expected := u.sources[s.ids.Cluster]
-	if !expected {
+	this, seen := u.sources[s.ids.Cluster]
+	if !seen {
 		if this = new(use); u.sources == nil {
 			u.sources = map[int]*use{}
 		}
@@ -64,35 +63,23 @@ func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (_ *use, 
 	// Tools such as pminfo fetch many metrics in batches, and so would wait for one source after
 	// another. Once such a client has used up its budget of waiting, a scrape serves it for the
 	// whole of the maximum age, and the next is started in time to follow on.
-	young := last.Err == nil && time.Since(last.Ended) < s.maxAge()
-	widens := !u.all && !expected && !young
-	if len(u.sources) > 1 && (widens || time.Since(u.lastAhead) >= aheadGap) {
-		u.all, u.lastAhead = u.all || widens, time.Now()
-		for _, next := range s.agent.listedAfter(s, u) {
-			next.scrapeIfExpiring()
-		}
+	if len(u.sources) > 1 && time.Since(u.lastAhead) >= aheadGap {
+		u.lastAhead = time.Now()
+		s.scrapeNextInWalk()
 	}
-	return this, young
+	return this, last.Err == nil && time.Since(last.Ended) < s.maxAge()
 }
 
-// listedAfter returns the sources within u that a walk lists next after s. The lock of u must be held.
-func (a *agent) listedAfter(s *source, u *usage) (next []*source) {
-	for _, other := range a.sources() {
-		if u.all || u.sources[other.ids.Cluster] != nil {
-			next = append(next, other)
-		}
-	}
+// scrapeNextInWalk starts the scrapes of the healthy sources that a walk lists after s,
+// each in time to end a little before its last is too old.
+func (s *source) scrapeNextInWalk() {
 	// The names of neighbours may be mixed, so a few before s count too. The rest of
 	// those wrap around to the end.
-	start := s.place.Load() - maxAhead/8
-	slices.SortFunc(next, func(a, b *source) int { return cmp.Compare(a.place.Load()-start, b.place.Load()-start) })
-	return next[:min(len(next), maxAhead)]
-}
-
-// scrapeIfExpiring starts the next scrape of a healthy source in time to end a little
-// before the last is too old.
-func (s *source) scrapeIfExpiring() {
-	if last, maxAge := s.job.State(), s.maxAge(); last.Err == nil && last.Took <= s.agent.wait() && maxAge > 0 {
-		s.job.Start(maxAge - maxAge/5 - last.Took)
+	all, start := s.agent.sources(), s.place.Load()-maxAhead/8
+	slices.SortFunc(all, func(a, b *source) int { return cmp.Compare(a.place.Load()-start, b.place.Load()-start) })
+	for _, next := range all[:min(len(all), maxAhead)] {
+		if last, maxAge := next.job.State(), next.maxAge(); last.Err == nil && last.Took <= s.agent.wait() && maxAge > 0 {
+			next.job.Start(maxAge - maxAge/5 - last.Took)
+		}
 	}
 }

@@ -213,7 +213,7 @@ func TestWalkFailsRatherThanLackASourceThatHasNotHadItsChance(t *testing.T) {
 		a.requests.Active, a.requests.Limit = 1, 1
 		// The first source hangs and fails alone, and the second never gets its turn.
 		for _, incomplete := range []bool{false, true} {
-			s := &source{agent: a, ids: new(ids.Source), describeCarried: func() {}}
+			s := &source{agent: a, ids: new(ids.Source), describePythons: func() {}}
 			s.job.Run = func(ctx context.Context) (struct{}, error) {
 				s.began.Store(new(time.Now()))
 				<-ctx.Done()

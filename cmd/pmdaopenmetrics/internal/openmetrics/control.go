@@ -3,6 +3,7 @@ package openmetrics
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/pmdago/pmda"
@@ -10,105 +11,76 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-const statusUnknown = "unknown"
-
-// A status is one instance of the control metrics.
+// A status is one instance of the control metrics. Those of the Python agent have its ids.
+// Ours start at item 100, to leave that agent room to grow.
 type status struct {
-	name    string
-	cluster int
-	limits  config.Limits
-	counters
-
-	// These describe the latest scrape.
-	failing                             bool
-	text                                string
-	code                                int
-	size, series, badLines, overwritten int
-}
-
-type counters struct {
-	calls, failures      uint64
+	name                 string
+	cluster              int
+	limits               config.Limits
 	fetchTime, parseTime time.Duration
+
+	Calls       uint64 `pcp:"calls,id=0.1,counter,count" help:"scrapes tried"`
+	FetchMillis uint64 `pcp:"fetch_time,id=0.2,counter,ms" help:"time spent getting documents that arrived whole"`
+	ParseMillis uint64 `pcp:"parse_time,id=0.3,counter,ms" help:"time spent reading documents"`
+	Text        string `pcp:"status,id=0.5" help:"outcome of the latest scrape, with the cause of a failure or a bad line"`
+	Code        int32  `pcp:"status_code,id=0.6,discrete" help:"HTTP status of the latest scrape, or 0 if it had none"`
+
+	Failures    uint64 `pcp:"failures,id=0.100,counter,count" help:"scrapes that failed"`
+	Size        uint64 `pcp:"size,id=0.101,bytes" help:"size of the latest document, after decompression"`
+	Series      uint64 `pcp:"series,id=0.102,count" help:"series served from the latest document"`
+	BadLines    uint64 `pcp:"bad_lines,id=0.103,count" help:"lines skipped in the latest document"`
+	Overwritten uint64 `pcp:"overwritten,id=0.104,count" help:"samples in the latest document that a later one for the same instance replaced"`
+	Timeout     uint64 `pcp:"timeout,id=0.105,discrete,ms" help:"time allowed for a whole scrape"`
+	MaxAge      uint64 `pcp:"max_age,id=0.106,discrete,ms" help:"longest time for which a scrape's values are served"`
+	MaxSize     uint64 `pcp:"max_size,id=0.107,discrete,bytes" help:"size of the largest document that is accepted"`
+	MaxSeries   uint64 `pcp:"max_series,id=0.108,discrete,count" help:"most series that a document may have"`
+	Up          *bool  `pcp:"up,id=0.109" help:"1 if the latest scrape succeeded, and 0 if it failed"`
 }
 
-func (c *counters) add(other counters) {
-	c.calls += other.calls
-	c.failures += other.failures
-	c.fetchTime += other.fetchTime
-	c.parseTime += other.parseTime
+// addCounters adds those of a source to the totals.
+func (s *status) addCounters(other status) {
+	s.Calls += other.Calls
+	s.Failures += other.Failures
+	s.fetchTime += other.fetchTime
+	s.parseTime += other.parseTime
 }
 
-// include adds a source to the totals.
-func (s *status) include(other status) {
-	s.add(other.counters)
-	s.size += other.size
-	s.series += other.series
-	s.badLines += other.badLines
-	s.overwritten += other.overwritten
-}
-
-// up has no value for the totals, or before a source's first scrape has ended.
-func (s status) up() (value uint32, known bool) {
-	if s.failing {
-		return 0, true
+// collectStatus adds the totals and then each source, by cluster.
+func (a *agent) collectStatus(_ context.Context, rows *pmda.Rows[status]) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	all := []status{a.removed}
+	for _, s := range a.byName {
+		one := s.currentStatus()
+		all = append(all, one)
+		total := &all[0]
+		total.addCounters(one)
+		total.Size += one.Size
+		total.Series += one.Series
+		total.BadLines += one.BadLines
+		total.Overwritten += one.Overwritten
 	}
-	return 1, s.cluster != 0 && s.text != statusUnknown
+	all[0].name, all[0].Text, all[0].limits = "control", "none", a.limits
+	slices.SortFunc(all, func(a, b status) int { return a.cluster - b.cluster })
+	for _, s := range all {
+		const ms = uint64(time.Millisecond)
+		s.FetchMillis, s.ParseMillis = uint64(s.fetchTime)/ms, uint64(s.parseTime)/ms
+		s.Timeout, s.MaxAge = uint64(s.limits.Timeout)/ms, uint64(s.limits.MaxAge)/ms
+		s.MaxSize, s.MaxSeries = uint64(s.limits.MaxSize), uint64(s.limits.MaxSeries)
+		rows.AddID(int32(s.cluster), s.name, s)
+	}
+	return nil
 }
 
-func milliseconds[D ~int64](d D) uint64 { return uint64(time.Duration(d).Milliseconds()) }
-
-// controlMetrics has the Python agent's metrics under their ids. Ours start at
-// item 100, to leave that agent room to grow.
 func (a *agent) controlMetrics() []pmda.Source {
-	metric := func(item int, name string, sem pcp.Sem, units pcp.Units, help string) pmda.Metric {
-		return pmda.Metric{Name: a.Agent.Name + ".control." + name, ID: pmda.FixedID(0, item), Sem: sem, Units: units, Help: help}
+	prefix := a.Agent.Name + ".control"
+	inDom := &pmda.InDom{Name: prefix, Serial: pmda.FixedSerial(0), Help: "sources, and the instance control for totals and default limits"}
+	debug := pmda.Metric{Name: prefix + ".debug", ID: pmda.FixedID(0, 4), Sem: pcp.Discrete, Help: "whether every scrape is logged; store 1 or 0"}
+	return []pmda.Source{
+		&pmda.Table[status]{Prefix: prefix, InDom: inDom, Collect: a.collectStatus},
+		pmda.Func(debug, a.debugging).OnStore(a.setDebugging),
+		&pmda.Tree{Prefix: prefix, Refresh: a.awaitIdle}, // With a tree of their own, they do not fail with the directory.
 	}
-	sources := &pmda.Table[status]{
-		InDom: &pmda.InDom{
-			Name: a.Agent.Name + ".control", Serial: pmda.FixedSerial(0),
-			Help: "sources, and the instance control for totals and default limits",
-		},
-		Collect: func(_ context.Context, rows *pmda.Rows[status]) error {
-			for _, s := range a.statuses() {
-				rows.AddID(int32(s.cluster), s.name, s)
-			}
-			return nil
-		},
-		Columns: []pmda.Column[status]{
-			pmda.Col(metric(1, "calls", pcp.Counter, pcp.Count, "scrapes tried"),
-				func(s status) uint64 { return s.calls }),
-			pmda.Col(metric(2, "fetch_time", pcp.Counter, pcp.Milliseconds, "time spent getting documents that arrived whole"),
-				func(s status) uint64 { return milliseconds(s.fetchTime) }),
-			pmda.Col(metric(3, "parse_time", pcp.Counter, pcp.Milliseconds, "time spent reading documents"),
-				func(s status) uint64 { return milliseconds(s.parseTime) }),
-			pmda.Col(metric(5, "status", pcp.Instant, 0, "outcome of the latest scrape, with the cause of a failure or a bad line"),
-				func(s status) string { return s.text }),
-			pmda.Col(metric(6, "status_code", pcp.Discrete, 0, "HTTP status of the latest scrape, or 0 if it had none"),
-				func(s status) int32 { return int32(s.code) }),
-
-			pmda.Col(metric(100, "failures", pcp.Counter, pcp.Count, "scrapes that failed"),
-				func(s status) uint64 { return s.failures }),
-			pmda.Col(metric(101, "size", pcp.Instant, pcp.Bytes, "size of the latest document, after decompression"),
-				func(s status) uint64 { return uint64(s.size) }),
-			pmda.Col(metric(102, "series", pcp.Instant, pcp.Count, "series served from the latest document"),
-				func(s status) uint64 { return uint64(s.series) }),
-			pmda.Col(metric(103, "bad_lines", pcp.Instant, pcp.Count, "lines skipped in the latest document"),
-				func(s status) uint64 { return uint64(s.badLines) }),
-			pmda.Col(metric(104, "overwritten", pcp.Instant, pcp.Count, "samples in the latest document that a later one for the same instance replaced"),
-				func(s status) uint64 { return uint64(s.overwritten) }),
-			pmda.Col(metric(105, "timeout", pcp.Discrete, pcp.Milliseconds, "time allowed for a whole scrape"),
-				func(s status) uint64 { return milliseconds(s.limits.Timeout) }),
-			pmda.Col(metric(106, "max_age", pcp.Discrete, pcp.Milliseconds, "longest time for which a scrape's values are served"),
-				func(s status) uint64 { return milliseconds(s.limits.MaxAge) }),
-			pmda.Col(metric(107, "max_size", pcp.Discrete, pcp.Bytes, "size of the largest document that is accepted"),
-				func(s status) uint64 { return uint64(s.limits.MaxSize) }),
-			pmda.Col(metric(108, "max_series", pcp.Discrete, pcp.Count, "most series that a document may have"),
-				func(s status) uint64 { return uint64(s.limits.MaxSeries) }),
-			pmda.OptionalCol(metric(109, "up", pcp.Instant, 0, "1 if the latest scrape succeeded, and 0 if it failed"), status.up),
-		},
-	}
-	debug := pmda.Func(metric(4, "debug", pcp.Discrete, 0, "whether every scrape is logged; store 1 or 0"), a.debugging)
-	return []pmda.Source{sources, debug.OnStore(a.setDebugging)}
 }
 
 func (a *agent) debugging() uint32 {

@@ -12,6 +12,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/scrape"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/refresh"
+	"github.com/pmdago/pmda/internal/refresh/redact"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -82,7 +83,7 @@ func (s *source) scrape(ctx context.Context) (_ struct{}, err error) {
 	defer context.AfterFunc(ctx, cancel)()
 
 	s.began.Store(new(time.Now()))
-	s.describeCarried()
+	s.describePythons()
 	current := s.settings.Load()
 	if s.latest = (result{}); current.invalid != nil {
 		return struct{}{}, current.invalid
@@ -132,7 +133,7 @@ func (s *settings) clusterLabels() pcp.Labels {
 	}
 	host, address := "localhost", "file://"+s.File
 	if s.URL != nil {
-		host, address = s.URL.Host, scrape.PublicURL(s.URL)
+		host, address = s.URL.Host, redact.URL(s.URL)
 	}
 	if host == "localhost" {
 		if local, err := os.Hostname(); err == nil {

@@ -34,7 +34,7 @@ type source struct {
 	settings        atomic.Pointer[settings]
 	began           atomic.Pointer[time.Time] // the latest scrape under these settings
 	place           atomic.Uint64             // in a walk, which lists sources in the order of their first success; 0 until then
-	describeCarried func()                    // once
+	describePythons func()                    // once
 
 	// Only the job uses these.
 	connection connection
@@ -57,10 +57,10 @@ type settings struct {
 func newSource(a *agent, numbers *ids.Source) *source {
 	s := &source{agent: a, log: a.log.With("source", numbers.Name), ids: numbers, metrics: decode.New(numbers, a.reg)}
 	s.ctx, s.cancel = context.WithCancel(a.ctx)
-	s.status = status{name: numbers.Name, cluster: numbers.Cluster, text: statusUnknown}
+	s.status = status{name: numbers.Name, cluster: numbers.Cluster, Text: "unknown"}
 	s.tree = &pmda.Tree{Prefix: numbers.Prefix, Refresh: s.refresh}
 	s.job.Run, s.job.Report, s.job.OnIdle = s.scrape, s.record, s.disconnect
-	s.describeCarried = sync.OnceFunc(func() { numbers.DescribeCarried(&s.settings.Load().Rules) })
+	s.describePythons = sync.OnceFunc(func() { numbers.DescribePythons(&s.settings.Load().Rules) })
 	return s
 }
 
@@ -99,19 +99,19 @@ func (s *source) idleAfter() time.Duration {
 	return max(time.Duration(s.agent.refresh), s.maxAge(), time.Millisecond)
 }
 
-// remove withdraws the source for good, and returns its counters.
-func (s *source) remove() counters {
+// remove withdraws the source for good, and returns its last status.
+func (s *source) remove() status {
 	s.agent.reg.Unregister(s.tree)
 	s.metrics.Close()
 	s.job.Reset(refresh.Policy{OnDemand: true})
 	s.cancel()
-	return s.currentStatus().counters
+	return s.currentStatus()
 }
 
 // refresh succeeds once the source has values that are young enough to serve.
 // The status has the cause of any failure.
 func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
-	s.describeCarried()
+	s.describePythons()
 	last, fetchDone := s.job.State().Health, trees.FetchOf(ctx).Done
 	use, served := s.scrapeAhead(ctx, last)
 	if last.Runs == 0 {

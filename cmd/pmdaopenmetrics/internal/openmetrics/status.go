@@ -27,24 +27,23 @@ func (s *source) record(_, health refresh.Health) {
 	defer s.mu.Unlock()
 	st, r := &s.status, &s.latest
 	before := *st
-	st.add(counters{fetchTime: r.fetchTime, parseTime: r.parseTime})
-	st.calls, st.failures = health.Runs, health.Failures
-	st.code, st.size, st.series, st.badLines, st.overwritten = r.Status, r.Size, r.Series, r.BadLines, r.Overwritten
-
-	if st.failing = health.Err != nil; st.failing {
-		st.text = fmt.Sprintf("failed to fetch URL or execute script %s: %v", s.settings.Load().entry.Path, health.Err)
-	} else {
-		st.text = successText(&r.Report)
+	failed, wasFailing := health.Err != nil, before.Up != nil && !*before.Up
+	st.fetchTime += r.fetchTime
+	st.parseTime += r.parseTime
+	st.Calls, st.Failures, st.Up, st.Code = health.Runs, health.Failures, new(!failed), int32(r.Status)
+	st.Size, st.Series, st.BadLines, st.Overwritten = uint64(r.Size), uint64(r.Series), uint64(r.BadLines), uint64(r.Overwritten)
+	if st.Text = successText(&r.Report); failed {
+		st.Text = fmt.Sprintf("failed to fetch URL or execute script %s: %v", s.settings.Load().entry.Path, health.Err)
 	}
 
 	level := slog.LevelDebug
 	switch {
-	case st.failing && !before.failing, st.badLines > 0 && before.badLines == 0, st.overwritten > 0 && before.overwritten == 0:
+	case failed && !wasFailing, st.BadLines > 0 && before.BadLines == 0, st.Overwritten > 0 && before.Overwritten == 0:
 		level = slog.LevelWarn
-	case before.failing && !st.failing:
+	case wasFailing && !failed:
 		level = slog.LevelInfo
 	}
-	s.log.Log(s.agent.ctx, level, "scraped", "status", st.text, "series", st.series, "took", health.Took)
+	s.log.Log(s.agent.ctx, level, "scraped", "status", st.Text, "series", st.Series, "took", health.Took)
 	for _, warning := range r.Warnings {
 		s.log.Warn("problem in the document", "error", warning)
 	}

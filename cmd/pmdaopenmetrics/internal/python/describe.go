@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/naming"
 	"github.com/pmdago/pmda/internal/naming/promname"
 	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/pcp"
@@ -22,7 +21,8 @@ func (a *Agent) Describe(id pcp.PMID, prefix string, samples []string, rules *co
 	sample := samples[id.Item()]
 	guess, _ := rules.Metadata(sample) // The scrape reports a pattern that is too slow.
 	if !guess.Explicit {
-		guess = naming.Double(promname.Guess(sample, likelyType(sample, samples)))
+		guess.Type = pcp.TypeFloat64
+		guess.Sem, guess.Units = promname.Guess(sample, likelyType(sample, samples))
 	}
 	desc = pcp.Desc{PMID: id, Type: guess.Type, InDom: pcp.NullInDom, Sem: guess.Sem, Units: guess.Units}
 	if _, err := os.Stat(a.path(Serial(id))); err == nil {

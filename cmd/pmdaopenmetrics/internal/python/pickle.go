@@ -1,88 +1,59 @@
 package python
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
+	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 )
 
-var errCutShort = errors.New("the file is cut short")
-
-// parsePickles reads a list of strings and then a bool, in Python's pickle
-// protocol 0. With an error it returns the names that came before the damage.
+// parsePickles reads a list of strings and then a bool, in Python's pickle protocol 0, where
+// each opcode with an argument ends its line. With an error it returns the names before the damage.
 func parsePickles(data []byte) (table Table, err error) {
-	data, ok := bytes.CutPrefix(bytes.TrimSpace(textfile.Decode(data)), []byte("(l"))
+	text, ok := strings.CutPrefix(strings.TrimSpace(string(textfile.Decode(data))), "(l")
 	if !ok {
 		return table, errors.New("not a pickled list")
 	}
-	ended := false
-	for len(data) > 0 {
-		opcode := data[0]
-		if data = data[1:]; strings.IndexByte("a.\r\n", opcode) >= 0 { // these take no argument
-			ended = ended || opcode == '.'
-			continue
-		}
-		argument, rest, whole := bytes.Cut(data, []byte("\n"))
-		if !whole {
-			return table, errCutShort
-		}
-		argument, data = bytes.TrimSuffix(argument, []byte("\r")), rest
-		switch opcode {
-		case 'p': // remembers the last object, which no later one repeats
-		case 'I':
-			table.Numbered = string(argument) == "01"
-		case 'V', 'S':
-			name, err := decodeString(opcode, argument)
+	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	for _, line := range lines[:len(lines)-1] {
+		switch line = strings.TrimLeft(line, "a."); { // These opcodes append a name, and end a pickle.
+		case line == "" || line[0] == 'p': // It remembers the last object, which no later one repeats.
+		case line[0] == 'I':
+			table.Numbered = line == "I01"
+		default:
+			name, err := decodeString(line)
 			if err != nil {
 				return table, fmt.Errorf("name %d: %w", len(table.Names), err)
 			}
 			table.Names = append(table.Names, name)
-		default:
-			return table, fmt.Errorf("unexpected opcode %q after %d names", opcode, len(table.Names))
 		}
 	}
-	if !ended {
-		return table, errCutShort
+	if last := lines[len(lines)-1]; strings.TrimLeft(last, "a") != "." {
+		return table, errors.New("the file is cut short")
 	}
 	return table, nil
 }
 
-var errEscape = errors.New("invalid escape")
+var (
+	unicodeEscape = regexp.MustCompile(`\\u[[:xdigit:]]{4}|\\U[[:xdigit:]]{8}`)
+	requote       = strings.NewReplacer(`\\`, `\\`, `\'`, `'`, `"`, `\"`)
+)
 
-// decodeString reads V, which is Latin-1 with \u and \U escapes, or S, the
-// quoted byte string that Python 2 wrote for the names of sources.
-func decodeString(opcode byte, s []byte) (string, error) {
-	if opcode == 'S' {
-		if len(s) < 2 || s[0] != s[len(s)-1] {
-			return "", errors.New("invalid quotes")
-		}
-		name, err := strconv.Unquote(`"` + strings.NewReplacer(`\\`, `\\`, `\'`, `'`, `"`, `\"`).Replace(string(s[1:len(s)-1])) + `"`)
-		if err != nil {
-			return "", errEscape
-		}
-		return name, nil
+// decodeString reads the opcode V, which has Latin-1 with escapes for the rest, or S, with
+// the quoted byte string that Python 2 wrote for the names of sources.
+func decodeString(line string) (string, error) {
+	switch s := line[1:]; {
+	case line[0] == 'V':
+		return unicodeEscape.ReplaceAllStringFunc(expo.Latin1(s), func(escape string) string {
+			code, _ := strconv.ParseInt(escape[2:], 16, 32) // One that is too large is no character.
+			return string(rune(code))
+		}), nil
+	case line[0] == 'S' && len(s) >= 2 && s[0] == s[len(s)-1]:
+		return strconv.Unquote(`"` + requote.Replace(s[1:len(s)-1]) + `"`)
 	}
-	var name strings.Builder
-	name.Grow(len(s))
-	for i := 0; i < len(s); i++ {
-		if s[i] != '\\' || i+1 == len(s) || s[i+1]|0x20 != 'u' {
-			name.WriteRune(rune(s[i]))
-			continue
-		}
-		end := i + len(`\u0000`)
-		if s[i+1] == 'U' {
-			end += 4
-		}
-		code, err := strconv.ParseUint(string(s[i+2:min(end, len(s))]), 16, 21)
-		if err != nil || end > len(s) {
-			return "", errEscape
-		}
-		name.WriteRune(rune(code))
-		i = end - 1
-	}
-	return name.String(), nil
+	return "", errors.New("it is no string")
 }

@@ -100,7 +100,7 @@ func TestProxyIsAskedForTheSourcesOwnServer(t *testing.T) {
 		source := withCredentials(own + "/a%2Fb?x=1")
 		source.TLS = settings
 		s := New(source)
-		s.web.proxy = http.ProxyURL(must(url.Parse(address)))
+		s.proxy = http.ProxyURL(must(url.Parse(address)))
 		if got := outcome(t, s); got != want {
 			t.Errorf("through %s: got %q, want %q", address, got, want)
 		}

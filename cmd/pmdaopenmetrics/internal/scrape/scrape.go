@@ -19,22 +19,27 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 )
 
-// ErrTimeout reports a scrape that outlasted its source's timeout.
-var ErrTimeout = errors.New("timed out")
-
 // A Scraper scrapes one source, one scrape at a time.
 type Scraper struct {
 	source *config.Source
-	web    webClient
+	proxy  proxyFunc
+
+	// The client keeps one connection, until a certificate or key is replaced.
+	client *http.Client
+	stamps [3]config.Stamp
 }
 
 // New returns a Scraper for source.
 func New(source *config.Source) *Scraper {
-	return &Scraper{source: source, web: webClient{proxy: http.ProxyFromEnvironment}}
+	return &Scraper{source: source, proxy: http.ProxyFromEnvironment}
 }
 
 // Close closes the connection that a Scraper keeps between scrapes.
-func (s *Scraper) Close() { s.web.close() }
+func (s *Scraper) Close() {
+	if s.client != nil {
+		s.client.CloseIdleConnections()
+	}
+}
 
 // A Reply describes a scrape, as far as it went.
 type Reply struct {
@@ -54,7 +59,7 @@ func (s *Scraper) Scrape(ctx context.Context, doc io.Writer) (reply Reply, err e
 	defer cancel(nil)
 	timeout := time.Duration(limits.Timeout)
 	w := &untimedWriter{ctx: ctx, to: doc, reply: &reply, deadline: time.Now().Add(timeout)}
-	w.timer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("%w after %v (TIMEOUT)", ErrTimeout, limits.Timeout)) })
+	w.timer = time.AfterFunc(timeout, func() { cancel(fmt.Errorf("timed out after %v (TIMEOUT)", limits.Timeout)) })
 	defer w.timer.Stop()
 
 	read := func(r io.Reader) error { return readDocument(w, r, limits.MaxSize, &reply) }
@@ -64,15 +69,17 @@ func (s *Scraper) Scrape(ctx context.Context, doc io.Writer) (reply Reply, err e
 	case s.source.File != "":
 		err = readFile(s.source.File, read)
 	default:
-		err = s.web.get(ctx, s.source, &reply, read)
+		err = s.get(ctx, &reply, read)
 	}
 	switch {
 	case err == nil:
 		return reply, nil
 	case ctx.Err() != nil:
 		return reply, context.Cause(ctx)
+	case s.source.URL != nil:
+		return reply, s.withoutSecrets(err)
 	}
-	return reply, errors.New(scrub(err.Error(), s.source))
+	return reply, err
 }
 
 // An untimedWriter stops the clock of a scrape while it writes.
@@ -97,26 +104,17 @@ func (w *untimedWriter) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// readFile refuses pipes and devices, which could block past any timeout.
 func readFile(path string, read func(io.Reader) error) error {
-	f, err := openRegular(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	return read(f)
-}
-
-// openRegular refuses pipes and devices, which could block past any timeout.
-func openRegular(path string) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
 	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		f.Close()
-		return nil, fmt.Errorf("%s is not a regular file", path)
+		return fmt.Errorf("%s is not a regular file", path)
 	}
-	return f, nil
+	return read(f)
 }
 
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 32<<10) }}

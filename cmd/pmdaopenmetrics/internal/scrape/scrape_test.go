@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/internal/refresh/redact"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -223,7 +224,7 @@ func TestPublicURL(t *testing.T) {
 		"http://h.example/?format=text&k=pw&pw&cHc=":    "http://h.example/?format=text&k=xxxxx&xxxxx&xxxxx",
 		"http://h.example/?collect[]=cpu&module=a;k=pw": "http://h.example/?collect[]=cpu&module=xxxxx",
 	} {
-		if got := PublicURL(must(url.Parse(address))); got != want {
+		if got := redact.URL(must(url.Parse(address))); got != want {
 			t.Errorf("%s is shown as %s, want %s", address, got, want)
 		}
 	}

@@ -6,37 +6,26 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
+	"github.com/pmdago/pmda/internal/refresh/redact"
 )
 
 const maxRedirects = 10
 
-// A webClient keeps one connection, until a certificate or key is replaced.
-type webClient struct {
-	proxy  proxyFunc
-	client *http.Client
-	stamps [3]config.Stamp
-}
-
-func (w *webClient) close() {
-	if w.client != nil {
-		w.client.CloseIdleConnections()
-	}
-}
-
-func (w *webClient) get(ctx context.Context, source *config.Source, reply *Reply, read func(io.Reader) error) error {
-	if err := w.prepare(source); err != nil {
+func (s *Scraper) get(ctx context.Context, reply *Reply, read func(io.Reader) error) error {
+	if err := s.prepare(); err != nil {
 		return err
 	}
-	address := *source.URL
+	address := *s.source.URL
 	address.User = nil // The transport adds it.
-	req := &http.Request{Method: http.MethodGet, URL: &address, Header: defaultHeader()}
-	resp, err := w.client.Do(req.WithContext(ctx))
+	// Many exporters spell names and bounds differently when asked for OpenMetrics, which would break archives.
+	header := http.Header{"Accept": {"*/*"}, "Accept-Encoding": {"gzip"}, "User-Agent": {"pmdaopenmetrics"}}
+	req := &http.Request{Method: http.MethodGet, URL: &address, Header: header}
+	resp, err := s.client.Do(req.WithContext(ctx))
 	if err != nil {
-		return withoutURL(err)
+		return errors.Unwrap(err) // This leaves out the URL.
 	}
 	defer resp.Body.Close()
 
@@ -49,30 +38,19 @@ func (w *webClient) get(ctx context.Context, source *config.Source, reply *Reply
 	return read(resp.Body)
 }
 
-// defaultHeader asks for no format: many exporters spell names and bucket
-// bounds differently when asked for OpenMetrics, which would break archives.
-func defaultHeader() http.Header {
-	return http.Header{"Accept": {"*/*"}, "Accept-Encoding": {"gzip"}, "User-Agent": {"pmdaopenmetrics"}}
-}
-
-func (w *webClient) prepare(source *config.Source) error {
-	var stamps [3]config.Stamp
-	for i, path := range [...]string{source.TLS.CAFile, source.TLS.CertFile, source.TLS.KeyFile} {
-		if path != "" {
-			stamps[i] = config.StampOf(path)
-		}
-	}
-	if w.client != nil && stamps == w.stamps {
+func (s *Scraper) prepare() error {
+	files := s.source.TLS
+	stamps := [...]config.Stamp{config.StampOf(files.CAFile), config.StampOf(files.CertFile), config.StampOf(files.KeyFile)}
+	if s.client != nil && stamps == s.stamps {
 		return nil
 	}
-	tlsConfig, err := loadTLS(source.TLS)
+	tlsConfig, err := loadTLS(files)
 	if err != nil {
 		return err
 	}
-	w.close()
-	w.stamps = stamps
-	transport := newOriginTransport(source, tlsConfig, w.proxy)
-	w.client = &http.Client{Transport: transport, Jar: newCookieJar(transport.origin), CheckRedirect: checkRedirect}
+	s.Close()
+	transport := newOriginTransport(s.source, tlsConfig, s.proxy)
+	s.client, s.stamps = &http.Client{Transport: transport, Jar: newCookieJar(transport.origin), CheckRedirect: checkRedirect}, stamps
 	return nil
 }
 
@@ -85,9 +63,15 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func withoutURL(err error) error {
-	if urlErr, ok := errors.AsType[*url.Error](err); ok {
-		return urlErr.Err
+// withoutSecrets removes the source's credentials from an error. They can get there only
+// by way of a server that repeats the request.
+func (s *Scraper) withoutSecrets(err error) error {
+	secrets := redact.Secrets{MaskQuotations: true} // net/http quotes from a reply that it cannot read
+	secrets.AddURL(s.source.URL)
+	for _, values := range s.source.Header {
+		for word := range strings.FieldsSeq(values[0]) {
+			secrets.AddPossible(word)
+		}
 	}
-	return err
+	return errors.New(secrets.Scrub(err.Error()))
 }

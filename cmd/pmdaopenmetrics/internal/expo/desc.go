@@ -1,9 +1,8 @@
-package naming
+package expo
 
 import (
 	"errors"
 
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -13,15 +12,10 @@ type Desc struct {
 	Sem   pcp.Sem
 	Units pcp.Units
 	// Explicit means that a METADATA line or a PCP comment gave the descriptor.
-	// Samples may then name their instances; see GivenInstance.
+	// Samples may then name their instances.
 	Explicit bool
 	// Singular means that labels make no instances.
 	Singular bool
-}
-
-// Double returns the descriptor of a sample whose source states none.
-func Double(sem pcp.Sem, units pcp.Units) Desc {
-	return Desc{Type: pcp.TypeFloat64, Sem: sem, Units: units}
 }
 
 var (
@@ -40,9 +34,9 @@ var (
 // ParseDesc reads "type indom semantics units". The result is usable even with
 // an error, which says what was put in place of a field that is wrong.
 func ParseDesc(fields string) (Desc, error) {
-	typ, fields := expo.Word(fields)
-	indom, fields := expo.Word(fields)
-	sem, units := expo.Word(fields)
+	typ, fields := Word(fields)
+	indom, fields := Word(fields)
+	sem, units := Word(fields)
 
 	d := Desc{Explicit: true, Singular: indom == "PM_INDOM_NULL"}
 	var problem, err error
@@ -64,10 +58,10 @@ func ParseDesc(fields string) (Desc, error) {
 
 // ParsePCP is ParseDesc for a comment, which is "PCP5 name pmid type indom
 // semantics units" or the older "PCP name semantics units".
-func ParsePCP(c expo.Comment) (Desc, error) {
+func ParsePCP(c Comment) (Desc, error) {
 	if c.Keyword == "PCP" {
 		return ParseDesc("double - " + c.Rest)
 	}
-	_, fields := expo.Word(c.Rest)
+	_, fields := Word(c.Rest)
 	return ParseDesc(fields)
 }

@@ -1,10 +1,8 @@
-package naming
+package expo
 
 import (
 	"fmt"
 	"testing"
-
-	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/expo"
 )
 
 func TestPCPComments(t *testing.T) {
@@ -17,7 +15,7 @@ func TestPCPComments(t *testing.T) {
 		"# PCP5 a 0.0.0 string - counter none":             "string instant none false " + errCounter.Error(),
 		"# PCP a":                                          "float64 instant none false " + errSemantics.Error(),
 	} {
-		d, err := ParsePCP(expo.ParseComment([]byte(line)))
+		d, err := ParsePCP(ParseComment([]byte(line)))
 		if got := fmt.Sprint(d.Type, d.Sem, d.Units, d.Singular, err); got != want {
 			t.Errorf("%s gives %s, want %s", line, got, want)
 		}

@@ -1,9 +1,0 @@
-//go:build !linux
-
-package config
-
-import "io/fs"
-
-type identity struct{}
-
-func identityOf(fs.FileInfo) identity { return identity{} }
