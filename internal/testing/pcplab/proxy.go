@@ -88,9 +88,13 @@ func touchOften(ctx context.Context, dir string) {
 }
 
 // Record starts a pmlogger whose archive pmproxy follows. The pmcd may be another tree's.
+//
+// A pmproxy that opens an archive before it has the host's labels never indexes the first
+// metric, which is written ahead of them. What is logged once comes first, and so takes that place.
 func (s *SeriesStore) Record(t testing.TB, d *PMCD, metrics ...string) *Logger {
 	t.Helper()
-	return d.StartLogger(t, LoggerConfig{Metrics: metrics, Interval: "200 msec", Parent: s.tree.Get("PCP_ARCHIVE_DIR")})
+	config := fmt.Sprintf("log mandatory on once { pmcd.version }\nlog mandatory on 200 msec { %s }\n", strings.Join(metrics, " "))
+	return d.StartLogger(t, LoggerConfig{File: d.WriteFile(t, "etc/series.config", config), Parent: s.tree.Get("PCP_ARCHIVE_DIR")})
 }
 
 // Await runs a query until its output contains want, and returns that output.
