@@ -4,6 +4,7 @@ import (
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/host/diagnose"
 	"github.com/pmdago/pmda/internal/protocol/about"
+	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/internal/session"
 )
 
@@ -16,8 +17,8 @@ func (s *settings) attachForPMCD(h Handler) (*session.Agent, error) {
 	}
 	server := &diagnose.Server{Timed: &agent.Policy.Totals.Timed, Collectors: func() (all []about.Collector) {
 		var guards []*guard.Guard
-		if embeds, ok := h.(interface{ guards() []*guard.Guard }); ok {
-			guards = embeds.guards()
+		if embeds, ok := h.(registry.Embedder); ok {
+			guards = registry.Of(embeds).Guards()
 		}
 		if agent.Guard != nil {
 			guards = append(guards, agent.Guard)
@@ -30,6 +31,3 @@ func (s *settings) attachForPMCD(h Handler) (*session.Agent, error) {
 	agent.OpenDiagnostics = server.Open
 	return agent, nil
 }
-
-// guards is reached through a Handler that embeds r, too.
-func (r *Registry) guards() []*guard.Guard { return r.inner.Guards() }

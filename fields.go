@@ -9,7 +9,6 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/collect/fields"
-	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -91,13 +90,11 @@ func (t *Table[R]) eachRow(layout *fields.Layout, nameLabel string) eachRow {
 
 // declareChildren declares the histograms and tables that the rows of a source hold.
 // InDom is that source's, and nil for a Group.
-func declareChildren(r *Registry, layout *fields.Layout, inDom *InDom, each eachRow) (parts []*registry.Source, err error) {
+func declareChildren(d declaration, layout *fields.Layout, inDom *InDom, each eachRow) error {
 	for _, field := range layout.Histograms {
-		src, err := fieldHistograms(field, inDom, each).declare(r)
-		if err != nil {
-			return nil, err
+		if err := fieldHistograms(field, inDom, each).declare(d); err != nil {
+			return err
 		}
-		parts = append(parts, src)
 	}
 	for _, child := range layout.Tables {
 		childInDom := &InDom{Name: child.Name, Help: child.Help}
@@ -112,13 +109,11 @@ func declareChildren(r *Registry, layout *fields.Layout, inDom *InDom, each each
 		}}
 		unlabelled := *child.Layout
 		unlabelled.Labels = nil // Each has read them.
-		more, err := table.declareParts(r, &unlabelled, eachChild)
-		if err != nil {
-			return nil, err
+		if err := table.declareParts(d, &unlabelled, eachChild); err != nil {
+			return err
 		}
-		parts = append(parts, more...)
 	}
-	return parts, nil
+	return nil
 }
 
 func fieldHistograms(field fields.Metric, inDom *InDom, each eachRow) Source {
@@ -131,18 +126,4 @@ func fieldHistograms(field fields.Metric, inDom *InDom, each eachRow) Source {
 		})
 		return list, err
 	}}
-}
-
-// join makes one source of the parts, which is known by lock. They all run under that
-// lock, as each may call the author's Collect function.
-func join(lock *guard.Lock, parts []*registry.Source) *registry.Source {
-	var all []*registry.Source
-	for _, part := range parts {
-		all = append(append(all, part), part.Companions...)
-	}
-	for _, part := range all {
-		part.Guard, part.Companions = guard.New(part.Guard.Name, lock), nil
-	}
-	all[0].Key, all[0].Companions = lock, all[1:]
-	return all[0]
 }

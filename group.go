@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/collect/fields"
-	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/registry"
 )
 
 // A Group is a [Source] of metrics that have a single value each and are read
@@ -33,7 +30,7 @@ type group[R any] struct {
 	columns []collect.Column[R]
 }
 
-func (g *Group[R]) declare(r *Registry) (*registry.Source, error) {
+func (g *Group[R]) declare(d declaration) error {
 	layout, err := layoutOf[R](g.Prefix)
 	if err == nil && len(layout.Labels) > 0 {
 		err = fmt.Errorf("field %s: a Group has no instance to name or label", layout.Labels[0].Field)
@@ -41,40 +38,39 @@ func (g *Group[R]) declare(r *Registry) (*registry.Source, error) {
 		err = layout.CheckLabels(nil)
 	}
 	if err != nil {
-		return nil, badLayout(g.Prefix, err)
+		return badLayout(g.Prefix, err)
 	}
 	readers, metrics, err := allColumns(layout, g.Columns)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	read := g.Collect
 	if len(layout.Tables)+len(layout.Histograms) > 0 {
 		read = OncePerFetch(read)
 	}
-	parts, err := declareChildren(r, layout, nil, func(ctx context.Context, visit func(fields.Row)) error {
+	if len(metrics) > 0 {
+		src, err := d.Add(&group[R]{read: read, columns: readers}, metrics...)
+		if err != nil {
+			return err
+		}
+		src.Overwrites = true
+	}
+	err = declareChildren(d, layout, nil, func(ctx context.Context, visit func(fields.Row)) error {
 		row, err := read(ctx)
 		if err == nil {
 			visit(fields.Row{Addr: fields.Addr(&row, fields.Indirect[R]()), Single: true})
 		}
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	if len(metrics) > 0 {
-		src, err := registry.NewSource(new(guard.Lock), &group[R]{read: read, columns: readers}, metrics...)
-		if err != nil {
-			return nil, err
-		}
-		src.Overwrites, parts = true, slices.Insert(parts, 0, src)
-	}
 	switch {
-	case len(parts) == 0:
-		return nil, errors.New("a Group has no columns")
+	case err != nil:
+		return err
+	case len(d.Sources) == 0:
+		return errors.New("a Group has no columns")
 	case g.Collect == nil:
-		return nil, parts[0].Invalid("its Group has no Collect function")
+		return d.Sources[0].Invalid("its Group has no Collect function")
 	}
-	return join(g.callbackLock(), parts), nil
+	return nil
 }
 
 func (g *group[R]) Collect(ctx context.Context, j *collect.Job) error {

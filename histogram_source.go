@@ -11,7 +11,6 @@ import (
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
-	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -63,28 +62,21 @@ func (s *histogramSource) read(ctx context.Context) (*histogramReading, error) {
 	return r, nil
 }
 
-func (s *histogramSource) declare(r *Registry) (*registry.Source, error) {
+func (s *histogramSource) declare(d declaration) error {
 	if s.list == nil {
-		return nil, fmt.Errorf("metric %q: its Histogram, or the function that finds it, is nil", s.metric.Name)
+		return fmt.Errorf("metric %q: its Histogram, or the function that finds it, is nil", s.metric.Name)
 	}
 	read := OncePerFetch(s.read)
 	each, all, ranges := s.columns()
-	var src *registry.Source
 	for _, part := range []Source{
 		s.seriesSource(read, each), s.bucketTable(read), &Group[*histogramReading]{Collect: read, Columns: all}, s.rangeTable(read, ranges),
 	} {
-		declared, err := part.declare(r)
-		switch {
-		case err != nil:
-			return nil, err
-		case src == nil:
-			src, declared.Key = declared, s.callbackLock()
-		default:
-			src.Companions = append(src.Companions, declared)
+		if err := part.declare(d); err != nil {
+			return err
 		}
-		declared.Counting = pdu.Own
+		d.Sources[len(d.Sources)-1].Counting = pdu.Own
 	}
-	return src, nil
+	return nil
 }
 
 // columns returns the metrics of each series and those of all together, and what

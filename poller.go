@@ -77,8 +77,8 @@ type Poller[R any] struct {
 
 	// IdleTimeout is how long after the last request polling stops and connections
 	// are closed. The default is 90 seconds, or three intervals if that is more.
-	// A target that is too slow for a request to wait for is polled on across pauses
-	// of up to half an hour, once a client has made one.
+	// By default, a target that is too slow for a request to wait for is polled on
+	// for 25 hours, so that a client with a long period does not miss it.
 	IdleTimeout time.Duration
 
 	// Concurrency, if set, is the most polls that run at once. Targets whose last poll

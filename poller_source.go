@@ -7,16 +7,16 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/collect/fields"
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/refresh/poll"
-	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
 // declare gives the health metrics a table of their own, so that they are served
 // even if one of the author's columns panics.
-func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
+func (p *Poller[R]) declare(d declaration) error {
 	opts := poll.Options[R]{
 		Interval: p.Interval, Timeout: p.Timeout, MaxAge: p.MaxAge, IdleTimeout: p.IdleTimeout,
 		Concurrency: p.Concurrency, OnDemand: p.OnDemand,
@@ -32,24 +32,23 @@ func (p *Poller[R]) declare(r *Registry) (src *registry.Source, err error) {
 	}
 	switch err := opts.Check(); {
 	case inDom == nil:
-		return nil, fmt.Errorf("the Poller of %q has no InDom", healthPrefix)
+		return fmt.Errorf("the Poller of %q has no InDom", healthPrefix)
 	case healthPrefix == "":
-		return nil, fmt.Errorf("the Poller of instance domain %q has no HealthPrefix", inDom.Name)
+		return fmt.Errorf("the Poller of instance domain %q has no HealthPrefix", inDom.Name)
 	case err != nil:
-		return nil, fmt.Errorf("the Poller of %q has %w", healthPrefix, err)
+		return fmt.Errorf("the Poller of %q has %w", healthPrefix, err)
 	}
-	if health := p.healthTable(inDom, healthPrefix); len(p.Columns) == 0 && p.Prefix == "" {
-		src, err = health.declareUnder(r, p.callbackLock())
-	} else if src, err = p.valueTable(inDom).declareUnder(r, p.callbackLock()); err == nil {
-		var companion *registry.Source
-		companion, err = health.declare(r)
-		src.Companions, src.Counting = append(src.Companions, companion), pdu.Mirrored
+	if len(p.Columns) > 0 || p.Prefix != "" {
+		if err := p.valueTable(inDom).declare(d); err != nil {
+			return err
+		}
+		for _, src := range d.Sources {
+			src.Counting = cmp.Or(src.Counting, pdu.Mirrored)
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	src.Poller = p.targets.Runner(opts)
-	return src, nil
+	p.targets.Configure(opts)
+	d.Poller, d.Lock = &p.targets, new(guard.Lock)
+	return p.healthTable(inDom, healthPrefix).declare(d)
 }
 
 // statuses returns what the current request knows of the targets.

@@ -205,4 +205,4 @@ type version1 struct{ answer.Registry }
 func (version1) Counting(pcp.PMID) pdu.Counting { return pdu.Unknown }
 
 // published is reached through a Handler that embeds r, too.
-func (r *Registry) published() answer.Registry { return &r.inner }
+func (r *Registry) published() answer.Registry { return r.inner() }

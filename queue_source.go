@@ -25,10 +25,10 @@ type queueReader[E any] struct {
 	passes  func(E) bool
 }
 
-func (q *Queue[E]) declare(*Registry) (*registry.Source, error) {
+func (q *Queue[E]) declare(d declaration) error {
 	_, params, err := snapshotColumns(q.Params)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s := &queueSource[E]{queue: q}
 	events := q.Metric.declare(pcp.TypeEvent)
@@ -38,15 +38,15 @@ func (q *Queue[E]) declare(*Registry) (*registry.Source, error) {
 	if q.Filter != nil {
 		events.Store = registry.Storer{Check: typedStore(s.checkFilter), Apply: typedStore(s.setFilter)}
 	}
-	src, err := registry.NewSource(q.callbackLock(), s, append([]registry.Metric{events}, params...)...)
+	src, err := d.Add(s, append([]registry.Metric{events}, params...)...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if q.MaxBytes < 0 {
-		return nil, src.Invalid("its Queue has a negative MaxBytes")
+		return src.Invalid("its Queue has a negative MaxBytes")
 	}
 	s.params = src.Metrics[1:]
-	return src, nil
+	return nil
 }
 
 func (s *queueSource[E]) checkFilter(ctx context.Context, _ pcp.Instance, spec string) error {

@@ -20,10 +20,13 @@ import (
 // It belongs to the first agent that serves it, whose domain it keeps.
 type Registry struct {
 	BaseHandler
-	inner registry.Registry
+	holder
 }
 
-func init() { registry.Of = func(r any) *registry.Registry { return &r.(*Registry).inner } }
+// holder keeps the embedded field's name unexported.
+type holder = registry.Holder
+
+func (r *Registry) inner() *registry.Registry { return registry.Of(r) }
 
 // ErrConflict is wrapped by the error from [Registry.Register] when a name or an
 // id is taken, or a name would be both a metric and a subtree.
@@ -37,22 +40,21 @@ var ErrConflict = registry.ErrConflict
 // second name, such as x_shape_4fc5b0ef, with a warning. Only what is registered before
 // serving, or during [Registry.Starting], may differ from what an earlier run served.
 func (r *Registry) Register(sources ...Source) error {
-	declared := make([]*registry.Source, 0, len(sources))
+	declared, labelled := make([]*registry.Declaration, 0, len(sources)), false
 	for _, s := range sources {
 		if !isPointer(s) {
 			return errors.New("pmda: a source is nil, or not a pointer")
 		}
-		src, err := s.declare(r)
-		if err != nil {
+		d := &registry.Declaration{Key: s.callbackLock(), Lock: s.callbackLock()}
+		if err := s.declare(declaration{d, r}); err != nil {
 			return fmt.Errorf("pmda: %w", err)
 		}
-		declared = append(append(declared, src), src.Companions...)
+		declared, labelled = append(declared, d), labelled || slices.ContainsFunc(d.Sources, (*registry.Source).HasLabels)
 	}
-	if err := r.inner.Register(declared...); err != nil {
+	if err := r.inner().Register(declared...); err != nil {
 		return fmt.Errorf("pmda: %w", err)
 	}
-	r.NamesChanged()
-	if slices.ContainsFunc(declared, (*registry.Source).HasLabels) {
+	if r.NamesChanged(); labelled {
 		r.LabelsChanged()
 	}
 	return nil
@@ -71,9 +73,9 @@ func (r *Registry) Unregister(sources ...Source) {
 		if !isPointer(s) {
 			continue
 		}
-		if src := r.inner.Unregister(s.callbackLock()); src != nil {
-			if r.NamesChanged(); src.OnClose != nil {
-				src.OnClose()
+		if d := r.inner().Unregister(s.callbackLock()); d != nil {
+			if r.NamesChanged(); d.OnClose != nil {
+				d.OnClose()
 			}
 		}
 	}
@@ -83,14 +85,14 @@ func (r *Registry) Unregister(sources ...Source) {
 // was last served, in this run or an earlier one. A source that relays other programs'
 // metrics can use it to convert values, and so keep their name. It finds nothing until
 // an agent serves r.
-func (r *Registry) LastDesc(name string) (desc pcp.Desc, found bool) { return r.inner.LastDesc(name) }
+func (r *Registry) LastDesc(name string) (desc pcp.Desc, found bool) { return r.inner().LastDesc(name) }
 
 // Starting marks the registry as incomplete until done is called. Meanwhile
 // pmcd is answered at once: values are [pcp.ErrAgain], and metrics that the last
 // run had are described from its catalogue, which keeps a running pmlogger
 // alive. Call it before serving; [Agent.Main] does so around its set-up function.
 func (r *Registry) Starting() (done func()) {
-	started := r.inner.Starting()
+	started := r.inner().Starting()
 	return func() {
 		started()
 		r.NamesChanged()
@@ -100,19 +102,19 @@ func (r *Registry) Starting() (done func()) {
 
 // Logger returns the logger of the agent that serves r, for sources that have
 // something to say short of an error. Until there is one it is [slog.Default].
-func (r *Registry) Logger() *slog.Logger { return r.inner.Logger() }
+func (r *Registry) Logger() *slog.Logger { return r.inner().Logger() }
 
 func (r *Registry) attach(s *settings, policy *guard.Policy) error {
 	polling := poll.Agent{Log: policy.Log, LabelsChanged: r.LabelsChanged, Wait: policy.Timeout / 4}
 	if s.override.ManualPolls != nil {
 		polling.Manual, polling.Wait = true, policy.Timeout/2
-		s.override.ManualPolls(r.inner.PollNow)
+		s.override.ManualPolls(r.inner().PollNow)
 	}
-	return r.inner.Attach(registry.Agent{
+	return r.inner().Attach(registry.Agent{
 		Domain: s.Domain, StateDir: s.StateDir, Logger: s.Logger, Policy: policy, HideRemoved: s.override.HideRemoved,
 		Polling: polling, AsRoot: s.asRoot,
 	})
 }
 
-func (r *Registry) flush()  { r.inner.Flush() }
-func (r *Registry) detach() { r.inner.Detach() }
+func (r *Registry) flush()  { r.inner().Flush() }
+func (r *Registry) detach() { r.inner().Detach() }

@@ -18,7 +18,7 @@ func (r *Registry) SetAgentLabels(labels pcp.Labels) error {
 	if err := append(slices.Clip(labels), pcp.NewLabel(answer.AgentLabel, "")).Validate(); err != nil {
 		return fmt.Errorf("pmda: labels of the agent: %w", err)
 	}
-	r.inner.SetAgentLabels(slices.Clone(labels))
+	r.inner().SetAgentLabels(slices.Clone(labels))
 	r.LabelsChanged()
 	return nil
 }
@@ -27,7 +27,7 @@ func (r *Registry) SetAgentLabels(labels pcp.Labels) error {
 // cluster, and tells running clients.
 func (r *Registry) SetClusterLabels(cluster int, labels pcp.Labels) error {
 	return r.setLabels(fmt.Sprint("cluster ", cluster), labels, func(own pcp.Labels) bool {
-		return r.inner.SetClusterLabels(cluster, own)
+		return r.inner().SetClusterLabels(cluster, own)
 	})
 }
 
@@ -35,7 +35,7 @@ func (r *Registry) SetClusterLabels(cluster int, labels pcp.Labels) error {
 // name, and tells running clients.
 func (r *Registry) SetInDomLabels(name string, labels pcp.Labels) error {
 	return r.setLabels(fmt.Sprintf("instance domain %q", name), labels, func(own pcp.Labels) bool {
-		return r.inner.SetInDomLabels(name, own)
+		return r.inner().SetInDomLabels(name, own)
 	})
 }
 
@@ -43,7 +43,7 @@ func (r *Registry) SetInDomLabels(name string, labels pcp.Labels) error {
 // tells running clients.
 func (r *Registry) SetMetricLabels(name string, labels pcp.Labels) error {
 	return r.setLabels(fmt.Sprintf("metric %q", name), labels, func(own pcp.Labels) bool {
-		return r.inner.SetMetricLabels(name, own)
+		return r.inner().SetMetricLabels(name, own)
 	})
 }
 

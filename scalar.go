@@ -6,7 +6,6 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/protocol/native"
-	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -45,19 +44,18 @@ func withoutInstance[T any](f func(context.Context, T) error) func(context.Conte
 	return func(ctx context.Context, _ pcp.Instance, value T) error { return f(ctx, value) }
 }
 
-func (s *Scalar[T]) declare(*Registry) (*registry.Source, error) {
-	if s.column == nil {
-		return nil, errors.New("a Scalar did not come from Func")
-	}
-	src, err := registry.NewSource(s.callbackLock(), s.get, s.column.metric)
+func (s *Scalar[T]) declare(d declaration) error {
 	switch {
-	case err != nil:
-		return nil, err
+	case s.column == nil:
+		return errors.New("a Scalar did not come from Func")
 	case s.get == nil:
-		return nil, src.Invalid("it has no function to read its value")
+		return s.column.metric.Wrap(errors.New("it has no function to read its value"))
 	}
-	src.Overwrites = true
-	return src, nil
+	src, err := d.Add(s.get, s.column.metric)
+	if err == nil {
+		src.Overwrites = true
+	}
+	return err
 }
 
 // getter collects without a RowWriter, as an agent may have thousands of them.

@@ -53,7 +53,7 @@ func (r *Registry) RegisterSelf(prefix string) error {
 }
 
 func (r *Registry) collectGuards(_ context.Context, rows *Rows[*guard.Guard]) error {
-	guards := r.inner.Guards()
+	guards := r.inner().Guards()
 	slices.SortFunc(guards, func(a, b *guard.Guard) int { return strings.Compare(a.Name, b.Name) })
 	for _, g := range guards {
 		rows.Add(g.Name, g)

@@ -35,7 +35,7 @@ func (s *settings) attach(h Handler) (*session.Agent, error) {
 	}
 	agent.Self = about.Agent{Name: s.Name, Domain: s.Domain, NotReady: s.StartsNotReady, Flags: s.flags}
 	if r, ok := h.(*Registry); ok {
-		agent.Sources, agent.Lists = &r.inner, &r.inner
+		agent.Sources, agent.Lists = r.inner(), r.inner()
 	} else {
 		agent.Guard = guard.New(s.Name+" handler", &base.lock)
 		agent.Fetch = func(ctx context.Context, f *collect.Fetch) error { return h.Fetch(ctx, (*Fetch)(f)) }

@@ -22,9 +22,15 @@ import (
 // [Agent.Timeout], its context is cancelled, and the source's metrics give
 // ErrAgain, without further calls, until it returns.
 type Source interface {
-	// declare returns a copy of the declaration, for r to keep.
-	declare(r *Registry) (*registry.Source, error)
+	// declare adds a copy of what the source declares to d.
+	declare(d declaration) error
 	callbackLock() *guard.Lock
+}
+
+// A declaration is what a source has declared so far, for a Registry to keep.
+type declaration struct {
+	*registry.Declaration
+	keeper *Registry
 }
 
 // A sourceLock is embedded in each kind of Source. Its lock keeps the callbacks

@@ -8,9 +8,7 @@ import (
 
 	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/collect/table"
-	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/protocol/ident"
-	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -47,13 +45,9 @@ type Table[R any] struct {
 	invalid   error
 }
 
-func (t *Table[R]) declare(r *Registry) (*registry.Source, error) {
-	return t.declareUnder(r, t.callbackLock())
-}
-
-func (t *Table[R]) declareUnder(r *Registry, lock *guard.Lock) (*registry.Source, error) {
+func (t *Table[R]) declare(d declaration) error {
 	if t.invalid != nil {
-		return nil, t.invalid
+		return t.invalid
 	}
 	if t.InDom == nil && t.Prefix != "" {
 		t = new(*t)
@@ -61,52 +55,50 @@ func (t *Table[R]) declareUnder(r *Registry, lock *guard.Lock) (*registry.Source
 	}
 	layout, err := layoutOf[R](t.Prefix)
 	if err != nil {
-		return nil, badLayout(t.Prefix, err)
+		return badLayout(t.Prefix, err)
 	}
 	// Rows that no field names give their names to their tables' rows as a label.
 	outer, nameLabel := t.keyLabels, ""
 	if len(layout.Tables) > 0 && layout.Labels.Naming() == nil && outer == nil {
 		if nameLabel = fields.LastPart(t.InDom.Name); !ident.Valid(nameLabel) {
-			return nil, fmt.Errorf("instance domain %q: its rows hold tables, so its name must end in a label's name", t.InDom.Name)
+			return fmt.Errorf("instance domain %q: its rows hold tables, so its name must end in a label's name", t.InDom.Name)
 		}
 		outer = fields.Labels{{Name: nameLabel}}
 	}
 	if err := layout.CheckLabels(outer); err != nil {
-		return nil, badLayout(t.Prefix, err)
+		return badLayout(t.Prefix, err)
 	}
-	parts, err := t.declareParts(r, layout, t.eachRow(layout, nameLabel))
-	switch {
+	switch err := t.declareParts(d, layout, t.eachRow(layout, nameLabel)); {
 	case err != nil:
-		return nil, err
-	case len(parts) == 0:
-		return nil, fmt.Errorf("the Table of instance domain %q has no columns", cmp.Or(t.InDom, &InDom{}).Name)
+		return err
+	case len(d.Sources) == 0:
+		return fmt.Errorf("the Table of instance domain %q has no columns", cmp.Or(t.InDom, &InDom{}).Name)
 	case t.InDom == nil:
-		return nil, parts[0].Invalid("its Table has no InDom")
+		return d.Sources[0].Invalid("its Table has no InDom")
 	case t.Collect == nil:
-		return nil, parts[0].Invalid("its Table has no Collect function")
+		return d.Sources[0].Invalid("its Table has no Collect function")
 	}
-	return join(lock, parts), nil
+	return nil
 }
 
 // declareParts declares the table's own columns, if it has any, and then its children.
-func (t *Table[R]) declareParts(r *Registry, layout *fields.Layout, each eachRow) ([]*registry.Source, error) {
+// They all run under one lock, as each may call the author's Collect function.
+func (t *Table[R]) declareParts(d declaration, layout *fields.Layout, each eachRow) error {
 	readers, metrics, err := allColumns(layout, t.Columns)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	children, err := declareChildren(r, layout, t.InDom, each)
-	if err != nil || len(metrics) == 0 {
-		return children, err
+	if len(metrics) > 0 {
+		rows, collectRows := &Rows[R]{naming: layout.Labels}, t.Collect
+		held := table.New(metrics[0].Name, readers, t.allLabels(layout), &rows.rows,
+			func(ctx context.Context) error { return rows.collect(ctx, collectRows) })
+		src, err := d.Add(held, metrics...)
+		if err != nil {
+			return err
+		}
+		src.Rows, src.InDom = held, cmp.Or(t.InDom, &InDom{}).declare()
 	}
-	rows, collectRows := &Rows[R]{naming: layout.Labels}, t.Collect
-	held := table.New(metrics[0].Name, readers, t.allLabels(layout), &rows.rows,
-		func(ctx context.Context) error { return rows.collect(ctx, collectRows) })
-	src, err := registry.NewSource(new(guard.Lock), held, metrics...)
-	if err != nil {
-		return nil, err
-	}
-	src.Rows, src.InDom = held, cmp.Or(t.InDom, &InDom{}).declare()
-	return append([]*registry.Source{src}, children...), nil
+	return declareChildren(d, layout, t.InDom, each)
 }
 
 // Rows receives the rows of a [Table]. It is valid only during the call of

@@ -6,7 +6,6 @@ import (
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/refresh/trees"
-	"github.com/pmdago/pmda/internal/registry"
 )
 
 // A Tree is a [Source] for a part of the namespace whose metrics are found at
@@ -37,16 +36,14 @@ type Tree struct {
 	sourceLock
 }
 
-func (t *Tree) declare(r *Registry) (*registry.Source, error) {
+func (t *Tree) declare(d declaration) error {
 	refresh, onClose := t.Refresh, t.Close
 	if refresh == nil {
-		return nil, fmt.Errorf("tree %q has no Refresh function", t.Prefix)
+		return fmt.Errorf("tree %q has no Refresh function", t.Prefix)
 	}
-	src := &registry.Source{Key: t.callbackLock()}
-	src.Guard = guard.New(t.Prefix, src.Key)
-	src.Tree = trees.New(t.Prefix, src.Guard, func(ctx context.Context) error { return refresh(ctx, r) })
+	d.Tree = trees.New(t.Prefix, guard.New(t.Prefix, d.Lock), func(ctx context.Context) error { return refresh(ctx, d.keeper) })
 	if onClose != nil {
-		src.OnClose = func() { onClose(r) }
+		d.OnClose = func() { onClose(d.keeper) }
 	}
-	return src, nil
+	return nil
 }

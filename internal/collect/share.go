@@ -1,233 +1,144 @@
 package collect
 
 import (
-	"context"
-	"log/slog"
 	"maps"
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/host/ratelog"
-	"github.com/pmdago/pmda/internal/protocol/answer"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 )
 
-// askedFor is how long what one client has asked of a slow source is also collected
-// for the others.
-const askedFor = 2 * time.Second
-
-// A sharing lets the clients of a slow source share its readings.
+// A sharing divides the calls of a slow source among its clients. They share its
+// readings if they may, and otherwise have their calls in rotation.
 type sharing struct {
-	mu      sync.Mutex // guards the fields below, and the clients of each reading
+	mu      sync.Mutex // guards the fields below, and those of each asker
 	latest  *reading   // nil unless it is recent
 	askedAt map[*Metric]time.Time
+	askers  map[*client.Client]*asker
 
-	// These are of the last fetch.
-	client    *client.Client
-	selection Selection
+	personal atomic.Bool // the source asks who its client is, so a new client will need a call of its own
+}
+
+// An asker is a client that has lately fetched from a slow source.
+type asker struct {
 	at        time.Time
-
-	// These say when two fetches in a row last differed.
-	clientsDiffered, selectionsDiffered time.Time
+	selection Selection
+	seen      time.Time // when the last reading that it was given had ended
+	refused   time.Time // since when it has had no call of its own; zero if it has just had one
 }
 
-// A reading is one call of a collector, into memory of its own. It is a guard.Task,
-// and does not change once that has run.
-type reading struct {
-	job     Job
-	source  *Source
-	log     *ratelog.Log
-	ended   time.Time
-	took    time.Duration
-	clients map[*client.Client]bool // that have been given it
-	given   func(*client.Client)    // see Source.KeepRows; may be nil
-}
-
-// A sharedJob is a job whose values come from a reading.
-type sharedJob struct {
-	client *client.Client
-	own    *reading // nil unless the collector is called
-	recent *reading // stands in if own is not ready; may be nil
-}
-
-// share has the jobs of slow sources take their values from readings.
+// share decides how each job of a slow source gets its values.
 func (p *plan) share(c *client.Client, load guard.Load, log *ratelog.Log) {
 	for i := range p.jobs {
-		j, took := &p.jobs[i], p.batch.Took(i)
-		if !load.Costly(took) || j.restricted || slices.ContainsFunc(j.Outputs, holdsEvents) {
-			continue
+		if j := &p.jobs[i]; load.Costly(p.batch.Took(i)) {
+			s := &j.Outputs[0].metric.Source.sharing
+			s.mu.Lock()
+			s.plan(&p.batch, i, j, c, load, log)
+			s.mu.Unlock()
 		}
-		source := j.Outputs[0].metric.Source
-		source.sharing.CompareAndSwap(nil, &sharing{askedAt: map[*Metric]time.Time{}})
-		s := source.sharing.Load()
-		yields := !c.Identified() && load.Yields(s.lastAskedBy(c))
-		crowded, recent, isNew := s.ask(c, j, load)
-		if !crowded && !load.Contended && load.Affords(2*took) {
-			continue // A lone client needs no copy of its values while it can afford the next call too.
-		}
-		if j.shared = (&sharedJob{client: c, recent: recent}); isNew && load.Fresh(recent.ended, recent.took) {
-			p.batch.Skip(i)
-			continue
-		}
-		j.shared.own = s.newReading(j, log)
-		p.batch.Replace(i, j.shared.own, yields || !load.Affords(took) || load.Scarce && isNew)
 	}
+}
+
+// plan may drop the i'th call of b, which is that of j, or have it make a reading.
+func (s *sharing) plan(b *guard.Batch, i int, j *Job, c *client.Client, load guard.Load, log *ratelog.Log) {
+	a, often := s.ask(c, j)
+	took, yields := b.Took(i), often && load.Yields()
+	if j.restricted || slices.ContainsFunc(j.Outputs, holdsEvents) {
+		if !s.admit(a, often, yields || !load.Affords(took)) {
+			b.Skip(i)
+		}
+		return
+	}
+	if len(s.askers) == 1 && !load.Contended && load.Affords(2*took) {
+		return // A lone client needs no copy of its values while it can afford the next call too.
+	}
+	j.shared = &sharedJob{sharing: s, client: c, asker: a}
+	r, isNew := s.latest, false
+	if r != nil && load.Recent(r.ended, r.took) && r.covers(j) {
+		j.shared.recent, isNew = r, !r.ended.Equal(a.seen)
+	}
+	unawaited := yields || !load.Affords(took) || load.Scarce && isNew
+	if isNew && load.Fresh(r.ended, r.took) || (c.Identified() || s.personal.Load()) && !s.admit(a, often, unawaited) {
+		b.Skip(i)
+		return
+	}
+	j.shared.own = s.newReading(j, log)
+	b.Replace(i, j.shared.own, unawaited)
 }
 
 // Each client has events of its own.
 func holdsEvents(out Output) bool { return pdu.HoldsEvents(out.metric.Type) }
 
-// lastAskedBy returns the time of the last fetch if that was by c, or else zero.
-func (s *sharing) lastAskedBy(c *client.Client) (at time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.client == c {
-		at = s.at
+// ask records a job of c, and reports whether c has had another lately.
+func (s *sharing) ask(c *client.Client, j *Job) (a *asker, often bool) {
+	if s.askers == nil {
+		s.askers, s.askedAt = map[*client.Client]*asker{}, map[*Metric]time.Time{}
 	}
-	return at
-}
-
-// ask records a job of c. It reports whether other clients have lately asked too, and
-// returns the reading that could serve j, if there is one, and whether c has yet to see it.
-func (s *sharing) ask(c *client.Client, j *Job, load guard.Load) (crowded bool, recent *reading, isNew bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	now := time.Now()
-	if s.client != c {
-		s.clientsDiffered = s.at
+	maps.DeleteFunc(s.askers, func(_ *client.Client, a *asker) bool { return now.Sub(a.at) >= guard.Often })
+	maps.DeleteFunc(s.askedAt, func(_ *Metric, at time.Time) bool { return now.Sub(at) >= guard.Often })
+	if a, often = s.askers[c]; !often {
+		a = new(asker)
+		s.askers[c] = a
 	}
-	if !reflect.DeepEqual(s.selection, j.Selection) {
-		s.selectionsDiffered = s.at
-	}
-	s.client, s.selection, s.at = c, j.Selection, now
+	a.at, a.selection = now, j.Selection
 	for i := range j.Outputs {
 		s.askedAt[j.Outputs[i].metric] = now
 	}
-	crowded = now.Sub(s.clientsDiffered) < askedFor
-	if r := s.latest; r != nil && load.Recent(r.ended, r.took) && r.covers(j) {
-		return crowded, r, !r.clients[c]
+	return a, often
+}
+
+// admit reports whether a client gets a call that serves nobody else. It gets none that
+// it cannot wait for. Of those that ask often, the one that was refused first is next.
+func (s *sharing) admit(a *asker, often, cannotWait bool) bool {
+	if a.refused.IsZero() {
+		a.refused = a.at
 	}
-	return crowded, nil, false
+	for _, other := range s.askers {
+		cannotWait = cannotWait || often && !other.refused.IsZero() && other.refused.Before(a.refused)
+	}
+	if !cannotWait {
+		a.refused = time.Time{}
+	}
+	return !cannotWait
 }
 
 // newReading returns a reading of all that j and other clients have lately asked for.
 func (s *sharing) newReading(j *Job, log *ratelog.Log) *reading {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := &reading{job: Job{collector: j.collector}, source: j.Outputs[0].metric.Source, log: log, clients: map[*client.Client]bool{}}
-	if s.at.Sub(s.selectionsDiffered) >= askedFor {
-		r.job.Selection = j.Selection
+	r := &reading{job: Job{collector: j.collector, Selection: j.Selection}, source: j.Outputs[0].metric.Source, log: log}
+	for _, a := range s.askers {
+		if !reflect.DeepEqual(a.selection, j.Selection) {
+			r.job.Selection = Selection{}
+		}
 	}
-	maps.DeleteFunc(s.askedAt, func(_ *Metric, at time.Time) bool { return s.at.Sub(at) >= askedFor })
 	for _, m := range slices.SortedFunc(maps.Keys(s.askedAt), func(a, b *Metric) int { return a.Column - b.Column }) {
-		out := Output{Vector: new(pdu.Vector), Column: m.Column, metric: m}
-		out.Vector.Reset(0, m.Type)
-		r.job.Outputs = append(r.job.Outputs, out)
+		if m.Allow == nil && !pdu.HoldsEvents(m.Type) {
+			out := Output{Vector: new(pdu.Vector), Column: m.Column, metric: m}
+			out.Vector.Reset(0, m.Type)
+			r.job.Outputs = append(r.job.Outputs, out)
+		}
 	}
 	return r
 }
 
-// Run implements guard.Task.
-func (r *reading) Run(ctx context.Context) error {
-	began, c := time.Now(), client.From(ctx)
-	if err := r.job.Run(ctx); err != nil {
-		r.source.sharing.Load().replace(nil)
-		return err
-	}
-	for _, out := range r.job.Outputs {
-		if out.fault != nil {
-			out.Vector.Code = answer.Code(out.fault)
-			r.log.Warn("metric failed", slog.String("metric", out.metric.Name), out.fault)
-		}
-	}
-	if c.Identified() {
-		return nil // The values may be for this client alone.
-	}
-	r.ended = time.Now()
-	if r.took = r.ended.Sub(began); r.source.KeepRows != nil {
-		r.given = r.source.KeepRows()
-	}
-	s := r.source.sharing.Load()
-	s.replace(r)
-	time.AfterFunc(guard.RecentFor(r.took), func() { s.forget(r) })
-	return nil
-}
-
-func (s *sharing) replace(r *reading) {
+// keep makes r, which may be nil, the latest reading for as long as it is recent.
+func (s *sharing) keep(r *reading) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.latest = r
-}
-
-func (s *sharing) forget(r *reading) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.latest == r {
-		s.latest = nil
+	if s.latest = r; r == nil {
+		return
 	}
-}
-
-// vector returns the values of m, or nil if r has not read them.
-func (r *reading) vector(m *Metric) *pdu.Vector {
-	i, found := slices.BinarySearchFunc(r.job.Outputs, m.Column, func(out Output, column int) int { return out.Column - column })
-	if !found {
-		return nil
-	}
-	return r.job.Outputs[i].Vector
-}
-
-func (r *reading) covers(j *Job) bool {
-	return (r.job.Selection == Selection{} || reflect.DeepEqual(r.job.Selection, j.Selection)) &&
-		!slices.ContainsFunc(j.Outputs, func(out Output) bool { return r.vector(out.metric) == nil })
-}
-
-// settleShared gives the metrics of j their outcome, after a call that ended with err.
-func (j *Job) settleShared(values []Values, err error) {
-	r, c := j.shared.own, j.shared.client
-	if err == guard.ErrLate && j.shared.recent != nil { //nolint:errorlint // only the guard's own verdict counts
-		if r, err = j.shared.recent, nil; r.given != nil {
-			r.given(c)
-		}
-	}
-	j.shared = nil
-	for _, out := range j.Outputs {
-		v := &values[out.index]
-		v.Clear()
-		if v.Fail(err); err == nil {
-			v.vector = selected(r.vector(out.metric), out.metric, j.Selection)
-			v.vector.PMID = v.id
-		}
-	}
-	if err == nil {
-		s := r.source.sharing.Load()
+	time.AfterFunc(guard.RecentFor(r.took), func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		r.clients[c] = true
-	}
-}
-
-// selected returns those of all the values of m that a client has selected.
-func selected(all *pdu.Vector, m *Metric, selection Selection) *pdu.Vector {
-	v := new(pdu.Vector)
-	v.Reset(0, m.Type)
-	if v.Code = all.Code; v.Code < 0 {
-		return v
-	}
-	if selection == (Selection{}) {
-		v.Append(all, all.Instances)
-		return v
-	}
-	// Neither call can fail on values that a vector has taken once.
-	samples, _ := all.Samples(m.Type)
-	for _, sample := range samples {
-		if selection.Includes(sample.Instance) {
-			_ = v.AddValue(sample.Value)
-			v.Instances = append(v.Instances, sample.Instance)
+		if s.latest == r {
+			s.latest = nil
 		}
-	}
-	return v
+	})
 }

@@ -2,7 +2,6 @@ package collect
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
@@ -52,14 +51,17 @@ type Source struct {
 	// output. That saves a pass over what may be thousands, to empty them first.
 	Overwrites bool
 
-	// KeepRows, which a table has, notes the rows that have just been fetched. What it
-	// returns records that another client has been given them too.
-	KeepRows func() (given func(*client.Client))
-
-	sharing atomic.Pointer[sharing] // nil until the source is found to be slow
+	sharing sharing
 }
 
 // A Collector writes the values that a job asks for.
 type Collector interface {
 	Collect(context.Context, *Job) error
+}
+
+// A RowKeeper is the Collector of a table.
+type RowKeeper interface {
+	// KeepRows notes the rows that have just been fetched. What it returns, which may
+	// be nil, records that another client has been given them too.
+	KeepRows() (given func(*client.Client))
 }

@@ -11,6 +11,9 @@ const (
 	// recentAge is how much older than its own duration a result may be, and still stand
 	// in for a call that a request cannot wait for.
 	recentAge = 2 * time.Second
+	// Often is the interval below which a client will find a result that it has not waited
+	// for still recent when it asks again.
+	Often = freshAge + recentAge
 )
 
 // A Load is the state of the budget as one request finds it. It says when clients
@@ -47,11 +50,8 @@ func (l Load) Costly(took time.Duration) bool {
 // Affords reports whether the request can wait for a call that takes so long.
 func (l Load) Affords(took time.Duration) bool { return took < l.longest }
 
-// Yields reports whether a client that last asked for the same work at the given time
-// should not wait for it now. It will soon ask again, and find the result ready.
-func (l Load) Yields(lastAsked time.Time) bool {
-	return l.Scarce && l.Contended && time.Since(lastAsked) < freshAge+recentAge
-}
+// Yields reports whether a client that asks [Often] should not wait for slow work now.
+func (l Load) Yields() bool { return l.Scarce && l.Contended }
 
 // Fresh reports whether a result is as good as that of a new call, which would take
 // longer than this one has been ready.

@@ -34,7 +34,6 @@ type Job[T any] struct {
 	run       *run      // from when it is queued until Run has returned
 	active    bool      // false while the job is idle
 	lastAsked time.Time
-	idleAfter time.Duration
 	runTimer  *time.Timer
 	idleTimer *time.Timer
 }
@@ -157,25 +156,21 @@ func (j *Job[T]) AwaitReturn(limit time.Time) {
 // The caller of each method below holds mu.
 
 func (j *Job[T]) markAsked(now time.Time) (wasIdle bool) {
-	wasIdle, pause := !j.active, now.Sub(j.lastAsked)
-	if j.active, j.lastAsked = true, now; !wasIdle || j.policy.IdleTimeout == 0 {
-		return wasIdle
+	wasIdle = !j.active
+	if j.active, j.lastAsked = true, now; wasIdle && j.policy.IdleTimeout > 0 {
+		j.checkIdle()
 	}
-	// A request misses a job that is too slow to wait for, so that one runs on until
-	// the next request is due.
-	if j.idleAfter = j.policy.IdleTimeout; !j.policy.OnDemand && j.health.Took > j.policy.Wait && pause <= longestSampling {
-		j.idleAfter = max(j.idleAfter, pause+pause/2)
-	}
-	j.checkIdle()
-	return true
+	return wasIdle
 }
 
-// longestSampling is the longest pause between requests that is taken for a client's interval.
-const longestSampling = 30 * time.Minute
-
 func (j *Job[T]) checkIdle() {
-	if left := j.idleAfter - time.Since(j.lastAsked); left > 0 {
-		j.setTimer(&j.idleTimer, left, j.checkIdle)
+	p := &j.policy
+	limit := p.IdleTimeout
+	if !p.OnDemand && j.health.Err == nil && j.health.Took > p.Wait {
+		limit = max(limit, p.SlowIdleTimeout)
+	}
+	if left := limit - time.Since(j.lastAsked); left > 0 {
+		j.setTimer(&j.idleTimer, min(left, p.IdleTimeout), j.checkIdle)
 	} else {
 		j.becomeIdle()
 	}

@@ -28,6 +28,10 @@ type Policy struct {
 	IdleTimeout time.Duration // 0 is never
 	Backoff     Backoff       // after failures
 
+	// SlowIdleTimeout is IdleTimeout while the job succeeds, but takes longer than Wait.
+	// A request that found such a job idle would miss its result.
+	SlowIdleTimeout time.Duration
+
 	// DropWhenStalled withdraws a result before MaxAge if the next run is taking far longer
 	// than the last. Its counters would seem to stand still.
 	DropWhenStalled bool

@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
-	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/internal/state/catalog"
-	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -68,11 +65,17 @@ func (r *Registry) Attach(agent Agent) error {
 		return fmt.Errorf("the Registry belongs to domain %d, and cannot serve %d", a.domain, agent.Domain)
 	}
 	a.state.Attach()
-	if err := r.adopt(a, agent); err != nil {
-		a.state.Detach()
+	r.mu.Lock()
+	defer r.unlock()
+	defer r.policy.Store(agent.Policy)
+	a.agent = agent
+	if err := r.adopt(a); err != nil {
+		r.later(a.state.Detach)
 		return err
 	}
-	r.countAgents(+1)
+	if r.agents++; r.agents == 1 {
+		r.eachPoller(func(p poll.Runner) { p.Start(agent.Polling) })
+	}
 	return nil
 }
 
@@ -87,22 +90,18 @@ func load(agent Agent) *attachment {
 	}
 }
 
-func (r *Registry) adopt(a *attachment, agent Agent) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	defer r.policy.Store(agent.Policy)
-	if a.agent = agent; r.attachment == a {
+func (r *Registry) adopt(a *attachment) error {
+	if r.attachment == a {
 		return nil
 	}
 	r.attachment = a
-	// The order is fixed so that names whose hashes collide get the same ids on every host.
-	sources := slices.SortedFunc(maps.Values(r.sources), func(a, b *Source) int {
-		return strings.Compare(a.Guard.Name, b.Guard.Name)
-	})
-	if err := r.assignSerials(sources); err != nil {
-		return err
+	var sources []*Source
+	for _, d := range r.declared {
+		sources = append(sources, d.Sources...)
 	}
-	if err := r.assignPMIDs(sources); err != nil {
+	// The order is fixed so that names whose hashes collide get the same ids on every host.
+	slices.SortFunc(sources, func(a, b *Source) int { return strings.Compare(a.Guard.Name, b.Guard.Name) })
+	if err := r.assignIDs(sources, false); err != nil {
 		return err
 	}
 	for _, m := range r.catalog.Awaited() {
@@ -122,7 +121,26 @@ func (r *Registry) Flush() { r.state.Flush() }
 // or polled.
 func (r *Registry) Detach() {
 	r.state.Detach()
-	r.countAgents(-1)
+	r.mu.Lock()
+	defer r.unlock()
+	if r.agents--; r.agents == 0 {
+		r.eachPoller(func(p poll.Runner) { r.later(p.Stop) })
+	}
+}
+
+// PollNow has each poller read all its targets, and waits for that.
+func (r *Registry) PollNow() {
+	r.mu.Lock()
+	defer r.unlock()
+	r.eachPoller(func(p poll.Runner) { r.later(p.PollNow) })
+}
+
+func (r *Registry) eachPoller(f func(poll.Runner)) {
+	for _, d := range r.declared {
+		if d.Poller != nil {
+			f(d.Poller)
+		}
+	}
 }
 
 // Logger returns the logger of the agent that serves r, or else the default one.
@@ -133,89 +151,4 @@ func (r *Registry) Logger() *slog.Logger {
 		return slog.Default()
 	}
 	return r.agent.Logger
-}
-
-// assignSerials gives instance domains their serials, the pinned ones first so that an
-// automatic one never stands in their way.
-func (r *Registry) assignSerials(sources []*Source) error {
-	for _, pinned := range []bool{true, false} {
-		for _, src := range sources {
-			if d := src.inDom; d != nil && d.declared.Pinned == pinned {
-				if err := r.assignSerial(d); err != nil {
-					return src.Metrics[0].Wrap(err)
-				}
-				src.Source.InDom = pcp.NewInDomID(r.domain, d.serial)
-				src.Rows.Open(d.cache, d.history, r.agent.Policy.Log)
-				src.KeepRows = func() func(*client.Client) { return d.history.Keep(src.Rows.Fetched(), d.cache.List) }
-			}
-		}
-	}
-	return nil
-}
-
-// assignPMIDs does likewise for metrics.
-func (r *Registry) assignPMIDs(sources []*Source) error {
-	for _, pinned := range []bool{true, false} {
-		for _, src := range sources {
-			for _, m := range src.Metrics {
-				if m.Pinned != pinned {
-					continue
-				}
-				if err := r.assignPMID(m); err != nil {
-					return m.Wrap(err)
-				}
-			}
-		}
-	}
-	return nil
-}
-
-func (r *Registry) assignSerial(d *inDom) error {
-	if d.cache != nil {
-		return nil
-	}
-	declared := d.declared
-	serial, err := r.catalog.AddInDom(declared.Name, d.serial, declared.Pinned)
-	if err != nil {
-		return err
-	}
-	d.serial, r.bySerial[serial], d.history = serial, d, r.takeHistory(serial)
-	d.cache = instcache.New(r.state, instcache.Options{
-		Domain: r.domain, Serial: serial, Name: declared.Name,
-		Expire: declared.Expire, Numbered: declared.Numbered, Verbatim: declared.Verbatim, Seed: declared.Seed,
-	})
-	return nil
-}
-
-func (r *Registry) assignPMID(m *Metric) error {
-	id, err := r.catalog.Add(catalog.Metric{Name: m.Name, Aliases: m.Aliases, Desc: m.desc(), Help: m.Help, Pinned: m.Pinned})
-	if err != nil {
-		return err
-	}
-	m.pmid, m.catalogued, r.byID[id] = id, true, m
-	r.stopAwaiting(r.awaited[id])
-	r.stopAwaiting(r.awaitedName[m.Name])
-	return nil
-}
-
-// PMID returns the id of a metric that is being served, in the given domain.
-func (m *Metric) PMID(domain int) pcp.PMID { return inDomain(domain, m.pmid) }
-
-func inDomain(domain int, id pcp.PMID) pcp.PMID { return pcp.NewPMID(domain, id.Cluster(), id.Item()) }
-
-// localID strips the domain from id. An id of another domain matches nothing.
-func (r *Registry) localID(id pcp.PMID) pcp.PMID {
-	if id.Domain() != r.domain {
-		return pcp.NullPMID
-	}
-	return id ^ pcp.NewPMID(r.domain, 0, 0)
-}
-
-// checkDomain explains why an id is unknown, if its domain is the reason. The
-// lock must not be held.
-func (r *Registry) checkDomain(id pcp.PMID) {
-	if policy := r.policy.Load(); policy != nil && id.Domain() != r.domain {
-		policy.Log.Print(slog.LevelWarn, "asked about another domain; if pmcd.conf gives the agent that one, pass it with -d",
-			slog.Int("asked", id.Domain()), slog.Int("domain", r.domain))
-	}
 }

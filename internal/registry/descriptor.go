@@ -16,19 +16,10 @@ import (
 // idRest is how long clients may still fetch the id of a metric that was removed.
 const idRest = 24 * time.Hour
 
-// A warning is a line for the log, to be written once the lock is released.
-type warning struct {
-	message string
-	attrs   []slog.Attr // the first is the subject
-}
-
 // keepDescriptor gives m a second name, or an automatic id, if it would otherwise change
 // a descriptor. Its instance domain must have its serial.
-func (r *Registry) keepDescriptor(m *Metric, warnings *[]warning) error {
-	if r.starting.Holds() {
-		return nil
-	}
-	wanted := m.desc()
+func (r *Registry) keepDescriptor(m *Metric) error {
+	wanted, log := m.desc(), r.agent.Policy.Log
 	differs := func(old pcp.Desc) bool {
 		old.PMID = wanted.PMID
 		return old != wanted
@@ -36,21 +27,19 @@ func (r *Registry) keepDescriptor(m *Metric, warnings *[]warning) error {
 	old, known := r.formerDesc(m.Name)
 	if known && differs(old) {
 		change := shape.Change{Name: m.Name, Was: shape.Of(old), Now: shape.Of(wanted)}
-		for _, name := range m.names() {
-			r.names.remove(name, m)
-		}
+		r.removeNames(m)
 		for m.Aliases = nil; known && differs(old) || r.names.leaves[m.Name] != nil; old, known = r.formerDesc(m.Name) {
 			m.Name = shape.SecondName(m.Name, change.Now)
 		}
 		change.SecondName = m.Name
-		*warnings = append(*warnings, warning{shape.Message, change.Attrs()})
+		r.later(func() { change.Log(log) })
 		r.unpin(m)
 		return r.names.add(m.Name, m)
 	}
 	if holder, held := r.catalog.Holder(m.pmid); m.Pinned && held && differs(holder.Desc) && (holder.Used.IsZero() || time.Since(holder.Used) < idRest) {
-		*warnings = append(*warnings, warning{
-			"metric gets an automatic id, as its own was lately served with another descriptor",
-			[]slog.Attr{slog.String("metric", m.Name), slog.String("served_as", holder.Name)},
+		r.later(func() {
+			log.Print(slog.LevelWarn, "metric gets an automatic id, as its own was lately served with another descriptor",
+				slog.String("metric", m.Name), slog.String("served_as", holder.Name))
 		})
 		r.unpin(m)
 	}

@@ -3,114 +3,98 @@ package registry
 import (
 	"context"
 	"errors"
-	"iter"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/collect/fetched"
+	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 
-func (r *Registry) instanceLabels(ctx context.Context, id pcp.InDomID) ([]pcp.LabelSet, error) {
-	d, err := r.findLabelled(ctx, id)
-	if d == nil {
-		return nil, err
-	}
-	sets, err := r.collectLabels(ctx, *d)
-	instances := func(yield func(int32) bool) {
-		for _, set := range sets {
-			if !yield(set.Instance) {
-				return
-			}
+// A labelSink takes the labels of one instance after another.
+type labelSink interface {
+	Add(instance int32, labels pcp.Labels)
+	Instances(yield func(int32) bool)
+	Len() int
+}
+
+// A labelList is the labelSink for a handler that wraps the registry.
+type labelList struct{ sets []pcp.LabelSet }
+
+func (l *labelList) Add(instance int32, labels pcp.Labels) {
+	l.sets = append(l.sets, pcp.LabelSet{Instance: instance, Labels: slices.Clone(labels)})
+}
+
+func (l *labelList) Instances(yield func(int32) bool) {
+	for _, set := range l.sets {
+		if !yield(set.Instance) {
+			return
 		}
 	}
-	if sets = append(sets, goneLabels(ctx, d.history, instances, err)...); len(sets) == 0 {
-		return nil, err
-	}
-	return sets, nil
 }
+
+func (l *labelList) Len() int { return len(l.sets) }
 
 // EncodedLabels implements answer.Lists.
 func (r *Registry) EncodedLabels(ctx context.Context, id pcp.InDomID, newReply func() *pdu.LabelBuilder) (*pdu.Encoded, error) {
-	d, err := r.findLabelled(ctx, id)
-	if d == nil {
-		return newReply().Finish(), err
-	}
-	reply := newReply()
-	if len(d.tables) == 1 { // Nothing needs merging, so each row is encoded as it comes.
-		add := reply.Add
-		_, err = r.callTables(ctx, *d, guard.Labels, func(ctx context.Context, _ int) error { return d.tables[0].Rows.Labels(ctx, add) })
-		if err != nil {
-			reply = newReply() // A late call may still add to the first.
-		}
-	} else {
-		var sets []pcp.LabelSet
-		sets, err = r.collectLabels(ctx, *d)
-		for _, set := range sets {
-			reply.Add(set.Instance, set.Labels)
-		}
-	}
-	for _, set := range goneLabels(ctx, d.history, reply.Instances, err) {
-		reply.Add(set.Instance, set.Labels)
-	}
-	if reply.Len() == 0 && err != nil {
-		return nil, err
-	}
-	return reply.Finish(), nil
+	reply, err := instanceLabels(ctx, r, id, newReply)
+	return reply.Finish(), err
 }
 
-// findLabelled is findInDom, but returns neither a view nor an error for an unknown
-// domain. An error would cost the client its labels at every level.
-func (r *Registry) findLabelled(ctx context.Context, id pcp.InDomID) (*inDomView, error) {
+// instanceLabels returns a sink that has the labels of a domain's instances. An unknown
+// domain has none, as an error would cost the client its labels at every level.
+func instanceLabels[S labelSink](ctx context.Context, r *Registry, id pcp.InDomID, newSink func() S) (S, error) {
 	if id == pcp.NullInDom {
-		return nil, nil
+		return newSink(), nil
 	}
 	d, err := r.findInDom(ctx, id)
 	if errors.Is(err, pcp.ErrInDom) {
-		return nil, nil
+		return newSink(), nil
 	} else if err != nil {
-		return nil, err
+		return newSink(), err
 	}
-	return &d, nil
-}
-
-// collectLabels returns the labels of the current rows of d, and an error if all its tables failed.
-func (r *Registry) collectLabels(ctx context.Context, d inDomView) (sets []pcp.LabelSet, err error) {
-	byTable := make([][]pcp.LabelSet, len(d.tables))
+	sink, byTable := newSink(), make([]labelList, len(d.tables))
+	direct := sink.Add
 	succeeded, err := r.callTables(ctx, d, guard.Labels, func(ctx context.Context, i int) error {
-		var copies pcp.Labels // One array for many rows is cheaper than one for each.
-		return d.tables[i].Rows.Labels(ctx, func(id int32, labels pcp.Labels) {
-			start := len(copies)
-			copies = append(copies, labels...)
-			byTable[i] = append(byTable[i], pcp.LabelSet{Instance: id, Labels: slices.Clip(copies[start:])})
-			if len(copies) > 1024 {
-				copies = make(pcp.Labels, 0, 1024+256)
-			}
-		})
+		if len(d.tables) == 1 { // Nothing needs merging, so no row's labels are kept.
+			return d.tables[i].Rows.Labels(ctx, direct)
+		}
+		return d.tables[i].Rows.Labels(ctx, byTable[i].Add)
 	})
-	for _, i := range succeeded {
-		sets = mergeLabelSets(sets, byTable[i])
+	if err != nil {
+		sink = newSink() // A late call may still add to the first.
 	}
-	return sets, err
+	var sets []pcp.LabelSet
+	for _, i := range succeeded {
+		sets = mergeLabelSets(sets, byTable[i].sets)
+	}
+	for _, set := range sets {
+		sink.Add(set.Instance, set.Labels)
+	}
+	if addGone(sink, d.history.Labels(client.From(ctx), err != nil)); sink.Len() > 0 {
+		return sink, nil
+	}
+	return sink, err
 }
 
-// goneLabels returns the labels that went with the client's last fetch, for the
-// instances that are not among the current ones, whose collection ended with err.
-func goneLabels(ctx context.Context, history *fetched.History, current iter.Seq[int32], err error) (gone []pcp.LabelSet) {
-	earlier := history.Labels(client.From(ctx), err != nil)
-	if len(earlier) == 0 {
-		return nil
+// addGone adds the labels that went with the client's last fetch of each table, for the
+// instances that sink lacks.
+func addGone(sink labelSink, fetched [][]pcp.LabelSet) {
+	if len(fetched) == 0 {
+		return
 	}
 	present := map[int32]bool{}
-	for id := range current {
+	for id := range sink.Instances {
 		present[id] = true
 	}
-	for _, list := range earlier {
+	var gone []pcp.LabelSet
+	for _, list := range fetched {
 		gone = mergeLabelSets(gone, slices.DeleteFunc(list, func(set pcp.LabelSet) bool { return present[set.Instance] }))
 	}
-	return gone
+	for _, set := range gone {
+		sink.Add(set.Instance, set.Labels)
+	}
 }
 
 // mergeLabelSets adds more to sets. Where both label an instance, sets wins.
@@ -123,15 +107,10 @@ func mergeLabelSets(sets, more []pcp.LabelSet) []pcp.LabelSet {
 		place[set.Instance] = i
 	}
 	for _, set := range more {
-		i, ok := place[set.Instance]
-		if !ok {
+		if i, labelled := place[set.Instance]; labelled {
+			sets[i].Labels = fields.Fill(sets[i].Labels, set.Labels)
+		} else {
 			sets = append(sets, set)
-			continue
-		}
-		for _, l := range set.Labels {
-			if !slices.ContainsFunc(sets[i].Labels, func(have pcp.Label) bool { return have.Name() == l.Name() }) {
-				sets[i].Labels = append(slices.Clip(sets[i].Labels), l)
-			}
 		}
 	}
 	return sets

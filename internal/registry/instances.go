@@ -101,7 +101,7 @@ func (r *Registry) Instances(ctx context.Context, q pcp.InstanceQuery) ([]pcp.In
 		return nil, err
 	}
 	if q.All() {
-		return d.list(client.From(ctx), r.collectForList(ctx, d))
+		return d.list(r.collectForList(ctx, d))
 	}
 	instance, err := r.lookUp(ctx, d, q)
 	if err != nil {
@@ -112,26 +112,28 @@ func (r *Registry) Instances(ctx context.Context, q pcp.InstanceQuery) ([]pcp.In
 
 // collectForList collects the tables that the client has not just fetched. If the budget
 // is low, a recent collection of a slow one serves a client that is naming its values.
-func (r *Registry) collectForList(ctx context.Context, d inDomView) error {
+// It returns the instances that the client fetched, if those are to be listed too.
+func (r *Registry) collectForList(ctx context.Context, d inDomView) (given *instcache.Listing, err error) {
 	c := client.From(ctx)
 	load, _ := guard.LoadOf(ctx)
 	sparing := load.Scarce && d.history.Has(c) && !c.Identified()
 	d.tables = slices.DeleteFunc(slices.Clone(d.tables), func(s *Source) bool {
 		took := s.Guard.Took()
-		return d.history.JustFetched(c, s.Rows.Fetched()) || sparing && load.Costly(took) && load.Recent(s.Guard.Ended(), took)
+		return s.Rows.JustFetched(c) || sparing && load.Costly(took) && load.Recent(s.Guard.Ended(), took)
 	})
-	return r.collectRows(ctx, d)
+	err = r.collectRows(ctx, d)
+	return d.history.NoteListing(c), err
 }
 
-// list returns the instances to show to c, after a collection that ended with err.
-func (d inDomView) list(c *client.Client, err error) ([]pcp.Instance, error) {
+// list returns the instances to show, after a collection that ended with err.
+func (d inDomView) list(given *instcache.Listing, err error) ([]pcp.Instance, error) {
 	var instances []pcp.Instance
 	if d.cache != nil {
 		instances = d.cache.Active()
 	}
 	// pmlogger exits if it cannot list the instances whose values it has fetched,
 	// so the last known ones stand in for an error.
-	if instances = d.history.List(c, instances); len(instances) == 0 {
+	if instances = fetched.WithGone(instances, given.Shown()); len(instances) == 0 {
 		return nil, err
 	}
 	return instances, nil

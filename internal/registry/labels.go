@@ -53,7 +53,8 @@ func (r *Registry) SetMetricLabels(name string, labels pcp.Labels) (found bool) 
 // Labels implements answer.Handler.
 func (r *Registry) Labels(ctx context.Context, s pcp.Subject) ([]pcp.LabelSet, error) {
 	if s.Level == pcp.LevelInstances {
-		return r.instanceLabels(ctx, s.InDom)
+		list, err := instanceLabels(ctx, r, s.InDom, func() *labelList { return new(labelList) })
+		return list.sets, err
 	}
 	if _, _, err := r.begin(ctx); err != nil {
 		return nil, err

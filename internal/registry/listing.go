@@ -5,7 +5,6 @@ import (
 	"sync"
 	"weak"
 
-	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
@@ -17,11 +16,11 @@ func (r *Registry) EncodedInstances(ctx context.Context, id pcp.InDomID) (*pdu.E
 	if err != nil {
 		return nil, err
 	}
-	c := client.From(ctx)
-	if err = r.collectForList(ctx, d); err == nil && d.cache != nil && d.history.ListCurrent(c) {
+	given, err := r.collectForList(ctx, d)
+	if err == nil && given == nil && d.cache != nil {
 		return d.listing.current(id, d.cache), nil
 	}
-	instances, err := d.list(c, err)
+	instances, err := d.list(given, err)
 	return pdu.Encode(&pdu.Instances{InDom: id, Instances: instances}), err
 }
 

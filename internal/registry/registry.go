@@ -4,7 +4,6 @@ package registry
 
 import (
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/guard/counted"
-	"github.com/pmdago/pmda/internal/refresh/poll"
 	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/state/instcache"
 	"github.com/pmdago/pmda/pcp"
@@ -30,16 +28,17 @@ type Registry struct {
 	// mu guards the fields below. It is never held while an author's code runs,
 	// and that includes the handler of the log.
 	mu            sync.Mutex
-	sources       map[*guard.Lock]*Source
+	declared      map[*guard.Lock]*Declaration
 	names         namespace
 	byID          map[pcp.PMID]*Metric // without the domain
 	inDoms        map[string]*inDom
 	bySerial      map[int]*inDom
 	agentLabels   pcp.Labels
 	clusterLabels map[int]pcp.Labels
-	registered    uint64 // metrics so far
-	agents        int    // that are attached now
-	*attachment          // nil until an agent serves the registry; set before policy, and only once
+	registered    uint64   // metrics so far
+	agents        int      // that are attached now
+	afterUnlock   []func() // see unlock
+	*attachment            // nil until an agent serves the registry; set before policy, and only once
 }
 
 // An inDom is an instance domain that has at least one table.
@@ -55,103 +54,99 @@ type inDom struct {
 	history *fetched.History
 }
 
-// Register adds sources, all or none. Their companions must be among them.
-func (r *Registry) Register(sources ...*Source) error {
-	var warnings []warning
-	unused, err := r.tryRegister(sources, &warnings)
-	unused.close()
-	for _, w := range warnings {
-		r.policy.Load().Log.Print(slog.LevelWarn, w.message, w.attrs[0], w.attrs[1:]...)
+// unlock releases mu, and then does the work that was put off because it may log, write
+// files or wait for an author's code.
+func (r *Registry) unlock() {
+	work := r.afterUnlock
+	r.afterUnlock = nil
+	r.mu.Unlock()
+	for _, f := range work {
+		f()
+	}
+}
+
+func (r *Registry) later(f func()) { r.afterUnlock = append(r.afterUnlock, f) }
+
+// Register adds declarations, all or none.
+func (r *Registry) Register(all ...*Declaration) error {
+	r.mu.Lock()
+	defer r.unlock()
+	r.version.Add(1)
+	err := r.addAll(all)
+	for _, d := range all {
+		if err != nil {
+			r.remove(d)
+		} else if d.Poller != nil && r.agents > 0 {
+			d.Poller.Start(r.agent.Polling)
+		}
 	}
 	return err
 }
 
-func (r *Registry) tryRegister(sources []*Source, warnings *[]warning) (unused removed, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.version.Add(1)
-	if err = r.addAll(sources, warnings); err != nil {
-		for _, src := range sources {
-			r.remove(src, &unused)
-		}
-		return unused, err
-	}
-	for _, src := range sources {
-		r.startPoller(src)
-	}
-	return unused, nil
-}
-
-// Unregister removes the source with a key, and returns it, or else nil. The
+// Unregister removes the declaration with a key, and returns it, or else nil. The
 // caller is to call its OnClose.
-func (r *Registry) Unregister(key *guard.Lock) *Source {
-	var unused removed
+func (r *Registry) Unregister(key *guard.Lock) *Declaration {
 	r.mu.Lock()
-	src := r.sources[key]
-	if src != nil {
-		r.version.Add(1)
-		r.remove(src, &unused)
-		for _, companion := range src.Companions {
-			r.remove(companion, &unused)
-		}
+	defer r.unlock()
+	d := r.declared[key]
+	if d == nil {
+		return nil
 	}
-	r.mu.Unlock()
-	unused.close()
-	return src
+	if d.Poller != nil && r.agents > 0 {
+		r.later(d.Poller.Stop)
+	}
+	r.version.Add(1)
+	r.remove(d)
+	return d
 }
 
-// Guards returns the guard of each source, in no order.
-func (r *Registry) Guards() []*guard.Guard {
+// Guards returns the guard of each source and tree, in no order.
+func (r *Registry) Guards() (guards []*guard.Guard) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	guards := make([]*guard.Guard, 0, len(r.sources))
-	for _, src := range r.sources {
-		guards = append(guards, src.Guard)
+	for _, d := range r.declared {
+		if d.Tree != nil {
+			guards = append(guards, d.Tree.Guard)
+		}
+		for _, src := range d.Sources {
+			guards = append(guards, src.Guard)
+		}
 	}
 	return guards
 }
 
-func (r *Registry) addAll(sources []*Source, warnings *[]warning) error {
-	if r.sources == nil {
-		r.sources, r.byID = map[*guard.Lock]*Source{}, map[pcp.PMID]*Metric{}
+// addAll claims names and ids. After an error, remove undoes it.
+func (r *Registry) addAll(all []*Declaration) error {
+	if r.declared == nil {
+		r.declared, r.byID = map[*guard.Lock]*Declaration{}, map[pcp.PMID]*Metric{}
 		r.inDoms, r.bySerial = map[string]*inDom{}, map[int]*inDom{}
 	}
-	for _, src := range sources {
-		if err := r.add(src); err != nil {
+	var sources []*Source
+	for _, d := range all {
+		if err := r.add(d); err != nil {
 			return err
 		}
-		if r.sources[src.Key] != nil {
-			return fmt.Errorf("%w: the source of %s is registered already", ErrConflict, src.Guard.Name)
+		if r.declared[d.Key] != nil {
+			return fmt.Errorf("%w: a source is registered already, under other names", ErrConflict)
 		}
-		r.sources[src.Key] = src
+		r.declared[d.Key], sources = d, append(sources, d.Sources...)
 	}
 	if r.attachment == nil {
 		return nil
 	}
-	if err := r.assignSerials(sources); err != nil {
-		return err
+	return r.assignIDs(sources, !r.starting.Holds())
+}
+
+func (r *Registry) add(d *Declaration) error {
+	if d.Tree != nil {
+		return r.addTree(d.Tree)
 	}
-	for _, src := range sources {
+	for _, src := range d.Sources {
 		for _, m := range src.Metrics {
-			if err := r.keepDescriptor(m, warnings); err != nil {
+			if err := r.addMetric(m); err != nil {
 				return m.Wrap(err)
 			}
 		}
-	}
-	return r.assignPMIDs(sources)
-}
-
-// add claims the names and pinned ids of src. After an error, remove undoes it.
-func (r *Registry) add(src *Source) error {
-	if src.Tree != nil {
-		return r.addTree(src.Tree)
-	}
-	for _, m := range src.Metrics {
-		if err := r.addMetric(m); err != nil {
-			return m.Wrap(err)
-		}
-	}
-	if src.InDom != nil {
 		if err := r.joinInDom(src); err != nil {
 			return src.Metrics[0].Wrap(err)
 		}
@@ -199,6 +194,9 @@ func (r *Registry) addMetric(m *Metric) error {
 
 func (r *Registry) joinInDom(src *Source) error {
 	declared := src.InDom
+	if declared == nil {
+		return nil
+	}
 	d := r.inDoms[declared.Name]
 	if d == nil {
 		if err := declared.validate(); err != nil {
@@ -220,54 +218,39 @@ func (r *Registry) joinInDom(src *Source) error {
 	return nil
 }
 
-// removed is what must be closed after sources have been removed. Closing may
-// write files and log, so it is done without the lock.
-type removed struct {
-	pollers []poll.Runner
-	tables  []Rows
-	caches  []*instcache.Cache
-}
-
-func (r *removed) close() {
-	for _, poller := range r.pollers {
-		poller.Stop()
+// remove gives up whatever d holds.
+func (r *Registry) remove(d *Declaration) {
+	if r.declared[d.Key] == d {
+		delete(r.declared, d.Key)
 	}
-	for _, table := range r.tables {
-		table.Close()
+	if d.Tree != nil {
+		r.trees.Remove(d.Tree)
 	}
-	for _, cache := range r.caches {
-		cache.Close()
-	}
-}
-
-// remove gives up whatever src holds.
-func (r *Registry) remove(src *Source, unused *removed) {
-	if r.sources[src.Key] == src {
-		delete(r.sources, src.Key)
-	}
-	unused.takePoller(src)
-	if src.Tree != nil {
-		r.trees.Remove(src.Tree)
-	}
-	for _, m := range src.Metrics {
-		for _, name := range m.names() {
-			r.names.remove(name, m)
+	for _, src := range d.Sources {
+		for _, m := range src.Metrics {
+			r.removeNames(m)
+			if r.byID[m.pmid] == m {
+				delete(r.byID, m.pmid)
+			}
+			if m.catalogued {
+				r.catalog.Remove(m.Name)
+			}
 		}
-		if r.byID[m.pmid] == m {
-			delete(r.byID, m.pmid)
+		if src.inDom != nil {
+			r.leaveInDom(src)
 		}
-		if m.catalogued {
-			r.catalog.Remove(m.Name)
-		}
-	}
-	if src.inDom != nil {
-		r.leaveInDom(src, unused)
 	}
 }
 
-func (r *Registry) leaveInDom(src *Source, unused *removed) {
+func (r *Registry) removeNames(m *Metric) {
+	for _, name := range m.names() {
+		r.names.remove(name, m)
+	}
+}
+
+func (r *Registry) leaveInDom(src *Source) {
 	d := src.inDom
-	unused.tables = append(unused.tables, src.Rows)
+	r.later(src.Rows.Close)
 	d.tables = slices.DeleteFunc(slices.Clone(d.tables), func(s *Source) bool { return s == src })
 	if len(d.tables) > 0 {
 		return
@@ -277,7 +260,7 @@ func (r *Registry) leaveInDom(src *Source, unused *removed) {
 		delete(r.bySerial, d.serial)
 	}
 	if d.cache != nil {
-		unused.caches = append(unused.caches, d.cache)
+		r.later(d.cache.Close)
 		r.catalog.RemoveInDom(d.declared.Name)
 		r.keepHistory(d)
 	}

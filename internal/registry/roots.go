@@ -19,10 +19,10 @@ func (r *Registry) Roots() (roots, trees []string) {
 	for name := range r.names.leaves {
 		add(name)
 	}
-	for _, src := range r.sources {
-		if src.Tree != nil && !r.inTree(src.Tree.Prefix) {
-			add(src.Tree.Prefix)
-			trees = append(trees, src.Tree.Prefix)
+	for _, d := range r.declared {
+		if d.Tree != nil && !r.inTree(d.Tree.Prefix) {
+			add(d.Tree.Prefix)
+			trees = append(trees, d.Tree.Prefix)
 		}
 	}
 	slices.Sort(trees)

@@ -10,6 +10,7 @@ import (
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/collect/fetched"
 	"github.com/pmdago/pmda/internal/guard"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/refresh/poll"
@@ -18,38 +19,39 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A Source is a copy of what an author declared, made when it was registered.
-type Source struct {
-	collect.Source
-	Key     *guard.Lock // the same for every registration of one author's source
-	Metrics []*Metric
+// A Declaration is a copy of what one of an author's sources declared, made when it
+// was registered. Its parts are registered and unregistered together.
+type Declaration struct {
+	Key     *guard.Lock // the same for every registration of the author's source
+	Lock    *guard.Lock // under which the sources that are added will run
+	Sources []*Source
 
-	// These are set for a table.
-	InDom *InDom
-	Rows  Rows
+	// Poller, if not nil, runs while it is registered and an agent serves it.
+	Poller poll.Runner
 
-	// These are set for a tree, which has no metrics.
+	// These are set for a tree, which has no sources.
 	Tree    *trees.Tree
 	OnClose func() // may be nil
+}
 
-	// Companions are registered and unregistered together with the source.
-	Companions []*Source
-
-	// Poller, if not nil, runs while the source is registered and an agent serves it.
-	Poller poll.Runner
+// A Source is the metrics that one call collects.
+type Source struct {
+	collect.Source
+	Metrics []*Metric
 
 	// Counting tells a hub whether the counters begin again with a new process.
 	Counting pdu.Counting
 
-	// The registry's lock guards the fields below.
-	inDom   *inDom
-	polling bool // Poller has been started
+	// These are set for a table.
+	InDom *InDom
+	Rows  Rows
+	inDom *inDom // guarded by the registry's lock
 }
 
-// NewSource returns a source of the given metrics, which it checks and completes.
-func NewSource(key *guard.Lock, c collect.Collector, metrics ...Metric) (*Source, error) {
-	s := &Source{Key: key, Metrics: make([]*Metric, len(metrics))}
-	s.Source = collect.Source{Collector: c, Guard: guard.New(metrics[0].Name, key), InDom: pcp.NullInDom}
+// Add adds a source of the given metrics, which it checks and completes.
+func (d *Declaration) Add(c collect.Collector, metrics ...Metric) (*Source, error) {
+	s := &Source{Metrics: make([]*Metric, len(metrics))}
+	s.Source = collect.Source{Collector: c, Guard: guard.New(metrics[0].Name, d.Lock), InDom: pcp.NullInDom}
 	for i := range metrics {
 		m := &metrics[i]
 		m.source, m.Source, m.Column, s.Metrics[i] = s, &s.Source, i, m
@@ -57,6 +59,7 @@ func NewSource(key *guard.Lock, c collect.Collector, metrics ...Metric) (*Source
 			return nil, m.Wrap(err)
 		}
 	}
+	d.Sources = append(d.Sources, s)
 	return s, nil
 }
 
@@ -75,8 +78,8 @@ type Rows interface {
 	Open(*instcache.Cache, *fetched.History, *ratelog.Log)
 	Close()
 
-	// Fetched returns what stands for the table in the history.
-	Fetched() *fetched.Table
+	// JustFetched reports whether a client wants the names that go with its last values.
+	JustFetched(*client.Client) bool
 
 	// List and Labels collect the rows, which brings the cache up to date. The labels
 	// of a row are valid only until add returns.

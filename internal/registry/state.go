@@ -6,8 +6,16 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// Of returns the inside of a *pmda.Registry, for our own agents. Package pmda sets it.
-var Of func(public any) *Registry
+// A Holder gives the type that embeds it a Registry, and no exported field or method.
+type Holder struct{ held Registry }
+
+func (h *Holder) registry() *Registry { return &h.held }
+
+// An Embedder is a pmda.Registry, or a handler that embeds one.
+type Embedder interface{ registry() *Registry }
+
+// Of returns the Registry within e.
+func Of(e Embedder) *Registry { return e.registry() }
 
 // State returns the saved state, for an agent that chooses its own ids. It is nil
 // until the registry is attached.

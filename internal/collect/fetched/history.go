@@ -4,6 +4,7 @@
 package fetched
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -29,14 +30,13 @@ const (
 // copied only when a collection is about to run on behalf of someone else.
 type History struct {
 	mu      sync.Mutex // guards the fields below, and those of each record
-	records []*record
+	records map[*client.Client]*record
 	changes uint64             // counts the collections that changed the instances
 	copied  *instcache.Listing // the instances since the last change, if they have been copied
 }
 
 // A record is the last fetch of one client.
 type record struct {
-	client    *client.Client
 	at        time.Time
 	changes   uint64             // as of the fetch
 	instances *instcache.Listing // as of the fetch; nil while they are still the current ones
@@ -50,8 +50,8 @@ type fetchedTable struct {
 	labels []labelledRow
 }
 
-func (r *record) expired(now time.Time) bool {
-	return now.Sub(r.at) > keepFor || r.client.Context().Err() != nil
+func (r *record) expired(c *client.Client) bool {
+	return time.Since(r.at) > keepFor || c.Context().Err() != nil
 }
 
 // Preserve must precede anything that can remove instances. It keeps the current
@@ -59,24 +59,26 @@ func (r *record) expired(now time.Time) bool {
 func (h *History) Preserve(fetcher *client.Client, active func() *instcache.Listing) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if len(h.records) == 0 || len(h.records) == 1 && h.records[0].client == fetcher {
+	if len(h.records) == 0 || len(h.records) == 1 && h.records[fetcher] != nil {
 		return
 	}
 	h.dropExpired()
-	for _, r := range h.records {
-		if r.client == fetcher || r.instances != nil {
-			continue
+	for c, r := range h.records {
+		if c != fetcher && r.instances == nil {
+			r.instances = h.copy(active)
 		}
-		if h.copied == nil {
-			h.copied = active()
-		}
-		r.instances = h.copied
 	}
 }
 
+func (h *History) copy(active func() *instcache.Listing) *instcache.Listing {
+	if h.copied == nil {
+		h.copied = active()
+	}
+	return h.copied
+}
+
 func (h *History) dropExpired() {
-	now := time.Now()
-	if h.records = slices.DeleteFunc(h.records, func(r *record) bool { return r.expired(now) }); len(h.records) == 0 {
+	if maps.DeleteFunc(h.records, func(c *client.Client, r *record) bool { return r.expired(c) }); len(h.records) == 0 {
 		h.copied = nil
 	}
 }
@@ -90,14 +92,14 @@ func (h *History) Changed() {
 }
 
 // Fetched records that c has been given the current rows of t.
-func (h *History) Fetched(c *client.Client, t *Table, now time.Time) {
+func (h *History) Fetched(c *client.Client, t *Table) {
 	labels := t.endFetch()
 	if c == nil {
 		return
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.record(c, fetchedTable{t, now, labels})
+	h.record(c, fetchedTable{t, time.Now(), labels})
 }
 
 // Keep copies the rows of t that have just been fetched, which active returns. It returns
@@ -105,10 +107,7 @@ func (h *History) Fetched(c *client.Client, t *Table, now time.Time) {
 func (h *History) Keep(t *Table, active func() *instcache.Listing) (given func(*client.Client)) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.copied == nil {
-		h.copied = active()
-	}
-	changes, instances, labels := h.changes, h.copied, t.kept
+	changes, instances, labels := h.changes, h.copy(active), t.kept
 	return func(c *client.Client) {
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -118,14 +117,17 @@ func (h *History) Keep(t *Table, active func() *instcache.Listing) (given func(*
 }
 
 func (h *History) record(c *client.Client, t fetchedTable) *record {
-	r := h.find(c)
+	r := h.records[c]
 	if r == nil {
-		if len(h.records) == maxClients {
-			oldest := slices.MinFunc(h.records, func(a, b *record) int { return a.at.Compare(b.at) })
-			h.records = slices.DeleteFunc(h.records, func(r *record) bool { return r == oldest })
+		switch len(h.records) {
+		case 0:
+			h.records = map[*client.Client]*record{}
+		case maxClients:
+			byAge := func(a, b *client.Client) int { return h.records[a].at.Compare(h.records[b].at) }
+			delete(h.records, slices.MinFunc(slices.Collect(maps.Keys(h.records)), byAge))
 		}
-		r = &record{client: c}
-		h.records = append(h.records, r)
+		r = new(record)
+		h.records[c] = r
 	}
 	r.at, r.changes, r.instances, r.listed = t.at, h.changes, nil, false
 	r.tables = slices.DeleteFunc(r.tables, func(old fetchedTable) bool { return old.table == t.table || old.table.closed.Load() })
@@ -133,11 +135,10 @@ func (h *History) record(c *client.Client, t fetchedTable) *record {
 	return r
 }
 
+// find returns the record of c, unless it has none or that has expired.
 func (h *History) find(c *client.Client) *record {
-	for _, r := range h.records {
-		if r.client == c {
-			return r
-		}
+	if r := h.records[c]; r != nil && !r.expired(c) {
+		return r
 	}
 	return nil
 }
@@ -161,52 +162,30 @@ func (h *History) JustFetched(c *client.Client, t *Table) bool {
 	})
 }
 
-// outdated returns the record of c if the instances have changed since its fetch.
-func (h *History) outdated(c *client.Client) *record {
-	if r := h.find(c); r != nil && r.changes != h.changes && !r.expired(time.Now()) {
-		return r
-	}
-	return nil
-}
-
-// List returns the current instances, which are in the order of their ids. If
-// this is the first listing since c fetched, those that it was given are added.
-func (h *History) List(c *client.Client, current []pcp.Instance) []pcp.Instance {
+// NoteListing records that c lists the instances. If this is its first listing since it
+// fetched, and they have changed meanwhile, it returns those that c was given.
+func (h *History) NoteListing(c *client.Client) (given *instcache.Listing) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if r := h.outdated(c); r != nil && !r.listed {
-		current = withGone(current, r.instances.Shown())
+	r := h.find(c)
+	if r == nil || r.listed {
+		return nil
 	}
-	h.noteListed(c)
-	return current
-}
-
-// ListCurrent does as List if that would add nothing to the current instances.
-// If it returns false, the caller must call List.
-func (h *History) ListCurrent(c *client.Client) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if r := h.outdated(c); r != nil && !r.listed {
-		return false
+	r.listed = true
+	for i := range r.tables {
+		r.tables[i].at = time.Time{}
 	}
-	h.noteListed(c)
-	return true
-}
-
-func (h *History) noteListed(c *client.Client) {
-	if r := h.find(c); r != nil {
-		r.listed = true
-		for i := range r.tables {
-			r.tables[i].at = time.Time{}
-		}
+	if r.changes == h.changes {
+		return nil
 	}
+	return r.instances
 }
 
 // Name returns the name of an instance that c was given, and that may have gone.
 func (h *History) Name(c *client.Client, id int32) (name string, found bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if r := h.outdated(c); r != nil {
+	if r := h.find(c); r != nil && r.changes != h.changes {
 		return r.instances.Name(id)
 	}
 	return "", false
@@ -217,7 +196,7 @@ func (h *History) Name(c *client.Client, id int32) (name string, found bool) {
 func (h *History) Labels(c *client.Client, evenIfSame bool) (lists [][]pcp.LabelSet) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if r := h.find(c); r != nil && !r.expired(time.Now()) && (evenIfSame || r.changes != h.changes) {
+	if r := h.find(c); r != nil && (evenIfSame || r.changes != h.changes) {
 		for _, t := range r.tables {
 			sets := make([]pcp.LabelSet, len(t.labels))
 			for i, row := range t.labels {
@@ -233,6 +212,5 @@ func (h *History) Labels(c *client.Client, evenIfSame bool) (lists [][]pcp.Label
 func (h *History) Has(c *client.Client) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	r := h.find(c)
-	return r != nil && !r.expired(time.Now())
+	return h.find(c) != nil
 }

@@ -11,9 +11,9 @@ import (
 
 func compareID(i pcp.Instance, id int32) int { return cmp.Compare(i.ID, id) }
 
-// withGone adds to current those of earlier that it lacks. Both are in the order
+// WithGone adds to current those of earlier that it lacks. Both are in the order
 // of their ids, and so is the result.
-func withGone(current, earlier []pcp.Instance) []pcp.Instance {
+func WithGone(current, earlier []pcp.Instance) []pcp.Instance {
 	var gone []pcp.Instance
 	for _, instance := range earlier {
 		if _, found := slices.BinarySearchFunc(current, instance.ID, compareID); !found {

@@ -102,6 +102,16 @@ func Set(labels pcp.Labels, more ...pcp.Label) pcp.Labels {
 	return labels
 }
 
+// Fill adds those of more whose names labels lacks.
+func Fill(labels, more pcp.Labels) pcp.Labels {
+	for _, l := range more {
+		if !slices.ContainsFunc(labels, func(have pcp.Label) bool { return have.Name() == l.Name() }) {
+			labels = append(labels, l)
+		}
+	}
+	return labels
+}
+
 // AppendParts adds the parts of a row's name to dst. A field without a value gives an empty one.
 func (ls Labels) AppendParts(dst []string, row unsafe.Pointer) []string {
 	for _, l := range ls {

@@ -5,12 +5,11 @@ package table
 import (
 	"context"
 	"log/slog"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/collect/fetched"
+	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/host/ratelog"
@@ -67,13 +66,7 @@ func (t *Table[R]) rowLabels(row R) pcp.Labels {
 	if len(given) == 0 {
 		return t.labels(row)
 	}
-	all := given
-	for _, l := range t.labels(row) {
-		if !slices.ContainsFunc(given, func(g pcp.Label) bool { return g.Name() == l.Name() }) {
-			all = append(all, l)
-		}
-	}
-	return all
+	return fields.Fill(given, t.labels(row))
 }
 
 // packLabels keeps a panic from failing a fetch. A request for labels will report it.
@@ -102,8 +95,19 @@ func (t *Table[R]) Close() {
 	}
 }
 
-// Fetched implements registry.Rows.
-func (t *Table[R]) Fetched() *fetched.Table { return &t.fetched }
+// JustFetched implements registry.Rows.
+func (t *Table[R]) JustFetched(c *client.Client) bool {
+	d := t.domain.Load()
+	return d != nil && d.history.JustFetched(c, &t.fetched)
+}
+
+// KeepRows implements collect.RowKeeper.
+func (t *Table[R]) KeepRows() (given func(*client.Client)) {
+	if d := t.domain.Load(); d != nil {
+		return d.history.Keep(&t.fetched, d.active)
+	}
+	return nil
+}
 
 // Collect implements collect.Collector.
 func (t *Table[R]) Collect(ctx context.Context, j *collect.Job) error {
@@ -121,7 +125,7 @@ func (t *Table[R]) Collect(ctx context.Context, j *collect.Job) error {
 	d.history.Preserve(c, d.active)
 	err := t.run(ctx, d)
 	if err == nil {
-		d.history.Fetched(c, &t.fetched, time.Now())
+		d.history.Fetched(c, &t.fetched)
 	}
 	return err
 }

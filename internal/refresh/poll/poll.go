@@ -52,8 +52,9 @@ func (o Options[R]) policy(agent Agent) refresh.Policy {
 	if agent.Manual {
 		return refresh.Policy{OnDemand: true, Timeout: p.Timeout, Wait: p.Wait, AlwaysWait: true, Pool: p.Pool}
 	}
-	// This outlasts pmlogger's usual interval of a minute.
+	// These outlast pmlogger's usual interval of a minute, and its longest of a day.
 	p.IdleTimeout = cmp.Or(o.IdleTimeout, max(90*time.Second, 3*p.Interval))
+	p.SlowIdleTimeout = cmp.Or(o.IdleTimeout, max(25*time.Hour, p.IdleTimeout))
 	p.Backoff = refresh.Backoff{Shortest: 250 * time.Millisecond, Longest: max(p.Interval, 30*time.Second)}
 	return p
 }
@@ -76,7 +77,7 @@ type Agent struct {
 // A Set polls targets from Start until Stop. The zero Set is ready for
 // SetTargets. Its methods may be called from any goroutine.
 type Set[R any] struct {
-	working counted.State // holds while Read or Close runs, even for a target that has been removed
+	working counted.State // holds while Read runs or a connection is open, even for a target that has been removed
 
 	// mu guards the fields below, and each target's labels. It is taken before the lock
 	// of a job, and is never held while the author's code or the log runs.
@@ -90,7 +91,7 @@ type Set[R any] struct {
 	lastNumber int // of a target that had no name
 }
 
-// A Runner is a Set with its options, as a registry sees it. Start runs none of
+// A Runner is a Set as a registry sees it. Start runs none of
 // the author's code, and does not block.
 type Runner interface {
 	Start(Agent)
@@ -98,24 +99,21 @@ type Runner interface {
 	PollNow()
 }
 
-type runner[R any] struct {
-	*Set[R]
-	opts Options[R]
+// Configure sets the options for the next Start.
+func (s *Set[R]) Configure(opts Options[R]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.opts = opts
 }
-
-func (r runner[R]) Start(agent Agent) { r.Set.Start(r.opts, agent) }
-
-// Runner returns the Runner that starts s with opts.
-func (s *Set[R]) Runner(opts Options[R]) Runner { return runner[R]{s, opts} }
 
 // Start lets the next call of Status begin to poll. Several registries may each
 // start one Set, which then logs to the latest.
-func (s *Set[R]) Start(opts Options[R], agent Agent) {
+func (s *Set[R]) Start(agent Agent) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.opts, s.agent = opts, &agent
+	s.agent = &agent
 	if s.starts++; s.starts == 1 {
-		s.policy = opts.policy(agent)
+		s.policy = s.opts.policy(agent)
 		s.resetJobs()
 	}
 }

@@ -83,7 +83,8 @@ func run(t *testing.T, opts Options[time.Time], test func(*lab)) {
 	synctest.Test(t, func(t *testing.T) {
 		l := &lab{t: t, behaviour: map[string]func(context.Context, *socket) error{}, reads: map[string][]time.Time{}}
 		opts.Read = l.read
-		l.Start(opts, Agent{
+		l.Configure(opts)
+		l.Start(Agent{
 			Log: ratelog.New(slog.New(slog.NewTextHandler(l, nil))), Wait: wait,
 			LabelsChanged: func() { l.announcedLabelChanges++ },
 		})
@@ -267,7 +268,7 @@ func TestSlowTargetHasNoGapsByDefault(t *testing.T) {
 			l.expect("slow", 0)
 			l.sleep(100 * time.Millisecond)
 		}
-		l.sleep(time.Hour)
+		l.sleep(26 * time.Hour)
 		l.expect("", 25*time.Millisecond) // it is known to be too slow to wait for
 	})
 }
@@ -287,12 +288,12 @@ func TestSlowTargetIsRecordedAtLongIntervals(t *testing.T) {
 		l.set("slow", "quick")
 		l.behave("slow", take(time.Second))
 		for sample := range 5 {
-			if all := l.Status(l.t.Context()); all[0].Current != (sample > 1) || !all[1].Current {
+			if all := l.Status(l.t.Context()); all[0].Current != (sample > 0) || !all[1].Current {
 				t.Errorf("sample %d is %+v", sample, all)
 			}
-			l.sleep(10 * time.Minute)
+			l.sleep(time.Hour)
 		}
-		l.expectConns(1, 2+5) // The quick one is left alone meanwhile.
+		l.expectConns(1, 1+5) // The quick one is left alone meanwhile.
 	})
 }
 
@@ -579,9 +580,9 @@ func TestRandomUseLeavesNothingBehind(t *testing.T) {
 				case 4, 5:
 					time.Sleep(time.Duration(rng.IntN(5000)) * time.Millisecond)
 				case 6:
-					opts, agent := l.opts, *l.agent
+					agent := *l.agent
 					l.Stop()
-					l.Start(opts, agent)
+					l.Start(agent)
 				default:
 					began := time.Now()
 					for _, s := range l.Status(context.Background()) {

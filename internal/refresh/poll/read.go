@@ -23,18 +23,17 @@ func (s *Set[R]) read(ctx context.Context, t *target[R]) (reading R, err error) 
 	read, given := s.opts.Read, t.Target
 	s.mu.Unlock()
 
-	kept := t.kept.open()
-	stop := context.AfterFunc(ctx, kept.interrupt)
+	stop := context.AfterFunc(ctx, t.kept.interrupt)
 	succeeded := false
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = &refresh.PanicError{Cause: t.scrub(fmt.Sprint(cause)), Stack: string(debug.Stack())}
 		}
 		if interrupted := !stop(); interrupted || !succeeded {
-			t.kept.drop() // Connections may be broken, or hold half a reply.
+			t.dropKept() // Connections may be broken, or hold half a reply.
 		}
 	}()
-	if reading, err = read(context.WithValue(ctx, keptKey{}, kept), given); err != nil {
+	if reading, err = read(context.WithValue(ctx, keptKey{}, t.kept), given); err != nil {
 		return reading, errors.New(t.scrub(err.Error()))
 	}
 	succeeded = true

@@ -30,7 +30,7 @@ type target[R any] struct {
 	numbered        bool   // nor does its address give one
 	earlierFailures uint64 // of the targets that had its name, as clients see one counter
 	job             refresh.Job[R]
-	kept            keeper
+	kept            *kept // only the job touches it
 }
 
 // SetTargets replaces the targets, all or none. One whose name, address, secret
@@ -56,12 +56,18 @@ func (s *Set[R]) SetTargets(targets []Target) error {
 func (s *Set[R]) newTarget(given Target) *target[R] {
 	t := &target[R]{Target: given}
 	t.Labels = slices.Clone(given.Labels)
-	t.kept.working = &s.working
 	t.hideSecrets()
 	t.job.Run = func(ctx context.Context) (R, error) { return s.read(ctx, t) }
 	t.job.Report = func(before, after refresh.Health) { s.report(t, before, after) }
-	t.job.OnIdle = t.kept.drop // The server might drop a connection, which would fail the next poll.
+	t.kept = newKept(context.Background(), &s.working)
+	t.job.OnIdle = t.dropKept // The server might drop a connection, which would fail the next poll.
 	return t
+}
+
+// dropKept closes the connections in the background. No Read may be using them.
+func (t *target[R]) dropKept() {
+	t.kept.drop()
+	t.kept = newKept(context.Background(), t.kept.working)
 }
 
 // replace returns the function that announces new labels, if there are any.

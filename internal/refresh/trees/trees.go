@@ -17,7 +17,7 @@ import (
 // A Tree is one such part.
 type Tree struct {
 	Prefix  string
-	guard   *guard.Guard
+	Guard   *guard.Guard
 	refresh func(context.Context) error
 	job     refresh.Job[*client.Client] // its result is the client that it ran for
 
@@ -35,7 +35,7 @@ type Status struct {
 
 // New returns a tree that is refreshed by a call of f under g.
 func New(prefix string, g *guard.Guard, f func(context.Context) error) *Tree {
-	return &Tree{Prefix: prefix, guard: g, refresh: f}
+	return &Tree{Prefix: prefix, Guard: g, refresh: f}
 }
 
 // A Set holds the trees of one registry. The zero Set is empty. It is safe for

@@ -27,7 +27,7 @@ func (s *Set) update(ctx context.Context, request Request, t *Tree) error {
 	load, loaded := guard.LoadOf(ctx)
 	costly := loaded && load.Costly(last.Took) && last.Current
 	recent := costly && load.Recent(last.Ended, last.Took) && serves(last.Value, c)
-	yields := costly && last.Value == c && !c.Identified() && load.Yields(last.Ended)
+	yields := costly && last.Value == c && !c.Identified() && load.Yields() && time.Since(last.Ended) < guard.Often
 	fromOther := recent && last.Value != c
 	if fromOther && load.Fresh(last.Ended, last.Took) {
 		return nil
@@ -82,7 +82,7 @@ func (s *Set) run(job context.Context, t *Tree) (*client.Client, error) {
 	c := t.next
 	s.mu.Unlock()
 	ctx := withValues{job, c.ctx}
-	return client.From(ctx), c.Policy.Do(ctx, t.guard, guard.Refresh, c.deadline(), func(ctx context.Context) error {
+	return client.From(ctx), c.Policy.Do(ctx, t.Guard, guard.Refresh, c.deadline(), func(ctx context.Context) error {
 		if job.Err() != nil {
 			return nil
 		}

@@ -11,6 +11,7 @@ import (
 	"hash/fnv"
 	"log/slog"
 
+	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -81,15 +82,13 @@ func (c *Change) String() string {
 	return fmt.Sprintf("%s was %v and is now %v, so it is served as %s", c.Name, c.Was, c.Now, c.SecondName)
 }
 
-// Message is what every program logs for a Change, with [Change.Attrs].
+// Message is what every program logs for a Change.
 const Message = "metric changed its shape, and is served under a second name"
 
-// Attrs describes c in a log. The first is the subject.
-func (c *Change) Attrs() []slog.Attr {
-	return []slog.Attr{
-		slog.String("metric", c.Name), slog.String("second_name", c.SecondName),
-		slog.String("was", c.Was.String()), slog.String("now", c.Now.String()),
-	}
+// Log warns of c.
+func (c *Change) Log(log *ratelog.Log) {
+	log.Print(slog.LevelWarn, Message, slog.String("metric", c.Name), slog.String("second_name", c.SecondName),
+		slog.String("was", c.Was.String()), slog.String("now", c.Now.String()))
 }
 
 // Place decides where to serve the metric called name, whose values now have

@@ -185,8 +185,7 @@ func (mr *Mirror) place(e *entry) (*shape.Change, error) {
 		}
 	}
 	if plan.Change != nil {
-		attrs := plan.Change.Attrs()
-		mr.log.Print(slog.LevelWarn, shape.Message, attrs[0], attrs[1:]...)
+		plan.Change.Log(mr.log)
 	}
 	return plan.Change, nil
 }
