@@ -17,13 +17,17 @@ import (
 // A sampler is one of pmcd's clients in a crowd.
 type sampler struct {
 	*rig
-	metric       string
+	ask          func(*rig) (answered bool)
 	every        time.Duration
 	due          time.Time
 	asked, given int
 }
 
-// serveCrowd plays pmcd for a minute: in each round it passes on one fetch of each client
+func hasValue(metric string) func(*rig) bool {
+	return func(r *rig) bool { return !strings.Contains(r.fetch(metric), "PM_ERR") }
+}
+
+// serveCrowd plays pmcd for a minute: in each round it passes on one request of each client
 // that is due. It returns the longest time that any six rounds in a row have taken, which
 // is how long another client can wait to connect and fetch a value.
 func serveCrowd(crowd []*sampler) (longest time.Duration) {
@@ -32,7 +36,7 @@ func serveCrowd(crowd []*sampler) (longest time.Duration) {
 		began, next := time.Now(), end
 		for _, s := range crowd {
 			if !s.due.After(began) {
-				if s.asked++; !strings.Contains(s.fetch(s.metric), "PM_ERR") {
+				if s.asked++; s.ask(s.rig) {
 					s.given++
 				}
 				for !s.due.After(began) {
@@ -100,7 +104,7 @@ func TestCrowdWaitsWithinTheBudget(t *testing.T) {
 				}
 				r := serveInBubble(t, h)
 				join := func(metric string, every, delay time.Duration) *sampler {
-					return &sampler{rig: r.as(r.peer.NewClient(nil)), metric: metric, every: every, due: time.Now().Add(delay)}
+					return &sampler{rig: r.as(r.peer.NewClient(nil)), ask: hasValue(metric), every: every, due: time.Now().Add(delay)}
 				}
 				quick, logger := join("t.quick", time.Second, 0), join("t.s0.x", 10*time.Second, 9*time.Second)
 				crowd := []*sampler{quick, logger}
@@ -110,15 +114,64 @@ func TestCrowdWaitsWithinTheBudget(t *testing.T) {
 				longest, asked, given := serveCrowd(crowd), 0, 0
 				for _, s := range crowd[2:] {
 					asked, given = asked+s.asked, given+s.given
+					if tc.personal && s.given == 0 {
+						t.Errorf("a client had no value in %d fetches", s.asked)
+					}
 				}
 				t.Logf("the longest wait is %v; %d of %d fetches had a value, and %d of %d of the logger's", longest, given, asked, logger.given, logger.asked)
-				if longest > 2500*ms || 100*given < tc.percent*asked || quick.given != quick.asked || tc.percent > 0 && logger.given != logger.asked {
+				if longest > 2500*ms || 100*given < tc.percent*asked || quick.given != quick.asked || (tc.percent > 0 || tc.personal) && logger.given != logger.asked {
 					t.Errorf("%d of %d fetches of the quick metric had a value", quick.given, quick.asked)
 				}
 				time.Sleep(2 * time.Hour)
 			})
 		})
 	}
+}
+
+// crowdOf returns 30 clients that each ask once a second.
+func crowdOf(r *rig, ask func(*rig) bool) (crowd []*sampler) {
+	for i := range time.Duration(30) {
+		crowd = append(crowd, &sampler{rig: r.as(r.peer.NewClient(nil)), ask: ask, every: time.Second, due: time.Now().Add(i * time.Second / 30)})
+	}
+	return crowd
+}
+
+func TestSlowStoresAreRefusedBeforeTheyBegin(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var applied, confirmed int
+		r := serveInBubble(t, registry(t, constant("t.knob", int32(0)).OnStore(func(context.Context, int32) error {
+			time.Sleep(450 * time.Millisecond)
+			applied++
+			return nil
+		})))
+		sample := pcp.Sample{PMID: r.desc("t.knob").PMID, Instance: pcp.NoInstance, Value: pcp.ValueOf(int32(1))}
+		crowd := crowdOf(r, func(r *rig) bool { return r.Store(t.Context(), sample) == nil })
+		longest := serveCrowd(crowd)
+		for _, s := range crowd {
+			confirmed += s.given
+		}
+		if longest > 2500*time.Millisecond || applied != confirmed || applied < 30 {
+			t.Errorf("the longest wait is %v; %d stores took effect, and %d were confirmed", longest, applied, confirmed)
+		}
+	})
+}
+
+type slowDescriber struct{ *pmda.Registry }
+
+func (h slowDescriber) Desc(ctx context.Context, id pcp.PMID) (pcp.Desc, error) {
+	time.Sleep(450 * time.Millisecond)
+	return h.Registry.Desc(ctx, id)
+}
+
+func TestSlowDescriptorsAreRepeatedAndNeverRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := serveInBubble(t, slowDescriber{registry(t, constant("t.x", 1))})
+		crowd := crowdOf(r, hasValue("t.x")) // A refused descriptor ends the test.
+		longest := serveCrowd(crowd)
+		if s := crowd[0]; longest > 2500*time.Millisecond || s.given != s.asked {
+			t.Errorf("the longest wait is %v, and %d of %d fetches had a value", longest, s.given, s.asked)
+		}
+	})
 }
 
 // slowTable has the columns t.a and t.b, whose values count its calls. Its one row

@@ -44,6 +44,8 @@ type Budget struct {
 	sum            time.Duration
 	round          Round
 	client, waiter *Round // stand for the clients of the last request, and of the last noticeable wait
+	slowestStore   time.Duration
+	storeRound     Round // of that store
 	idleSince      time.Time
 	idle           time.Duration // that has not yet counted as a round
 }
@@ -76,8 +78,21 @@ func (b *Budget) NoteClient(last *Round) {
 	}
 }
 
-// NoteStore records that a client has stored a value, which outdates shared results.
-func (b *Budget) NoteStore(now time.Time) { b.stored.Store(int64(now.Sub(b.origin))) }
+// NoteStore records a request to store values, which outdates shared results.
+func (b *Budget) NoteStore(began time.Time, took time.Duration) {
+	b.stored.Store(int64(began.Add(took).Sub(b.origin)))
+	if took > b.SlowestStore() {
+		b.slowestStore, b.storeRound = took, b.round
+	}
+}
+
+// SlowestStore returns how long the slowest store took in the rounds that share the budget.
+func (b *Budget) SlowestStore() time.Duration {
+	if b.round-b.storeRound >= budgetRounds {
+		return 0
+	}
+	return b.slowestStore
+}
 
 func (b *Budget) nextRound() {
 	b.round++

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"bytes"
 	"context"
 
 	"github.com/pmdago/pmda/internal/collect"
@@ -50,14 +49,11 @@ func (s *session) finish(f *collect.Fetch) error {
 		return s.sendError(err) // The handler may be late, so f is left to it.
 	}
 	parts, size := f.Encode(s.takeChanges(), s.Policy.Log)
-	if s.Trace.Logger != nil {
-		s.Trace.PDU("sent", bytes.Join(parts, nil))
-	}
-	err := s.channel.WriteBuffers(parts)
+	err := s.sendParts(parts)
 	if f.Reusable() {
 		s.spare.keep(f, size)
 	}
-	return s.last.replied(err)
+	return err
 }
 
 // takeChanges returns the flags for what has changed since the last result.

@@ -3,6 +3,7 @@
 package session
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -79,7 +80,7 @@ type session struct {
 
 	watchdog *guard.Watchdog[*collect.Fetch]
 	spare    spareFetch
-	endLoan  *time.Timer   // nil until a large encoded reply has been sent
+	slow     slowAnswers
 	garbage  *garbageLimit // nil unless the runtime is the agent's to tune
 
 	// These are the counts of Status as last announced. Both start at 0, so the first
@@ -224,13 +225,13 @@ func (s *session) request(p pdu.PDU) error {
 		return s.refuse(err)
 	}
 	defer c.ClearRequest()
-	return s.send(s.answer(c.Context(), request))
+	return s.send(s.answerWithinBudget(c, p, request))
 }
 
 // beginRequest charges the budget for the last request, and starts the next.
 func (s *session) beginRequest(kind pdu.Type, c *client.Client) {
 	if s.budget.End(s.last.began, s.last.took); s.last.kind == pdu.TypeResult {
-		s.budget.NoteStore(s.last.began.Add(s.last.took))
+		s.budget.NoteStore(s.last.began, s.last.took)
 	}
 	s.last = lastRequest{kind: kind, began: time.Now()}
 	// Those about names and descriptors come in batches, and so say nothing of rounds.
@@ -298,7 +299,10 @@ var replies = sync.Pool{New: func() any { return new([]byte) }}
 
 func (s *session) send(m pdu.Message) error {
 	if encoded, ok := m.(*pdu.Encoded); ok {
-		return s.sendEncoded(encoded)
+		if encoded.Len() >= largeReply {
+			defer s.spare.noteLoan()
+		}
+		return s.sendParts(encoded.Parts())
 	}
 	reply, _ := replies.Get().(*[]byte)
 	defer replies.Put(reply)
@@ -306,4 +310,12 @@ func (s *session) send(m pdu.Message) error {
 	s.Trace.PDU("sent", *reply)
 	_, err := s.channel.Write(*reply)
 	return s.last.replied(err)
+}
+
+// sendParts sends a reply without copying it.
+func (s *session) sendParts(parts [][]byte) error {
+	if s.Trace.Logger != nil {
+		s.Trace.PDU("sent", bytes.Join(parts, nil))
+	}
+	return s.last.replied(s.channel.WriteBuffers(parts))
 }

@@ -27,6 +27,7 @@ type spareFetch struct {
 	largest      int            // the size of its largest reply
 	smallReplies int            // since one of about that size
 	timer        *time.Timer    // calls release
+	released     bool           // since the last take, so the fetch in use is not to be kept
 	stopped      bool
 }
 
@@ -34,7 +35,7 @@ func (s *spareFetch) take() *collect.Fetch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	f := s.fetch
-	if s.fetch = nil; f == nil || s.channel.Lent() {
+	if s.fetch, s.released = nil, false; f == nil || s.channel.Lent() {
 		f, s.largest = new(collect.Fetch), 0
 	}
 	return f
@@ -44,24 +45,42 @@ func (s *spareFetch) take() *collect.Fetch {
 func (s *spareFetch) keep(f *collect.Fetch, size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.fetch, s.largest = f, max(s.largest, size)
-	if s.largest < largeReply || s.stopped {
+	if s.released {
 		return
 	}
-	if s.timer == nil {
-		s.timer = time.AfterFunc(keepLargeFor, s.release)
-	}
-	if size > s.largest/4 {
+	switch s.fetch, s.largest = f, max(s.largest, size); {
+	case s.largest < largeReply:
+	case size > s.largest/4:
 		s.smallReplies = 0
-		s.timer.Reset(keepLargeFor)
-	} else if s.smallReplies++; s.smallReplies == keepLargeAcross {
-		s.timer.Reset(0)
+		s.releaseAfter(keepLargeFor)
+	default:
+		if s.smallReplies++; s.smallReplies == keepLargeAcross {
+			s.releaseAfter(0)
+		}
+	}
+}
+
+// noteLoan is for another large reply. The channel keeps what it has lent until it is
+// asked, and no fetch may come to ask.
+func (s *spareFetch) noteLoan() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releaseAfter(keepLargeFor)
+}
+
+func (s *spareFetch) releaseAfter(delay time.Duration) {
+	switch {
+	case s.stopped:
+	case s.timer == nil:
+		s.timer = time.AfterFunc(delay, s.release)
+	default:
+		s.timer.Reset(delay)
 	}
 }
 
 func (s *spareFetch) release() {
 	s.mu.Lock()
-	s.fetch = nil
+	s.fetch, s.released = nil, true
 	s.mu.Unlock()
 	s.channel.Lent() // This lets go of the last reply, if pmcd has read it.
 	if s.ownsProcess {
