@@ -23,7 +23,7 @@ type candidate struct {
 	shape shape.Shape
 	inDom *InDom // never nil
 
-	histogram string // as in a binding
+	histogram *histogramMetrics // as in a binding
 	part      histogram.Part
 }
 
@@ -43,7 +43,6 @@ func newDeclaration(p *Process, description *Description) *declaration {
 		process: p, service: p.service, mappings: map[mappingKey]*mapping{}, inDoms: map[pcp.InDomID]*inDom{},
 		view: &view{
 			bindings: map[*metric]*binding{}, byOwnID: map[pcp.PMID]*binding{}, numbered: map[pcp.InDomID]bool{},
-			histograms: map[string]histogramMetrics{},
 		},
 	}
 	// Replicas share their metrics, so what a replica says of itself goes on its instances.

@@ -1,7 +1,7 @@
 package services
 
 import (
-	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -12,73 +12,75 @@ import (
 )
 
 const (
-	// totalBytes is the memory that is counted for the total of one instance.
+	// totalBytes is the memory that is counted for one total.
 	totalBytes = 192
 
-	// maxLeft is how many earlier runs' values are kept for each total, on average.
-	maxLeft = 4
+	// maxEarlier is how many runs a total remembers, unless more are still connected.
+	maxEarlier = 4
 )
 
 // A counter holds the totals of one metric. Its numbers are the bits of the metric's type.
 type counter struct {
-	typ   pcp.Type
-	quota *quota.Quota
-	rows  map[int32]*total
+	metric *metric
+	quota  *quota.Quota
+	rows   map[rowKey]*total
 
-	// left has the last values of runs that have been taken over from.
-	left map[runInstance]uint64
-
-	// fell says that the last value to be compared across two runs had fallen.
-	fell bool
+	// seems is what the last value to be compared across two runs has shown.
+	seems pdu.Counting
 
 	// isPublic says that a process has given the values to the hub, which has no credentials.
 	isPublic bool
 
 	// Until a run stops serving, values pass through and only a copy is kept.
 	unread map[run]*pdu.Vector
+
+	merged *mergedHistogram // nil unless the metric is x.all.bucket
 }
 
-type runInstance struct {
-	run      run
-	instance int32
+// A rowKey is an instance, or else one replica's share of a histogram's sum or bucket. A bucket
+// goes by its upper bound, since its instance changes when a new bound comes below that.
+type rowKey struct {
+	instance       int32
+	replica, bound string
 }
 
-// A total is what one instance of a counter has come to.
+// A total is what one row of a counter has come to.
 type total struct {
-	sum, last uint64 // as served, and as run last gave it
-	run       run
-	seen      int64 // when, in Unix seconds
-	mirrored  bool  // run went on from the value of the one before
+	sum      uint64
+	last     runValue   // of the run that serves it, or last did
+	earlier  []runValue // of those that have been taken over from
+	seen     int64      // when, in Unix seconds
+	mirrored bool       // the last run went on from the value of the one before
 }
 
-func (t *totals) counter(desc pcp.Desc) *counter {
-	c := t.counters[desc.PMID]
-	if c == nil {
-		c = &counter{
-			typ: desc.Type, quota: t.quota.Child("", quota.Amount{}),
-			rows: map[int32]*total{}, left: map[runInstance]uint64{}, unread: map[run]*pdu.Vector{},
-		}
-		t.counters[desc.PMID] = c
+// A runValue is the last value that a run gave.
+type runValue struct {
+	run   run
+	value uint64
+}
+
+func (t *totals) counter(m *metric) *counter {
+	if t.counters[m] == nil {
+		t.counters[m] = &counter{metric: m, quota: t.quota.Child("", quota.Amount{}), rows: map[rowKey]*total{}, unread: map[run]*pdu.Vector{}}
 	}
-	return c
+	return t.counters[m]
 }
 
 // add counts a process's values, and returns the totals that clients are to see in their
 // place. Under a profile, the process may have more instances than these.
-func (t *totals) add(j *job, b *binding, own part) (part, error) {
+func (t *totals) add(j *job, b *binding, own part) (_ part, fault error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p, c := j.process, t.counter(b.metric.desc)
+	p, c := j.process, t.counter(b.metric)
 	c.isPublic = c.isPublic || j.aside
-	if t.changedAt.IsZero() && len(c.rows) == 0 && j.profile.of(b.metric.inDom) == nil {
+	if t.changedAt.IsZero() && len(c.rows) == 0 && j.profile.of(b.metric.inDom) == nil && b.histogram == nil {
 		return own, c.keepCopy(p.run, own)
 	}
 	t.settle(c)
 	sums, now := &pdu.Vector{Data: make([]byte, 0, len(own.values.Data))}, time.Now().Unix()
-	sums.Reset(b.metric.desc.PMID, c.typ)
-	var fault error
+	sums.Reset(b.metric.desc.PMID, b.metric.desc.Type)
 	for i, id := range own.instances {
-		sum, err := t.count(c, runInstance{p.run, id}, own.values.Number(i), b.counting, now)
+		sum, err := t.count(c, b.rowKey(p, id), runValue{p.run, own.values.Number(i)}, b.counting == pdu.Own, now)
 		if sums.AddNumber(sum); err != nil {
 			fault = err
 		}
@@ -104,7 +106,7 @@ func (c *counter) keepCopy(r run, own part) error {
 func (t *totals) settle(c *counter) {
 	for r, kept := range c.unread {
 		for i, id := range kept.Instances {
-			_, _ = t.count(c, runInstance{r, id}, kept.Number(i), pdu.Unknown, time.Now().Unix()) // The next fetch meets the same limit.
+			_, _ = t.count(c, rowKey{instance: id}, runValue{r, kept.Number(i)}, false, time.Now().Unix()) // The next fetch meets the same limit.
 		}
 		c.quota.Release(quota.Amount{quota.Bytes: len(kept.Data)})
 		delete(c.unread, r)
@@ -112,67 +114,89 @@ func (t *totals) settle(c *counter) {
 }
 
 // count adds what a run has counted since its last value, and returns the total.
-func (t *totals) count(c *counter, key runInstance, value uint64, counting pdu.Counting, now int64) (uint64, error) {
-	if f := c.float(value); f-f != 0 {
-		return value, nil // It would spoil the total for good.
+// isOwn says that the process is known to keep the counter itself.
+func (t *totals) count(c *counter, key rowKey, next runValue, isOwn bool, now int64) (uint64, error) {
+	if f := c.float(next.value); f-f != 0 {
+		return next.value, nil // It would spoil the total for good.
 	}
-	row := c.rows[key.instance]
+	row := c.rows[key]
 	if row == nil {
 		err := c.quota.Take(quota.Amount{quota.Bytes: totalBytes})
 		if err == nil {
-			c.rows[key.instance] = &total{sum: value, last: value, run: key.run, seen: now}
+			c.rows[key] = &total{sum: next.value, last: next, seen: now}
 		}
-		return value, err
+		return next.value, err
 	}
-	from := row.last
-	if row.run != key.run {
-		if !t.serves(key.run) {
-			c.countStandby(row, key, value, counting)
+	from := row.last.value
+	if row.last.run != next.run {
+		if !t.serves(next.run) {
+			t.countStandby(c, row, next, isOwn)
 			return row.sum, nil
 		}
-		from = c.takeOver(row, key, value, counting, t.runs[key.run].wasRead)
+		from = t.takeOver(c, row, next, isOwn)
 	}
-	row.sum, row.last, row.seen = c.advance(row.sum, from, value), value, now
+	row.sum, row.last, row.seen = c.advance(row.sum, from, next.value), next, now
 	return row.sum, nil
 }
 
-// takeOver gives a row to another run, and returns the value from which that counts. A
-// value that has not fallen is taken for another program's, which both runs only mirror.
-// One that was missing when the run began goes by the metric's other instances.
-func (c *counter) takeOver(row *total, key runInstance, value uint64, counting pdu.Counting, isLate bool) (from uint64) {
-	from, returns := c.left[key]
+// takeOver gives a row to another run, and returns the value from which that counts. A value
+// that has not fallen is taken for another program's, which both runs only mirror. One that
+// was missing when the run was first read has fallen to nothing, unless the metric's others rose.
+func (t *totals) takeOver(c *counter, row *total, next runValue, isOwn bool) (from uint64) {
+	from, returns := row.takeEarlier(next.run)
 	switch {
 	case returns:
-		delete(c.left, key)
-	case counting != pdu.Own && key.run < row.run:
-		from = value // What it counted before is in the total, or is too old to matter.
-	case counting == pdu.Own || row.last == 0 || isLate && c.fell:
+	case !isOwn && next.run < row.last.run:
+		from = next.value // What it counted before is in the total, or is too old to matter.
+	case isOwn || row.last.value == 0 || t.runs[next.run].wasRead && c.seems != pdu.Mirrored:
 		row.mirrored = false
+	case next.value < row.last.value:
+		row.mirrored, c.seems = false, pdu.Own
 	default:
-		row.mirrored, c.fell = value >= row.last, value < row.last
+		row.mirrored, c.seems = true, pdu.Mirrored
 	}
-	c.left[runInstance{row.run, key.instance}], row.run = row.last, key.run
-	if row.mirrored {
-		return row.last
+	if t.remember(row, row.last); row.mirrored {
+		return row.last.value
 	}
 	return from
 }
 
 // countStandby adds what a run has counted since it was taken over from.
-func (c *counter) countStandby(row *total, key runInstance, value uint64, counting pdu.Counting) {
-	if from, known := c.left[key]; !row.mirrored && value >= from && (known || counting == pdu.Own || c.fell) {
-		row.sum, c.left[key] = c.advance(row.sum, from, value), value
+func (t *totals) countStandby(c *counter, row *total, next runValue, isOwn bool) {
+	from, known := row.takeEarlier(next.run)
+	if !row.mirrored && next.value >= from && (known || isOwn || c.seems == pdu.Own) {
+		row.sum, from, known = c.advance(row.sum, from, next.value), next.value, true
 	}
+	if known {
+		t.remember(row, runValue{next.run, from})
+	}
+}
+
+// takeEarlier removes the value of a run that was taken over from, and returns it.
+func (row *total) takeEarlier(r run) (value uint64, known bool) {
+	i := slices.IndexFunc(row.earlier, func(e runValue) bool { return e.run == r })
+	if i >= 0 {
+		value, row.earlier = row.earlier[i].value, slices.Delete(row.earlier, i, i+1)
+	}
+	return value, i >= 0
+}
+
+// remember also keeps a few runs that have gone, as they may connect again after a restart of the hub.
+func (t *totals) remember(row *total, v runValue) {
+	if gone := slices.IndexFunc(row.earlier, func(e runValue) bool { return t.runs[e.run] == nil }); gone >= 0 && len(row.earlier) >= maxEarlier {
+		row.earlier = slices.Delete(row.earlier, gone, gone+1)
+	}
+	row.earlier = append(row.earlier, v)
 }
 
 // advance returns sum + (to - from). Integers wrap as the counter itself would.
 func (c *counter) advance(sum, from, to uint64) uint64 {
-	switch {
+	switch t := c.metric.desc.Type; {
 	case sum == from:
 		return to
-	case c.typ == pcp.TypeFloat64:
+	case t == pcp.TypeFloat64:
 		return math.Float64bits(c.float(sum) + (c.float(to) - c.float(from)))
-	case c.typ == pcp.TypeFloat32:
+	case t == pcp.TypeFloat32:
 		return uint64(math.Float32bits(float32(c.float(sum) + (c.float(to) - c.float(from)))))
 	}
 	return sum + to - from
@@ -180,7 +204,7 @@ func (c *counter) advance(sum, from, to uint64) uint64 {
 
 // float returns 0 if the counter has integers.
 func (c *counter) float(bits uint64) float64 {
-	switch c.typ {
+	switch c.metric.desc.Type {
 	case pcp.TypeFloat32:
 		return float64(math.Float32frombits(uint32(bits)))
 	case pcp.TypeFloat64:
@@ -190,82 +214,47 @@ func (c *counter) float(bits uint64) float64 {
 	}
 }
 
-// held returns the totals of the runs that have lately stopped serving, for the
-// instances that no later run has yet. Only public ones go to a client that no process has allowed.
-func (t *totals) held(desc pcp.Desc, allowed bool, wants func(int32) bool) *pdu.Vector {
+// held returns the totals of the runs that have lately stopped serving, for the instances that no later
+// run has yet, in no order. Only public ones go to a client that no process has allowed.
+func (t *totals) held(m *metric, allowed bool) map[int32]uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	c := t.counters[desc.PMID]
+	c := t.counters[m]
 	if c == nil || !allowed && !c.isPublic || time.Since(t.changedAt) > holdTotals {
 		return nil
 	}
 	t.settle(c)
-	var ids []int32
-	since := time.Now().Add(-holdTotals).Unix()
-	for id, row := range c.rows {
-		if row.seen >= since && !row.mirrored && !t.serves(row.run) && wants(id) {
-			ids = append(ids, id)
+	held, since := map[int32]uint64{}, time.Now().Add(-holdTotals).Unix()
+	for key, row := range c.rows {
+		if key.bound == "" && row.seen >= since && !row.mirrored && !t.serves(row.last.run) {
+			held[key.instance] = row.sum
 		}
 	}
-	if len(ids) == 0 {
-		return nil
-	}
-	slices.Sort(ids)
-	held := new(pdu.Vector)
-	held.Reset(desc.PMID, c.typ)
-	for _, id := range ids {
-		held.AddNumber(c.rows[id].sum)
-	}
-	held.Instances = ids
 	return held
 }
 
 // appendHeld adds the held totals of a metric to the values that its processes gave.
 func (t *totals) appendHeld(m *metric, result *pdu.Vector, allowed bool, profile Profile) {
-	wants := profile.of(m.inDom)
-	var given map[int32]bool
-	held := t.held(m.desc, allowed, func(id int32) bool {
-		if given == nil {
-			given = make(map[int32]bool, len(result.Instances))
-			for _, id := range result.Instances {
-				given[id] = true
-			}
-		}
-		return !given[id] && (wants == nil || wants(id))
-	})
-	if held != nil {
-		result.Append(held, held.Instances)
+	held := t.held(m, allowed)
+	if len(held) == 0 {
+		return
+	}
+	for _, id := range result.Instances {
+		delete(held, id)
+	}
+	v := new(pdu.Vector)
+	v.Reset(m.desc.PMID, m.desc.Type)
+	for _, id := range slices.Sorted(maps.Keys(held)) {
+		addWanted(v, id, held[id], profile.of(m.inDom))
+	}
+	if len(v.Instances) > 0 {
+		result.Append(v, v.Instances)
 	}
 }
 
-// sweepCounter forgets the totals of instances that have gone. One that
-// holds nothing of an earlier run goes sooner.
-func (t *totals) sweepCounter(c *counter, d *inDom) {
-	for id, row := range c.rows {
-		if age := time.Since(time.Unix(row.seen, 0)); age < holdTotals || age < keepTotals && (row.sum != row.last || !t.serves(row.run)) {
-			continue
-		}
-		if entry, _ := d.cache.ByID(id); !entry.Active {
-			delete(c.rows, id)
-			c.quota.Release(quota.Amount{quota.Bytes: totalBytes})
-		}
-	}
-}
-
-// addUp puts totals in the place of the job's own counts. It needs the process's lock.
-func (j *job) addUp() {
-	p, t := j.process, j.process.service.totals
-	for i, m := range j.metrics {
-		var err error
-		switch b := p.view.bindings[m]; {
-		case b == nil || j.parts[i].values == nil:
-		case b.isTotalled():
-			j.parts[i], err = t.add(j, b, j.parts[i])
-		case b.isBucket() && i+1 < len(j.metrics) && j.metrics[i+1] == p.view.histograms[b.histogram].sum:
-			err = t.addHistogram(p, b, j.parts[i], j.parts[i+1])
-		}
-		if err != nil {
-			p.tell(fmt.Sprintf("some counts will not outlast this process, as %v", err))
-		}
+func addWanted(v *pdu.Vector, id int32, bits uint64, wants func(int32) bool) {
+	if wants == nil || wants(id) {
+		v.AddNumber(bits)
+		v.Instances = append(v.Instances, id)
 	}
 }

@@ -224,7 +224,7 @@ func (d *declaration) bind(m *metric, o candidate) *binding {
 		d.mappings[key] = b.mapping
 	}
 	d.view.bindings[m], m.used = b, time.Now()
-	d.view.bindHistogram(b, o)
+	b.joinHistogram(o)
 	return b
 }
 

@@ -105,16 +105,13 @@ func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (plans []*plan, job
 func (p *plan) add(m *metric, result *pdu.Vector) {
 	for _, process := range p.service.serving {
 		b := process.view.bindings[m]
-		if b == nil || b.histogram == "" {
+		if b == nil || b.histogram == nil || b.histogram.bucket == nil || b.histogram.sum == nil {
 			continue
 		}
-		h := process.view.histograms[b.histogram]
-		if h.bucket == nil || h.sum == nil {
-			continue
-		}
-		i := slices.IndexFunc(p.histograms, func(r *histogramRequest) bool { return r.name == b.histogram })
+		h := *b.histogram
+		i := slices.IndexFunc(p.histograms, func(r *histogramRequest) bool { return r.histogramMetrics == h })
 		if i < 0 {
-			i, p.histograms = len(p.histograms), append(p.histograms, &histogramRequest{name: b.histogram, bucket: h.bucket, place: len(p.metrics)})
+			i, p.histograms = len(p.histograms), append(p.histograms, &histogramRequest{histogramMetrics: h, place: len(p.metrics)})
 			p.metrics, p.results = append(p.metrics, h.bucket, h.sum), append(p.results, new(pdu.Vector), new(pdu.Vector))
 		}
 		r := p.histograms[i]
@@ -311,9 +308,13 @@ func (j *job) read(call Call, asked *view, vectors []*pdu.Vector, began time.Tim
 			p.service.faults.Add(1)
 			p.tell(fmt.Sprintf("%s%s fails: %v", p.service.prefix, b.name, err))
 		}
-		j.parts[i].isBound = true
+		if j.parts[i].isBound = true; j.parts[i].values == nil || !b.isTotalled() {
+			continue
+		}
+		if j.parts[i], err = p.service.totals.add(j, b, j.parts[i]); err != nil {
+			p.tell(fmt.Sprintf("some counts will not outlast this process, as %v", err))
+		}
 	}
-	j.addUp()
 	p.service.replyBytes.Store(uint64(size))
 	return nil
 }

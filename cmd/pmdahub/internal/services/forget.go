@@ -57,7 +57,7 @@ func (t *Table) forget(name string, release bool) error {
 	s.namesChanged()
 	t.mu.Unlock()
 
-	s.totals.sweep(true)
+	s.totals.sweep(nil)
 	s.saveNow()
 	t.opts.Logger.Info("service forgotten at root's wish", "service", s.name, "released", release)
 	for _, p := range dropped {
@@ -112,13 +112,14 @@ func (s *service) sweep(cutoff time.Time) {
 	// The times at which unlisted metrics were fetched are saved only here.
 	changed := forgotten || slices.ContainsFunc(s.metrics, func(m *metric) bool { return m.state != listed })
 	s.removeUnused(cutoff)
-	unused := s.removeUnusedInDoms()
+	unused, totalled := s.removeUnusedInDoms(), s.metrics
 	t.mu.Unlock()
 
 	if forgotten {
 		t.opts.Logger.Info("service forgotten", "service", s.name, "after", t.opts.Forget)
+		totalled = nil
 	}
-	s.totals.sweep(forgotten)
+	s.totals.sweep(totalled)
 	if changed || len(unused) > 0 {
 		s.saveNow()
 	}

@@ -71,18 +71,16 @@ func (t *Table) withHeld(d *inDom, list []pcp.Instance) []pcp.Instance {
 	t.mu.Unlock()
 	active := len(list)
 	for _, m := range metrics {
-		d.service.totals.held(m.desc, true, func(id int32) bool {
+		for id := range d.service.totals.held(m, true) {
 			if entry, known := d.cache.ByID(id); known && !entry.Active {
 				list = append(list, pcp.Instance{ID: id, Name: entry.Shown})
 			}
-			return false
-		})
+		}
 	}
 	if len(list) > active {
 		slices.SortFunc(list, func(a, b pcp.Instance) int { return cmp.Compare(a.ID, b.ID) })
-		list = slices.Compact(list)
 	}
-	return list
+	return slices.Compact(list)
 }
 
 func lookUp(cache *instcache.Cache, q pcp.InstanceQuery) []pcp.Instance {

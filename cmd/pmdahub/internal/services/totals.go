@@ -1,7 +1,6 @@
 package services
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -30,25 +29,23 @@ type run int64
 type totals struct {
 	service *service
 	quota   *quota.Quota
-	opened  time.Time
 
-	mu         sync.Mutex // guards the fields below; taken after the table's lock
-	counters   map[pcp.PMID]*counter
-	histograms map[string]*mergedHistogram // by name
-	runs       map[run]*runState           // those that are connected
-	changedAt  time.Time                   // when a run last stopped serving; zero if none has
-	readOnly   bool                        // the file is of a newer version, or cannot be read
+	mu        sync.Mutex // guards the fields below; taken after the table's lock
+	counters  map[*metric]*counter
+	runs      map[run]*runState // those that are connected
+	changedAt time.Time         // when a run last stopped serving; zero if none has
+	readOnly  bool              // the file is of a newer version, or cannot be read
 }
 
 type runState struct {
 	serves  bool
-	wasRead bool // all its counters have been read once
+	wasRead bool // all its counters have been read once, and none failed
 }
 
 func newTotals(s *service) *totals {
 	return &totals{
-		service: s, opened: time.Now(), quota: s.quota.Child("the service "+s.name+", in its totals,", quota.Amount{quota.Bytes: maxTotalsBytes}),
-		counters: map[pcp.PMID]*counter{}, histograms: map[string]*mergedHistogram{}, runs: map[run]*runState{},
+		service: s, quota: s.quota.Child("the service "+s.name+", in its totals,", quota.Amount{quota.Bytes: maxTotalsBytes}),
+		counters: map[*metric]*counter{}, runs: map[run]*runState{},
 	}
 }
 
@@ -66,14 +63,6 @@ func (t *totals) follow(processes []*Process) {
 			t.changedAt = time.Now()
 		}
 	}
-	// A run that has gone may connect again, above all while the hub stops and starts.
-	// So its values stay until a newcomer finds that they take much room.
-	mayTrim := len(t.runs) > len(before) && time.Since(t.opened) > firstSweep
-	for _, c := range t.counters {
-		if mayTrim && len(c.left) > maxLeft*len(c.rows) {
-			maps.DeleteFunc(c.left, func(key runInstance, _ uint64) bool { return t.runs[key.run] == nil })
-		}
-	}
 	t.saveSoon()
 }
 
@@ -81,94 +70,90 @@ func (t *totals) serves(r run) bool { return t.runs[r] != nil && t.runs[r].serve
 
 // isTotalled reports whether a binding's values are added to those of other runs.
 func (b *binding) isTotalled() bool {
-	desc := b.metric.desc
-	return desc.Sem == pcp.Counter && desc.Type <= pcp.TypeFloat64 && b.counting != pdu.Mirrored && b.histogram == ""
+	if desc := b.metric.desc; b.histogram == nil {
+		return desc.Sem == pcp.Counter && desc.Type <= pcp.TypeFloat64 && b.counting != pdu.Mirrored
+	}
+	return b.metric == b.histogram.bucket || b.metric == b.histogram.sum
 }
 
 // readTotals fetches all that the process counts, for the hub's own sake. It needs the process's lock.
 func (p *Process) readTotals(call Call) error {
+	if p.view == nil || p.isPushed() {
+		return nil
+	}
 	j := &job{process: p, aside: true}
 	for m, b := range p.view.bindings {
 		if b.isTotalled() {
 			j.metrics = append(j.metrics, m)
 		}
 	}
-	for _, h := range p.view.histograms {
-		if h.bucket != nil && h.sum != nil {
-			j.metrics = append(j.metrics, h.bucket, h.sum)
+	if len(j.metrics) > 0 {
+		if err := j.run(call); err != nil {
+			return err
 		}
 	}
-	if len(j.metrics) == 0 {
-		return nil
+	t := p.service.totals
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if state := t.runs[p.run]; state != nil && !slices.ContainsFunc(j.parts, func(p part) bool { return p.code < 0 }) {
+		state.wasRead = true
 	}
-	return j.run(call)
+	t.saveSoon()
+	return nil
 }
 
 // readPredecessors reads the last counts of the processes that p is about to take over from.
 func (p *Process) readPredecessors() {
 	earlier := slices.DeleteFunc(slices.Clone(p.service.servingNow()), func(q *Process) bool {
-		return q.isPushed() || q.who.Replica != p.who.Replica && q.who.Replica != "" && p.who.Replica != ""
+		return q.who.Replica != p.who.Replica && q.who.Replica != "" && p.who.Replica != ""
 	})
 	call := Call{Deadline: p.table.Deadline()}
 	sideBySide(len(earlier), func(i int) { _ = earlier[i].ask(call, earlier[i].readTotals) }) // What they last gave will do.
 }
 
-// readFirstTotals reads a new process's counters before it has counted much, so that
-// those of its own are seen to have fallen. It needs the process's lock.
-func (p *Process) readFirstTotals(call Call) {
-	t := p.service.totals
-	if t.isEmpty() || p.isPushed() || p.readTotals(call) != nil {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if state := t.runs[p.run]; state != nil {
-		state.wasRead = true
-	}
-	t.saveSoon()
-}
-
 // HandOver takes the last counts of a process that is ending in good order, and then it leaves.
 func (p *Process) HandOver() {
-	_ = p.askAndWait(Call{Deadline: p.table.Deadline()}, func(call Call) error { // A failure has been logged.
-		if p.view == nil {
-			return nil
-		}
-		return p.readTotals(call)
-	})
+	_ = p.askAndWait(Call{Deadline: p.table.Deadline()}, p.readTotals) // A failure has been logged.
 	p.Leave()
 }
 
 func (t *totals) isEmpty() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.counters)+len(t.histograms) == 0
+	return len(t.counters) == 0
 }
 
-// sweep forgets the totals of what has gone, or with all set every total.
-func (t *totals) sweep(all bool) {
-	t.service.table.mu.Lock()
-	metrics := map[pcp.PMID]*metric{}
-	for _, m := range t.service.metrics {
-		metrics[m.desc.PMID] = m
-	}
-	t.service.table.mu.Unlock()
-
+// sweep forgets the totals of all metrics but those given, and of instances that have
+// gone. One that holds nothing of an earlier run goes sooner.
+func (t *totals) sweep(metrics []*metric) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.saveSoon()
-	for id, c := range t.counters {
-		if m := metrics[id]; all || m == nil {
-			c.quota.Close()
-			delete(t.counters, id)
-		} else if m.inDom != nil {
-			t.sweepCounter(c, m.inDom)
+	before := t.counters
+	t.counters = map[*metric]*counter{}
+	for _, m := range metrics {
+		if c := before[m]; c != nil {
+			t.counters[m] = c
+			t.sweepRows(c)
+			delete(before, m)
 		}
 	}
-	for name, h := range t.histograms {
-		if h.fold(t, time.Now().Add(-time.Hour)); all || metrics[h.bucketID] == nil {
-			h.close()
-			delete(t.histograms, name)
+	for _, c := range before {
+		if c.quota.Close(); c.merged != nil {
+			c.merged.cursor.Close()
+		}
+	}
+}
+
+func (t *totals) sweepRows(c *counter) {
+	for key, row := range c.rows {
+		age := time.Since(time.Unix(row.seen, 0))
+		if c.metric.inDom == nil || key.bound != "" || age < holdTotals || age < keepTotals && (row.sum != row.last.value || !t.serves(row.last.run)) {
+			continue
+		}
+		if entry, _ := c.metric.inDom.cache.ByID(key.instance); !entry.Active {
+			delete(c.rows, key)
+			c.quota.Release(quota.Amount{quota.Bytes: totalBytes})
 		}
 	}
 }

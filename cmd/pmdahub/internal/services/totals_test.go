@@ -103,6 +103,18 @@ func TestATotalIsHeldWhileItsMetricIsMissing(t *testing.T) {
 	})
 }
 
+// An error may happen as often in the new process as in the old, and so never be seen to fall.
+func TestACounterThatComesLateHasFallen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, Options{})
+		b.deploy("shop", count("errors", pdu.Unknown, uint64(1), "500"), count("commits", pdu.Unknown, uint64(70), "a", "b")).HandOver()
+		next := b.deploy("shop", number("up", 1), count("commits", pdu.Unknown, uint64(71), "a"))
+		next.set(count("errors", pdu.Unknown, uint64(1), "500"), count("commits", pdu.Unknown, uint64(72), "a", "b"))
+		b.listing()
+		b.want("0:500=2, 0:a=72 1:b=72", "shop.errors", "shop.commits")
+	})
+}
+
 func TestAClientThatIsRefusedGetsNoTotals(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, columns := newBench(t, Options{}), append(waits(pdu.Own, 1, "-inf-1 1-inf", 1, 0), count("n", pdu.Own, uint64(1)))
@@ -132,10 +144,18 @@ func TestAHistogramOverRunsAndReplicas(t *testing.T) {
 		b.deploy("shop/c", waits(pdu.Own, 0, ranges, 0, 0, 0, 0)...)
 		b.want("300, 89, 0.991", all...)
 
-		b.deploy("shop/a", waits(pdu.Own, 4, "-inf-5 5-inf", 1, 0)...)
+		a = b.deploy("shop/a", waits(pdu.Own, 4, "-inf-5 5-inf", 1, 0)...)
 		time.Sleep(3 * time.Hour)
 		b.want("301, 93", all[:2]...)
 		wantText(t, b.fetch(nil, "shop.wait.all.bucket"), ":2-5=1")
+
+		a.set(waits(pdu.Own, 4, "-inf-5 5-inf -inf-4 4-5", 0, 0, 0, 1)...) // A new bound renames a bucket.
+		a.spoil = func(v *pdu.Vector) {
+			if len(v.Instances) > 1 {
+				v.Data, v.Instances = v.Data[len(v.Data)/4:], v.Instances[1:]
+			}
+		}
+		b.want("301, 93", all[:2]...)
 	})
 }
 

@@ -2,9 +2,7 @@ package services
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -23,7 +21,7 @@ const (
 
 // saveSoon needs the lock.
 func (t *totals) saveSoon() {
-	if !t.changedAt.IsZero() && len(t.counters)+len(t.histograms) > 0 {
+	if !t.changedAt.IsZero() && len(t.counters) > 0 {
 		t.service.dir.Changed(t)
 	}
 }
@@ -41,26 +39,13 @@ func (t *totals) encode() []byte {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	b := fmt.Appendf(nil, "%s %d\n", totalsKind, totalsVersion)
-	for id, c := range t.counters {
+	for m, c := range t.counters {
 		t.settle(c)
-		for instance, row := range c.rows {
-			b = fmt.Appendf(b, "counter %d %d %d %d %d %d\n", id.Cluster(), id.Item(), uint64(row.run), uint32(instance), row.sum, row.last)
-		}
-		for key, value := range c.left {
-			if row := c.rows[key.instance]; row != nil && !row.mirrored {
-				b = fmt.Appendf(b, "earlier %d %d %d %d %d\n", id.Cluster(), id.Item(), uint64(key.run), uint32(key.instance), value)
-			}
-		}
-	}
-	for name, h := range t.histograms {
-		for r, reading := range h.runs {
-			if reading.replaced {
-				continue
-			}
-			b = fmt.Appendf(b, "histogram %d %d %d %q %q %v %v", h.bucketID.Cluster(), h.bucketID.Item(), uint64(r),
-				name, reading.replica, reading.Sum, reading.Counts[0])
-			for i, bound := range reading.Bounds {
-				b = fmt.Appendf(b, " %v %v", bound, reading.Counts[i+1])
+		for key, row := range c.rows {
+			b = fmt.Appendf(b, "total %d %d %d %q %q %t %d", m.desc.PMID.Cluster(), m.desc.PMID.Item(),
+				uint32(key.instance), key.replica, key.bound, row.mirrored, row.sum)
+			for _, v := range append([]runValue{row.last}, row.earlier...) {
+				b = fmt.Appendf(b, " %d %d", uint64(v.run), v.value)
 			}
 			b = append(b, '\n')
 		}
@@ -72,62 +57,30 @@ func (t *totals) encode() []byte {
 func (t *totals) load() {
 	t.readOnly = statedir.Untouchable == t.service.dir.Read(totalsFile, func(lines *statedir.Lines) {
 		t.changedAt = time.Now().Add(-holdTotals)
-		lines.Records(totalsKind, totalsVersion, func(kind string, f *statedir.Fields) bool {
-			m := t.service.table.metrics[pcp.NewPMID(t.service.table.opts.Domain, int(f.Uint()), int(f.Uint()))]
-			switch r := run(parseUint(f)); {
-			case kind != "counter" && kind != "earlier" && kind != "histogram":
-				return false
-			case m == nil || m.service != t.service:
-				f.Rest = nil // The metric was deleted after the totals were saved.
-			case kind == "counter":
-				t.parseCounter(f, m, r)
-			case kind == "earlier":
-				if key, value := (runInstance{r, int32(f.Uint())}), parseUint(f); f.End() == nil {
-					t.counter(m.desc).left[key] = value
-				}
-			default:
-				t.parseHistogram(f, m, r)
-			}
-			return true
-		})
+		lines.Records(totalsKind, totalsVersion, t.parse)
 	})
 }
 
-func (t *totals) parseCounter(f *statedir.Fields, m *metric, r run) {
-	instance, row := int32(f.Uint()), &total{run: r, seen: time.Now().Unix()}
-	if row.sum, row.last = parseUint(f), parseUint(f); f.End() == nil && (instance < 0) == (m.inDom == nil) {
-		c := t.counter(m.desc)
-		c.rows[instance] = row
+func (t *totals) parse(kind string, f *statedir.Fields) bool {
+	table := t.service.table
+	m := table.metrics[pcp.NewPMID(table.opts.Domain, int(f.Uint()), int(f.Uint()))]
+	key := rowKey{int32(f.Uint()), f.Quoted(), f.Quoted()}
+	row := &total{mirrored: string(f.Word()) == "true", sum: parseUint(f), seen: time.Now().Unix()}
+	row.last = runValue{run(parseUint(f)), parseUint(f)}
+	for len(f.Rest) > 0 && f.Err == nil {
+		row.earlier = append(row.earlier, runValue{run(parseUint(f)), parseUint(f)})
+	}
+	// The metric may have been deleted after the totals were saved.
+	if kind == "total" && f.End() == nil && m != nil && m.service == t.service && (key.instance < 0) == (m.inDom == nil) {
+		c := t.counter(m)
+		c.rows[key] = row
 		c.quota.Force(quota.Amount{quota.Bytes: totalBytes})
 	}
-}
-
-func (t *totals) parseHistogram(f *statedir.Fields, bucket *metric, r run) {
-	name, reading := f.Quoted(), &runReading{replica: f.Quoted(), seen: time.Now()}
-	reading.Sum, reading.Counts = parseFloat(f), []float64{parseFloat(f)}
-	for len(f.Rest) > 0 {
-		reading.Bounds, reading.Counts = append(reading.Bounds, parseFloat(f)), append(reading.Counts, parseFloat(f))
-	}
-	if !slices.IsSorted(reading.Bounds) {
-		f.Fail(errors.New("the bounds are out of order"))
-	}
-	if f.End() == nil {
-		h := t.histogram(name, bucket.desc.PMID)
-		h.runs[r] = reading
-		h.quota.Force(quota.Amount{quota.Bytes: bucketBytes * len(reading.Counts)})
-	}
+	return kind == "total"
 }
 
 func parseUint(f *statedir.Fields) uint64 {
 	n, err := strconv.ParseUint(string(f.Word()), 10, 64)
-	if err != nil {
-		f.Fail(err)
-	}
-	return n
-}
-
-func parseFloat(f *statedir.Fields) float64 {
-	n, err := strconv.ParseFloat(string(f.Word()), 64)
 	if err != nil {
 		f.Fail(err)
 	}

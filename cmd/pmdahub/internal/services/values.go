@@ -35,7 +35,7 @@ func (j *job) partOf(call Call, b *binding, v *pdu.Vector, began time.Time) (par
 	}
 	keep := func(id int32) bool { return id != leftOut }
 	partial := tr.partial
-	if wants := j.profile.of(b.metric.inDom); wants != nil && !b.isBucket() {
+	if wants := j.profile.of(b.metric.inDom); wants != nil && b.histogram == nil {
 		keep = func(id int32) bool { return id != leftOut && wants(id) }
 		partial = slices.ContainsFunc(tr.ids, func(id int32) bool { return !keep(id) })
 	}

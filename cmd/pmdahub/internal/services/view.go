@@ -14,12 +14,11 @@ import (
 
 // A view is what one description of a process means for the table's metrics.
 type view struct {
-	bindings   map[*metric]*binding
-	byOwnID    map[pcp.PMID]*binding
-	histograms map[string]histogramMetrics
-	numbered   map[pcp.InDomID]bool
-	labels     pcp.Labels // of the whole process
-	bytes      int        // of memory, about
+	bindings map[*metric]*binding
+	byOwnID  map[pcp.PMID]*binding
+	numbered map[pcp.InDomID]bool
+	labels   pcp.Labels // of the whole process
+	bytes    int        // of memory, about
 }
 
 // A binding says how one process supplies one metric.
@@ -32,7 +31,7 @@ type binding struct {
 	inDom  *InDom // never nil
 
 	counting  pdu.Counting
-	histogram string // if the metric is that part of a merged histogram, its name
+	histogram *histogramMetrics // nil unless the metric is that part of one
 	part      histogram.Part
 
 	// mapping is nil if neither side has instances. If only the process has, the
@@ -61,8 +60,9 @@ func (p *Process) describe(call Call) error {
 		return p.declare(description)
 	}
 	p.readPredecessors()
-	if err = p.declare(description); err == nil {
-		p.readFirstTotals(call)
+	// Counters are read before they have counted much, so that the process's own are seen to have fallen.
+	if err = p.declare(description); err == nil && !p.service.totals.isEmpty() {
+		_ = p.readTotals(call) // The first fetch will do instead.
 	}
 	return err
 }
