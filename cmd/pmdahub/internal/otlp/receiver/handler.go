@@ -1,7 +1,6 @@
 package receiver
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/quota"
 )
 
 const (
@@ -31,9 +31,8 @@ const (
 )
 
 var (
-	errBusy     = refuse(http.StatusServiceUnavailable, "the hub is busy with other requests")
-	errStopping = refuse(http.StatusServiceUnavailable, "the hub is stopping")
-	errTooMany  = refuse(http.StatusRequestEntityTooLarge, "the request has over %d points; send smaller batches", maxPoints)
+	errBusy    = refuse(http.StatusServiceUnavailable, "the hub is busy with other requests")
+	errTooMany = refuse(http.StatusRequestEntityTooLarge, "the request has over %d points; send smaller batches", maxPoints)
 )
 
 // A handler is safe for concurrent use.
@@ -52,7 +51,7 @@ type request struct {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, incoming *http.Request) {
 	mediaType, _, _ := mime.ParseMediaType(incoming.Header.Get("Content-Type"))
-	r := request{incoming, connectionFrom(incoming.Context()), encoding(mediaType)}
+	r := request{incoming, incoming.Context().Value(connectionKey{}).(*connection), encoding(mediaType)}
 	if r.encoding == grpcEncoding+"+proto" {
 		r.encoding = grpcEncoding
 	}
@@ -101,9 +100,14 @@ func (r request) compression() string {
 
 // receive reads and applies a request. Its error is a refusal.
 func (h *handler) receive(r request) (Outcome, error) {
-	b := newBody(r.conn.peer.bodies)
-	defer b.free()
-	if err := b.read(r); err != nil {
+	if r.ContentLength > maxBody {
+		return Outcome{}, errTooLarge
+	}
+	b, room := bodies.Get().(*body), r.conn.peer.quota.Child("", quota.Amount{})
+	defer bodies.Put(b)
+	defer room.Close()
+	b.sent.Reset()
+	if _, err := b.sent.ReadFrom(&meter{source: r.Body, room: room}); err != nil {
 		return Outcome{}, err
 	}
 	// Each user waits in a line of its own first, so that one cannot hold up all others.
@@ -117,53 +121,41 @@ func (h *handler) receive(r request) (Outcome, error) {
 			return Outcome{}, errBusy
 		}
 	}
-	if err := b.decompress(); err != nil {
+	plain, err := b.plain(r)
+	if err != nil {
 		return Outcome{}, err
 	}
 	var unknown string
-	var err error
 	if r.encoding == jsonEncoding {
-		err = b.transform(func(out *bytes.Buffer) (err error) {
-			var converted []byte
-			converted, unknown, err = wire.AppendFromJSON(out.AvailableBuffer(), b.data)
-			*out = *bytes.NewBuffer(converted)
-			return err
-		})
+		b.fromJSON, unknown, err = wire.AppendFromJSON(b.fromJSON[:0], plain)
+		plain = b.fromJSON
 	}
-	parsed, malformed := wire.Parse(b.data)
+	parsed, malformed := wire.Parse(plain)
 	switch err = cmp.Or(err, malformed); {
 	case err != nil:
 		return Outcome{}, refuse(http.StatusBadRequest, "the body is not an OTLP request for metrics in %s: %.400v", r.encoding, err)
 	case parsed.Points > maxPoints:
 		return Outcome{}, errTooMany
 	}
-	result, err := h.apply(r, Push{Request: parsed, UID: r.conn.uid}, b.data)
+	push := Push{Request: parsed, UID: r.conn.uid}
+	if parsed.HasDeltas {
+		hash := r.conn.calls.hash(b.sent.Bytes(), plain)
+		if r.ProtoMajor == 1 && r.Context().Err() != nil || r.conn.hasHungUp() {
+			r.conn.calls.abandon(true)
+		}
+		push.Retry = r.conn.peer.retries.isRetry(hash)
+	}
+	result, err := h.apply(push)
 	if unknown != "" && (parsed.Points == 0 || parsed.Dataless) {
 		result.Messages = append(result.Messages, fmt.Sprintf("OTLP has no member %.100q, so all within it is ignored", unknown))
 	}
 	return result, err
 }
 
-func (h *handler) apply(r request, push Push, body []byte) (result Outcome, err error) {
-	if push.HasDeltas {
-		retries, hash := &r.conn.listener.retries, hashRequest(body, push.UID)
-		hungUp := r.Context().Err() != nil || r.conn.hasHungUp()
-		push.Retry = retries.note(hash, hungUp)
-		defer func() {
-			switch {
-			case hungUp || err != nil:
-			case r.Context().Err() != nil:
-				retries.cancelled(hash)
-			case r.ProtoMajor == 1:
-				retries.answered(r.conn, hash, 1)
-			default:
-				retries.answered(r.conn, hash, maxInFlight)
-			}
-		}()
-	}
-	switch result, err = h.Consume(push); {
+func (h *handler) apply(push Push) (Outcome, error) {
+	switch result, err := h.Consume(push); {
 	case errors.Is(err, services.ErrStopping):
-		return result, errStopping
+		return result, refuse(http.StatusServiceUnavailable, "the hub is stopping")
 	case errors.Is(err, services.ErrNotAllowed), errors.Is(err, services.ErrOwned):
 		return result, refuse(http.StatusForbidden, "%v", err)
 	case errors.Is(err, services.ErrName):

@@ -4,10 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -19,28 +17,29 @@ import (
 	"github.com/pmdago/pmda/internal/quota"
 )
 
-var errConnections = fmt.Errorf("over %d connections", maxConnections)
-
 // A listener hands out connections that know their user. It is safe for concurrent use.
 type listener struct {
 	net.Listener
 	receiver *Receiver
-	bodies   *quota.Quota
-	retries  retries
-
-	mu    sync.Mutex // guards peers, and their counts of connections
-	peers map[int]*peer
+	quota    *quota.Quota
+	peers    sync.Map // from a user id to its *peer
 }
 
 func newListener(l net.Listener, r *Receiver) *listener {
-	return &listener{Listener: l, receiver: r, bodies: quota.New("the hub", quota.Amount{quota.Bytes: maxBodyBytes}), peers: map[int]*peer{}}
+	return &listener{Listener: l, receiver: r, quota: quota.New("the hub", quota.Amount{quota.Bytes: maxBodyBytes})}
 }
 
 // A peer is what one user has in progress. All who are not on loopback count as one.
 type peer struct {
-	connections int
-	bodies      *quota.Quota
-	decoding    chan struct{} // holds a token while one of its requests is being decoded, or is next
+	quota    *quota.Quota  // of its connections, and the bodies of its requests
+	decoding chan struct{} // holds a token while one of its requests is being decoded, or is next
+	retries  retries
+}
+
+func (l *listener) peer(uid int) *peer {
+	limits := quota.Amount{quota.Bytes: maxUserBodyBytes, quota.Connections: maxConnections}
+	p, _ := l.peers.LoadOrStore(uid, &peer{quota: l.quota.Child("the user", limits), decoding: make(chan struct{}, 1)})
+	return p.(*peer)
 }
 
 // SocketOwner returns the user at the other end of a loopback connection, and
@@ -57,111 +56,102 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &connection{Conn: conn, listener: l}, nil
-}
-
-// enter returns nil if the user has too many connections.
-func (l *listener) enter(uid int) *peer {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	p := l.peers[uid]
-	if p == nil {
-		p = &peer{bodies: l.bodies.Child("the user", quota.Amount{quota.Bytes: maxUserBodyBytes}), decoding: make(chan struct{}, 1)}
-		l.peers[uid] = p
+	c := &connection{Conn: conn, socket: conn, listener: l}
+	if l.receiver.TLS != nil {
+		c.Conn = tls.Server(conn, l.receiver.TLS)
 	}
-	if p.connections >= maxConnections {
-		return nil
-	}
-	p.connections++
-	return p
-}
-
-func (l *listener) leave(uid int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.peers[uid].connections--; l.peers[uid].connections == 0 {
-		delete(l.peers, uid)
-	}
+	return c, nil
 }
 
 // A connection finds its user at its first Read, so that no lookup holds up Accept.
 type connection struct {
-	net.Conn
+	net.Conn // with TLS taken off, so that calls sees the frames
+	socket   net.Conn
 	listener *listener
-	closed   atomic.Bool
+	calls    calls
+	wasReset atomic.Bool
 
 	// The first Read sets these, and they never change.
 	identified sync.Once
 	uid        int
 	unknown    error // why there is no uid
-	peer       *peer // nil if the connection is one too many
-
-	unconfirmed []uint64 // its last requests with deltas; the lock of the retries guards them
+	peer       *peer
+	held       *quota.Quota
+	refused    error
 }
 
 func (c *connection) Read(p []byte) (int, error) {
-	if c.identified.Do(c.identify); c.peer == nil {
-		return 0, &net.OpError{Op: "read", Net: "tcp", Err: errConnections} // The server hangs up on this.
+	if c.identified.Do(c.identify); c.refused != nil {
+		return 0, &net.OpError{Op: "read", Net: "tcp", Err: c.refused} // The server hangs up on this.
 	}
-	return c.Conn.Read(p)
+	if secure, is := c.Conn.(*tls.Conn); is {
+		if err := secure.HandshakeContext(context.Background()); err != nil {
+			c.listener.receiver.Log.Warn("OTLP connection failed", slog.String("from", c.who()), err)
+		}
+	}
+	n, err := c.Conn.Read(p)
+	if c.calls.watch(p[:n]); errors.Is(err, unix.ECONNRESET) {
+		c.wasReset.Store(true)
+	}
+	return n, err
 }
 
 func (c *connection) identify() {
-	if c.uid, c.unknown = c.listener.receiver.UserOf(c.Conn); c.unknown != nil {
+	if c.uid, c.unknown = c.listener.receiver.UserOf(c.socket); c.unknown != nil {
 		c.uid = services.TokenUser
 	}
-	if c.peer = c.listener.enter(c.uid); c.peer == nil {
-		c.listener.receiver.Log.Warn("OTLP connection refused", slog.String("from", c.who()), errConnections)
+	c.peer = c.listener.peer(c.uid)
+	c.calls.retries, c.held = &c.peer.retries, c.peer.quota.Child("", quota.Amount{})
+	if c.refused = c.held.Take(quota.Amount{quota.Connections: 1}); c.refused != nil {
+		c.listener.receiver.Log.Warn("OTLP connection refused", slog.String("from", c.who()), c.refused)
 	}
 }
 
+// Close takes the last replies for lost, unless a local sender has surely read them. One that
+// closes its socket with a reply unread, or yet to come, resets the connection.
 func (c *connection) Close() error {
-	c.identified.Do(func() {})
-	if !c.closed.Swap(true) && c.peer != nil {
-		c.listener.leave(c.uid)
-		c.listener.retries.closed(c)
+	if c.identified.Do(func() { c.refused = net.ErrClosed }); c.peer != nil {
+		fault := 0
+		c.control(func(fd int) { fault, _ = unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR) })
+		if fault != 0 || c.wasReset.Load() || c.uid == services.TokenUser || c.calls.isHTTP2.Load() {
+			c.calls.abandon(false)
+		}
+		c.held.Close()
 	}
 	return c.Conn.Close()
 }
 
 // CloseWrite lets the server send a refusal whole before it drops a body that it has not read.
 func (c *connection) CloseWrite() error {
-	if tcp, ok := c.Conn.(*net.TCPConn); ok {
-		return tcp.CloseWrite()
+	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
 	}
 	return errors.ErrUnsupported
 }
 
 // hasHungUp reports whether the peer is known to have closed the connection.
 func (c *connection) hasHungUp() (gone bool) {
-	if socket, ok := c.Conn.(syscall.Conn); ok {
+	c.control(func(fd int) {
+		n, _, err := unix.Recvfrom(fd, make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+		gone = n == 0 && err == nil || errors.Is(err, unix.ECONNRESET)
+	})
+	return gone
+}
+
+// control calls f with the socket, unless that is closed.
+func (c *connection) control(f func(fd int)) {
+	if socket, ok := c.socket.(syscall.Conn); ok {
 		if raw, err := socket.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) { // If the hub has closed it, the request's context says so.
-				n, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
-				gone = n == 0 && err == nil || errors.Is(err, unix.ECONNRESET)
-			})
+			_ = raw.Control(func(fd uintptr) { f(int(fd)) })
 		}
 	}
-	return gone
 }
 
 // who names the peer in the log.
 func (c *connection) who() string {
 	if c.uid != services.TokenUser {
-		return "user id " + strconv.Itoa(c.uid)
+		return services.User{UID: c.uid}.String()
 	}
 	host, _, _ := net.SplitHostPort(c.RemoteAddr().String())
 	return host
 }
-
-type connectionKey struct{}
-
-// withConnection is for http.Server.ConnContext.
-func withConnection(ctx context.Context, conn net.Conn) context.Context {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	return context.WithValue(ctx, connectionKey{}, conn)
-}
-
-func connectionFrom(ctx context.Context) *connection { return ctx.Value(connectionKey{}).(*connection) }

@@ -35,7 +35,7 @@ type Outcome struct {
 type Receiver struct {
 	Token    string // "" if there is none
 	Hostname string
-	TLS      *tls.Config // nil for none
+	TLS      *tls.Config // nil for none; it must offer the protocols h2 and http/1.1
 	Log      *ratelog.Log
 
 	// Consume applies a push, whose memory it must not keep. An error means that the
@@ -54,16 +54,9 @@ func (r *Receiver) Serve(ctx context.Context, l net.Listener) error {
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: bodyTimeout, WriteTimeout: 2 * bodyTimeout, IdleTimeout: idleTimeout,
 	}
 	server.Protocols.SetHTTP1(true)
-	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	l = newListener(l, r)
-	if r.TLS != nil {
-		config := r.TLS.Clone()
-		config.NextProtos = []string{"h2", "http/1.1"}
-		l = tls.NewListener(l, config)
-	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(l) }()
+	go func() { failed <- server.Serve(newListener(l, r)) }()
 	defer server.Close()
 	select {
 	case err := <-failed:
@@ -75,6 +68,12 @@ func (r *Receiver) Serve(ctx context.Context, l net.Listener) error {
 	defer cancel()
 	_ = server.Shutdown(wait) // Connections that are left are closed.
 	return ctx.Err()
+}
+
+type connectionKey struct{}
+
+func withConnection(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connectionKey{}, conn)
 }
 
 // serverLog keeps the HTTP server's complaints, which any peer can cause, from flooding the log.

@@ -27,6 +27,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/pcp"
 )
 
 func must[T any](v T, err error) T {
@@ -70,7 +71,10 @@ func inBubble(t *testing.T, test func(*rig)) {
 
 func (r *rig) connect(uid int) *connection {
 	end, _ := net.Pipe()
-	return &connection{Conn: end, listener: r.listener, uid: uid, peer: r.listener.enter(uid)}
+	r.UserOf = func(net.Conn) (int, error) { return uid, nil }
+	conn := &connection{Conn: end, socket: end, listener: r.listener}
+	conn.identified.Do(conn.identify)
+	return conn
 }
 
 // request has header, which is names and values in turn.
@@ -193,7 +197,7 @@ func TestRefusals(t *testing.T) {
 			req.Header.Set("Content-Type", string(jsonEncoding))
 			r.wantRefusal(r.serve(req), status, " ")
 		}
-		if held := r.listener.bodies.Held()[quota.Bytes]; r.counted > 0 || held != 0 {
+		if held := r.listener.quota.Held()[quota.Bytes]; r.counted > 0 || held != 0 {
 			r.t.Errorf("refused requests have brought %d points, and hold %d bytes", r.counted, held)
 		}
 		for err, status := range map[error]int{services.ErrName: 400, services.ErrOwned: 403, services.ErrNotAllowed: 403, services.ErrStopping: 503} {
@@ -205,31 +209,29 @@ func TestRefusals(t *testing.T) {
 
 func TestRetriesAndTwins(t *testing.T) {
 	t.Parallel()
-	// Each letter is a step: send, send over HTTP/2, send but give up, close the connection, pause, or send another request.
+	// Each letter is a step: send, send but give up, close the connection of a distant sender, pause, or send another request.
 	for steps, want := range map[string]int{
 		"ssps": 3, "scscsc": 3, "scps": 1, "scpscps": 1, "scpsps": 2, "sscpss": 3, "socps": 3,
-		"22cp22": 2, "gs": 1, "sg": 1, "gpsps": 2,
+		"gs": 1, "sg": 1, "gpsps": 2,
 	} {
 		t.Run(steps, func(t *testing.T) {
 			inBubble(t, func(r *rig) {
-				conn := r.connect(1000)
+				conn := r.connect(services.TokenUser)
+				r.Token = "token"
 				for _, step := range steps {
-					req := r.request(conn, strings.NewReader(oneDelta))
+					req := r.request(conn, strings.NewReader(oneDelta), "Authorization", "Bearer token")
 					switch step {
 					case 's':
-						r.serve(req)
-					case '2':
-						req.ProtoMajor = 2
 						r.serve(req)
 					case 'g':
 						ctx, cancel := context.WithCancel(req.Context())
 						cancel()
 						r.serve(req.WithContext(ctx))
 					case 'o':
-						r.send(conn, strings.Replace(oneDelta, `"n"`, `"other"`, 1))
+						r.send(conn, strings.Replace(oneDelta, `"n"`, `"other"`, 1), "Authorization", "Bearer token")
 					case 'c':
 						conn.Close()
-						conn = r.connect(1000)
+						conn = r.connect(services.TokenUser)
 					case 'p':
 						time.Sleep(time.Second)
 					}
@@ -268,7 +270,7 @@ func TestLimitOnConnections(t *testing.T) {
 			near, far := net.Pipe()
 			far.Close()
 			r.UserOf = func(net.Conn) (int, error) { return uid, nil }
-			conn := &connection{Conn: near, listener: r.listener}
+			conn := &connection{Conn: near, socket: near, listener: r.listener}
 			_, err := conn.Read(make([]byte, 1))
 			return conn, err
 		}
@@ -276,7 +278,7 @@ func TestLimitOnConnections(t *testing.T) {
 		for range maxConnections {
 			last, _ = read(5)
 		}
-		if _, err := read(5); !errors.Is(err, errConnections) {
+		if _, err := read(5); !errors.Is(err, pcp.ErrTooBig) {
 			r.t.Errorf("one too many gives %v", err)
 		}
 		_, otherUser := read(6)
