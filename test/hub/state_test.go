@@ -65,6 +65,23 @@ func TestTheHubFallsBackToAPrivateFolder(t *testing.T) {
 	wantAll(t, h.hubLog(), "using="+tree.Path("tmp"))
 }
 
+// A catalogue that is a named pipe takes as long to load as the test likes.
+func TestTheHubShakesHandsBeforeItLoadsItsState(t *testing.T) {
+	t.Parallel()
+	pcplab.SkipSecondRun(t)
+	tree := pcplab.NewTree(t)
+	catalog := filepath.Join(tree.StateDir(), "470.hub", "shop", "470.catalog")
+	pcplab.Check(t, os.MkdirAll(filepath.Dir(catalog), 0o755))
+	pcplab.Check(t, syscall.Mkfifo(catalog, 0o644))
+	config, err := hublab.Config(tree, "--timeout", "16s")
+	pcplab.Check(t, err)
+	config.Options = []string{"-t", "30", "-q", "30"}
+	d := tree.Start(t, config)
+	wantAll(t, d.Output(t, "pminfo", "-f", "pmcd.agent.status"), `"hub"] value 0`)
+	pcplab.Check(t, os.WriteFile(catalog, []byte("pmdago-catalog 3\nmetric 1 1 \"up\" 3 4294967295 3 0 \"\"\nend\n"), 0o644))
+	wantAll(t, d.Output(t, "pminfo", "-d", "hub.shop.up"), "64-bit unsigned")
+}
+
 // The state is as much as one user can leave.
 func TestPmloggerOutlivesARestartWithMuchState(t *testing.T) {
 	t.Parallel()

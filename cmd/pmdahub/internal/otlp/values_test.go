@@ -309,7 +309,7 @@ func TestSilence(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		for i := range 3 {
 			time.Sleep(10 * second)
-			for _, service := range []string{"shop", "nightly"} {
+			for _, service := range []string{"shop", "nightly", "statsd"} {
 				r.send(request("service.name="+service, gauge("g", since(never, 1)), counter(cumulative, since(r.began, i))))
 			}
 		}
@@ -323,7 +323,7 @@ func TestSilence(t *testing.T) {
 		time.Sleep(time.Hour)
 		r.restart()
 		r.want("n", values{"": 2})
-		if status := r.status("shop"); status.Replicas != 0 || !status.LastPush.Equal(last) || r.fetch("hub.nightly.g")[""] != 1 {
+		if status := r.status("shop"); status.Replicas != 0 || !status.LastPush.Equal(last) || r.fetch("hub.nightly.g")[""]+r.fetch("hub.statsd.g")[""] != 2 {
 			r.t.Errorf("the status is %+v, and the kept gauge %v", status, r.fetch("hub.nightly.g"))
 		}
 		if r.send(`{"resourceMetrics":[{"resource":{` + attributesJSON("service.name=shop") + `}}]}`); r.status("shop").Replicas != 1 {

@@ -176,7 +176,8 @@ func (t *totals) countStandby(c *counter, row *total, next runValue, isOwn bool)
 func (row *total) takeEarlier(r run) (value uint64, known bool) {
 	i := slices.IndexFunc(row.earlier, func(e runValue) bool { return e.run == r })
 	if i >= 0 {
-		value, row.earlier = row.earlier[i].value, slices.Delete(row.earlier, i, i+1)
+		value = row.earlier[i].value
+		row.earlier = slices.Delete(row.earlier, i, i+1)
 	}
 	return value, i >= 0
 }

@@ -2,7 +2,6 @@ package services
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pmdago/pmda/internal/state/instcache"
@@ -18,6 +17,9 @@ type Pushed interface {
 
 	// Report fills in what only the source knows.
 	Report(*Status)
+
+	// Declared follows each description, and says which of its metrics the table has taken.
+	Declared(has func(own pcp.PMID) bool)
 }
 
 // ErrStopping is the error of [Table.Join] once the table is closed.
@@ -58,34 +60,16 @@ func (p *Process) Lookup(name string) (desc pcp.Desc, isMetric, isSubtree bool) 
 	return pcp.Desc{}, false, p.service.subtrees[name]
 }
 
-// Has reports whether the table took the metric with that id from the last description.
-func (p *Process) Has(own pcp.PMID) bool {
+// IsShadowed reports whether clients get the values of a later process, and not those of this one.
+func (p *Process) IsShadowed() bool {
 	p.table.mu.Lock()
 	defer p.table.mu.Unlock()
-	return p.view != nil && p.view.byOwnID[own] != nil
-}
-
-// Serves reports whether clients get the process's values, and not those of a later one.
-func (p *Process) Serves() bool {
-	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
-	return p.serves
-}
-
-// SetStarted changes which of the service's processes is the latest, and so serves.
-func (p *Process) SetStarted(started time.Time) {
-	s := p.service
-	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
-	p.who.Started = started
-	slices.SortStableFunc(s.processes, func(a, b *Process) int { return a.who.Started.Compare(b.who.Started) })
-	s.chooseServing()
-	s.relist()
+	return p.view != nil && !p.serves
 }
 
 // LeaveSince is Leave for a process that has been silent since a time.
 func (p *Process) LeaveSince(silent time.Time) {
-	served := p.Serves()
+	served := !p.IsShadowed()
 	p.Leave()
 	p.table.mu.Lock()
 	defer p.table.mu.Unlock()

@@ -110,6 +110,7 @@ func TestACounterThatComesLateHasFallen(t *testing.T) {
 		b.deploy("shop", count("errors", pdu.Unknown, uint64(1), "500"), count("commits", pdu.Unknown, uint64(70), "a", "b")).HandOver()
 		next := b.deploy("shop", number("up", 1), count("commits", pdu.Unknown, uint64(71), "a"))
 		next.set(count("errors", pdu.Unknown, uint64(1), "500"), count("commits", pdu.Unknown, uint64(72), "a", "b"))
+		time.Sleep(time.Second)
 		b.listing()
 		b.want("0:500=2, 0:a=72 1:b=72", "shop.errors", "shop.commits")
 	})

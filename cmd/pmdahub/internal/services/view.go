@@ -70,6 +70,9 @@ func (p *Process) describe(call Call) error {
 // declare gives the process a new view. Ids are saved before clients can see them.
 func (p *Process) declare(description *Description) error {
 	t, s := p.table, p.service
+	if source, isPushed := p.source.(Pushed); isPushed {
+		defer source.Declared(func(own pcp.PMID) bool { return p.view != nil && p.view.byOwnID[own] != nil })
+	}
 	d := newDeclaration(p, description)
 	growth := d.view.bytes
 	if p.view != nil {

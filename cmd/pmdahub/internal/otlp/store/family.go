@@ -1,9 +1,10 @@
 package store
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/totals"
@@ -31,43 +32,31 @@ var (
 	errFamilies    = fmt.Errorf("the service has reached its limit of %d instruments", maxFamilies)
 )
 
-// A form says how the points of a family are kept.
-type form struct {
-	kind    otel.Kind
-	latest  bool // and not added up
-	integer bool
+// An instrument is what tells the families of a service apart.
+type instrument struct {
+	name, unit string
+	kind       otel.Kind
+	latest     bool // its points are not added up
 }
 
-// formOf leaves integer unset.
-func formOf(m *wire.Metric, mirrors bool) (f form, _ error) {
-	hasTemporality := m.Data != wire.Gauge && m.Data != wire.Summary
+// kindOf takes whether the metric's cumulative values are those of a server.
+func kindOf(m *wire.Metric, mirrors bool) (kind otel.Kind, latest bool, _ error) {
+	isDelta := m.Temporality == wire.Delta
 	switch {
 	case len(m.Name) == 0 || max(len(m.Name), len(m.Unit)) > maxText:
-		return f, errName
-	case hasTemporality && m.Temporality != wire.Delta && m.Temporality != wire.Cumulative:
-		return f, errTemporality
+		return "", false, errName
 	case m.Data == wire.Gauge:
-		return form{kind: otel.Gauge, latest: true}, nil
-	case m.Data == wire.Sum && !m.Monotonic:
-		return form{kind: otel.UpDown, latest: m.Temporality != wire.Delta}, nil
-	case m.Data == wire.Sum:
-		f.kind = otel.Counter
+		return otel.Gauge, true, nil
 	case m.Data == wire.Summary:
-		f.kind = otel.Summary
-	default:
-		f.kind = otel.Histogram
+		return otel.Summary, mirrors, nil
+	case !isDelta && m.Temporality != wire.Cumulative:
+		return "", false, errTemporality
+	case m.Data != wire.Sum:
+		return otel.Histogram, mirrors && !isDelta, nil
+	case m.Monotonic:
+		return otel.Counter, mirrors && !isDelta, nil
 	}
-	f.latest = mirrors && m.Temporality != wire.Delta
-	return f, nil
-}
-
-// appendKey appends what tells the families of a service apart.
-func (f form) appendKey(key, name, unit []byte) []byte {
-	key = append(append(binary.AppendUvarint(key, uint64(len(name))), name...), unit...)
-	if key = append(append(key, 0), f.kind...); f.latest {
-		key = append(key, '.')
-	}
-	return key
+	return otel.UpDown, !isDelta, nil
 }
 
 // rows are the series of a family.
@@ -82,17 +71,17 @@ type rows interface {
 }
 
 // newRows takes whether an earlier hub served the family, and left no totals.
-func (f form) newRows(interrupted bool) rows {
+func (f *family) newRows(interrupted bool) rows {
 	switch {
 	case f.kind == otel.Histogram || f.kind == otel.Summary:
 		d := &distributions{mirrored: f.latest}
 		d.runs.Interrupted = interrupted
 		return d
-	case f.latest && f.integer:
+	case f.latest && f.stream.Integer:
 		return &latest[int64]{isCounter: f.kind == otel.Counter}
 	case f.latest:
 		return &latest[float64]{isCounter: f.kind == otel.Counter}
-	case f.integer:
+	case f.stream.Integer:
 		return &sums[int64]{runs: totals.Runs[int64]{Interrupted: interrupted}}
 	default:
 		return &sums[float64]{runs: totals.Runs[float64]{Interrupted: interrupted}}
@@ -101,7 +90,7 @@ func (f form) newRows(interrupted bool) rows {
 
 // A family is one instrument of a service, whichever senders have it. The service's lock guards it.
 type family struct {
-	form
+	instrument
 	stream otel.Stream // without points
 	rows   rows
 	quota  *quota.Quota
@@ -113,20 +102,20 @@ type family struct {
 	lastPoint       totals.Time
 	warned          bool // of two writers
 
-	metrics  []*metric // as last described
-	points   int       // that it has taken
-	declared bool
-	refused  bool // by the table, so it has no rows
+	serial  int       // in the order of arrival
+	metrics []*metric // as last described
+	points  int       // that it has taken
+	refused bool      // by the table, so it has no rows
 }
 
-func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric, r *report) {
+func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric) {
 	f, err := sv.familyOf(in, b, m)
 	if err != nil {
-		r.reject(m.Len, m.Name, err)
+		in.reject(m.Len, m.Name, err)
 		return
 	}
 	isNew, changed := f.lastPoint == 0, f.redescribe(in, b, m)
-	a, parts, rejected := &in.arrival, f.stream.Parts, r.rejected
+	a, parts, rejected := &in.arrival, f.stream.Parts, in.outcome.Rejected
 	f.several, f.sender = f.several || !isNew && f.sender != in.origin.Sender, in.origin.Sender
 	a.Quota, a.Delta, a.Several, a.Overlap = f.quota, m.Temporality == wire.Delta, f.several && !f.latest, false
 	for err := range m.Points(&in.point) {
@@ -134,10 +123,10 @@ func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric, r *repo
 			err = f.rows.take(in, f)
 		}
 		if err != nil {
-			r.reject(1, m.Name, err)
+			in.reject(1, m.Name, err)
 		}
 	}
-	taken := m.Len - (r.rejected - rejected)
+	taken := m.Len - (in.outcome.Rejected - rejected)
 	switch {
 	case isNew && taken == 0: // Bad points must not settle a name and its descriptor.
 		f.quota.Close()
@@ -145,43 +134,41 @@ func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric, r *repo
 	case isNew:
 		sv.add(f)
 	}
-	f.points, r.taken = f.points+taken, r.taken || taken > 0
-	f.lastPoint, sv.changed = a.Now, sv.changed || changed || parts != f.stream.Parts
+	if f.points, f.lastPoint = f.points+taken, a.Now; changed || parts != f.stream.Parts {
+		sv.changed.Store(true)
+	}
 	if id := in.origin.ChosenID; a.Overlap && !f.scopes && !f.warned && id() != nil {
 		f.warned = true
-		warning := fmt.Sprintf("two processes push %.200q with the service.instance.id %.200q; give each its own", m.Name, id())
-		sv.process.Fault(errors.New(warning))
-		sv.Tell(warning)
+		sv.warn(fmt.Errorf("two processes push %.200q with the service.instance.id %.200q; give each its own", m.Name, id()))
 	}
 }
 
 // familyOf returns the family of a metric that has points, or a new one that the service does not yet have.
 func (sv *service) familyOf(in *intake, b *wire.Batch, m *wire.Metric) (*family, error) {
-	form, err := formOf(m, in.origin.Mirrors)
+	kind, latest, err := kindOf(m, in.origin.Mirrors)
 	if err != nil {
 		return nil, err
 	}
-	in.key = form.appendKey(in.key[:0], m.Name, m.Unit)
-	switch f := sv.families[string(in.key)]; {
+	switch f := sv.families[instrument{string(m.Name), string(m.Unit), kind, latest}]; {
 	case f == nil:
 	case f.refused:
 		return nil, errNames
-	case !f.integer || allWhole(m, &in.point):
+	case !f.stream.Integer || allWhole(m, &in.point):
 		return f, nil
 	default: // Clients know a descriptor that cannot hold a fraction, so the table gives a second name.
-		sv.removeFamilies(func(other *family) bool { return other == f })
+		sv.remove(f)
 	}
 	if len(sv.families) >= maxFamilies {
 		return nil, errFamilies
 	}
 	scope := otel.Scope{Name: cut(b.ScopeName), Version: cut(b.ScopeVersion)}
-	stream := otel.Stream{Name: string(m.Name), Unit: string(m.Unit), Kind: form.kind, Scope: scope}
+	stream := otel.Stream{Name: string(m.Name), Unit: string(m.Unit), Kind: kind, Scope: scope}
 	// Some SDKs send integers until a value has a fraction, so only those with types are taken at their word.
 	served, wasServed := sv.servedType(&stream)
 	if m.Data == wire.Gauge || m.Data == wire.Sum {
 		stream.Integer = allWhole(m, &in.point) && (served == pcp.TypeInt64 || !wasServed && in.point.IsInt && in.origin.HasTypes())
 	}
-	f := sv.newFamily(stream, form.latest, wasServed)
+	f := sv.newFamily(stream, latest, wasServed)
 	if err := f.quota.Take(f.ownSize()); err != nil {
 		return nil, err
 	}
@@ -191,14 +178,28 @@ func (sv *service) familyOf(in *intake, b *wire.Batch, m *wire.Metric) (*family,
 func cut(text []byte) string { return string(text[:min(len(text), maxText)]) }
 
 func (sv *service) newFamily(stream otel.Stream, latest, interrupted bool) *family {
-	f := &family{form: form{stream.Kind, latest, stream.Integer}, stream: stream, quota: sv.quota.Child(stream.Name, quota.Amount{})}
+	f := &family{instrument: instrument{stream.Name, stream.Unit, stream.Kind, latest}, stream: stream, quota: sv.quota.Child(stream.Name, quota.Amount{})}
 	f.rows = f.newRows(interrupted)
 	return f
 }
 
 func (sv *service) add(f *family) {
-	sv.families[string(f.appendKey(nil, []byte(f.stream.Name), []byte(f.stream.Unit)))] = f
-	sv.order, sv.undeclared, sv.changed = append(sv.order, f), append(sv.undeclared, f), true
+	sv.added++
+	f.serial, sv.families[f.instrument] = sv.added, f
+	sv.changed.Store(true)
+}
+
+func (sv *service) remove(f *family) {
+	if !f.refused {
+		sv.changed.Store(true)
+	}
+	f.refuse()
+	f.quota.Close()
+	delete(sv.families, f.instrument)
+}
+
+func (sv *service) inOrder() []*family {
+	return slices.SortedFunc(maps.Values(sv.families), func(a, b *family) int { return a.serial - b.serial })
 }
 
 // redescribe takes a new description, or a new version of the family's scope.

@@ -34,13 +34,12 @@ var (
 
 // An intake is one request on its way into the store. Its memory serves the next.
 type intake struct {
-	push    receiver.Push
-	outcome receiver.Outcome
-	reports map[*service]*report
-	refused map[string]error // by service
+	push     receiver.Push
+	outcome  receiver.Outcome
+	services map[*service][]string // that it has reached, with the reasons for which each has rejected points
 
 	// These are of the current batch and point.
-	serviceQuota *quota.Quota
+	service      *service
 	origin       resource.Origin
 	arrival      totals.Arrival
 	point        wire.Point
@@ -52,7 +51,7 @@ type intake struct {
 	labels     []labelset.Label
 }
 
-var intakes = sync.Pool{New: func() any { return &intake{reports: map[*service]*report{}, refused: map[string]error{}} }}
+var intakes = sync.Pool{New: func() any { return &intake{services: map[*service][]string{}} }}
 
 func newIntake(push receiver.Push) *intake {
 	in := intakes.Get().(*intake)
@@ -61,61 +60,26 @@ func newIntake(push receiver.Push) *intake {
 }
 
 func (in *intake) free() {
-	clear(in.reports)
-	clear(in.refused)
-	in.push, in.arrival = receiver.Push{}, totals.Arrival{}
+	clear(in.services)
+	in.push, in.service, in.arrival = receiver.Push{}, nil, totals.Arrival{}
 	intakes.Put(in)
 }
 
-// take applies a batch, or rejects its points if its origin is bad. An error is the table's.
-func (in *intake) take(st *Store, b *wire.Batch, bad error) error {
-	points := 0
-	for m := range b.Metrics() {
-		points += m.Len
+func (in *intake) say(message string) {
+	if said := in.outcome.Messages; len(said) < maxMessages && !slices.Contains(said, message) {
+		in.outcome.Messages = append(said, message)
 	}
-	name := in.origin.Service
-	if sv := st.find(name, in.push.UID); sv != nil && sv.take(in, b, bad) {
-		return nil // Even without points, it shows that the sender is there.
-	}
-	for points > 0 && in.refused[name] == nil {
-		sv, err := st.admit(in.origin.Name, name, in.push.UID)
-		if err != nil {
-			in.refused[name] = err
-			in.say(err.Error())
-		} else if sv.take(in, b, bad) {
-			return nil
-		}
-	}
-	in.outcome.Rejected += points
-	return in.refused[name]
 }
 
-func (in *intake) say(messages ...string) {
-	in.outcome.Messages = append(in.outcome.Messages, messages[:min(len(messages), maxMessages-len(in.outcome.Messages))]...)
-}
-
-// A report is what one service has to say about one request.
-type report struct {
-	taken    bool // some points
-	rejected int
-	reasons  []error
-	messages []string // one for each reason, and then warnings
-}
-
-func (in *intake) reportOf(sv *service) *report {
-	if in.reports[sv] == nil {
-		in.reports[sv] = new(report)
-	}
-	return in.reports[sv]
-}
-
-// reject counts points, and keeps each reason with the first metric that had it.
-func (r *report) reject(points int, metric []byte, reason error) {
-	r.rejected += points
-	isKnown := func(known error) bool { return known.Error() == reason.Error() }
-	if points > 0 && len(r.reasons) < maxMessages && !slices.ContainsFunc(r.reasons, isKnown) {
-		r.reasons = append(r.reasons, reason)
-		r.messages = append(r.messages, fmt.Sprintf("metric %.200q: %v", metric, reason))
+// reject counts points of the current batch, and reports each reason with the first metric that had it.
+func (in *intake) reject(points int, metric []byte, reason error) {
+	sv := in.service
+	sv.rejected, in.outcome.Rejected = sv.rejected+uint64(points), in.outcome.Rejected+points
+	if known := in.services[sv]; points > 0 && len(known) < maxMessages && !slices.Contains(known, reason.Error()) {
+		in.services[sv] = append(known, reason.Error())
+		fault := fmt.Errorf("metric %.200q: %w", metric, reason)
+		sv.process.Fault(fault)
+		in.say(fault.Error())
 	}
 }
 
@@ -132,7 +96,7 @@ func findRow[V any](rows *index.Table[V], in *intake, step labelset.Label) (*V, 
 		return nil, err
 	}
 	return rows.Insert(in.key, text, func() error {
-		if in.serviceQuota.Room(quota.Bytes) < in.serviceQuota.Held()[quota.Bytes]/2 {
+		if q := in.service.quota; q.Room(quota.Bytes) < q.Held()[quota.Bytes]/2 {
 			return errFull
 		}
 		return in.arrival.Quota.Take(rowSize(text, 1))

@@ -94,9 +94,9 @@ func (st *Store) loadService(c *totals.Codec) error {
 	var uid int
 	c.String(&name)
 	totals.Integer(c, &uid)
-	sv, err := st.admit(name, publish.Component(name), uid)
+	sv, err := st.admit(name, publish.Component(name), st.user(uid), true)
 	if err != nil { // The name has been given to another, and its values are read past.
-		(&service{store: st, families: map[string]*family{}, quota: quota.New(name, quota.Amount{})}).code(c)
+		(&service{store: st, families: map[instrument]*family{}, quota: quota.New(name, quota.Amount{})}).code(c)
 		return err
 	}
 	sv.code(c)
@@ -107,21 +107,20 @@ func (st *Store) loadService(c *totals.Codec) error {
 func (sv *service) code(c *totals.Codec) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	labels, rejected := string(packed.Pack("", sv.labels)), sv.rejected.Load()
+	labels, families := string(packed.Pack("", sv.labels)), sv.inOrder()
 	c.String(&labels)
 	totals.Integer(c, &sv.description)
 	totals.Integer(c, &sv.lastPush)
-	totals.Integer(c, &rejected)
+	totals.Integer(c, &sv.rejected)
 	bytes := sv.senders.Code(c)
 	if c.Loading() {
 		sv.labels = packed.Text(labels).Labels()
-		sv.rejected.Store(rejected)
 		sv.quota.Force(quota.Amount{quota.Bytes: bytes})
 	}
-	for i := range c.Len(len(sv.order)) {
+	for i := range c.Len(len(families)) {
 		f := new(family)
 		if !c.Loading() {
-			f = sv.order[i]
+			f = families[i]
 		}
 		codeStream(c, &f.stream)
 		if c.Bool(&f.latest); c.Loading() {

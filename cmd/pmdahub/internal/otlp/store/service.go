@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,7 +24,7 @@ const (
 
 var (
 	errNames    = errors.New("the hub has no room for its name")
-	errShadowed = errors.New("a process that started later publishes the service, so pushed values are not served until it ends")
+	errShadowed = errors.New("a process publishes the service, so pushed values are not served until it ends")
 )
 
 // A service is all that has been pushed under one name. It is a [services.Pushed].
@@ -37,72 +36,63 @@ type service struct {
 	quota           *quota.Quota
 	keepsGauges     bool
 
-	admitted map[int]bool // by user; the store's lock guards it
-	dropped  atomic.Bool  // by the table, so the next push makes a new service
-	rejected atomic.Uint64
-	notices  chan string // from the table, for the next reply
+	changed atomic.Bool // since it was described
+	resting atomic.Bool // from being declared
+	notices chan string // for the next reply
 
 	// mu guards the fields below, and the families. The table's lock may be taken after it.
 	mu       sync.Mutex
 	senders  totals.Senders
-	families map[string]*family // by their keys
-	order    []*family          // of arrival
+	families map[instrument]*family
+	added    int // families
 	lastPush totals.Time
-	silent   bool // all senders had gone at the last sweep
+	rejected uint64 // points
+	leftOut  int    // those whose names the table has refused, and that no reply has counted
 
 	labels      pcp.Labels
 	description uint64 // the hash of the attributes that labels has
 
-	changed    bool      // since it was described
-	resting    bool      // from being declared
-	undeclared []*family // the table has yet to take or refuse them
-	lastID     pcp.PMID
-	metrics    map[pcp.PMID]*metric
-	inDoms     map[pcp.InDomID]*metric // the first of each
+	lastID  pcp.PMID
+	metrics map[pcp.PMID]*metric
+	inDoms  map[pcp.InDomID]*metric // the first of each
 }
 
 func newService(st *Store, name, component string, user services.User) (_ *service, err error) {
 	sv := &service{
-		store: st, name: name, component: component, uid: user.UID, keepsGauges: slices.Contains(st.opts.KeepGauges, component),
-		admitted: map[int]bool{}, notices: make(chan string, maxMessages), families: map[string]*family{},
+		store: st, name: name, component: component, uid: user.UID, notices: make(chan string, maxMessages), families: map[instrument]*family{},
 		senders: totals.Senders{Horizon: st.started, Lifetime: st.opts.Lifetime}, lastPush: st.now(),
 	}
-	if sv.process, err = st.table.Join(services.Publisher{Name: name, Started: time.Now(), User: user}, sv); err != nil {
+	// A client of StatsD sets a gauge once, and it stands until it is set again.
+	sv.keepsGauges = component == "statsd" || slices.Contains(st.opts.KeepGauges, component)
+	// Without a start, it gives way to any process that publishes the service.
+	if sv.process, err = st.table.Join(services.Publisher{Name: name, User: user}, sv); err != nil {
 		return nil, err
 	}
 	sv.quota = sv.process.Quota()
 	return sv, nil
 }
 
-// take applies a batch. It reports false if the service has gone.
-func (sv *service) take(in *intake, b *wire.Batch, bad error) bool {
+// take applies a batch, or rejects its points if its origin is bad.
+func (sv *service) take(in *intake, b *wire.Batch, bad error) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	if sv.dropped.Load() {
-		return false
-	}
-	r := in.reportOf(sv)
-	if sv.lastPush = sv.store.now(); sv.silent {
-		sv.silent = false
-		sv.process.SetStarted(time.Now())
-	}
+	in.service, in.services[sv], sv.lastPush = sv, in.services[sv], sv.store.now()
 	if bad == nil {
 		bad = sv.hear(in, b)
 	}
 	for m := range b.Metrics() {
 		switch {
 		case bad != nil:
-			r.reject(m.Len, m.Name, bad)
+			in.reject(m.Len, m.Name, bad)
 		case m.Len > 0 && (m.Temporality != wire.Delta || !in.push.Retry):
-			sv.takeMetric(in, b, m, r)
+			sv.takeMetric(in, b, m)
 		}
 	}
-	return true
 }
 
 // hear notes the sender of a batch, by the times of its first point.
 func (sv *service) hear(in *intake, b *wire.Batch) error {
-	in.serviceQuota, in.arrival = sv.quota, totals.Arrival{Now: sv.lastPush, Quota: sv.quota}
+	in.arrival = totals.Arrival{Now: sv.lastPush, Quota: sv.quota}
 first:
 	for m := range b.Metrics() {
 		for range m.Points(&in.point) {
@@ -122,80 +112,62 @@ func (sv *service) relabel(in *intake) (err error) {
 		return nil
 	}
 	if in.attributes, err = in.origin.Append(in.attributes[:0], resource.Descriptive); err == nil {
-		sv.labels, sv.description, sv.changed = otel.ResourceLabels(in.attributes), in.origin.Description, true
+		sv.labels, sv.description = otel.ResourceLabels(in.attributes), in.origin.Description
+		sv.changed.Store(true)
 	}
 	return err
 }
 
-// announce tells the table of new metrics and of rejected points, and completes the report.
-func (sv *service) announce(r *report) {
-	sv.declare(r)
-	sv.count(r)
-	if !sv.process.Serves() && r.taken {
-		sv.process.Fault(errShadowed)
-		sv.Tell(errShadowed.Error())
+// announce tells the table of new metrics, and the sender of what the table had to say.
+func (sv *service) announce(in *intake) {
+	if sv.declare(); sv.process.IsShadowed() {
+		sv.warn(errShadowed)
 	}
-	for {
-		select {
-		case notice := <-sv.notices:
-			r.messages = append(r.messages, notice)
-		default:
-			return
-		}
-	}
-}
-
-func (sv *service) count(r *report) {
-	sv.rejected.Add(uint64(r.rejected))
-	for _, message := range r.messages {
-		sv.process.Fault(errors.New(message))
-	}
-}
-
-// declare has the table read any new description. If that fails, the next push or fetch has it
-// try again. The cost grows with the service's names, so a large service then rests from it for a while.
-func (sv *service) declare(r *report) {
 	sv.mu.Lock()
-	if sv.resting || !sv.changed && len(sv.undeclared) == 0 {
-		sv.mu.Unlock()
+	defer sv.mu.Unlock()
+	in.outcome.Rejected, sv.leftOut = in.outcome.Rejected+sv.leftOut, 0
+	for len(sv.notices) > 0 {
+		in.say(<-sv.notices)
+	}
+}
+
+// warn tells both the operator and the sender.
+func (sv *service) warn(err error) {
+	sv.process.Fault(err)
+	sv.Tell(err.Error())
+}
+
+// declare has the table read any new description. The cost grows with the
+// service's names, so a large service then rests from it for a while.
+func (sv *service) declare() {
+	if !sv.changed.Load() || sv.resting.Load() {
 		return
 	}
-	pending, began := slices.Clone(sv.undeclared), time.Now()
-	sv.mu.Unlock()
-	if err := sv.process.Refresh(began.Add(declareTimeout)); err == nil {
-		sv.settle(pending, r)
-	} else if sv.process.Serves() {
+	began := time.Now()
+	if err := sv.process.Refresh(began.Add(declareTimeout)); err != nil && !errors.Is(err, pcp.ErrAgain) {
 		sv.process.Fault(fmt.Errorf("its new metrics cannot be declared: %w", err))
 	}
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	if !sv.resting && len(sv.metrics) > manyMetrics {
-		sv.resting = true
-		time.AfterFunc(min(10*time.Since(began), time.Second), sv.declareLater)
+	if len(sv.metrics) > manyMetrics && !sv.resting.Swap(true) {
+		time.AfterFunc(min(10*time.Since(began), time.Second), func() {
+			sv.resting.Store(false)
+			sv.declare()
+		})
 	}
 }
 
-func (sv *service) declareLater() {
-	sv.mu.Lock()
-	sv.resting = false
-	sv.mu.Unlock()
-	var r report
-	sv.declare(&r)
-	sv.count(&r)
-}
-
-// settle rejects the points of the families that the table has left out.
-func (sv *service) settle(pending []*family, r *report) {
+// Declared implements [services.Pushed]. It rejects the points of the families that the table has left out.
+func (sv *service) Declared(has func(pcp.PMID) bool) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	for _, f := range pending {
-		if len(f.metrics) > 0 && !f.declared && !slices.ContainsFunc(f.metrics, func(m *metric) bool { return sv.process.Has(m.id) }) {
-			r.reject(f.points, []byte(f.stream.Name), errNames)
+	for _, f := range sv.families {
+		if len(f.metrics) > 0 && !f.refused && !slices.ContainsFunc(f.metrics, func(m *metric) bool { return has(m.id) }) {
+			sv.rejected, sv.leftOut = sv.rejected+uint64(f.points), sv.leftOut+f.points
+			sv.warn(fmt.Errorf("metric %.200q: %w", f.name, errNames))
 			f.refuse()
 		}
-		f.declared = true
 	}
-	sv.undeclared = slices.DeleteFunc(sv.undeclared, func(f *family) bool { return f.declared })
 }
 
 // A horizon has the times before which values are no longer served.
@@ -215,41 +187,17 @@ func (sv *service) sweep() {
 	sv.mu.Lock()
 	h := sv.horizon()
 	sv.senders.Sweep(h.now, h.now.Add(-rememberRuns), sv.quota)
-	living := sv.senders.Living(h.now)
-	if living == 0 && !sv.silent {
-		sv.silent = true
-		sv.process.SetStarted(time.Time{}) // Any process that publishes the service may now serve it.
+	for _, f := range sv.families {
+		if f.sweep(h); f.refused || f.lastPoint < h.totals && f.size[quota.Series] == 0 {
+			sv.remove(f)
+		}
 	}
-	for _, f := range sv.order {
-		f.sweep(h)
-	}
-	sv.removeFamilies(func(f *family) bool { return f.refused || f.lastPoint < h.totals && f.size[quota.Series] == 0 })
-	gone, lastPush := living == 0 && sv.lastPush < h.totals, sv.lastPush
-	if gone {
-		sv.dropped.Store(true)
-	}
+	gone, lastPush := sv.senders.Living(h.now) == 0 && sv.lastPush < h.totals, sv.lastPush
 	sv.mu.Unlock()
 	if gone {
-		sv.process.LeaveSince(time.Unix(0, int64(lastPush)))
 		sv.store.remove(sv)
+		sv.process.LeaveSince(time.Unix(0, int64(lastPush)))
 	} else {
-		sv.declareLater()
+		sv.declare()
 	}
-}
-
-func (sv *service) removeFamilies(doomed func(*family) bool) {
-	before := len(sv.families)
-	maps.DeleteFunc(sv.families, func(_ string, f *family) bool { return doomed(f) })
-	if len(sv.families) == before {
-		return
-	}
-	sv.order = slices.DeleteFunc(sv.order, func(f *family) bool {
-		if !doomed(f) {
-			return false
-		}
-		sv.changed = sv.changed || !f.refused
-		f.refuse()
-		f.quota.Close()
-		return true
-	})
 }

@@ -52,18 +52,18 @@ func (sv *service) describe(f *family) {
 func (sv *service) Describe(services.Call) (*services.Description, error) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	if !sv.changed {
+	if !sv.changed.Swap(false) {
 		return nil, nil //nolint:nilnil // The interface gives nil for "unchanged".
 	}
 	var all []*metric
-	for _, f := range sv.order {
+	for _, f := range sv.inOrder() {
 		if !f.refused {
 			sv.describe(f)
 			all = append(all, f.metrics...)
 		}
 	}
 	sv.nameAll(all)
-	sv.changed, sv.metrics, sv.inDoms = false, make(map[pcp.PMID]*metric, len(all)), map[pcp.InDomID]*metric{}
+	sv.metrics, sv.inDoms = make(map[pcp.PMID]*metric, len(all)), map[pcp.InDomID]*metric{}
 	d := &services.Description{Labels: sv.labels}
 	for _, m := range all {
 		if m.name == "" {
@@ -104,7 +104,7 @@ func (sv *service) newOutput(call services.Call) *output {
 func (sv *service) Fetch(call services.Call, request services.Request) (services.Reply, error) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	reply, out := services.Reply{Vectors: make([]*pdu.Vector, len(request.PMIDs)), Changed: sv.changed}, sv.newOutput(call)
+	reply, out := services.Reply{Vectors: make([]*pdu.Vector, len(request.PMIDs)), Changed: sv.changed.Load()}, sv.newOutput(call)
 	for i, id := range request.PMIDs {
 		m := sv.metrics[id]
 		if out.cursor = request.Cursors[i]; m == nil || out.cursor == nil {
@@ -147,9 +147,9 @@ func (sv *service) list(call services.Call, inDom pcp.InDomID, withLabels bool) 
 func (sv *service) Report(status *services.Status) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	status.LastPush, status.RejectedPoints = time.Unix(0, int64(sv.lastPush)), sv.rejected.Load()
+	status.LastPush, status.RejectedPoints = time.Unix(0, int64(sv.lastPush)), sv.rejected
 	status.Connections--
-	if sv.process.Serves() {
+	if status.Replicas > 0 && !sv.process.IsShadowed() {
 		status.Replicas, status.Instances = sv.senders.Living(sv.store.now()), sv.quota.Held()[quota.Series]
 		status.Connections += status.Replicas
 	}
@@ -167,7 +167,4 @@ func (sv *service) Tell(text string) {
 }
 
 // Close implements [services.Source]. The next push joins the table again.
-func (sv *service) Close(error) {
-	sv.dropped.Store(true)
-	go sv.store.remove(sv)
-}
+func (sv *service) Close(error) { sv.store.remove(sv) }

@@ -17,6 +17,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/totals"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/host/account"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // Options are the settings of a Store.
@@ -39,7 +40,7 @@ type Store struct {
 	epoch   time.Time
 	started totals.Time
 
-	// applying is held for reading while anything changes, and guards closed.
+	// applying is held for reading while a push is applied, and guards closed.
 	applying sync.RWMutex
 	closed   bool
 
@@ -71,48 +72,40 @@ func (st *Store) Consume(push receiver.Push) (receiver.Outcome, error) {
 	st.removeSaved()
 	in := newIntake(push)
 	defer in.free()
-	var refused error
+	user, refused := st.user(push.UID), error(nil)
 	for batch := range push.Batches() {
 		bad := st.opts.Rules.Read(&in.origin, batch)
-		if err := in.take(st, batch, bad); err != nil {
+		// A request without points adds no service, but shows that a known one's sender is there.
+		if sv, err := st.admit(in.origin.Name, in.origin.Service, user, push.Points > 0); sv != nil {
+			sv.take(in, batch, bad)
+		} else if push.Points > 0 {
+			for m := range batch.Metrics() {
+				in.outcome.Rejected += m.Len
+			}
 			refused = cmp.Or(refused, err)
+			in.say(err.Error())
 		}
 	}
-	for sv, r := range in.reports {
-		sv.announce(r)
-		in.outcome.Rejected += r.rejected
-		in.say(r.messages...)
-	}
-	if len(in.reports) > 0 {
+	for sv := range in.services {
+		sv.announce(in)
 		refused = nil
 	}
 	return in.outcome, refused
 }
 
-// find returns nil unless the user has pushed to the service before.
-func (st *Store) find(component string, uid int) *service {
+// admit returns the service if the user may push to it. With add set, it adds one that is missing.
+func (st *Store) admit(name, component string, user services.User, add bool) (sv *service, err error) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if sv := st.services[component]; sv != nil && sv.admitted[uid] {
-		return sv
-	}
-	return nil
-}
-
-// admit returns the service if the user may push to it, and adds it if need be.
-func (st *Store) admit(name, component string, uid int) (sv *service, err error) {
-	user := st.user(uid)
-	st.mu.Lock()
-	defer st.mu.Unlock()
-	if sv = st.services[component]; sv != nil && !sv.dropped.Load() {
+	if sv = st.services[component]; sv != nil {
 		err = sv.process.Admit(user)
-	} else {
+	} else if add {
 		sv, err = newService(st, name, component, user)
 	}
-	if err != nil {
+	if sv == nil || err != nil {
 		return nil, err
 	}
-	st.services[component], sv.admitted[uid] = sv, true
+	st.services[component] = sv
 	return sv, nil
 }
 
@@ -121,11 +114,9 @@ func (st *Store) user(uid int) services.User {
 	st.mu.Lock()
 	user, known := st.users[uid]
 	st.mu.Unlock()
-	if known || uid == services.TokenUser {
-		user.UID = uid
+	if user.UID = uid; known || uid == services.TokenUser {
 		return user
 	}
-	user.UID = uid
 	if a, err := account.Lookup(strconv.Itoa(uid)); err == nil {
 		user.Groups, _ = a.Groups() // Without them, a name that is bound to a group is refused.
 	}
@@ -137,7 +128,6 @@ func (st *Store) user(uid int) services.User {
 
 // remove frees all that a service holds, once the table no longer has it.
 func (st *Store) remove(sv *service) {
-	sv.dropped.Store(true)
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if st.services[sv.component] == sv {
@@ -153,27 +143,13 @@ func (st *Store) all() []*service {
 
 // Maintain frees what has gone, until ctx ends. Clients stop seeing it without that.
 func (st *Store) Maintain(ctx context.Context) {
-	ticker := time.NewTicker(min(10*time.Second, st.opts.Forget/4))
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	every := min(10*time.Second, st.opts.Forget/4)
+	for range (refresh.Backoff{Shortest: every, Longest: every}).Tries(ctx) {
 		st.mu.Lock()
 		clear(st.users)
 		st.mu.Unlock()
 		for _, sv := range st.all() {
-			st.sweep(sv)
+			sv.sweep()
 		}
-	}
-}
-
-func (st *Store) sweep(sv *service) {
-	st.applying.RLock()
-	defer st.applying.RUnlock()
-	if !st.closed {
-		sv.sweep()
 	}
 }

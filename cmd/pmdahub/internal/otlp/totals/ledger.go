@@ -1,6 +1,7 @@
 package totals
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/pmdago/pmda/internal/quota"
@@ -75,11 +76,7 @@ func (l *ledger[V]) prune(cutoff Time, q *quota.Quota, forget func(V)) {
 		}
 	}
 	if len(l.entries) < before/2 { // A map does not shrink by itself.
-		kept := make(map[uint64]entry[V], len(l.entries))
-		for key, e := range l.entries {
-			kept[key] = e
-		}
-		l.entries = kept
+		l.entries = maps.Collect(maps.All(l.entries))
 	}
 }
 
