@@ -86,6 +86,7 @@ func TestInactiveInstancesCountAndForgettingFreesAll(t *testing.T) {
 			f := b.join(service, number("n", 1, numbered("instance", 400)...))
 			b.fetch(nil, service+".n")
 			f.Leave()
+			time.Sleep(time.Second) // Services that let go at one instant each make room for all.
 		}
 		time.Sleep(instancesLinger + time.Second)
 		for _, when := range []string{"before", "after"} {
