@@ -1,10 +1,14 @@
 package docs
 
 import (
+	_ "embed"
 	"strings"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
+
+//go:embed testdata/pmlogger-farm.sh
+var pmloggerFarm string
 
 // fleetTrial has the reader's host stand for both central and web2. web1 is a second pmcd.
 func fleetTrial() trial {
@@ -19,16 +23,18 @@ func fleetTrial() trial {
 			web1.Output(h.t, pcplab.Build(h.t, "./cmd/pmdactl"), "install", "--wait=1m", h.Path("work/pmdaacme"))
 
 			store = h.StartSeriesStore(h.t)
-			push := "http://" + store.Proxy
 			h.provide("curl")
-			h.replace("http://central:44322", push)
-			if strings.HasPrefix(h.PCP.Get("PCP_VERSION"), "6.") {
-				h.replace("config.acme http://central:44322", "config.acme "+h.Get("PCP_ARCHIVE_DIR")+"/web2/today") // It cannot push.
-				h.run("mkdir " + h.Get("PCP_ARCHIVE_DIR") + "/web2")
+			h.replace("http://central:44322", "http://"+store.Proxy)
+			if strings.HasPrefix(h.PCP.Get("PCP_VERSION"), "6.") { // It cannot push.
+				h.replace("+PCP_ARCHIVE_DIR", "PCP_ARCHIVE_DIR")
+				h.replace("config.acme http://central:44322", "config.acme")
 			}
-			h.replace("-h web1", "-h "+web1.Addr())
+			// The page's lines must get along with the one that PCP comes with.
+			h.Output(h.t, "cp", "-RL", h.PCP.Get("PCP_PMLOGGERCONTROL_PATH")+".d", h.Path("etc/pcp/pmlogger"))
+			h.replace("/etc/pcp", h.Get("PCP_SYSCONF_DIR"))
+			h.replace("systemctl restart pmlogger_farm", h.WriteProgram(h.t, "bin/pmlogger-farm", pmloggerFarm))
+			h.replace("web1  n", web1.Addr()+"  n")
 			h.replace("hostspec=web1", "hostspec="+web1.Addr())
-			h.replace("/var/log/pcp/pmlogger", h.Get("PCP_ARCHIVE_DIR"))
 			h.replace("10 seconds", "200 msec")
 		},
 		prints: []string{`"name":"acme.uptime"`, `acme_uptime{`},

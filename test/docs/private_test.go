@@ -20,12 +20,12 @@ var (
 // checkPrivate refuses commands that would reach beyond their host, once each even
 // element of private has been replaced. It catches a page's oversights, and is no sandbox.
 func checkPrivate(commands string, private []string) error {
-	if found := hostWide.FindString(commands); found != "" {
-		return fmt.Errorf("%q cannot be kept to the tree: add the command to notRun", found)
-	}
 	rest := strings.ReplaceAll(commands, "insteadOf https://", "") // git only notes that URL.
 	for i := 0; i < len(private); i += 2 {
 		rest = strings.ReplaceAll(rest, private[i], "$OWN")
+	}
+	if found := hostWide.FindString(rest); found != "" {
+		return fmt.Errorf("%q cannot be kept to the tree: add the command to notRun", found)
 	}
 	if found := shared.FindString(rest); found != "" {
 		return fmt.Errorf("%q is not private: replace it in the page's trial", found)
