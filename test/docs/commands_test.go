@@ -3,11 +3,13 @@ package docs
 import (
 	"expvar"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -51,7 +53,7 @@ var trials = map[string]trial{
 		before: func(h *host) {
 			withAcme(h)
 			h.WriteFile(h.t, "work/main.go", readPages(h.t)["guide.md"].firstBlock("go"))
-			h.run("cp acme/go.* .")
+			h.run("cp ./acme/go.* .")
 		},
 		prints: []string{"app.gc.runs", "app.heap "},
 	},
@@ -156,18 +158,21 @@ var trials = map[string]trial{
 
 func TestCommands(t *testing.T) {
 	t.Parallel()
-	pages := readPages(t)
-	for name, trial := range trials {
+	pages, common := readPages(t), &common{dir: t.TempDir()}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(trials))) { // The tutorial is the longest, and so starts early.
+		trial := trials[name]
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			if trial.anyPCP {
 				pcplab.SkipSecondRun(t)
 			}
-			h := newHost(t, trial.agents)
+			h := newHost(t, common, trial.agents)
 			if trial.before != nil {
 				trial.before(h)
 			}
-			h.has(h.run(pages[name].script()), trial.prints...)
+			out := h.run(pages[name].script())
+			t.Log(out) // With -v, to compare with what the page shows.
+			h.has(out, trial.prints...)
 			if trial.after != nil {
 				trial.after(h)
 			}
@@ -176,8 +181,11 @@ func TestCommands(t *testing.T) {
 	}
 }
 
-// withAcme supplies the source of an agent, in ./acme.
-func withAcme(h *host) { h.run("pmdactl new acme") }
+// withAcme supplies the source of an agent, as ./acme. No page changes it, so the hosts share it.
+func withAcme(h *host) {
+	h.common.acme.Do(func() { h.run(`cd "$SHARED"; pmdactl new acme; cd acme; go build -o pmdaacme`) })
+	h.replace("./acme", filepath.Join(h.common.dir, "acme"))
+}
 
 // withShop supplies the program of hub.md, as ./shop.
 func withShop(h *host) {

@@ -19,7 +19,7 @@ func fleetTrial() trial {
 			tree := pcplab.NewTree(h.t)
 			tree.WriteFile(h.t, "etc/pcp/labels/site", `{"site":"west"}`) // pmseries tells hosts apart by labels, and both have this machine's.
 			web1 := tree.Start(h.t, pcplab.Config{Self: true, Options: []string{"-H", "web1", "-t", "60"}})
-			h.run("go build -C acme -o ../pmdaacme; pmdactl install ./pmdaacme")
+			h.run("cp ./acme/pmdaacme .; pmdactl install ./pmdaacme")
 			web1.Output(h.t, pcplab.Build(h.t, "./cmd/pmdactl"), "install", "--wait=1m", h.Path("work/pmdaacme"))
 
 			store = h.StartSeriesStore(h.t)

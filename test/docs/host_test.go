@@ -5,9 +5,11 @@ import (
 	_ "embed"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/pmdago/pmda/internal/testing/hublab"
@@ -17,10 +19,20 @@ import (
 //go:embed testdata/prelude.sh
 var prelude string
 
+//go:embed testdata/go.sh
+var goScript string
+
+// common is what the hosts share, so that it is compiled once.
+type common struct {
+	dir  string
+	acme sync.Once
+}
+
 // A host is a reader's machine: a private pmcd and pmlogger, the commands on PATH, and a folder to work in.
 type host struct {
 	*pcplab.PMCD
 	t            *testing.T
+	common       *common
 	logger       *pcplab.Logger
 	filesAtStart string // see pmcdFiles
 	// private pairs each path or address of the pages with the host's own.
@@ -40,7 +52,7 @@ package)
 esac
 exec %s "$command" "$@"`
 
-func newHost(t *testing.T, agents func(*pcplab.Tree) (pcplab.Config, error)) *host {
+func newHost(t *testing.T, common *common, agents func(*pcplab.Tree) (pcplab.Config, error)) *host {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("the pages are written for Linux")
@@ -58,22 +70,27 @@ func newHost(t *testing.T, agents func(*pcplab.Tree) (pcplab.Config, error)) *ho
 		pcplab.Check(t, err)
 	}
 	config.Self, config.Options = true, []string{"-t", "60", "-q", "60"}
-	h := &host{PMCD: tree.Start(t, config), t: t}
+	h := &host{PMCD: tree.Start(t, config), t: t, common: common}
 	h.logger, h.filesAtStart = h.StartPrimaryLogger(t), h.pmcdFiles()
 
 	root, err := filepath.Abs(checkout)
 	pcplab.Check(t, err)
 	h.private = []string{"/var/lib/pcp", h.Get("PCP_VAR_DIR"), "/usr/lib/", h.Path("root/usr/lib") + "/",
 		"/path/to/pmda", root, "./examples/", root + "/examples/"}
+	realGo, err := exec.LookPath("go")
+	pcplab.Check(t, err)
+	pmdactl, hub, scraper := pcplab.Build(t, "./cmd/pmdactl"), pcplab.Build(t, "./cmd/pmdahub"), pcplab.Build(t, "./cmd/pmdaopenmetrics")
 	h.WriteScript(t, "bin/sudo", `exec "$@"`) // The tree is ours already.
 	h.WriteScript(t, "bin/dpkg", "exec "+h.Dpkg(t, h.Path("root"))+` "$@"`)
-	h.WriteScript(t, "bin/pmdactl", fmt.Sprintf(pmdactlScript, runtime.GOARCH, pcplab.Build(t, "./cmd/pmdactl")))
-	h.addToPath(h.Path("bin"), filepath.Dir(pcplab.Build(t, "./cmd/pmdahub")), filepath.Dir(pcplab.Build(t, "./cmd/pmdaopenmetrics")))
+	h.WriteScript(t, "bin/pmdactl", fmt.Sprintf(pmdactlScript, runtime.GOARCH, pmdactl))
+	h.WriteProgram(t, "bin/go", goScript)
+	h.addToPath(h.Path("bin"), filepath.Dir(hub), filepath.Dir(scraper))
 	pcplab.Check(t, os.Mkdir(h.Path("work"), 0o755))
 	for name, value := range map[string]string{
 		"CHECKOUT": root, "PMCD_SOCKET": h.Socket(), "GOBIN": h.Path("gobin"), "GIT_CONFIG_GLOBAL": h.Path("gitconfig"),
 		"GOPROXY": "off", "GOSUMDB": "off", "GONOPROXY": "none", "no_proxy": "127.0.0.1", // Nothing leaves the machine.
-		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath=false -buildvcs=false", // These let builds share the cache of the other tests.
+		"REAL_GO": realGo, "SHARED": common.dir, "BUILT_COMMANDS": pmdactl + " " + hub + " " + scraper,
+		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath=false -buildvcs=false -ldflags=-s", // These let builds share the cache of the other tests.
 	} {
 		h.Setenv(name, value)
 	}

@@ -1,14 +1,6 @@
 # This runs ahead of each page's commands. It changes where they act and how long they wait, not what they do.
 set -euo pipefail
 
-# The pages run go install in a clone.
-go() {
-  case $1 in
-  install) command go -C "$CHECKOUT" "$@" ;;
-  *) command go "$@" ;;
-  esac
-}
-
 # A reader who sees no value yet tries again.
 pminfo() {
   local out deadline=$((SECONDS + 60))
