@@ -2,13 +2,17 @@ package hub
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/testing/hublab"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
@@ -65,21 +69,38 @@ func TestTheHubFallsBackToAPrivateFolder(t *testing.T) {
 	wantAll(t, h.hubLog(), "using="+tree.Path("tmp"))
 }
 
-// A catalogue that is a named pipe takes as long to load as the test likes.
+// The hub logs each damaged catalogue, so it cannot finish loading until the test reads its log.
 func TestTheHubShakesHandsBeforeItLoadsItsState(t *testing.T) {
 	t.Parallel()
 	pcplab.SkipSecondRun(t)
 	tree := pcplab.NewTree(t)
-	catalog := filepath.Join(tree.StateDir(), "470.hub", "shop", "470.catalog")
-	pcplab.Check(t, os.MkdirAll(filepath.Dir(catalog), 0o755))
-	pcplab.Check(t, syscall.Mkfifo(catalog, 0o644))
-	config, err := hublab.Config(tree, "--timeout", "16s")
+	for service := range 500 {
+		folder := filepath.Join(tree.StateDir(), "470.hub", fmt.Sprintf("s%0100d", service))
+		pcplab.Check(t, os.MkdirAll(folder, 0o755))
+		pcplab.Check(t, os.WriteFile(filepath.Join(folder, "470.catalog"), []byte("damaged\n"), 0o644))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), pcplab.Timeout)
+	socket := hublab.Socket(tree)
+	hub := tree.Command(ctx, pcplab.Build(t, "./cmd/pmdahub"), "-d", "470", "-l", "-", "--listen", socket)
+	_, inErr := hub.StdinPipe()
+	out, outErr := hub.StdoutPipe()
+	log, logErr := hub.StderrPipe()
+	pcplab.Check(t, errors.Join(inErr, outErr, logErr, hub.Start()))
+	defer func() {
+		cancel()
+		_ = hub.Wait() // It has been killed.
+	}()
+
+	_, err := pdu.ReadCreds(out)
 	pcplab.Check(t, err)
-	config.Options = []string{"-t", "30", "-q", "30"}
-	d := tree.Start(t, config)
-	wantAll(t, d.Output(t, "pminfo", "-f", "pmcd.agent.status"), `"hub"] value 0`)
-	pcplab.Check(t, os.WriteFile(catalog, []byte("pmdago-catalog 3\nmetric 1 1 \"up\" 3 4294967295 3 0 \"\"\nend\n"), 0o644))
-	wantAll(t, d.Output(t, "pminfo", "-d", "hub.shop.up"), "64-bit unsigned")
+	if _, err := os.Stat(socket); err == nil {
+		t.Error("the state had loaded already")
+	}
+	for lines := bufio.NewScanner(log); !strings.Contains(lines.Text(), "listening for services"); {
+		if !lines.Scan() {
+			t.Fatal("the hub has ended before it listened")
+		}
+	}
 }
 
 // The state is as much as one user can leave.

@@ -305,6 +305,23 @@ func TestTwoWritersWithOneID(t *testing.T) {
 	})
 }
 
+func TestTwoReceiversWithOneResource(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		push := func(start time.Time) (message string) {
+			time.Sleep(second)
+			_, message = r.partial(fromReceiver("redis", "", counter(cumulative, since(start, 1))))
+			return message
+		}
+		one, other := r.began, r.began.Add(-time.Hour)
+		if said := push(one) + push(other) + push(other); said != "" {
+			r.t.Errorf("a Collector that may only have restarted is told %q", said)
+		}
+		if said := push(one); !strings.Contains(said, "server.address") || r.status("redis").LastError != said {
+			r.t.Errorf("the Collector is told %q, and the status is %+v", said, r.status("redis"))
+		}
+	})
+}
+
 func TestSilence(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		for i := range 3 {
@@ -323,7 +340,7 @@ func TestSilence(t *testing.T) {
 		time.Sleep(time.Hour)
 		r.restart()
 		r.want("n", values{"": 2})
-		if status := r.status("shop"); status.Replicas != 0 || !status.LastPush.Equal(last) || r.fetch("hub.nightly.g")[""]+r.fetch("hub.statsd.g")[""] != 2 {
+		if status := r.status("shop"); status.Replicas != 0 || status.Labels != nil || !status.LastPush.Equal(last) || r.fetch("hub.nightly.g")[""]+r.fetch("hub.statsd.g")[""] != 2 {
 			r.t.Errorf("the status is %+v, and the kept gauge %v", status, r.fetch("hub.nightly.g"))
 		}
 		if r.send(`{"resourceMetrics":[{"resource":{` + attributesJSON("service.name=shop") + `}}]}`); r.status("shop").Replicas != 1 {

@@ -137,9 +137,14 @@ func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric) {
 	if f.points, f.lastPoint = f.points+taken, a.Now; changed || parts != f.stream.Parts {
 		sv.changed.Store(true)
 	}
-	if id := in.origin.ChosenID; a.Overlap && !f.scopes && !f.warned && id() != nil {
-		f.warned = true
-		sv.warn(fmt.Errorf("two processes push %.200q with the service.instance.id %.200q; give each its own", m.Name, id()))
+	if a.Overlap && !f.scopes && !f.warned {
+		id := in.origin.ChosenID()
+		if f.warned = id != nil || in.origin.Mirrors; id != nil {
+			sv.warn(fmt.Errorf("two processes push %.200q with the service.instance.id %.200q; give each its own", m.Name, id))
+		} else if f.warned {
+			sv.warn(fmt.Errorf("two receivers push %.200q under one resource, so their instances may trade places; "+
+				"enable a resource attribute that names each server, such as server.address", m.Name))
+		}
 	}
 }
 

@@ -151,7 +151,9 @@ func (sv *service) Report(status *services.Status) {
 	status.Connections--
 	if status.Replicas > 0 && !sv.process.IsShadowed() {
 		status.Replicas, status.Instances = sv.senders.Living(sv.store.now()), sv.quota.Held()[quota.Series]
-		status.Connections += status.Replicas
+		if status.Connections += status.Replicas; status.Replicas == 0 {
+			status.Labels = nil
+		}
 	}
 }
 

@@ -46,6 +46,9 @@ func (l *Latest[N]) Set(value N, isCounter bool, a *Arrival) (err error) {
 		}
 	}
 	w := &l.writers[i]
+	for j := range l.writers { // Runs overlap if each goes on after the other has pushed.
+		a.Overlap = a.Overlap || found && j != i && l.writers[j].time >= w.time && next.time > l.writers[j].time
+	}
 	switch going := a.Now < w.expires; {
 	case next.time < w.time && (going || w.expires == removed):
 		return nil
@@ -81,7 +84,6 @@ func (l *Latest[N]) admit(next writer[N], a *Arrival) (int, error) {
 			return -1, err
 		}
 	}
-	a.Overlap = a.Overlap || len(l.writers) > 0
 	i, _ := slices.BinarySearchFunc(l.writers, heir, byStart)
 	l.writers = slices.Insert(l.writers, i, heir)
 	return i, nil
