@@ -49,7 +49,7 @@ func chart(outcomes []outcome) string {
 		c.text(x(tick), bottom+18, 12, "middle", faintInk, fmt.Sprint(tick))
 	}
 	c.rect(x(1), plotTop, 1, bottom-plotTop, faintInk)
-	c.text(x(1), plotTop-6, 12, "middle", faintInk, "C library")
+	c.text(x(1), plotTop-6, 12, "middle", faintInk, "The peer")
 
 	for i, o := range shown {
 		middle := plotTop + rowHeight*i + rowHeight/2

@@ -17,7 +17,7 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-func testLab(t *testing.T, python bool) *lab {
+func testLab(t testing.TB, python bool) *lab {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("the comparison needs Linux")
@@ -35,6 +35,9 @@ func mentions(err error, text string) bool { return err != nil && strings.Contai
 func tiny(r row) row {
 	r.spec.Metrics = min(r.spec.Metrics, 1030) // more than a cluster holds
 	r.spec.Instances = min(r.spec.Instances, 200)
+	if strings.HasPrefix(r.id, "scrape/") { // Its exporter runs in this process, by the clock.
+		r.spec.Metrics, r.spec.Instances = 4, seriesPerHistogram
+	}
 	r.profile, r.saved = min(r.profile, 20), min(r.saved, 50)
 	r.rounds, r.repeats = 1, 2
 	r.python, r.cpu = r.id == "fetch/10x10", r.id == "work/labels"
@@ -46,12 +49,12 @@ func TestEveryRowRuns(t *testing.T) {
 	for _, s := range sections {
 		for _, r := range s.rows {
 			t.Run(r.id, func(t *testing.T) {
-				if strings.HasPrefix(r.id, "scrape/") {
-					t.Skip("under the race detector its sources take minutes, and starve the other rows; scripts/bench runs it")
-				}
 				t.Parallel()
 				r := tiny(r)
 				l := testLab(t, r.python)
+				if strings.HasPrefix(r.id, "scrape/") {
+					l.pacedInterval = 100 * time.Millisecond // vmagent gives up a scrape that outlasts its interval.
+				}
 				pcplab.Check(t, l.measurePaced([]row{r}))
 				o, err := l.measure(r)
 				pcplab.Check(t, err)

@@ -1,6 +1,6 @@
-// Compare times bench/agent beside peers on PCP's C and Python libraries, checks
-// every reply, and prints each figure with its target. It needs Linux and PCP,
-// which scripts/bench fetches. docs/performance.md describes the method.
+// Compare measures our agents beside a Collector, vmagent, and agents on PCP's C and
+// Python libraries. It checks every reply, and prints each figure with its target. It needs
+// Linux and PCP, which scripts/bench fetches. docs/performance.md describes the method.
 package main
 
 import (

@@ -10,15 +10,15 @@ var goAndC = []string{"Go", "C"}
 
 // sections are the tables of the report, in order.
 var sections = []section{
+	otlpSection,
+	scrapeSection,
+	pythonScrapeSection,
 	{title: "At a client's pace", columns: goAndC, ratio: "Go / C", rows: pacedRows()},
 	pacedHubSection,
 	{title: "Footprint", columns: goAndC, ratio: "Go / C", rows: footprintRows},
 	{title: "Back to back", columns: []string{"Go", "C", "Python"}, ratio: "Go / C", rows: pipeRows()},
 	{title: "Through pmcd", columns: []string{"Go", "Replay", "C"}, ratio: "Go / replay", rows: pmcdRows},
 	hubSection,
-	otlpSection,
-	scrapeSection,
-	pythonScrapeSection,
 	bridgeSection,
 	{title: "Less friendly work", columns: goAndC, ratio: "Go / C", rows: unfriendlyRows},
 	{title: "Sockets", columns: goAndC, ratio: "Go / C", rows: slices.Concat(socketRows(overUnix), socketRows(overInet))},
