@@ -57,7 +57,20 @@ var trials = map[string]trial{
 		},
 		prints: []string{"app.gc.runs", "app.heap "},
 	},
-	"databases.md": {anyPCP: true, before: withPostgres, prints: []string{"postgres.database.xact_commit", "main::shop"}},
+	"databases.md": {
+		anyPCP: true,
+		before: func(h *host) {
+			pcplab.Check(h.t, exec.CommandContext(h.t.Context(), "go", "mod", "download", "-C", checkout+"/examples/postgres").Run())
+			withPostgres(h)
+		},
+		prints: []string{"postgres.database.xact_commit", "main::shop"},
+	},
+	"polling.md": {anyPCP: true, before: withValkey, prints: []string{"valkey.server.uptime", " sec\n"}},
+	"state.md": {
+		anyPCP: true,
+		before: func(h *host) { withAcme(h); h.run("pmdactl install ./acme") },
+		prints: []string{"PMID: 356.2498.786", "356.3825879.journal", "356.catalog"},
+	},
 	"running.md": {
 		before: func(h *host) {
 			h.replace("/run/web", h.Path("work"))
@@ -65,7 +78,7 @@ var trials = map[string]trial{
 			h.Background(h.t, pcplab.Build(h.t, "./examples/service"), "-listen", "127.0.0.1:0", "-socket", socket)
 			pcplab.Eventually(h.t, func() error { _, err := os.Stat(socket); return err })
 		},
-		prints: []string{"Installed shop"},
+		prints: []string{"+hello\t480\tpipe", "Installed shop"},
 		after:  func(h *host) { h.run("pminfo -f shop.go.sched.goroutines_goroutines") },
 	},
 	"porting.md": {
@@ -92,17 +105,18 @@ var trials = map[string]trial{
 	"bridges.md": {
 		anyPCP: true,
 		before: func(h *host) { h.replace("127.0.0.1:8080", "127.0.0.1:0") },
-		prints: []string{"hub.shop.go."},
+		prints: []string{"hub.shop.go.", "total_gc_cycles "},
 	},
 	"hub.md": {before: withShop, prints: []string{"Installed hub", "hub.shop.orders", "hub.control.forget", "hub.control.release"}},
 	"collector.md": {
 		before: func(h *host) {
-			address := fmt.Sprint("127.0.0.1:", pcplab.Port(h.t))
-			h.replace("127.0.0.1:4318", address)
-			h.WriteFile(h.t, "work/collector.yaml", strings.ReplaceAll(readPages(h.t)["collector.md"].firstBlock("yaml"), "127.0.0.1:4318", address))
+			withPostgres(h)
+			h.run(`psql -d shop -c "create table empty (n int)" -c "create table orders as select generate_series(1, 1000)" -c "create table notes as select 1"`)
+			h.replace("127.0.0.1:4318", fmt.Sprint("127.0.0.1:", pcplab.Port(h.t)))
+			h.run("cat >collector.yaml <<'END'\n" + readPages(h.t)["collector.md"].firstBlock("yaml") + "END")
 			h.provide("otelcol")
 		},
-		prints: []string{`"state:used"] value `},
+		prints: []string{`"state:used"] value `, "hub.postgresql every", "table.name:public.orders,"},
 	},
 	"querying.md": {
 		before: withBusyShop,
@@ -195,13 +209,22 @@ func withShop(h *host) {
 
 // withPostgres supplies a server with the database shop, and a psql that is its administrator.
 func withPostgres(h *host) {
-	pcplab.Check(h.t, exec.CommandContext(h.t.Context(), "go", "mod", "download", "-C", checkout+"/examples/postgres").Run())
 	server := pcplab.NewPostgres(h.t, h.Tree, "postgres", "admin")
 	server.Init(h.t)
 	server.Start(h.t)
 	server.Psql(h.t, "postgres", "create database shop")
 	h.WriteScript(h.t, "bin/psql", "exec env "+strings.Join(server.Env(), " ")+" "+pcplab.NeedPrograms(h.t, "postgres").Path("psql")+` "$@"`)
 	h.replace("127.0.0.1:5432", "127.0.0.1:"+server.Port)
+}
+
+// withValkey supplies a server on the page's port.
+func withValkey(h *host) {
+	port := fmt.Sprint(pcplab.Port(h.t))
+	server, err := h.Launch(pcplab.NeedPrograms(h.t, "valkey").Command(h.t.Context(), "valkey-server",
+		"--bind", "127.0.0.1", "--port", port, "--dir", h.Path("tmp"), "--save", "", "--requirepass", "secret"))
+	pcplab.Check(h.t, err)
+	server.Await(h.t, "Ready to accept connections")
+	h.replace("127.0.0.1:6379", "127.0.0.1:"+port)
 }
 
 // checkTutorial checks the merged archive, and that the removal has left nothing in pmcd's files.

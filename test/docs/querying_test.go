@@ -30,7 +30,7 @@ func withBusyShop(h *host) {
 	logger := store.Record(h.t, h.PMCD, "hub.shop.prom", "hub.control")
 	logger.AwaitRecords(h.t, 16, "hub.control.up")
 	store.Await(h.t, "] ", "hub.shop.prom.http_request_duration_seconds.all.p99[samples:1]")
-	h.replace("/var/log/pcp/pmlogger/web1", logger.Dir)
+	h.replace("/var/log/pcp/pmlogger/web1/20260314.09.30", logger.Archive())
 	h.replace("-t 10s", "-t 1s")
 	withPmrep(h)
 }
