@@ -135,7 +135,10 @@ func (d *Document) Close() {
 			m.earlier = nil
 		}
 	}
-	d.source.ids.Flush()
+	if s := d.source; s.hasNewIDs {
+		s.hasNewIDs = false
+		s.ids.Save()
+	}
 }
 
 // account notes the outcome of a line, and returns it if it fails the whole document.

@@ -162,7 +162,7 @@ func (n pythonNaming) Register(d *engine.Desc, t shape.Target, register engine.R
 	}
 	if !known || id != old.PMID || shape.Of(old) != t.Shape {
 		registry.Of(n.reg).Forget(t.Name, id)
-		defer n.ids.Changed()
+		n.hasNewIDs = true
 	}
 	help := d.Help
 	if d.Derived {

@@ -24,6 +24,8 @@ type Source struct {
 	set    *engine.Set
 	mirror *engine.Mirror
 
+	hasNewIDs bool // that are not yet saved
+
 	// These go with the latest document that was committed.
 	settings *config.Source
 	excluded map[string]bool    // the sample names that the settings are known to exclude

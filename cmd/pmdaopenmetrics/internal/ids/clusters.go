@@ -103,7 +103,14 @@ func (c *Clusters) restore(q *sequence, words []string) {
 	}
 }
 
-// Flush saves the ids given out so far, if there are new ones.
+// Save returns once a kill can no longer lose the ids given out so far. Calls that
+// overlap share one write.
+func (c *Clusters) Save() {
+	c.unsaved.Store(true)
+	c.Flush()
+}
+
+// Flush is Save if a source has been given a cluster, and otherwise does nothing.
 func (c *Clusters) Flush() {
 	c.saving.Lock()
 	defer c.saving.Unlock()

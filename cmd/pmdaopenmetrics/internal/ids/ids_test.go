@@ -57,7 +57,6 @@ func (r *run) serve(s *Source, sample string) (id pcp.PMID, err error) {
 			return 0, err
 		}
 	}
-	r.Changed()
 	return r.Catalog.Add(catalog.Metric{Name: name, Desc: pcp.Desc{PMID: id, InDom: pcp.NullInDom}, Pinned: true})
 }
 
@@ -97,7 +96,7 @@ func TestCarriesPythonIDsOver(t *testing.T) {
 		r.want("web", "wait.p99", 2, 1023)
 		r.want("web", "added", 2, 2)
 		r.want("web", "requests_total", 2, 1)
-		r.Flush()
+		r.Save()
 		if err := errors.Join(os.RemoveAll(dir+"/144.0.py"), os.RemoveAll(dir+"/144.2.py")); err != nil {
 			t.Fatal(err)
 		}
@@ -115,7 +114,7 @@ func TestPythonWinsAfterASwitchBack(t *testing.T) {
 		r.want("web", name, 1, item)
 	}
 	r.want("db", "x", 2, 0)
-	r.Flush()
+	r.Save()
 
 	write(t, dir, "144.0.py", pickled("control", "web", "other"))
 	write(t, dir, "144.1.py", pickled("a", "theirs"))
@@ -142,7 +141,7 @@ func TestVersion1File(t *testing.T) {
 		if !r.Has("om.web.thread_count", FromPython) || r.Has("om.web.up_avg_e1cb56a2", FromPython) || r.log.Len() > 0 {
 			t.Errorf("the marks of web's metrics are wrong; log: %s", &r.log)
 		}
-		r.Flush()
+		r.Save()
 	}
 }
 
@@ -160,7 +159,7 @@ func TestVersion2File(t *testing.T) {
 		if !r.Has("om.web.disk.read", Given) || !r.Has("om.web.up_shape_4fc5b0ef", Numbered) || r.log.Len() > 0 {
 			t.Errorf("the marks of web's metrics are wrong; log: %s", &r.log)
 		}
-		r.Flush()
+		r.Save()
 	}
 	if string(must(os.ReadFile(dir+"/144.openmetrics"))) != fixture {
 		t.Error("the file was changed")
@@ -188,7 +187,7 @@ func TestDeadSourcesMakeRoom(t *testing.T) {
 		r.want("new", "overflows", 4, 0)
 		r.want("dead4095", "a", 5, 0)
 		r.want("live", "a", 1, 0)
-		r.Flush()
+		r.Save()
 		r = start(t, dir)
 	}
 	r.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true, "dead3": true})
@@ -223,7 +222,7 @@ func TestNamesThatHaveLongGoneMakeRoom(t *testing.T) {
 		if _, err := r.serve(spark, "more"); !errors.Is(err, ErrTooMany) || len(serials) != MaxNames {
 			t.Errorf("%d usable serials, then %v", len(serials), err)
 		}
-		r.Flush()
+		r.Save()
 
 		time.Sleep(40 * time.Minute)
 		r = start(t, dir)
@@ -255,7 +254,7 @@ func FuzzEarlierFile(f *testing.F) {
 		dir := t.TempDir()
 		write(t, dir, "144.openmetrics", content)
 		first := start(t, dir)
-		first.Flush()
+		first.Save()
 		second := start(t, dir)
 		for cluster, q := range first.owners {
 			if again := second.owners[cluster]; (q == nil) != (again == nil) || q != nil && *q != *again {

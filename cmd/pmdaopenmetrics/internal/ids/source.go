@@ -98,7 +98,7 @@ func (s *Source) InheritedID(sample, name string) (pcp.PMID, bool) {
 }
 
 // Next returns the id for a new metric. When all are used, it takes one that has expired.
-// Call Flush once the metric is registered.
+// Call Save once the metric is registered.
 func (s *Source) Next(isDerived bool) (pcp.PMID, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -141,9 +141,6 @@ func (s *Source) available(id pcp.PMID) bool {
 	}
 	return retired && time.Since(gone.Used) >= s.Expire
 }
-
-// Changed notes that a metric has a new id, which the next Flush must save.
-func (c *Clusters) Changed() { c.unsaved.Store(true) }
 
 // DescribePythons makes known the metrics that only the Python agent has served.
 // A pmlogger that ran through the switch exits unless it finds each of its metrics

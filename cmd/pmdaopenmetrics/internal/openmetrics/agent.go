@@ -38,58 +38,77 @@ type agent struct {
 	reg *pmda.Registry
 	log *slog.Logger
 
-	scanned  chan struct{} // closed after the first scan
-	clusters *ids.Clusters // set before that
-	listed   atomic.Uint64 // counts the sources that have ever succeeded
+	listed atomic.Uint64 // counts the sources that have ever succeeded
 
-	mu       sync.Mutex // guards the fields below
-	byName   map[string]*source
-	removed  status // the counters of the sources that are gone, so that totals never fall
-	nextScan time.Time
-	complete bool            // whether the last scan could look at everything
+	// The result of scan says whether it could look at everything. Only it uses the next two fields.
+	scan     refresh.Job[bool]
+	clusters *ids.Clusters
 	problems map[string]bool // those of the last scan, which are logged already
+
+	mu      sync.Mutex // guards the fields below
+	byName  map[string]*source
+	removed status // the counters of the sources that are gone, so that totals never fall
 }
 
 // wait is how long a request waits for a scrape. It is a little less than a tree may take.
 func (a *agent) wait() time.Duration { return a.Agent.Timeout * 7 / 10 }
 
 func (a *agent) start(earlier *python.Agent) error {
-	directory := &pmda.Tree{Prefix: a.Agent.Name, Refresh: func(ctx context.Context, _ *pmda.Registry) error {
-		if !refresh.Await(ctx, a.scanned, guard.WaitLimit(ctx)) {
-			return answer.ErrIncomplete
+	a.scan.Run = func(context.Context) (complete bool, err error) {
+		if a.clusters == nil {
+			if a.clusters, err = a.openIDs(earlier); err != nil {
+				return false, err
+			}
 		}
-		if complete := a.keepUp(); !complete {
-			return pcp.ErrAgain // A name that is unknown may belong to a source that was not seen.
-		}
-		return nil
-	}}
-	if err := a.reg.Register(append(a.controlMetrics(), directory)...); err != nil {
-		return err
+		return a.rescan(), nil
 	}
+	a.scan.Reset(refresh.Policy{OnDemand: true})
 	// The set-up must be short, as no request can make the Python agent's metrics known while it lasts.
-	go a.scrapeOnceServing(earlier)
+	defer a.scan.Start(0)
+	return a.reg.Register(append(a.controlMetrics(), &pmda.Tree{Prefix: a.Agent.Name, Refresh: a.awaitScan})...)
+}
+
+// openIDs waits until the agent serves its registry, and so has loaded the ids and
+// descriptors which the metrics must keep.
+func (a *agent) openIDs(earlier *python.Agent) (*ids.Clusters, error) {
+	for range (refresh.Backoff{Shortest: time.Millisecond, Longest: 100 * time.Millisecond}).Tries(a.ctx) {
+		if catalog, dir := registry.Of(a.reg).State(); catalog != nil {
+			return ids.Open(ids.Options{
+				Root: a.Agent.Name, Domain: a.Agent.Domain, Catalog: catalog, Dir: dir, Python: earlier, Log: a.log, Expire: time.Duration(a.expire),
+			}), nil
+		}
+	}
+	return nil, a.ctx.Err()
+}
+
+// awaitScan follows changes to the directory. Only the first scan may take much of a
+// request's time, which the sources that are known need for themselves.
+func (a *agent) awaitScan(ctx context.Context, _ *pmda.Registry) error {
+	last, limit := a.scan.State(), guard.WaitLimit(ctx)
+	if last.Current {
+		limit = a.briefWait(ctx)
+	}
+	if done := a.scan.Start(min(restPerScan*last.Took, longestRest, time.Duration(a.limits.MaxAge))); done != nil {
+		refresh.Await(ctx, done, limit)
+	}
+	switch last = a.scan.State(); {
+	case !last.Current:
+		return answer.ErrIncomplete
+	case !last.Value:
+		return pcp.ErrAgain // A name that is unknown may belong to a source that was not seen.
+	}
 	return nil
 }
 
-// scrapeOnceServing starts the first scrapes. Until the agent serves its registry,
-// that has not loaded the ids and descriptors which the metrics must keep.
-func (a *agent) scrapeOnceServing(earlier *python.Agent) {
-	for range (refresh.Backoff{Shortest: time.Millisecond, Longest: 100 * time.Millisecond}).Tries(a.ctx) {
-		if catalog, dir := registry.Of(a.reg).State(); catalog != nil {
-			a.clusters = ids.Open(ids.Options{
-				Root: a.Agent.Name, Domain: a.Agent.Domain, Catalog: catalog, Dir: dir, Python: earlier, Log: a.log, Expire: time.Duration(a.expire),
-			})
-			a.keepUp()
-			close(a.scanned)
-			return
-		}
-	}
+// briefWait returns until when a request waits for something that it can do without.
+func (a *agent) briefWait(ctx context.Context) time.Time {
+	return time.Now().Add(min(a.wait()/4, time.Until(guard.WaitLimit(ctx))))
 }
 
-// awaitIdle waits a moment for the healthy sources that keepUp has found idle, so that
+// awaitIdle waits a moment for the healthy sources that a scan has found idle, so that
 // a rule which samples only their status does not see that of its last sample.
 func (a *agent) awaitIdle(ctx context.Context, _ *pmda.Registry) error {
-	limit := time.Now().Add(min(a.wait()/4, time.Until(guard.WaitLimit(ctx))))
+	limit := a.briefWait(ctx)
 	for _, s := range a.sources() {
 		if last := s.job.State(); last.Current && time.Since(last.Ended) > s.idleAfter() && trees.FetchOf(ctx).Done != nil {
 			if done := s.job.Start(s.idleAfter()); done != nil {
@@ -106,33 +125,18 @@ func (a *agent) sources() []*source {
 	return slices.Collect(maps.Values(a.byName))
 }
 
-// keepUp follows changes to the directory, and starts scrapes of idle sources
-// so that their names and status stay current. It waits for no scrape, and
-// reports whether it knows of every source.
-func (a *agent) keepUp() (complete bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if time.Now().Before(a.nextScan) {
-		return a.complete
-	}
-	a.rescan()
-	for _, s := range a.byName {
-		s.job.Start(s.idleAfter())
-	}
-	return a.complete
-}
-
-func (a *agent) rescan() {
-	began := time.Now()
+// rescan adds, changes and removes sources, and starts scrapes of idle ones so that their
+// names and status stay current. It reports whether it knows of every source.
+func (a *agent) rescan() (complete bool) {
 	listing := config.Scan(a.configDir)
 	entries, problems := listing.Entries, listing.Skipped
-	a.nextScan = time.Now().Add(min(restPerScan*time.Since(began), longestRest, time.Duration(a.limits.MaxAge)))
-
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	configured := make(map[string]bool, len(entries))
 	for _, entry := range entries {
 		configured[entry.Name] = true
 	}
-	if a.complete = listing.Complete(); a.complete {
+	if listing.Complete() {
 		a.clusters.SetConfigured(configured)
 	} else {
 		a.clusters.SetConfigured(nil)
@@ -153,6 +157,9 @@ func (a *agent) rescan() {
 		}
 	}
 	a.clusters.Flush()
+	for _, s := range a.byName {
+		s.job.Start(s.idleAfter())
+	}
 
 	current := map[string]bool{}
 	for _, err := range problems {
@@ -161,6 +168,7 @@ func (a *agent) rescan() {
 		}
 	}
 	a.problems = current
+	return listing.Complete()
 }
 
 func (a *agent) add(entry config.Entry) error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,42 +19,39 @@ const (
 	aheadGap = 50 * time.Millisecond
 )
 
-// A usage is what one client has asked of the sources.
+// A usage is what one client has asked of all the sources. It has no lock, as the
+// thousands of refreshes for one fetch would queue for that.
 type usage struct {
-	mu        sync.Mutex   // guards the fields below; it is taken before the agent's
-	sources   map[int]*use // those that it has walked or fetched from, by cluster
-	lastAhead time.Time
+	sources   atomic.Int64 // that it has walked or fetched from
+	lastAhead atomic.Int64 // in Unix nanoseconds
 }
 
-// A use is one client's use of one source.
+// A use is what one client has asked of one source. Only the source's refreshes use it.
 type use struct {
-	fetched time.Time   // when it last did
-	missed  atomic.Bool // a fetch has given up on a scrape
+	counted bool      // in the client's usage
+	fetched time.Time // when it last did
+	missed  bool      // a fetch has given up on a scrape
 }
 
 // scrapeAhead starts the scrapes that the client of ctx is likely to need after this request
 // to s. It reports whether the last scrape of s serves the client even if another is due.
 func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (_ *use, served bool) {
-	u, fetch := client.Local[usage](client.From(ctx), s.agent), trees.FetchOf(ctx)
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	this, seen := u.sources[s.ids.Cluster]
-	if !seen {
-		if this = new(use); u.sources == nil {
-			u.sources = map[int]*use{}
-		}
-		u.sources[s.ids.Cluster] = this
+	c, fetch := client.From(ctx), trees.FetchOf(ctx)
+	all, this := client.Local[usage](c, s.agent), client.Local[use](c, s.ids)
+	if !this.counted {
+		this.counted = true
+		all.sources.Add(1)
 	}
 	if fetch.Done == nil {
 		return this, false
 	}
 	// If the client cannot wait for a scrape, one is timed to end shortly before its next sample.
-	before, wait := this.fetched, s.agent.wait()
-	this.fetched = time.Now()
-	pause := this.fetched.Sub(before) - last.Took - wait/2
-	if last.Err == nil && (last.Took > wait || this.missed.Load()) && !before.IsZero() && pause > 0 {
+	before, now, wait := this.fetched, time.Now(), s.agent.wait()
+	this.fetched = now
+	pause := now.Sub(before) - last.Took - wait/2
+	if last.Err == nil && (last.Took > wait || this.missed) && !before.IsZero() && pause > 0 {
 		time.AfterFunc(pause, func() { s.job.Start(0) })
-		return this, s.isRecent(last)
+		return this, s.isRecent(last, now)
 	}
 	if !fetch.OverBudget {
 		return this, false
@@ -63,11 +59,11 @@ func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (_ *use, 
 	// Tools such as pminfo fetch many metrics in batches, and so would wait for one source after
 	// another. Once such a client has used up its budget of waiting, a scrape serves it for the
 	// whole of the maximum age, and the next is started in time to follow on.
-	if len(u.sources) > 1 && time.Since(u.lastAhead) >= aheadGap {
-		u.lastAhead = time.Now()
+	if all.sources.Load() > 1 && now.UnixNano()-all.lastAhead.Load() >= int64(aheadGap) {
+		all.lastAhead.Store(now.UnixNano())
 		s.scrapeNextInWalk()
 	}
-	return this, last.Err == nil && time.Since(last.Ended) < s.maxAge()
+	return this, last.Err == nil && now.Sub(last.Ended) < s.maxAge()
 }
 
 // scrapeNextInWalk starts the scrapes of the healthy sources that a walk lists after s,

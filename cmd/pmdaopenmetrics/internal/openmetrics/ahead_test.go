@@ -8,6 +8,8 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,6 +21,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/scrape"
 	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/refresh"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -32,12 +35,23 @@ const slowSources, slowMetrics = 12, 8
 // slowExporters stands in for the scraper of every source. Each value is the time at which its scrape ended.
 type slowExporters struct {
 	takes   time.Duration
+	extra   atomic.Int64 // nanoseconds, as on a busy host
 	scrapes atomic.Int64
+	hang    atomic.Int64 // so many sources, from s0 on
 }
 
-func (e *slowExporters) Scrape(ctx context.Context, doc io.Writer) (scrape.Reply, error) {
+// A slowExporter is that of one source.
+type slowExporter struct {
+	*slowExporters
+	number int64
+}
+
+func (e slowExporter) Scrape(ctx context.Context, doc io.Writer) (scrape.Reply, error) {
 	e.scrapes.Add(1)
-	refresh.Await(ctx, nil, time.Now().Add(e.takes))
+	if refresh.Await(ctx, nil, time.Now().Add(e.takes+time.Duration(e.extra.Load()))); e.number < e.hang.Load() {
+		refresh.Await(ctx, nil, time.Now().Add(8*time.Second))
+		return scrape.Reply{}, context.DeadlineExceeded
+	}
 	for m := range slowMetrics {
 		fmt.Fprintf(doc, "m%d{i=\"x\"} %d\n", m, time.Now().UnixMilli())
 	}
@@ -74,9 +88,12 @@ func startSlow(t *testing.T, exporters *slowExporters, sources int) *tool {
 	t.Helper()
 	c, reg := NewCommand(flag.NewFlagSet("", flag.ContinueOnError)), new(pmda.Registry)
 	c.configDir, c.Agent.StateDir, c.Agent.Logger = t.TempDir(), t.TempDir(), slog.New(slog.DiscardHandler)
-	c.refresh, c.newScraper = config.Duration(time.Hour), func(*config.Source) scraper { return exporters }
+	c.refresh, c.newScraper = config.Duration(time.Hour), func(s *config.Source) scraper {
+		number, _ := strconv.ParseInt(s.File[1:], 10, 64)
+		return slowExporter{exporters, number}
+	}
 	for i := range sources {
-		writeSource(t, fmt.Sprintf("%s/s%d.url", c.configDir, i), "file:///unused")
+		writeSource(t, fmt.Sprintf("%s/s%d.url", c.configDir, i), fmt.Sprint("file:///", i))
 	}
 	pcplab.Check(t, c.Setup(t.Context(), reg))
 	ours, theirs := net.Pipe()
@@ -271,6 +288,32 @@ func TestClientOfOneSourceScrapesNoOther(t *testing.T) {
 		}
 		if got := exporters.scrapes.Load(); got != 1 {
 			t.Errorf("there were %d scrapes", got)
+		}
+	})
+}
+
+// While some sources hang, each fetch waits as long as it may. That must not use up the time
+// for which the last scrape of another stands in for one that a busy host has delayed.
+func TestHealthySourcesKeepTheirValuesWhileOthersHang(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const all, hung = 200, 40
+		exporters := &slowExporters{takes: 10 * time.Millisecond}
+		sampler, metrics := startSlow(t, exporters, all), make([]pcp.PMID, all)
+		for i := range metrics {
+			desc, err := sampler.Metric(t.Context(), fmt.Sprintf("openmetrics.s%d.m0", i))
+			pcplab.Check(t, err)
+			metrics[i] = desc.PMID
+		}
+		time.Sleep(time.Minute)
+		exporters.hang.Store(hung)
+		for sample, delay := range []time.Duration{0, 2 * time.Second, 0, 0, 0, 0, 0, 0, 0, 0} {
+			exporters.extra.Store(int64(delay))
+			result, err := sampler.Fetch(t.Context(), metrics...)
+			pcplab.Check(t, err)
+			if i := slices.IndexFunc(result.Vectors[hung:], func(v *pdu.Vector) bool { return len(v.Instances) == 0 }); i >= 0 {
+				t.Errorf("sample %d lacks the source s%d", sample, hung+i)
+			}
+			time.Sleep(time.Second)
 		}
 	})
 }

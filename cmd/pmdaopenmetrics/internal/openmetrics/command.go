@@ -91,7 +91,7 @@ func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
 	if err != nil {
 		return err
 	}
-	a := &agent{Command: c, ctx: ctx, reg: reg, log: c.Agent.Logger, scanned: make(chan struct{}), byName: map[string]*source{}}
+	a := &agent{Command: c, ctx: ctx, reg: reg, log: c.Agent.Logger, byName: map[string]*source{}}
 	a.share()
 	return a.start(earlier)
 }

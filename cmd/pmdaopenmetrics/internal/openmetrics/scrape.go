@@ -57,11 +57,8 @@ type connection struct {
 }
 
 func (s *source) disconnect() {
-	c := &s.connection
-	if c.scraper != nil {
+	if c := &s.connection; c.kept { // Any other is closed after each scrape.
 		c.Close()
-	}
-	if c.kept {
 		c.kept = false
 		s.agent.connections.Release(oneConnection)
 	}
@@ -98,7 +95,7 @@ func (s *source) scrape(ctx context.Context) (_ struct{}, err error) {
 	}
 	s.betweenFetches(ctx, func() {
 		began := time.Now()
-		if doc.Commit(current.clusterLabels()); s.place.Load() == 0 {
+		if doc.Commit(current.labels); s.place.Load() == 0 {
 			s.place.Store(s.agent.listed.Add(1))
 		}
 		s.latest.parseTime += time.Since(began)
@@ -125,9 +122,9 @@ func (s *source) read(ctx context.Context, current *settings, doc *decode.Docume
 	return doc.End(r.Open)
 }
 
-// clusterLabels says where the source's metrics come from.
-func (s *settings) clusterLabels() pcp.Labels {
-	labels := pcp.Labels{pcp.NewLabel("source", s.entry.Name)}
+// clusterLabels says where a source's metrics come from.
+func clusterLabels(name string, s *config.Source) pcp.Labels {
+	labels := pcp.Labels{pcp.NewLabel("source", name)}
 	if s.Script != "" {
 		return append(labels, pcp.NewLabel("script", s.Script))
 	}

@@ -52,6 +52,7 @@ type settings struct {
 	*config.Source
 	entry   config.Entry
 	invalid error // why they cannot be used
+	labels  pcp.Labels
 }
 
 func newSource(a *agent, numbers *ids.Source) *source {
@@ -75,7 +76,7 @@ func (s *source) configure(entry config.Entry) {
 	if same && config.IsUnreadable(err) {
 		return
 	}
-	s.settings.Store(&settings{loaded, entry, err})
+	s.settings.Store(&settings{loaded, entry, err, clusterLabels(entry.Name, loaded)})
 	s.began.Store(nil)
 	maxAge, pool := time.Duration(loaded.Limits.MaxAge), &s.agent.requests
 	if entry.Script {
@@ -112,19 +113,20 @@ func (s *source) remove() status {
 // The status has the cause of any failure.
 func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
 	s.describePythons()
-	last, fetchDone := s.job.State().Health, trees.FetchOf(ctx).Done
+	asked, last, fetchDone := time.Now(), s.job.State().Health, trees.FetchOf(ctx).Done
 	use, served := s.scrapeAhead(ctx, last)
-	if last.Runs == 0 {
-		// Even on a busy host a walk must learn in time that it is incomplete, as a tree that is late is left out.
+	if deadline, ok := ctx.Deadline(); ok && (last.Runs == 0 || s.isRecent(last, asked)) {
+		// A tree that is late loses its say. So one that has an answer without the
+		// scrape stops waiting early enough to give it, even on a busy host.
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, s.agent.Agent.Timeout*3/5)
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-s.agent.Agent.Timeout/5))
 		defer cancel()
 	}
 	if !served {
 		last = s.job.Get(ctx).Health
 	}
 	switch began := s.began.Load(); {
-	case served || s.isRecent(last):
+	case served || s.isRecent(last, asked):
 		if fetchDone != nil {
 			s.serving.Lock()
 			defer s.serving.Unlock()
@@ -134,15 +136,15 @@ func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
 	case last.Runs == 0 && (began == nil || time.Since(*began) < s.agent.Agent.Timeout/2):
 		return answer.ErrIncomplete // It has not had its chance, so a walk would lack its names.
 	case last.Err == nil && !last.Ended.IsZero() && fetchDone != nil:
-		use.missed.Store(true)
+		use.missed = true
 	}
 	return pcp.ErrAgain
 }
 
-// isRecent reports whether the last scrape serves a request that cannot wait for the next.
-// It does until that one is overdue.
-func (s *source) isRecent(last refresh.Health) bool {
-	return last.Err == nil && !last.Ended.IsZero() && time.Since(last.Ended) <= s.maxAge()+s.agent.wait()+last.Took
+// isRecent reports whether the last scrape serves a request that came at the given time, and
+// cannot wait for the next. The request before it may have been waiting for a source that hangs.
+func (s *source) isRecent(last refresh.Health, asked time.Time) bool {
+	return last.Err == nil && !last.Ended.IsZero() && asked.Sub(last.Ended) <= s.maxAge()+s.agent.wait()+last.Took
 }
 
 // betweenFetches calls replace once the last fetch has collected its values, so that all are from

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
@@ -117,28 +118,37 @@ func readFile(path string, read func(io.Reader) error) error {
 	return read(f)
 }
 
-var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 32<<10) }}
+// buffers are those of one scrape. Thousands of small sources would otherwise spend most of their time on garbage.
+type buffers struct {
+	raw  bufio.Reader
+	text [32 << 10]byte
+}
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
 // readDocument recognizes gzip by its first bytes, so that files and scripts may use it too.
 func readDocument(doc io.Writer, r io.Reader, limit config.Size, reply *Reply) error {
+	b, _ := spareBuffers.Get().(*buffers)
+	defer spareBuffers.Put(b)
 	// Both sides are limited, as a compressed stream can be endless yet empty.
-	raw := &io.LimitedReader{R: r, N: int64(limit) + 1}
-	buffered, _ := readers.Get().(*bufio.Reader)
-	defer readers.Put(buffered)
-	buffered.Reset(raw)
-	defer buffered.Reset(nil)
-	plain := &io.LimitedReader{R: buffered, N: int64(limit) + 1}
+	raw, plain := &io.LimitedReader{R: r, N: int64(limit) + 1}, &io.LimitedReader{R: &b.raw, N: int64(limit) + 1}
+	b.raw.Reset(raw)
+	defer b.raw.Reset(nil)
 
-	magic, err := buffered.Peek(2)
+	start, err := b.raw.Peek(2)
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	if string(magic) == "\x1f\x8b" {
-		plain.R, err = gzip.NewReader(buffered)
+	text := io.Reader(plain)
+	if len(start) > 0 && (start[0] < ' ' || start[0] >= utf8.RuneSelf) { // It may have a byte order mark.
+		text = textfile.NewReader(plain)
+	}
+	if string(start) == "\x1f\x8b" {
+		plain.R, err = gzip.NewReader(&b.raw)
 		reply.Open = false // It has a checksum at its end.
 	}
 	if err == nil {
-		_, err = io.CopyBuffer(doc, textfile.NewReader(plain), make([]byte, 4<<10))
+		_, err = io.CopyBuffer(doc, text, b.text[:])
 	}
 	switch {
 	case raw.N == 0 || plain.N == 0:

@@ -144,9 +144,9 @@ func (slowWriter) Write(p []byte) (int, error) {
 }
 
 func TestSlowWriterDoesNotTimeOut(t *testing.T) {
-	source := &config.Source{File: file(t, strings.Repeat("x", 20_000)), Limits: config.DefaultLimits()}
+	source := &config.Source{File: file(t, strings.Repeat("x", 50_000)), Limits: config.DefaultLimits()}
 	synctest.Test(t, func(t *testing.T) {
-		if reply, err := New(source).Scrape(t.Context(), slowWriter{}); err != nil || reply.Size != 20_000 || reply.Writing < 2*time.Minute {
+		if reply, err := New(source).Scrape(t.Context(), slowWriter{}); err != nil || reply.Size != 50_000 || reply.Writing < 2*time.Minute {
 			t.Errorf("got %+v and %v", reply, err)
 		}
 	})
