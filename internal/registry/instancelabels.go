@@ -72,25 +72,17 @@ func instanceLabels[S labelSink](ctx context.Context, r *Registry, id pcp.InDomI
 	for _, set := range sets {
 		sink.Add(set.Instance, set.Labels)
 	}
-	if addGone(sink, d.history.Labels(client.From(ctx), err != nil)); sink.Len() > 0 {
+	if addGone(sink, d.history.GoneLabels(client.From(ctx), sink.Instances, err != nil)); sink.Len() > 0 {
 		return sink, nil
 	}
 	return sink, err
 }
 
-// addGone adds the labels that went with the client's last fetch of each table, for the
-// instances that sink lacks.
-func addGone(sink labelSink, fetched [][]pcp.LabelSet) {
-	if len(fetched) == 0 {
-		return
-	}
-	present := map[int32]bool{}
-	for id := range sink.Instances {
-		present[id] = true
-	}
+// addGone adds the labels of the instances that have gone from each table.
+func addGone(sink labelSink, byTable [][]pcp.LabelSet) {
 	var gone []pcp.LabelSet
-	for _, list := range fetched {
-		gone = mergeLabelSets(gone, slices.DeleteFunc(list, func(set pcp.LabelSet) bool { return present[set.Instance] }))
+	for _, list := range byTable {
+		gone = mergeLabelSets(gone, list)
 	}
 	for _, set := range gone {
 		sink.Add(set.Instance, set.Labels)

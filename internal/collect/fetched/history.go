@@ -4,6 +4,7 @@
 package fetched
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -47,7 +48,7 @@ type record struct {
 type fetchedTable struct {
 	table  *Table
 	at     time.Time // zero once the client has listed the instances
-	labels []labelledRow
+	labels labelledRows
 }
 
 func (r *record) expired(c *client.Client) bool {
@@ -191,19 +192,24 @@ func (h *History) Name(c *client.Client, id int32) (name string, found bool) {
 	return "", false
 }
 
-// Labels returns the label sets that went with the last fetch of c, one list for
-// each table, if the instances have changed since or evenIfSame is set.
-func (h *History) Labels(c *client.Client, evenIfSame bool) (lists [][]pcp.LabelSet) {
+// GoneLabels returns the label sets that went with the last fetch of c, for the instances that
+// are not present. There is one list for each table, if the instances have changed since or evenIfSame is set.
+func (h *History) GoneLabels(c *client.Client, present iter.Seq[int32], evenIfSame bool) (lists [][]pcp.LabelSet) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if r := h.find(c); r != nil && (evenIfSame || r.changes != h.changes) {
-		for _, t := range r.tables {
-			sets := make([]pcp.LabelSet, len(t.labels))
-			for i, row := range t.labels {
-				sets[i] = pcp.LabelSet{Instance: row.id, Labels: row.labels.Labels()}
+	r := h.find(c)
+	if r == nil || !evenIfSame && r.changes == h.changes {
+		return nil
+	}
+	ids := slices.Sorted(present)
+	for _, t := range r.tables {
+		var sets []pcp.LabelSet
+		for i, id := range t.labels.ids {
+			if _, found := slices.BinarySearch(ids, id); !found {
+				sets = append(sets, pcp.LabelSet{Instance: id, Labels: t.labels.texts[i].Labels()})
 			}
-			lists = append(lists, sets)
 		}
+		lists = append(lists, sets)
 	}
 	return lists
 }

@@ -1,7 +1,6 @@
 package fetched
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
@@ -18,59 +17,74 @@ const maxLabelled = 100_000
 type Table struct {
 	closed atomic.Bool
 
-	kept  []labelledRow // of the last fetch; never changed in place, as records share it
+	kept  labelledRows  // of the last fetch; never changed in place, as records share it
 	same  int           // how many rows of this fetch have come as they did in the last
-	fresh []labelledRow // this fetch so far, once it differs from the last
+	fresh labelledRows  // this fetch so far, once it differs from the last
 	index map[int32]int // into kept, once this fetch differs from the last
 }
 
-type labelledRow struct {
-	id     int32
-	labels packed.Text
+// labelledRows are two columns, which take less room than rows would.
+type labelledRows struct {
+	ids   []int32
+	texts []packed.Text
+}
+
+// first returns the first n rows, in new columns with room for size.
+func (r labelledRows) first(n, size int) labelledRows {
+	return labelledRows{append(make([]int32, 0, size), r.ids[:n]...), append(make([]packed.Text, 0, size), r.texts[:n]...)}
 }
 
 // BeginFetch starts on the rows of a fetch.
-func (t *Table) BeginFetch() { t.same, t.fresh, t.index = 0, nil, nil }
+func (t *Table) BeginFetch() { t.same, t.fresh, t.index = 0, labelledRows{}, nil }
 
 // Reuse adds a row to the fetch with the labels that it had in the last. If it
 // returns false, the caller must call Add.
 func (t *Table) Reuse(id int32) bool {
 	if t.index == nil {
-		if t.same < len(t.kept) && t.kept[t.same].id == id {
+		if t.same < len(t.kept.ids) && t.kept.ids[t.same] == id {
 			t.same++
 			return true
 		}
 		if t.same == maxLabelled {
 			return true
 		}
-		t.fresh, t.index = slices.Clone(t.kept[:t.same]), make(map[int32]int, len(t.kept)-t.same)
-		for i := t.same; i < len(t.kept); i++ {
-			t.index[t.kept[i].id] = i
+		t.fresh, t.index = t.kept.first(t.same, cap(t.kept.ids)), make(map[int32]int, len(t.kept.ids)-t.same)
+		for i := t.same; i < len(t.kept.ids); i++ {
+			t.index[t.kept.ids[i]] = i
 		}
 	}
-	if len(t.fresh) == maxLabelled {
+	if len(t.fresh.ids) == maxLabelled {
 		return true
 	}
 	i, known := t.index[id]
 	if known {
-		t.fresh = append(t.fresh, t.kept[i])
+		t.Add(id, t.kept.texts[i])
 	}
 	return known
 }
 
 // Add adds a row to the fetch with its labels.
-func (t *Table) Add(id int32, labels packed.Text) { t.fresh = append(t.fresh, labelledRow{id, labels}) }
+func (t *Table) Add(id int32, labels packed.Text) {
+	t.fresh.ids, t.fresh.texts = append(t.fresh.ids, id), append(t.fresh.texts, labels)
+}
 
-func (t *Table) endFetch() []labelledRow {
-	if t.kept = t.kept[:t.same]; t.index != nil {
-		t.kept = slices.Clone(t.fresh) // This gives back what append took in advance.
+func (t *Table) endFetch() labelledRows {
+	switch n := len(t.fresh.ids); {
+	case t.index == nil:
+		t.keepFirst(t.same)
+	case cap(t.fresh.ids) > n: // This gives back what was taken in advance.
+		t.kept = t.fresh.first(n, n)
+	default:
+		t.kept = t.fresh
 	}
 	t.BeginFetch()
 	return t.kept
 }
 
+func (t *Table) keepFirst(n int) { t.kept.ids, t.kept.texts = t.kept.ids[:n], t.kept.texts[:n] }
+
 // ForgetLabels has the next fetch read every row's labels again.
-func (t *Table) ForgetLabels() { t.kept = nil }
+func (t *Table) ForgetLabels() { t.keepFirst(0) }
 
 // Close says that the table is no longer registered.
 func (t *Table) Close() { t.closed.Store(true) }

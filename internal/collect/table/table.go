@@ -26,7 +26,9 @@ type Table[R any] struct {
 	rows    *Rows[R]
 	addRows func(context.Context) error
 
-	packedRows bool // R is a packed.Row
+	// If R is a packed.Row, then packed points to row. Converting each row would allocate.
+	packed packed.Row
+	row    R
 
 	domain  atomic.Pointer[domain] // nil unless the table is open
 	fetched fetched.Table
@@ -47,7 +49,7 @@ type domain struct {
 // New returns a table whose addRows function adds to rows.
 func New[R any](name string, columns []collect.Column[R], labels func(R) pcp.Labels, rows *Rows[R], addRows func(context.Context) error) *Table[R] {
 	t := &Table[R]{name: name, columns: columns, labels: labels, rows: rows, addRows: addRows}
-	_, t.packedRows = any(*new(R)).(packed.Row)
+	t.packed, _ = any(&t.row).(packed.Row)
 	rows.keepLabels = func(id int32, row R) {
 		if !t.fetched.Reuse(id) {
 			t.fetched.Add(id, t.packLabels(row))
@@ -72,8 +74,9 @@ func (t *Table[R]) rowLabels(row R) pcp.Labels {
 // packLabels keeps a panic from failing a fetch. A request for labels will report it.
 func (t *Table[R]) packLabels(row R) packed.Text {
 	defer func() { _ = recover() }()
-	if t.packedRows {
-		return any(row).(packed.Row).Packed()
+	if t.packed != nil {
+		t.row = row
+		return t.packed.Packed()
 	}
 	return packed.Pack("", t.rowLabels(row))
 }
@@ -81,7 +84,7 @@ func (t *Table[R]) packLabels(row R) packed.Text {
 // Open implements registry.Rows.
 func (t *Table[R]) Open(cache *instcache.Cache, history *fetched.History, log *ratelog.Log) {
 	cursor := cache.Cursor()
-	cursor.SharesNames = t.packedRows
+	cursor.SharesNames = t.packed != nil
 	t.domain.Store(&domain{cursor, cache.List, history, log})
 }
 

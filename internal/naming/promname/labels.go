@@ -13,12 +13,11 @@ type Label struct{ Name, Value string }
 
 const maxLabelName = 254
 
-// Labels returns PCP's form of a series' labels. A name that PCP does not
+// AppendLabels appends PCP's form of a series' labels. A name that PCP does not
 // allow is respelled, and then yields to any label that has that spelling.
-func Labels(naming, optional []Label) pcp.Labels {
+func AppendLabels(out pcp.Labels, naming, optional []Label) pcp.Labels {
 	var room [16]Label
 	all := append(append(room[:0], naming...), optional...)
-	out := make(pcp.Labels, 0, len(all))
 	taken := func(name string) bool {
 		return slices.ContainsFunc(all, func(l Label) bool { return l.Name == name })
 	}

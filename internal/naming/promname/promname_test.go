@@ -57,7 +57,7 @@ func FuzzNames(f *testing.F) {
 		if first, _, _ := strings.Cut(Metric(a), "."); !ident.Valid(first) || !ident.Valid(Fallback(a)) {
 			t.Errorf("%q is named %s and %s", a, Metric(a), Fallback(a))
 		}
-		labels := Labels([]Label{{Name: a}}, []Label{{Name: b}})
+		labels := AppendLabels(nil, []Label{{Name: a}}, []Label{{Name: b}})
 		if err := labels.Validate(); a != b && err != nil || labels[0].IsOptional() || !labels[1].IsOptional() {
 			t.Errorf("%q and %q become %v: %v", a, b, labels, err)
 		}

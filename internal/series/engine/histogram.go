@@ -116,13 +116,13 @@ func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
 		for _, b := range g.buckets {
 			// A bound that the last update lacked stays until it expires, with a count that no longer holds.
 			if _, r := d.buckets.rows.At(b.row); !s.writer.isUpdate() || r.staged == last.staged {
-				steps = append(steps, histogram.Step[float64]{At: b.bound, Value: r.value.float(d.buckets.Type)})
+				steps = append(steps, histogram.Step[float64]{At: b.bound, Value: r.value.get().float(d.buckets.Type)})
 			}
 		}
 		sum := 0.0
 		if g.sum >= 0 {
 			_, r := d.sum.rows.At(g.sum)
-			sum = r.value.float(d.sum.Type)
+			sum = r.value.get().float(d.sum.Type)
 		}
 		series[i] = histogram.Series{Name: g.text.Name(), Reading: histogram.FromSteps(steps, sum, bounds)}
 		bounds = series[i].Bounds
@@ -171,7 +171,7 @@ func (d *derivation) group() (groups []group) {
 func (m *Metric) eachLabelled(visit func(row int, text packed.Text, labels pcp.Labels)) {
 	var labels pcp.Labels
 	for i := 0; m != nil && i < m.rows.Len(); i++ {
-		if text, r := m.rows.At(i); r.served {
+		if text, r := m.rows.At(i); r.value != 0 {
 			labels = text.AppendLabels(labels[:0])
 			visit(i, text, labels)
 		}

@@ -8,6 +8,7 @@ package engine
 
 import (
 	"math"
+	"math/rand/v2"
 	"sync"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
@@ -85,13 +86,21 @@ func (c *contents) note(text packed.Text) {
 
 // A Row is the state of one series.
 type Row struct {
-	value  Value
-	served bool
+	value cell // empty until the series is served
 
-	// In a Set that takes snapshots, only the Writer uses these.
-	written uint32
-	staged  Value // becomes the value when a snapshot is committed, or numbers the last update
+	// In a snapshot, staged is the value to be committed, and only the Writer uses it. After
+	// an update it is the Writer's stamp.
+	staged cell
 }
+
+// A cell holds a Value, or is empty if it is zero. Values are masked with a secret, so
+// that one in 2^64 looks empty. A flag would add a fifth to each row.
+type cell uint64
+
+var cellMask = cell(rand.Uint64())
+
+func cellOf(v Value) cell { return cell(v) ^ cellMask }
+func (c cell) get() Value { return Value(c ^ cellMask) }
 
 // A Value is a number of any size, or refers to a string. Its metric's type says which.
 type Value uint64
@@ -138,17 +147,18 @@ func (s *Set) list(known uint64) (list []listed, version uint64) {
 	return list, s.version
 }
 
-// settle serves the rows of m for which keep holds, and removes the others. The lock must be held.
+// settle removes the rows of m for which keep does not hold. It must leave the others a value.
+// The lock must be held.
 func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 	var now contents
 	changed := false
 	m.rows.DeleteFunc(func(text packed.Text, r *Row) bool {
+		served := r.value != 0
 		kept := keep(r)
-		if changed = changed || !kept || !r.served; !kept {
+		if changed = changed || !kept || !served; !kept {
 			s.quota.Release(seriesCost(text))
 			return true
 		}
-		r.served = true
 		now.note(text)
 		return false
 	})

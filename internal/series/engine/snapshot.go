@@ -45,8 +45,8 @@ func (w *Writer) commit(keepMissing int) {
 		}
 		m.texts, m.stagedTexts = m.stagedTexts, m.texts[:0]
 		s.settle(m, func(r *Row) bool {
-			r.value = r.staged
-			return r.written == w.now
+			r.value, r.staged = r.staged, 0
+			return r.value != 0
 		})
 	}
 	slices.SortFunc(missing, func(a, b *Metric) int { return cmp.Compare(b.written, a.written) })
@@ -67,6 +67,9 @@ func (w *Writer) Abort() {
 	clear(w.added)
 	for _, m := range s.metrics {
 		m.stagedTexts = m.stagedTexts[:0]
-		s.settle(m, func(r *Row) bool { return r.served })
+		s.settle(m, func(r *Row) bool {
+			r.staged = 0
+			return r.value != 0
+		})
 	}
 }

@@ -40,11 +40,11 @@ func (s *Set) each(ctx context.Context, m *Metric, fetching bool, expect func(in
 	expect(m.rows.Len())
 	for text, r := range m.rows.All() {
 		switch {
-		case !r.served:
+		case r.value == 0:
 		case m.Type == pcp.TypeString:
-			visit(sample{text: text, string: m.texts[r.value]})
+			visit(sample{text: text, string: m.texts[r.value.get()]})
 		default:
-			visit(sample{text: text, value: r.value})
+			visit(sample{text: text, value: r.value.get()})
 		}
 	}
 	return nil

@@ -16,7 +16,7 @@ type expiry struct {
 	expire  time.Duration
 	began   time.Time
 	sweepAt uint32
-	updates Value // counts the calls of Update
+	updates uint32 // counts the calls of Update
 }
 
 // Updated makes s a set that takes updates, and returns a source that serves it. A series
@@ -39,7 +39,7 @@ func (s *Set) Update() *Writer {
 	if w.now = uint32(time.Since(w.began) / time.Second); w.expire > 0 && w.now >= w.sweepAt {
 		w.sweepAt = w.now + 1 + uint32(w.expire/sweepsPerExpiry/time.Second)
 		for _, m := range s.metrics {
-			s.settle(m, func(r *Row) bool { return time.Duration(w.now-r.written)*time.Second <= w.expire })
+			s.settle(m, func(r *Row) bool { return time.Duration(w.now-uint32(r.staged>>32))*time.Second <= w.expire })
 			if m.rows.Len() == 0 {
 				s.drop(m)
 			}
@@ -47,6 +47,9 @@ func (s *Set) Update() *Writer {
 	}
 	return w
 }
+
+// stamp returns the time and the number of this update.
+func (w *Writer) stamp() cell { return cell(w.now)<<32 | cell(w.updates) }
 
 // Done ends an update.
 func (w *Writer) Done() { w.set.mu.Unlock() }

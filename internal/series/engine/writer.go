@@ -118,12 +118,14 @@ func (w *Writer) Insert(m *Metric, key []byte, text packed.Text) (*Row, error) {
 }
 
 // Has reports whether this snapshot has given r a value.
-func (w *Writer) Has(r *Row) bool { return !w.isUpdate() && r.written == w.now }
+func (w *Writer) Has(r *Row) bool { return !w.isUpdate() && r.staged != 0 }
 
 // Put gives a series of m its value.
 func (w *Writer) Put(m *Metric, r *Row, v Value) {
-	if m.written, r.written, r.staged = w.now, w.now, v; w.isUpdate() {
-		r.value, r.served, r.staged = v, true, w.updates
+	if m.written = w.now; w.isUpdate() {
+		r.value, r.staged = cellOf(v), w.stamp()
+	} else {
+		r.staged = cellOf(v)
 	}
 }
 
@@ -147,10 +149,12 @@ func (w *Writer) Add(m *Metric, labels []labelset.Label, amount float64) {
 	if r == nil {
 		return
 	}
+	total := r.staged
 	if w.isUpdate() {
-		amount += r.value.float(m.Type)
-	} else if w.Has(r) {
-		amount += r.staged.float(m.Type)
+		total = r.value
+	}
+	if total != 0 {
+		amount += total.get().float(m.Type)
 	}
 	w.Put(m, r, ValueOf(amount))
 }

@@ -138,9 +138,13 @@ func (t *Table[V]) DeleteFunc(gone func(packed.Text, *V) bool) {
 		}
 		kept++
 	}
+	spare := kept / 32
+	if t.byName.used { // More series are likely to come.
+		spare = kept
+	}
 	t.byKey.tidy(kept < len(t.rows))
 	t.byName.tidy(kept < len(t.rows))
-	if t.rows = slices.Delete(t.rows, kept, len(t.rows)); t.byName.index == nil && cap(t.rows) > kept+kept/8+8 {
-		t.rows = slices.Clone(t.rows)
+	if t.rows = slices.Delete(t.rows, kept, len(t.rows)); cap(t.rows) > kept+spare {
+		t.rows = append(make([]row[V], 0, kept), t.rows...)
 	}
 }

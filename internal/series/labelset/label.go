@@ -111,7 +111,7 @@ func Labels(labels []Label) pcp.Labels {
 		}
 		distinct[i] = promname.Label{Name: name, Value: Shorten(l.Value)}
 	}
-	out := promname.Labels(distinct, nil)
+	out := promname.AppendLabels(make(pcp.Labels, 0, len(labels)), distinct, nil)
 	for i, l := range labels {
 		if l.JSON {
 			out[i] = pcp.JSONLabel(out[i].Name(), l.Value)

@@ -41,8 +41,8 @@ func (d *Document) open(bareName, rest []byte) (*metric, error) {
 		// A histogram's count has a suffix, as the derived metrics take their names from its family.
 		family, _ := strings.CutSuffix(m.sample, "_count")
 		desc = engine.Desc{Family: family, Suffix: m.sample[len(family):], Variant: m.name, Rank: d.line, Type: m.stated.Type}
-		if desc.Labels = promname.Labels(nil, d.series.optional); m.stated.Singular {
-			desc.Labels = promname.Labels(d.series.Labels, d.series.optional)
+		if desc.Labels = promname.AppendLabels(nil, nil, d.series.optional); m.stated.Singular {
+			desc.Labels = promname.AppendLabels(nil, d.series.Labels, d.series.optional)
 		}
 		if desc.Labels.Validate() != nil {
 			desc.Labels, warning = nil, fmt.Errorf("line %d: dropped labels that are too many or too long for PCP", d.line)

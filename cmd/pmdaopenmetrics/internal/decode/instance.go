@@ -11,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/internal/naming/promname"
 	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/state/instcache"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // A parsedSeries has in Labels only those that name its instance.
@@ -73,7 +74,8 @@ func (d *Document) insert(m *metric, spelling []byte) (*engine.Row, error) {
 		}
 		m.hasInstances = m.hasInstances || len(labels) == 0 && len(optional) > 0
 	}
-	return d.w.Insert(m.Metric, spelling, packed.Pack(name, promname.Labels(slices.DeleteFunc(labels, isInstname), optional)))
+	var room [16]pcp.Label
+	return d.w.Insert(m.Metric, spelling, packed.Pack(name, promname.AppendLabels(room[:0], slices.DeleteFunc(labels, isInstname), optional)))
 }
 
 // instance returns the name of the instance with some labels, and the labels that it keeps.
