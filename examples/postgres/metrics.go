@@ -111,8 +111,9 @@ const (
 	slotQuery     = `select slot_name, active, ` + position + ` - restart_lsn as retained from pg_replication_slots`
 	replicaQuery  = `select *, ` + position + ` - flush_lsn as unflushed, ` + position + ` - replay_lsn as unreplayed,
 		extract(epoch from replay_lag) as delay from pg_stat_replication`
-	// Measuring a table that is locked would wait for the lock.
+	// Measuring a table would wait for a lock on it or on one of its indexes, such as REINDEX holds.
 	sizeQuery = `select (select json_object_agg(oid, pg_database_size(oid)) from pg_database) as databases,
 		(select json_object_agg(relid, pg_total_relation_size(relid)) from (` + tableQuery + `) t
-			where not exists (select from pg_locks where relation = relid and mode = 'AccessExclusiveLock')) as tables`
+			where not exists (select from pg_locks left join pg_index on indexrelid = relation
+				where relid in (relation, indrelid) and mode = 'AccessExclusiveLock')) as tables`
 )

@@ -29,7 +29,7 @@ var oracle = []struct{ prefix, query string }{
 		blks_read, blks_hit, blk_read_time, blk_write_time, tup_returned, tup_fetched, tup_inserted, tup_updated, tup_deleted, conflicts, deadlocks,
 		temp_files, temp_bytes, checksum_failures, sessions, sessions_fatal, active_time, idle_in_transaction_time from pg_stat_database where datname = 'shop'`},
 	{"database.", `select 'main::template0', pg_database_size('template0') size, numbackends backends from pg_stat_database where datname = 'template0'`},
-	{"table.", `select 'main::shop::public::' || replace(relname, ' ', '%20'), case when relname <> 'locked' then pg_total_relation_size(relid) end size,
+	{"table.", `select 'main::shop::public::' || replace(relname, ' ', '%20'), case when relname not in ('locked', 'reindexed') then pg_total_relation_size(relid) end size,
 		seq_scan, seq_tup_read, idx_scan, idx_tup_fetch, n_tup_ins inserted, n_tup_upd updated, n_tup_hot_upd hot_updated, n_tup_del deleted,
 		n_live_tup live_rows, n_dead_tup dead_rows, vacuum_count, autovacuum_count, last_autovacuum from pg_stat_user_tables where schemaname = 'public'`},
 	{"replica.", `select 'main::walreceiver::' || pid, state, sync_state, pg_wal_lsn_diff(pg_current_wal_lsn(), flush_lsn) unflushed,
@@ -95,6 +95,7 @@ func TestAgreesWithPsql(t *testing.T) {
 	primary.Psql(t, "postgres", "create database shop", "create user plain password '"+password+"'", "create user pcp password '"+password+"' in role pg_monitor")
 	primary.Psql(t, "shop",
 		`create table orders (id int primary key, n int)`, `create table "odd name" (n int)`, `create table locked (n int)`,
+		`create table reindexed (n int primary key)`,
 		`create schema private`, `create table private.notes (n int)`, `insert into orders select generate_series(1, 5000), 0`,
 		`update orders set n = 1 where id <= 70`, `delete from orders where id > 4970`, `vacuum "odd name"`, `begin`, `rollback`,
 		`set work_mem = 64`, `select count(*) from (select * from generate_series(1, 50000) g order by -g) s`,
@@ -103,18 +104,20 @@ func TestAgreesWithPsql(t *testing.T) {
 	standby.Start(t)
 	primary.Psql(t, "shop", `insert into "odd name" values (1)`)
 
-	// One session holds a lock, and another waits for it.
-	for range 2 {
+	// One session holds a lock, and another waits for it. A third holds a lock on an index.
+	for _, statement := range []string{"lock locked", "lock locked", "reindex table reindexed"} {
 		session := primary.Command(t, "psql", "-X", "-d", "shop")
 		input, err := session.StdinPipe()
 		pcplab.Check(t, err)
 		_, err = tree.Launch(session)
 		pcplab.Check(t, err)
-		fmt.Fprintln(input, "begin; lock locked;")
+		fmt.Fprintf(input, "begin; %s;\n", statement)
 	}
 	var before map[string]string
 	pcplab.Eventually(t, func() error {
-		if before = reported(t, primary); before["postgres.locks_awaited main"] != "1" || before["postgres.slot.active main::standby"] != "1" {
+		before = reported(t, primary)
+		if before["postgres.locks_awaited main"] != "1" || before["postgres.sessions main::idle%20in%20transaction"] != "2" ||
+			before["postgres.slot.active main::standby"] != "1" {
 			return fmt.Errorf("the server has not settled: %v", before)
 		}
 		return nil
