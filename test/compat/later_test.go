@@ -29,7 +29,7 @@ func TestPmdactlLeavesLaterVersionsAlone(t *testing.T) {
 		file, text, cause string
 		args              []string
 	}{
-		{"var/pmdas/dial/.pmdactl.json", object, "newer pmdactl", install},
+		{"var/pmdas/dial/.pmdactl.json", `{"version": 3, "novel": []}`, "newer pmdactl", install},
 		{"var/pmns/.pmdactl-started.json", object, "newer pmdactl", install},
 		{"var/config/pmlogconf/dial.pmdactl", "# pmdago-recording 3", `version "3"`, install},
 		{"var/config/pmlogrewrite/pmdactl_dial.conf", rules, "version 2", install},

@@ -82,6 +82,13 @@ func testLife(h *host, m manager) {
 	h.run("pminfo -d depot.crates", "Semantics: instant")
 	h.run(m.installVersion("2"), "The metrics are unchanged") // This is the way back.
 	logger.AwaitRecords(t, 2, "depot.crates")
+
+	// Going back from an upgrade that was accepted is one command too, and records all that it did before.
+	h.run(m.installVersion("1"), "Archives that hold depot.crates from before this change cannot be merged", "Upgraded depot")
+	logger.Await(t, "value 4000000000", "depot.crates")
+	logger.Await(t, "(depot.old): value")
+	h.run(m.installVersion("2"), "changed depot.crates")
+	logger.Await(t, "value 5000000000", "depot.crates")
 	logger.Finish(t)
 	pcplab.Check(t, h.Restart())
 	h.Await(t, "value 5000000000", "pminfo", "-f", "depot.crates")

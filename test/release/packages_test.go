@@ -17,7 +17,7 @@ type manager struct {
 
 var managers = []manager{
 	{"dpkg", `dpkg -i %s/%s_*.deb`, "dpkg -r ", "dpkg -V "},
-	{"rpm", `rpm -U --nodeps --prefix "$ROOT/usr" %s/%s-[0-9]*.rpm`, "rpm -e ", "rpm -V --nodeps --nouser --nogroup "},
+	{"rpm", `rpm -U --oldpackage --nodeps --prefix "$ROOT/usr" %s/%s-[0-9]*.rpm`, "rpm -e ", "rpm -V --nodeps --nouser --nogroup "},
 }
 
 // newPackageUser returns a user whose dpkg and rpm keep to a private root, and whose SELinux tools only say that they ran.
@@ -34,7 +34,7 @@ func newPackageUser(t *testing.T) user {
 	return u
 }
 
-// testUpgrade takes a host that records the last release's hub and scraper to those in dist, and then removes them.
+// testUpgrade takes a host that records the last release's hub and scraper to those in dist, back, and there again. Then it removes them.
 func testUpgrade(u user, m manager, dist string) {
 	t := u.t
 	hublab.Socket(u.Tree)
@@ -55,17 +55,25 @@ func testUpgrade(u user, m manager, dist string) {
 	const describe = "pminfo -md hub.shop.orders openmetrics.shop.orders"
 	descriptors := u.run(describe)
 
-	for _, name := range agents {
-		u.expect("Upgraded ", fmt.Sprintf(m.install, dist, name))
-		u.expect(fmt.Sprintf("\t%s/usr/libexec/%s/%[2]s -d ", u.Path("root"), name), "cat "+u.Get("PCP_PMCDCONF_PATH"))
+	orders := 41
+	changeTo := func(packages, programPrefix string) {
+		t.Helper()
+		for _, name := range agents {
+			u.expect("Upgraded ", fmt.Sprintf(m.install, packages, name))
+			u.expect("\t"+programPrefix+strings.TrimPrefix(name, "pmda")+"/"+name+" -d ", "cat "+u.Get("PCP_PMCDCONF_PATH"))
+		}
+		u.expect(" --forget-after 99h\n", "cat "+u.Get("PCP_PMCDCONF_PATH"))
+		orders++
+		u.WriteFile(t, "shop.txt", fmt.Sprintln("orders", orders))
+		logger.Await(t, fmt.Sprint("value ", orders), "openmetrics.shop.orders")
+		logger.AwaitCount(t, strings.Count(logger.Dump("hub.shop.orders"), "soup")+2, "soup", "hub.shop.orders")
+		u.expect(descriptors, describe)
 	}
-	u.expect(" --forget-after 99h\n", "cat "+u.Get("PCP_PMCDCONF_PATH"))
+	inPlace := u.Path("root/usr/libexec/pmda")
+	changeTo(dist, inPlace)
+	changeTo(pcplab.NeedSecondRelease(t), u.Get("PCP_PMDAS_DIR")+"/")
+	changeTo(dist, inPlace)
 	u.expectNothing("find " + u.Get("PCP_PMDAS_DIR") + ` "$ROOT"/usr/lib/*/* -type f -executable ! -name install`)
-	u.WriteFile(t, "shop.txt", "orders 42\n")
-	logger.Await(t, "value 42", "openmetrics.shop.orders")
-	logger.AwaitCount(t, strings.Count(logger.Dump("hub.shop.orders"), "soup")+2, "soup", "hub.shop.orders")
-	primary.AwaitRecords(t, 2, "pmcd.pid")
-	u.expect(descriptors, describe)
 
 	// A bare name finds the package's agent, which stays where it is.
 	u.run(fmt.Sprintf(m.install, dist, "pmdactl"))

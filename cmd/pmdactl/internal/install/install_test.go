@@ -73,7 +73,7 @@ func TestRecordOfVersion1(t *testing.T) {
 
 func TestBadRecordChangesNothing(t *testing.T) {
 	for record, want := range map[string]string{
-		`{"version": 2}`: "newer pmdactl",
+		`{"version": 3}`: "newer pmdactl",
 		`{"vers`:         "damaged",
 		`{"version": 1, "program": "../../pmcd.conf"}`: "damaged",
 	} {

@@ -104,7 +104,7 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if err != nil {
 		return nil, err
 	}
-	rec := &record{Version: recordVersion, BuiltInDomain: a.Domain, Roots: a.Roots}
+	rec := &record{Version: 1, BuiltInDomain: a.Domain, Roots: a.Roots}
 	if domain == 0 && p.old != nil && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0 || a.Domain == 0) {
 		domain = max(0, p.oldDomain()) // An upgrade keeps the domain that archives know.
 	}

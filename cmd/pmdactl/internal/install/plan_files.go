@@ -26,7 +26,7 @@ func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, err
 	if a.Program != "" {
 		folder := p.folderFor(a)
 		if a.InPlace = isPackaged(a.Program); a.InPlace {
-			rec.Packaged = a.Program
+			rec.Version, rec.Packaged = recordVersion, a.Program
 			delete(contents, schemaName) // planSchema replaces it.
 		} else {
 			program, err := os.ReadFile(a.Program)

@@ -16,7 +16,7 @@ import (
 
 const (
 	recordName    = ".pmdactl.json"
-	recordVersion = 1
+	recordVersion = 2 // It adds Packaged, which an earlier pmdactl would misread. Other records have version 1.
 )
 
 // A record, kept in the agent's directory, says what an install did, so that

@@ -47,17 +47,12 @@ func ForAgent(meta Metadata, arch string, a Agent, program, hook *Executable) (*
 		p.files[dir+name] = file{0o644, data}
 	}
 
-	args := []string{`"$usr"/` + agentdir.Quote(dir+a.FileName), agentdir.Join(a.Flags)}
-	for _, extra := range []struct {
-		flag, name string
-		data       []byte
-	}{{"--rules", "/pmlogrewrite.conf", a.Rules}, {"--pmns", "/pmns", a.PMNS}} {
-		if extra.data != nil {
-			p.files[p.libDir()+extra.name] = file{0o644, extra.data}
-			args = append(args, extra.flag+` "$usr"/`+p.libDir()+extra.name)
+	for name, data := range map[string][]byte{rulesName: a.Rules, namespaceName: a.PMNS} {
+		if data != nil {
+			p.files[p.libDir()+name] = file{0o644, data}
 		}
 	}
-	p.files[p.installScript()] = file{0o755, p.installScriptText(args)}
+	p.files[p.installScript()] = file{0o755, p.installScriptText()}
 	for name, text := range a.Groups {
 		p.files[p.libDir()+"/pmlogconf/"+name] = file{0o644, text}
 	}

@@ -26,18 +26,38 @@ func (p *Package) hook(usr, verb string) string {
 	return fmt.Sprintf("%s/%s/%s %s %s %s", usr, p.programDir(), agentdir.HookName, HookCommand, verb, p.agent.Name)
 }
 
-// installScriptText returns the script that gives the hook the arguments of pmdactl install, which may name $usr.
-func (p *Package) installScriptText(args []string) []byte {
+// These files lie beside the install script, if the agent has them.
+const rulesName, namespaceName = "/pmlogrewrite.conf", "/pmns"
+
+// installFrom returns the command that has the hook install the agent's program in dir.
+func (p *Package) installFrom(usr, dir string) string {
+	words := []string{p.hook(usr, "install"), usr + "/" + p.installScript(), usr + "/" + agentdir.Quote(dir+"/"+p.agent.FileName), agentdir.Join(p.agent.Flags)}
+	if p.agent.Rules != nil {
+		words = append(words, "--rules", usr+"/"+p.libDir()+rulesName)
+	}
+	if p.agent.PMNS != nil {
+		words = append(words, "--pmns", usr+"/"+p.libDir()+namespaceName)
+	}
+	return strings.Join(words, " ")
+}
+
+func (p *Package) installScriptText() []byte {
 	return fmt.Appendf(nil, `#!/bin/sh
 # Adds the packaged agent to pmcd, or upgrades it. The package runs this itself.
 # Run it by hand to give more arguments to pmdactl install, such as --allow-changes.
 usr=$(cd "$(dirname "$(readlink -f "$0")")/../.." && pwd) || exit
-exec %s "$usr"/%s %s "$@"
-`, p.hook(`"$usr"`, "install"), p.installScript(), strings.Join(args, " "))
+exec %s "$@"
+`, p.installFrom(`"$usr"`, p.programDir()))
+}
+
+// handOver returns what to run when another version has been unpacked, and this one's hook is still there.
+// A package of the second release has a pmdactl that cannot take over from this one, so the hook installs its agent.
+func (p *Package) handOver(usr string) string {
+	return when("[ -e "+usr+"/"+p.libDir()+"/pmdactl ]", p.installFrom(usr, p.libDir()+"/agent"))
 }
 
 func when(condition, commands string) string {
-	return "if " + condition + "; then\n\t" + strings.ReplaceAll(commands, "\n", "\n\t") + "\nfi\n"
+	return "if " + condition + "; then\n\t" + strings.ReplaceAll(strings.TrimSpace(commands), "\n", "\n\t") + "\nfi\n"
 }
 
 // debScripts returns the scripts by their names.
@@ -46,9 +66,10 @@ func (p *Package) debScripts() map[string]string {
 	scripts := map[string]string{
 		"postinst": head + when(`[ "$1" = configure ]`, debUsr+"/"+p.installScript()),
 		"prerm":    head + when(`[ "$1" = remove ]`, p.hook(debUsr, "remove")),
+		"postrm":   head + when(`[ "$1" = upgrade ]`, p.handOver(debUsr)),
 	}
 	if own := slices.Concat(p.Config, p.Secrets); len(own) > 0 {
-		scripts["postrm"] = head + when(`[ "$1" = purge ]`, purgeCommands(p.agent.Name, own))
+		scripts["postrm"] += when(`[ "$1" = purge ]`, purgeCommands(p.agent.Name, own))
 	}
 	return scripts
 }
@@ -84,7 +105,7 @@ func (p *Package) rpmScripts() rpmScripts {
 		install = p.semodule("-i "+rpmUsr+"/"+p.selinuxModule()) + "\n" + install
 		remove += " || exit\n" + p.semodule("-r "+p.Package)
 	}
-	s.afterInstall, s.beforeRemoval = install+"\n", when(`[ "$1" = 0 ]`, remove)
+	s.afterInstall, s.beforeRemoval = install+"\n", when(`[ "$1" = 0 ]`, remove+"\nexit")+p.handOver(rpmUsr)
 	return s
 }
 
