@@ -64,9 +64,22 @@ func TestRemovalOfTheDisplacedAgentsPackage(t *testing.T) {
 	dir := s.Path("var/pmdas/acme")
 	s.ok("package", s.acme, "-o", s.Path("var/pmdas"))
 	s.shell(dir, "./Install")
-	s.has(s.ok("install", s.acme, "--replace", "--", "kept"), dir+"/Remove would take out your agent too")
+	s.shell(dir, "mv Remove ../script; ln -s ../script Remove") // PCP's packages have links there.
+	files := s.files()
+	s.ok("install", s.acme, "--replace")
+	s.ok("remove", "acme")
+	s.unchanged(files)
 
-	s.shell(dir, "./Remove && rm pmdaacme")
+	s.ok("install", s.acme, "--replace", "--", "kept")
+	logger, pid := s.Record(t, "acme.pid"), s.pid()
+	s.has(s.shell(dir, "./Remove"), "pmdactl remove acme")
+	if logger.AwaitRecords(t, 2, "acme.pid"); s.pid() != pid {
+		t.Error("the agent was disturbed")
+	}
+	logger.Finish(t)
+
+	// An upgrade of the package brings its own script back.
+	s.shell(dir, "ln -sf ../script Remove; ./Remove; rm pmdaacme")
 	s.has(strings.Join(strings.Fields(s.ok("status")), " "), "acme 400 removed", "Something else took acme out of pmcd.conf")
 	s.fails("acme is removed", "status", "acme")
 	s.ok("install", s.acme)

@@ -67,9 +67,6 @@ func (p *planner) addWarnings(a agentdir.Agent) {
 	if p.installedByOthers() {
 		p.warnf("this line gives way, with any arguments in it, until you remove %s: %s", a.Name, p.conf.Line(a.Name))
 	}
-	if script := filepath.Join(p.dir, "Remove"); p.installedByOthers() && edit.Exists(script) && !isPackaged(a.Program) {
-		p.warnf("%s would take out your agent too, and removing the package that it came in runs it. If that happens, install again", script)
-	}
 	for _, arg := range a.Args {
 		if _, value, ok := strings.Cut(arg, "="); ok {
 			arg = value

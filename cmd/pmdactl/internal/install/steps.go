@@ -63,6 +63,7 @@ func (r *run) finishSteps() []step {
 		{"compare the running agent", r.compareRunning},
 		{"write the groups", r.writeGroups},
 		{"check the recording", r.checkRecording},
+		{"guard the agent", r.guardAgent},
 		{"delete the journal", r.deleteJournal},
 	}
 }
