@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/check"
 	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -20,43 +21,51 @@ type Inventory struct {
 	Descs map[string]pcp.Desc // by the metric's name
 	// Dynamic are the subtrees in which it finds names at run time. They are recorded whole.
 	Dynamic []string
-	// Standard, if any, are all that recording the whole agent stands for. The hub lists them in ROOT.control.recorded.
+	// Standard, if any, are all that recording the whole agent stands for.
 	Standard []string
 }
 
 // NewInventory sorts out the metrics that c has described.
 func NewInventory(ctx context.Context, c *pmcd.Client, metrics []pmcd.Metric) (*Inventory, error) {
 	inv := &Inventory{Descs: map[string]pcp.Desc{}}
-	domain := 0
 	for _, m := range metrics {
-		if m.Err != nil {
+		if m.Err == nil {
+			inv.Descs[m.Name] = m.Desc
+		}
+	}
+	if len(inv.Descs) == 0 {
+		return inv, nil
+	}
+	self, err := c.About(ctx, check.NewSchema(metrics).Domain)
+	if self != nil {
+		inv.Dynamic, inv.Standard = self.Dynamic, self.Recordable
+	}
+	if err == nil && inv.Standard == nil {
+		err = inv.readStandard(ctx, c)
+	}
+	if i := slices.IndexFunc(inv.Standard, func(name string) bool { return !validName(name) }); i >= 0 {
+		return nil, fmt.Errorf("the agent asks to have %.80q recorded, which is no name", inv.Standard[i])
+	}
+	return inv, err
+}
+
+// readStandard fetches ROOT.control.recorded, in which an agent in any language can list its standard subtrees.
+func (inv *Inventory) readStandard(ctx context.Context, c *pmcd.Client) error {
+	for name, desc := range inv.Descs {
+		root, rest, _ := strings.Cut(name, ".")
+		if rest != "control.recorded" || desc.Type != pcp.TypeString {
 			continue
 		}
-		inv.Descs[m.Name], domain = m.Desc, m.Desc.PMID.Domain()
-		root, rest, _ := strings.Cut(m.Name, ".")
-		if rest != "control.recorded" || m.Desc.Type != pcp.TypeString {
-			continue
-		}
-		samples, err := c.Samples(ctx, m.Desc)
+		samples, err := c.Samples(ctx, desc)
 		if err != nil {
-			return nil, fmt.Errorf("asking %s what to record: %w", m.Name, err)
+			return fmt.Errorf("asking %s what to record: %w", name, err)
 		}
 		inv.Dynamic = append(inv.Dynamic, root)
 		for _, sample := range samples {
 			inv.Standard = append(inv.Standard, strings.Fields(sample.Value.String())...)
 		}
 	}
-	if i := slices.IndexFunc(inv.Standard, func(name string) bool { return !validName(name) }); i >= 0 {
-		return nil, fmt.Errorf("the agent asks to have %.80q recorded, which is no name", inv.Standard[i])
-	}
-	if domain == 0 {
-		return inv, nil
-	}
-	self, err := c.About(ctx, domain)
-	if self != nil {
-		inv.Dynamic = append(inv.Dynamic, self.Dynamic...)
-	}
-	return inv, err
+	return nil
 }
 
 // A Selection is a [Choice] worked out for one agent.
