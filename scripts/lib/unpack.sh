@@ -75,11 +75,14 @@ download() {
   (cd "$folder" && apt-get "${options[@]}" download "$@" $missing)
 }
 
-# extract FOLDER DEB...
+# extract FOLDER DEB... puts the scripts of each package in FOLDER/DEBIAN/PACKAGE.
 extract() {
-  local deb
+  local deb name
+  mkdir -p "$1/DEBIAN"
   for deb in "${@:2}"; do
+    name=${deb##*/}
     dpkg -x "$deb" "$1"
+    dpkg -e "$deb" "$1/DEBIAN/${name%%_*}"
   done
 }
 

@@ -164,6 +164,38 @@ func TestRecordWhilePmloggerIsStarting(t *testing.T) {
 	s.archives(logger, "jobs.done queue.depth version")
 }
 
+// Debian's pcp-zeroconf brings groups and an interval, and its script has PCP install the Python scraper unless pmcd has one.
+func TestRecordBesideZeroconf(t *testing.T) {
+	for _, first := range []string{"zeroconf", "ours"} {
+		t.Run(first+" first", func(t *testing.T) {
+			s, zeroconf := newRecordedSite(t), pcplab.NeedPrograms(t, "zeroconf").Dir
+			marker := s.Path("var/pmdas/openmetrics/.NeedInstall")
+			pcplab.Check(t, os.MkdirAll(filepath.Dir(marker), 0o755))
+			installZeroconf := func() {
+				s.Setenv("PCP_SHARE_DIR", zeroconf+"/usr/share/pcp")
+				s.shell(s.Dir, `cp -RL `+zeroconf+`/var/lib/pcp/config/pmlogconf/zeroconf var/config/pmlogconf
+					sed -e 's, /etc/, etc/,; s,/var/lib/pcp/,var/,; /^pmieconf/d' `+zeroconf+`/DEBIAN/pcp-zeroconf/postinst | sh -e`)
+			}
+			if first == "zeroconf" {
+				installZeroconf()
+				s.read(marker)
+			}
+			s.ok("install", pcplab.Build(t, "./cmd/pmdaopenmetrics"), "--replace")
+			s.ok("install", s.depot, "--record")
+			if first == "ours" {
+				installZeroconf()
+			}
+			if _, err := os.Stat(marker); err == nil {
+				t.Error("PCP would put its scraper in the place of ours")
+			}
+			s.generateConfig()
+			s.has(s.read(s.config), "#+ zeroconf/pidstat:")
+			s.startPrimary().Await(t, "value 22")
+			s.matches(s.ok("record"), `depot +depot +10s .* yes`)
+		})
+	}
+}
+
 const receiverConfig = `[pmproxy]
 pcp.enabled = false
 secure.enabled = false

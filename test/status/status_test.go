@@ -3,11 +3,9 @@
 package status_test
 
 import (
-	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -193,8 +191,8 @@ func TestProfiles(t *testing.T) {
 	for _, kind := range []string{"cpu", "heap"} {
 		path := h.Path(kind + ".pprof")
 		h.await(0, "profile sick "+kind+" --duration 1s -o "+path, "go tool pprof")
-		if names := unzip(t, path); !strings.Contains(names, "main.burn") {
-			t.Errorf("the %s profile lacks the collector", kind)
+		if top := pprofTop(t, path); !strings.Contains(top, "main.burn") {
+			t.Errorf("the %s profile lacks the collector:\n%s", kind, top)
 		}
 	}
 	h.await(2, "profile sick threads", "choose stacks, cpu or heap")
@@ -204,14 +202,14 @@ func TestProfiles(t *testing.T) {
 	}
 }
 
-func unzip(t *testing.T, path string) string {
+// pprofTop has no time limit, as Go builds the tool at its first use.
+func pprofTop(t *testing.T, path string) string {
 	t.Helper()
-	file, err := os.Open(path)
-	pcplab.Check(t, err)
-	defer file.Close()
-	r, err := gzip.NewReader(file)
-	pcplab.Check(t, err)
-	data, err := io.ReadAll(r)
-	pcplab.Check(t, err)
-	return string(data)
+	cmd := exec.CommandContext(t.Context(), "go", "tool", "pprof", "-top", "-nodefraction=0", path)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0") // It then shares the build cache with the agents.
+	out, err := cmd.CombinedOutput()
+	if err != nil {
+		t.Fatalf("go tool pprof: %v\n%s", err, out)
+	}
+	return string(out)
 }
