@@ -71,9 +71,9 @@ func TestRemovalOfTheDisplacedAgentsPackage(t *testing.T) {
 	s.unchanged(files)
 
 	s.ok("install", s.acme, "--replace", "--", "kept")
-	logger, pid := s.Record(t, "acme.pid"), s.pid()
+	logger, pid := s.Record(t, "acme.args"), s.pid()
 	s.has(s.shell(dir, "./Remove"), "pmdactl remove acme")
-	if logger.AwaitRecords(t, 2, "acme.pid"); s.pid() != pid {
+	if logger.AwaitRecords(t, 2, "acme.args"); s.pid() != pid {
 		t.Error("the agent was disturbed")
 	}
 	logger.Finish(t)

@@ -75,10 +75,10 @@ func TestRecordCommand(t *testing.T) {
 	}
 
 	// Neither an upgrade nor a package's default undoes what the operator has set.
-	s.ok("install", s.depot, "--default-record", "--default-record-interval=5s", "--", "-extra", "1")
+	s.ok("install", s.depot, "--default-record=5s", "--", "-extra", "1")
 	s.configures("50 msec { depot.queue }; default { depot.extra0 }; once { depot.version }")
 	s.has(s.ok("record", "--stop", "depot"), "no longer recorded")
-	s.ok("install", s.depot, "--default-record")
+	s.ok("install", s.depot, "--default-record=0s")
 	s.configures("")
 	s.archives(logger, "")
 	logger.Finish(t)
@@ -88,10 +88,10 @@ func TestRecordCommand(t *testing.T) {
 // Going back to a package that recorded more must record that again.
 func TestAPackagesDefaultIsReplacedWhole(t *testing.T) {
 	s := newRecordedSite(t)
-	s.ok("install", s.depot, "--default-record", "--default-record-metrics=depot.queue=10s", "--default-record-metrics=depot.jobs")
+	s.ok("install", s.depot, "--default-record=0s depot.queue=10s depot.jobs")
 	s.configures("10 sec { depot.queue }; default { depot.jobs }")
 	pcplab.Check(t, s.Stop())
-	s.ok("install", s.depot, "--default-record", "--offline")
+	s.ok("install", s.depot, "--default-record=0s", "--offline")
 	pcplab.Check(t, s.Restart())
 	s.configures("default { depot.jobs depot.queue }; once { depot.version }")
 }
@@ -157,7 +157,7 @@ func TestRecordWithoutPmlogconf(t *testing.T) {
 func TestRecordWhilePmloggerIsStarting(t *testing.T) {
 	s := newRecordedSite(t)
 	lock := s.WriteFile(t, "log/pmlogger/host/lock", "")
-	install := s.Background(t, s.pmdactl, "install", s.depot, "--default-record")
+	install := s.Background(t, s.pmdactl, "install", s.depot, "--default-record=0s")
 	install.Await(t, "Waiting for PCP to start pmlogger")
 	logger := s.startPrimary()
 	pcplab.Check(t, errors.Join(os.Remove(lock), install.Wait()))

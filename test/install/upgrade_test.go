@@ -177,6 +177,17 @@ func TestComparisonWhilePMCDIsStopped(t *testing.T) {
 	s.fails("acme.size", "install", s.acme, "--offline", "--", "-size=string")
 }
 
+func TestAnInstallAfterARemovalIsComparedWithWhatWasRecorded(t *testing.T) {
+	s := newSite(t)
+	s.upgrade("-size=u32")
+	logger := s.Record(t, "acme", "pmcd.numagents")
+	logger.Await(t, narrow)
+	s.ok("remove", "acme")
+	s.fails("  acme.size: its type", "install", s.acme, "--", "-size=string")
+	s.has(s.upgrade("-size=u64"), "changed acme.size")
+	s.has(s.read(s.Path(rulesFile)), "type if U32 -> U64")
+}
+
 func TestTrialRunGetsACopyOfTheIDs(t *testing.T) {
 	s := newSite(t)
 	// As after a collision, the saved id is not the one that the name gives.

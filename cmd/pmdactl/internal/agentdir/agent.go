@@ -38,6 +38,7 @@ type Agent struct {
 	OwnsFlagD bool // Program gives -d a meaning of its own
 
 	Inventory *recording.Inventory // its metrics, if a trial run has shown them
+	Help      []Topic              // for a help file, if its names are static
 
 	Kind     pmcdconf.Kind
 	Addr     string
@@ -73,8 +74,7 @@ func (a Agent) Validate() error {
 	if len(a.Names) == 0 {
 		return fmt.Errorf("%s has no metric names; give the top of its subtree with --root, or its namespace file with --pmns", a.Name)
 	}
-	_, err := a.namespace()
-	return err
+	return pmns.Check(a.Leaves())
 }
 
 func (a Agent) checkChannel() error {
@@ -101,11 +101,6 @@ func (a Agent) Leaves() []pmns.Leaf {
 		leaves[i].Domain = a.Domain
 	}
 	return leaves
-}
-
-func (a Agent) namespace() (*pmns.Namespace, error) {
-	ns := new(pmns.Namespace)
-	return ns, ns.Add(a.Leaves()...)
 }
 
 // Executable returns the name that the copy of Program has in the agent's directory.

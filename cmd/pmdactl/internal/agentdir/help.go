@@ -1,10 +1,9 @@
 package agentdir
 
 import (
-	"context"
 	"strings"
 
-	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -14,35 +13,20 @@ type Topic struct {
 	OneLine, Long string
 }
 
-// Topics asks an agent for the help of its metrics and their instance domains,
-// which it numbers for the given domain.
-func Topics(ctx context.Context, c *pmcd.Client, metrics []pmcd.Metric, domain int) ([]Topic, error) {
-	var topics []Topic
-	seen := map[pcp.Subject]bool{}
-	add := func(key string, s pcp.Subject) error {
-		if seen[s] {
-			return nil
-		}
-		seen[s] = true
-		oneLine, long, err := c.Help(ctx, s)
-		if oneLine != "" || long != "" {
+// Topics returns the help of an agent's metrics and instance domains, which it numbers for the given domain.
+func Topics(inv *inventory.Inventory, domain int) (topics []Topic) {
+	add := func(key, help string) {
+		if oneLine, long, _ := strings.Cut(help, "\n"); help != "" {
 			topics = append(topics, Topic{key, oneLine, long})
 		}
-		return err
 	}
-	for _, m := range metrics {
-		if m.Err != nil {
-			continue
-		}
-		err := add(m.Name, pcp.Subject{Level: pcp.LevelMetric, PMID: m.Desc.PMID})
-		if indom := m.Desc.InDom; err == nil && indom != pcp.NullInDom {
-			err = add(pcp.NewInDomID(domain, indom.Serial()).String(), pcp.Subject{Level: pcp.LevelInDom, InDom: indom})
-		}
-		if err != nil {
-			return nil, err
-		}
+	for _, m := range inv.Metrics {
+		add(m.Name, m.Help)
 	}
-	return topics, nil
+	for _, d := range inv.InDoms {
+		add(pcp.NewInDomID(domain, d.ID.Serial()).String(), d.Help)
+	}
+	return topics
 }
 
 // maxHelpLine is the longest line that PCP's newhelp reads in one piece. The

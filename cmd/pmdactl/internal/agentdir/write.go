@@ -1,6 +1,7 @@
 package agentdir
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -16,58 +17,36 @@ import (
 // mark is in the Install script of every directory that Write has made.
 const mark = "# Written by pmdactl package."
 
-// Write makes dir the conventional directory of a pipe agent, which PCP's own
-// scripts install and remove. It has a help file if there are topics. Write
-// updates a directory of its own making, and refuses to overwrite anything
-// else. It returns the names of the files.
-func Write(dir string, a Agent, topics []Topic) ([]string, error) {
-	if err := a.Validate(); err != nil {
+// Write makes dir the conventional directory of a pipe agent, which PCP's own scripts
+// install and remove. It updates a directory of its own making, and refuses to
+// overwrite anything else. It returns the names of the files.
+func Write(dir string, a Agent) ([]string, error) {
+	files, err := a.files()
+	if err := cmp.Or(a.Validate(), err); err != nil {
 		return nil, err
 	}
-	files, err := a.files(topics)
-	if err != nil {
-		return nil, err
-	}
+	var changes edit.List
 	names := slices.Sorted(maps.Keys(files))
-	if err := prepare(dir, names); err != nil {
-		return nil, err
+	script, _ := os.ReadFile(filepath.Join(dir, "Install"))
+	ours := strings.Contains(string(script), mark)
+	if ours { // Install would pick these up, though they may no longer belong.
+		stale := map[string]edit.Content{"help": {}, "help.dir": {}, "help.pag": {}, LauncherName: {}}
+		maps.Copy(stale, files)
+		files = stale
 	}
-	for _, name := range names {
-		if err := edit.Write(filepath.Join(dir, name), files[name]); err != nil {
+	for name, content := range files {
+		if !ours && edit.Exists(filepath.Join(dir, name)) {
+			return nil, fmt.Errorf("%s has a file %s that pmdactl package did not write\nChoose another folder with --output", dir, name)
+		}
+		if err := changes.Set(filepath.Join(dir, name), content); err != nil {
 			return nil, err
 		}
 	}
-	return names, nil
+	return names, changes.Apply()
 }
 
-// prepare makes dir ready for the named files. Of an earlier package, it
-// deletes the files that Install would pick up though they no longer belong.
-func prepare(dir string, names []string) error {
-	if script, _ := os.ReadFile(filepath.Join(dir, "Install")); !strings.Contains(string(script), mark) {
-		for _, name := range names {
-			if edit.Exists(filepath.Join(dir, name)) {
-				return fmt.Errorf("%s has a file %s that pmdactl package did not write\nChoose another folder with --output", dir, name)
-			}
-		}
-		return nil
-	}
-	for _, name := range []string{"help", "help.dir", "help.pag", LauncherName} {
-		if slices.Contains(names, name) {
-			continue
-		}
-		if err := edit.Write(filepath.Join(dir, name), edit.Content{}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (a Agent) files(topics []Topic) (map[string]edit.Content, error) {
+func (a Agent) files() (map[string]edit.Content, error) {
 	program, err := os.ReadFile(a.Program)
-	if err != nil {
-		return nil, err
-	}
-	ns, err := a.namespace()
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +54,7 @@ func (a Agent) files(topics []Topic) (map[string]edit.Content, error) {
 		a.Executable(): edit.Program(program),
 		// PCP's scripts make this symbol a shell variable, so a bare name such as PATH would harm them.
 		"domain.h": edit.Text(fmt.Sprintf("#define %s_DOMAIN %d\n", strings.ToUpper(a.Name), a.Domain)),
-		"root":     edit.Text(string(ns.Format())),
+		"root":     edit.Text(pmns.Format(a.Leaves())),
 	}
 	settings := []string{"iam=" + a.Name}
 
@@ -88,7 +67,7 @@ func (a Agent) files(topics []Topic) (map[string]edit.Content, error) {
 		if top == a.Name || len(tops) == 1 {
 			name = "pmns"
 		}
-		files[name] = edit.Text(string(ns.FormatPart(top)))
+		files[name] = edit.Text(pmns.FormatPart(a.Leaves(), top))
 	}
 	if a.hasAliases() {
 		settings = append(settings, "pmns_dupok=true")
@@ -104,8 +83,8 @@ func (a Agent) files(topics []Topic) (map[string]edit.Content, error) {
 	} else if len(a.Args) > 0 {
 		settings = append(settings, "args="+Quote(strings.Join(a.Args, " ")))
 	}
-	if len(topics) > 0 {
-		files["help"] = edit.Text(formatHelp(topics))
+	if len(a.Help) > 0 {
+		files["help"] = edit.Text(formatHelp(a.Help))
 	}
 	files["Install"] = script(settings, "pmdaInstall")
 	files["Remove"] = script(settings, "pmdaRemove")

@@ -11,8 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
@@ -45,6 +47,7 @@ func (d *describer) addFlags(cmd *cobra.Command) {
 	f.StringVar(&d.pmnsFile, "pmns", "", "take the metric names from this namespace `FILE`")
 	f.BoolVar(&d.notReady, "notready", false, "the agent tells pmcd when it is ready")
 	f.DurationVar(&d.wait, "wait", launch.DefaultWait, "how long the agent may take to start")
+	f.StringVar(&d.manifestPath, "manifest", "", "read the manifest from `FILE` (default: "+manifest.FileName+" beside AGENT)")
 	cmd.MarkFlagsMutuallyExclusive("root", "pmns")
 }
 
@@ -59,8 +62,8 @@ func agentThenArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// prepare checks the flags, and builds the agent into dir if it is source.
-func (d *describer) prepare(cmd *cobra.Command, agent, dir string) (err error) {
+// withProgram checks the flags, builds the agent if it is source, and calls use with a temporary folder.
+func (d *describer) withProgram(cmd *cobra.Command, agent string, use func(dir string) error) (err error) {
 	if cmd.Flags().Changed("domain") {
 		err = agentdir.CheckDomain(d.domain)
 	}
@@ -73,17 +76,24 @@ func (d *describer) prepare(cmd *cobra.Command, agent, dir string) (err error) {
 	if err != nil {
 		return usageError{err}
 	}
+	dir, removeDir, err := sandbox.TempDir()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = removeDir() }() // The next run removes what is left.
 	if d.target = agent; !launch.IsAddress(agent) {
-		d.program, err = launch.Build(cmd.Context(), agent, dir)
+		if d.program, err = launch.Build(cmd.Context(), agent, dir); err != nil {
+			return err
+		}
 		d.target = d.program.Path
 	}
-	return err
+	return use(dir)
 }
 
 // describe returns the agent as it is with args. Its Domain is the built-in one, or 0 if --domain hides that.
-func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Agent, topics []agentdir.Topic, err error) {
+func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Agent, err error) {
 	a = agentdir.Agent{
-		Name: d.name, Roots: d.roots,
+		Name: d.name, Roots: d.roots, Names: pmns.Roots(d.roots),
 		Program: d.program.Path, Args: args, Manifest: d.config.Manifest, Kind: pmcdconf.Pipe, NotReady: d.notReady,
 		LongFlags: d.program.Language == launch.Go,
 	}
@@ -92,41 +102,36 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 	}
 	if a.Program == "" {
 		if a.Kind, a.Addr, err = parseChannel(d.target); err != nil {
-			return a, nil, err
+			return a, err
 		}
-	}
-	for _, root := range d.roots {
-		a.Names = append(a.Names, pmns.Leaf{Name: root, Dynamic: true})
 	}
 	if d.pmnsFile != "" {
-		ns, err := pmns.Load(d.pmnsFile, pmns.Options{Domain: cmp.Or(d.domain, 1)})
-		if err != nil {
-			return a, nil, err
-		}
-		if a.Names = ns.Leaves(); len(a.Names) == 0 {
-			return a, nil, fmt.Errorf("%s has no metric names", d.pmnsFile)
+		if a.Names, err = pmns.Load(d.pmnsFile, pmns.Options{Domain: cmp.Or(d.domain, 1)}); err != nil {
+			return a, err
+		} else if len(a.Names) == 0 {
+			return a, fmt.Errorf("%s has no metric names", d.pmnsFile)
 		}
 	}
 	if a.Name != "" && d.domain != 0 && len(a.Names) > 0 && !d.static {
-		return a, nil, nil
+		return a, nil
 	}
-	topics, err = d.trial(ctx, &a)
+	err = d.trial(ctx, &a)
 	switch {
 	case errors.Is(err, launch.ErrNoNames):
 		err = fmt.Errorf("%w\nIf its metrics come later, describe it with --name, --domain and --root", err)
 	case err != nil && ctx.Err() == nil && a.Program != "" && !d.static:
 		err = fmt.Errorf("%w\nThat was a trial run, to learn the agent's names. If it cannot run here, skip the trial with --name, --domain and --root", err)
 	}
-	return a, topics, err
+	return a, err
 }
 
 // trial runs the agent, or attaches to it, and fills in what a lacks.
-func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agentdir.Topic, err error) {
+func (d *describer) trial(ctx context.Context, a *agentdir.Agent) error {
 	o := launch.Options{Args: a.Args, PMNS: d.pmnsFile, NotReady: d.notReady, Wait: d.wait, Occupied: d.occupied, Config: d.config}
 	if d.program.Language == launch.Other {
 		o.Domain = d.domain // Its namespace file may need a number for its symbol.
 	}
-	err = launch.With(ctx, d.target, o, func(agent *launch.Agent, c *pmcd.Client) error {
+	return launch.With(ctx, d.target, o, func(agent *launch.Agent, c *pmcd.Client) error {
 		id, err := agent.Identify(ctx, c)
 		if err != nil {
 			return err
@@ -141,41 +146,29 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) (topics []agen
 		if o.Domain == 0 {
 			a.Domain = id.Domain
 		}
-		if len(a.Names) == 0 {
-			a.Names = d.namesOf(id)
-		}
-		if a.Inventory, err = recording.NewInventory(ctx, c, id.Metrics); err != nil {
-			return err
-		}
 		if d.static {
-			topics, err = agentdir.Topics(ctx, c, id.Metrics, cmp.Or(d.domain, id.Domain))
+			return d.freeze(ctx, a, c, id)
 		}
+		if len(a.Names) == 0 {
+			a.Names = id.Names
+		}
+		a.Inventory, err = recording.NewInventory(ctx, c, id.Metrics)
 		return err
 	})
-	return topics, err
 }
 
-func (d *describer) namesOf(id launch.Identity) []pmns.Leaf {
-	ns := id.Namespace
-	switch {
-	case d.static:
-		ns = pmcd.Namespace{}
-		for _, m := range id.Metrics {
-			if m.Desc.PMID != pcp.NullPMID {
-				ns.Static = append(ns.Static, pcp.Leaf{Name: m.Name, PMID: m.Desc.PMID})
-			}
+// freeze gives a the help of each metric and, unless it has a namespace file, the name too.
+func (d *describer) freeze(ctx context.Context, a *agentdir.Agent, c *pmcd.Client, id launch.Identity) error {
+	for _, m := range id.Metrics {
+		if d.pmnsFile == "" && m.Desc.PMID != pcp.NullPMID {
+			a.Names = append(a.Names, pmns.Leaf{Name: m.Name, Cluster: m.Desc.PMID.Cluster(), Item: m.Desc.PMID.Item()})
 		}
-	case ns.IsZero():
-		ns.Dynamic = id.Roots
 	}
-	var leaves []pmns.Leaf
-	for _, l := range ns.Static {
-		leaves = append(leaves, pmns.Leaf{Name: l.Name, Cluster: l.PMID.Cluster(), Item: l.PMID.Item()})
+	inv, err := inventory.Take(ctx, c, id.Domain, id.Metrics)
+	if err == nil {
+		a.Help = agentdir.Topics(inv, cmp.Or(d.domain, id.Domain))
 	}
-	for _, root := range ns.Dynamic {
-		leaves = append(leaves, pmns.Leaf{Name: root, Dynamic: true})
-	}
-	return leaves
+	return err
 }
 
 // parseChannel reads unix:PATH, inet:PORT, ipv6:PORT or the path of a socket.
@@ -188,4 +181,18 @@ func parseChannel(address string) (pmcdconf.Kind, string, error) {
 		addr, err = filepath.Abs(addr)
 	}
 	return pmcdconf.Kind(kind), addr, err
+}
+
+// loadManifest sets the manifest of the prepared agent, if it has one.
+func (d *describer) loadManifest() (err error) {
+	switch {
+	case d.program.Path == "" && d.manifestPath != "":
+		return usagef("a running service takes no --manifest")
+	case d.manifestPath != "":
+		d.config.Manifest, err = manifest.Load(d.manifestPath)
+	case d.program.Path != "":
+		d.config.Manifest, err = manifest.Find(d.program.Home)
+	}
+	d.config.Name = cmp.Or(d.name, d.program.Name)
+	return err
 }

@@ -3,6 +3,8 @@ package ctl
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,9 +13,8 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
-	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
 
 type installCommand struct {
@@ -62,7 +63,6 @@ PMCD_PORT choose another.`,
 	f.BoolVar(&c.options.Force, "replace", false, "take the place of another agent of the same name, until yours is removed")
 	f.BoolVar(&c.options.AllowChanges, "allow-changes", false, "upgrade even if old and new archives can then not be merged")
 	f.StringVar(&c.rulesPath, "rules", "", "also take over the rewrite rules in `FILE`, from check --rules")
-	c.addManifestFlag(cmd)
 	c.record.addFlags(cmd)
 	cmd.MarkFlagsMutuallyExclusive("socket", "pipe")
 	return cmd
@@ -73,21 +73,13 @@ func addChangeFlags(cmd *cobra.Command, o *install.Options) {
 	cmd.Flags().BoolVar(&o.Offline, "offline", false, "change only the files, as when building an image")
 }
 
-func openSite() (*install.Site, error) {
-	conf, err := pcpconf.Load()
-	if err != nil {
-		return nil, fmt.Errorf("%w\nSet PCP_CONF to a readable pcp.conf", err)
-	}
-	return install.NewSite(conf.Get), nil
-}
-
 func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if launch.IsAddress(args[0]) && (len(args) > 1 || c.socket != "" || c.pipe) {
 		return usagef("the service at %s is running already, so it takes no arguments, --socket or --pipe", args[0])
 	}
 	record, err := c.record.request(cmd)
 	if err != nil {
-		return err
+		return usageError{err}
 	}
 	c.options.Record, c.options.Timeout, c.options.Out = record, c.wait, cmd.OutOrStdout()
 	site, err := openSite()
@@ -97,21 +89,23 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	dir, removeDir, err := sandbox.TempDir()
-	if err != nil {
+	return c.withProgram(cmd, args[0], func(string) error { return c.install(cmd, site, args[1:]) })
+}
+
+func (c *installCommand) install(cmd *cobra.Command, site *install.Site, args []string) (err error) {
+	if c.rulesPath != "" {
+		c.options.ShippedRules, err = os.ReadFile(c.rulesPath)
+	}
+	if err := cmp.Or(c.loadManifest(), err); err != nil {
 		return err
 	}
-	defer func() { _ = removeDir() }() // The next run removes what is left.
-	if err := c.prepare(cmd, args[0], dir); err != nil {
-		return err
-	}
-	if err := c.readManifest(); err != nil {
-		return err
+	if m := c.config.Manifest; m != nil && m.Replace {
+		c.options.Force = true
 	}
 	if err := site.Recover(cmd.Context(), c.options); err != nil {
 		return err
 	}
-	a, err := c.describeUpgrade(cmd, site, args[1:])
+	a, err := c.describeUpgrade(cmd, site, args)
 	if err == nil && c.socket != "" {
 		a.Kind, a.Addr, err = parseChannel(c.socket)
 	}
@@ -124,8 +118,7 @@ func (c *installCommand) run(cmd *cobra.Command, args []string) error {
 // describeUpgrade describes the agent, with what the command line leaves unsaid taken from its last install.
 func (c *installCommand) describeUpgrade(cmd *cobra.Command, site *install.Site, args []string) (agentdir.Agent, error) {
 	if c.program.Path == "" {
-		a, _, err := c.describe(cmd.Context(), args)
-		return a, err
+		return c.describe(cmd.Context(), args)
 	}
 	// Only a trial run tells the name for sure, but it may need the installed arguments.
 	// So the first is run as an upgrade of the agent that the file's name suggests.
@@ -163,7 +156,7 @@ func (c *installCommand) describeAs(cmd *cobra.Command, site *install.Site, name
 	if len(d.roots) == 0 && d.pmnsFile == "" && len(old.Roots) > 0 {
 		d.roots, kept = old.Roots, append(kept, "--root "+strings.Join(old.Roots, ","))
 	}
-	a, _, err = d.describe(cmd.Context(), args)
+	a, err = d.describe(cmd.Context(), args)
 	if err != nil && found && !d.occupied.IsZero() && cmd.Context().Err() == nil {
 		// The trial may have failed only because it was cut off from the network, or could not be.
 		cmd.Println("Warning: the new agent cannot run beside the installed one, so it gets that one's names.")
@@ -176,4 +169,26 @@ func (c *installCommand) describeAs(cmd *cobra.Command, site *install.Site, name
 		a.Kind, a.Addr = old.Kind, old.Addr
 	}
 	return a, kept, err
+}
+
+// withEmptySecrets adds to an install's failure the secrets that the agent may have lacked.
+func withEmptySecrets(err error, m *manifest.Manifest, configDir string) error {
+	if err == nil || m == nil {
+		return err
+	}
+	var empty []string
+	for _, name := range m.Secrets {
+		if path := filepath.Join(configDir, name); isEmpty(path) && isEmpty(m.Source(name)) {
+			empty = append(empty, path)
+		}
+	}
+	if len(empty) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w\nIf the agent lacks a secret, put that in %s", err, strings.Join(empty, " or "))
+}
+
+func isEmpty(path string) bool {
+	info, err := os.Stat(path)
+	return err != nil || info.Size() == 0
 }

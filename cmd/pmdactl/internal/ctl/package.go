@@ -9,7 +9,6 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 )
 
 type packageCommand struct {
@@ -56,24 +55,22 @@ func (c *packageCommand) run(cmd *cobra.Command, args []string) error {
 	if err := c.checkNativeFlags(cmd, args[1:]); err != nil {
 		return err
 	}
-	build, removeBuild, err := sandbox.TempDir()
-	if err != nil {
-		return err
-	}
-	defer func() { _ = removeBuild() }() // The next run removes what is left.
-	if err := c.prepare(cmd, args[0], build); err != nil {
-		return err
-	}
-	if len(c.formats) > 0 {
-		return c.writeNative(cmd, args[0], args[1:], build)
-	}
-	a, topics, err := c.describe(cmd.Context(), args[1:])
+	return c.withProgram(cmd, args[0], func(work string) error {
+		if len(c.formats) > 0 {
+			return c.writeNative(cmd, args[0], args[1:], work)
+		}
+		return c.writeDirectory(cmd, args[1:])
+	})
+}
+
+func (c *packageCommand) writeDirectory(cmd *cobra.Command, args []string) error {
+	a, err := c.describe(cmd.Context(), args)
 	if err != nil {
 		return err
 	}
 	a.Domain = cmp.Or(c.domain, a.Domain)
 	dir := filepath.Join(cmp.Or(c.output, "pmdas"), a.Name)
-	files, err := agentdir.Write(dir, a, topics)
+	files, err := agentdir.Write(dir, a)
 	if err != nil {
 		return err
 	}

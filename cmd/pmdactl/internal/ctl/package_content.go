@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,7 +27,7 @@ import (
 // gather runs the agent, and returns what its packages hold besides programs. It fills in the defaults of meta.
 func (c *packageCommand) gather(cmd *cobra.Command, meta *packaging.Metadata) (packaging.Agent, error) {
 	c.config.Manifest, c.config.AsShipped = &meta.Manifest, true
-	a, _, err := c.describe(cmd.Context(), nil)
+	a, err := c.describe(cmd.Context(), nil)
 	if a.Domain = cmp.Or(c.domain, a.Domain); err == nil {
 		err = a.Validate()
 	}
@@ -38,8 +37,8 @@ func (c *packageCommand) gather(cmd *cobra.Command, meta *packaging.Metadata) (p
 	meta.Package = cmp.Or(meta.Package, packaging.DefaultName(a.Name))
 	meta.Description = cmp.Or(meta.Description, a.Name+" metrics for Performance Co-Pilot")
 	content := packaging.Agent{Name: a.Name, FileName: a.Executable(), Flags: c.installFlags(a, meta.Record)}
-	if content.PMNS, err = c.namespaceFile(a); err != nil {
-		return content, err
+	if len(c.roots) == 0 && (c.pmnsFile != "" || c.program.Language == launch.Other) { // It cannot tell its names itself.
+		content.PMNS = []byte(pmns.Format(a.Leaves()))
 	}
 	if c.selinuxPath != "" {
 		if content.SELinux, err = textfile.Read(c.selinuxPath); err != nil {
@@ -94,17 +93,7 @@ func (c *packageCommand) installFlags(a agentdir.Agent, record manifest.Recordin
 	if record.Off {
 		return flags
 	}
-	return append(flags, defaultRecordFlags(record.Choice)...)
-}
-
-// namespaceFile returns the names of an agent that cannot tell them itself, or nil.
-func (c *packageCommand) namespaceFile(a agentdir.Agent) ([]byte, error) {
-	if len(c.roots) > 0 || c.pmnsFile == "" && c.program.Language != launch.Other {
-		return nil, nil
-	}
-	var ns pmns.Namespace
-	err := ns.Add(a.Leaves()...)
-	return ns.Format(), err
+	return append(flags, "--default-record", record.Choice.String())
 }
 
 // shippedGroups returns the pmlogconf groups for what the manifest says to record.
@@ -125,17 +114,11 @@ func shippedGroups(ctx context.Context, a agentdir.Agent, record manifest.Record
 
 // rulesSince returns the rewrite rules that --schema and --rules ask for, or nil.
 func (c *packageCommand) rulesSince(cmd *cobra.Command, schema *check.Schema) ([]byte, error) {
-	in := upgrade.Input{New: schema}
-	var err error
-	if c.schemaPath != "" {
-		in.Old, err = loadSchema(c.schemaPath)
-	}
-	if c.rulesIn != "" && err == nil {
-		in.Rules, err = os.ReadFile(c.rulesIn)
-	}
+	in, err := loadRelease(c.schemaPath, c.rulesIn)
 	if err != nil {
 		return nil, err
 	}
+	in.New = schema
 	comparison, err := upgrade.Compare(in)
 	if err != nil {
 		return nil, err

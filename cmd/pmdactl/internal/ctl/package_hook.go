@@ -41,7 +41,7 @@ func newHookCommand() *cobra.Command {
 			case args[0] == "install" && len(args) >= 4:
 				return installPackaged(cmd, args[1], args[2], args[3], args[4:])
 			case args[0] == "repair" && len(args) == 3:
-				return repairPackaged(cmd, args[1], args[2])
+				return onSite(repairPackaged)(cmd, args[1:])
 			case args[0] == "remove":
 				return removePackaged(cmd, args[1])
 			}
@@ -105,11 +105,8 @@ const replacedInPlace = `If this was an upgrade, the old program has been replac
 To go back, install the previous version of the package: dnf downgrade %s, or apt install %[1]s=VERSION`
 
 // repairPackaged installs the agent again if it is meant to be in pmcd, as another package may have taken it out.
-func repairPackaged(cmd *cobra.Command, name, script string) error {
-	site, err := openSite()
-	if err != nil {
-		return err
-	}
+func repairPackaged(cmd *cobra.Command, site *install.Site, args []string) error {
+	name, script := args[0], args[1]
 	if installed, err := site.Manages(name); err != nil || !installed {
 		return err
 	}

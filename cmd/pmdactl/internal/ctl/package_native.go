@@ -43,7 +43,6 @@ func (c *packageCommand) addNativeFlags(cmd *cobra.Command) {
 	f.StringArrayVar(&c.pmdactls, "pmdactl", nil, "put this pmdactl-hook or pmdactl `FILE` in the packages of its architecture (repeatable)")
 	f.BoolVar(&c.self, "self", false, "AGENT is a pmdactl, to be packaged as a plain command")
 	cobra.CheckErr(f.MarkHidden("self")) // It serves scripts/release.
-	c.addManifestFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("format", "static")
 }
 

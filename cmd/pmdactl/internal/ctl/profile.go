@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/status"
 	"github.com/pmdago/pmda/internal/host/diagnose"
 	"github.com/pmdago/pmda/internal/state/atomicfile"
@@ -33,14 +34,14 @@ go tool pprof. Only root and the agent's own user may do this.`,
   pmdactl profile acme heap -o /tmp/heap.pprof`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeInstalled,
-		RunE:              p.run,
+		RunE:              onSite(p.run),
 	}
 	cmd.Flags().DurationVar(&p.duration, "duration", 10*time.Second, "how long to profile the CPU")
 	cmd.Flags().StringVarP(&p.output, "output", "o", "", "write to this `file`, or - for standard output")
 	return cmd
 }
 
-func (p *profileCommand) run(cmd *cobra.Command, args []string) error {
+func (p *profileCommand) run(cmd *cobra.Command, site *install.Site, args []string) error {
 	name, kind := args[0], diagnose.Kind(args[1])
 	switch {
 	case !slices.Contains([]diagnose.Kind{diagnose.Stacks, diagnose.CPU, diagnose.Heap}, kind):
@@ -49,10 +50,6 @@ func (p *profileCommand) run(cmd *cobra.Command, args []string) error {
 		return usagef("--duration must be positive, and at most 1h")
 	case kind == diagnose.Stacks:
 		p.output = cmp.Or(p.output, "-")
-	}
-	site, err := openSite()
-	if err != nil {
-		return err
 	}
 	data, err := status.Profile(cmd.Context(), site, name, kind, p.duration)
 	if err != nil {

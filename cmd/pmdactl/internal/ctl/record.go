@@ -31,7 +31,7 @@ upgrades keep what it sets. With no NAME, it lists what is recorded.`,
   pmdactl record acme.queue --every 10s
   pmdactl record --stop hub.shop`,
 		ValidArgsFunction: completeInstalled,
-		RunE:              c.run,
+		RunE:              onSite(c.run),
 	}
 	f := cmd.Flags()
 	f.Var(&c.every, "every", "record every `DURATION`, such as 10s (default: as before, or as pmlogger does)")
@@ -43,7 +43,7 @@ upgrades keep what it sets. With no NAME, it lists what is recorded.`,
 	return cmd
 }
 
-func (c *recordCommand) run(cmd *cobra.Command, args []string) error {
+func (c *recordCommand) run(cmd *cobra.Command, site *install.Site, args []string) error {
 	changes, err := recording.ParseSubtrees(args...)
 	if err != nil {
 		return usageError{err}
@@ -56,10 +56,6 @@ func (c *recordCommand) run(cmd *cobra.Command, args []string) error {
 	}
 	if len(changes) == 0 && (c.stop || c.every.Duration != 0) {
 		return usagef("name an agent, or a subtree of its metrics")
-	}
-	site, err := openSite()
-	if err != nil {
-		return err
 	}
 	if len(changes) == 0 {
 		return listRecordings(cmd, site)
@@ -100,3 +96,40 @@ func (f *intervalFlag) String() string {
 }
 
 func (f *intervalFlag) Type() string { return "duration" }
+
+// recordFlags are install's flags about recording.
+type recordFlags struct {
+	on, optional bool
+	interval     intervalFlag
+	metrics      []string
+
+	// A package gives its manifest's choice apart, so that the operator's flags can follow.
+	byDefault string
+}
+
+func (r *recordFlags) addFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.BoolVar(&r.on, "record", false, "have the host's pmlogger record the agent; --record=false ends that")
+	f.BoolVar(&r.optional, "record-optional", false, "like --record, but only warn if a running pmlogger cannot be made to")
+	f.Var(&r.interval, "record-interval", "record every `DURATION`, such as 10s (default: as pmlogger does)")
+	f.StringSliceVar(&r.metrics, "record-metrics", nil, "record only what is at or below `NAME` (repeatable; default: all)")
+	f.StringVar(&r.byDefault, "default-record", "", "")
+	f.Lookup("default-record").Hidden = true
+}
+
+// request returns what the flags ask for. Choosing how to record implies --record.
+func (r *recordFlags) request(cmd *cobra.Command) (request install.RecordRequest, err error) {
+	chosen := r.interval.Duration != 0 || len(r.metrics) > 0 || r.optional
+	request = install.RecordRequest{On: r.on || chosen, Off: cmd.Flags().Changed("record") && !r.on, Optional: r.optional || r.byDefault != ""}
+	switch {
+	case chosen && request.Off:
+		err = errors.New("--record=false takes no other --record flag")
+	case r.byDefault != "" && !request.On && !request.Off:
+		request.On, request.Default = true, true
+		err = request.Set(r.byDefault)
+	default:
+		request.Interval = r.interval.Duration
+		request.Subtrees, err = recording.ParseSubtrees(r.metrics...)
+	}
+	return request, err
+}

@@ -21,14 +21,10 @@ An agent that it replaced returns. Logs, saved ids and files of your own stay.`,
   pmdactl remove acme --dry-run`,
 		Args:              oneName,
 		ValidArgsFunction: completeInstalled,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			site, err := openSite()
-			if err != nil {
-				return err
-			}
+		RunE: onSite(func(cmd *cobra.Command, site *install.Site, args []string) error {
 			o.Out = cmd.OutOrStdout()
 			return site.Remove(cmd.Context(), args[0], o)
-		},
+		}),
 	}
 	addChangeFlags(cmd, &o)
 	cmd.Flags().BoolVar(&o.Force, "force", false, "remove an agent that pmdactl did not install, keeping its files")

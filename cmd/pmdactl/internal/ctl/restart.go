@@ -19,14 +19,10 @@ shows the agent's error and leaves the old process serving.`,
 		Example:           `  pmdactl restart acme`,
 		Args:              oneName,
 		ValidArgsFunction: completeInstalled,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			site, err := openSite()
-			if err != nil {
-				return err
-			}
+		RunE: onSite(func(cmd *cobra.Command, site *install.Site, args []string) error {
 			o.Out = cmd.OutOrStdout()
 			return site.Restart(cmd.Context(), args[0], o)
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&o.Force, "force", false, "restart without a trial run")
 	cmd.Flags().BoolVar(&o.AllowChanges, "allow-changes", false, "restart even if old and new archives can then not be merged")

@@ -9,13 +9,17 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
+	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
 
 // Exit statuses other than success.
@@ -107,4 +111,38 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
+}
+
+func openSite() (*install.Site, error) {
+	conf, err := pcpconf.Load()
+	if err != nil {
+		return nil, fmt.Errorf("%w\nSet PCP_CONF to a readable pcp.conf", err)
+	}
+	return install.NewSite(conf.Get), nil
+}
+
+// onSite makes a command's function of one that needs the host's PCP.
+func onSite(run func(cmd *cobra.Command, site *install.Site, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		site, err := openSite()
+		if err != nil {
+			return err
+		}
+		return run(cmd, site, args)
+	}
+}
+
+// release is set by scripts/release, through the linker.
+var release string
+
+// version is the text of --version.
+func version() string {
+	number := release
+	if info, ok := debug.ReadBuildInfo(); ok && number == "" {
+		number = info.Main.Version
+	}
+	if number == "" {
+		number = "(devel)"
+	}
+	return fmt.Sprintf("%s %s %s/%s", number, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

@@ -28,11 +28,7 @@ running or gives no values. That makes it a health check.`,
   pmdactl status acme
   pmdactl status --json`,
 		ValidArgsFunction: completeInstalled,
-		RunE: func(cmd *cobra.Command, names []string) error {
-			site, err := openSite()
-			if err != nil {
-				return err
-			}
+		RunE: onSite(func(cmd *cobra.Command, site *install.Site, names []string) error {
 			agents, err := status.Of(cmd.Context(), site, names...)
 			if agents != nil && asJSON {
 				err = errors.Join(err, view.WriteJSON(cmd.OutOrStdout(), agents, true))
@@ -46,7 +42,7 @@ running or gives no values. That makes it a health check.`,
 				}
 			}
 			return err
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print a JSON array")
 	return cmd

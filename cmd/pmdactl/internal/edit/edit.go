@@ -3,6 +3,7 @@ package edit
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +33,12 @@ var Folder = Content{Mode: fs.ModeDir | 0o755}
 
 // Text returns a file that anyone may read.
 func Text(text string) Content { return Content{0o644, []byte(text)} }
+
+// JSON returns a file that anyone may read, for a value that always encodes.
+func JSON[T any](value T) Content {
+	data, _ := json.MarshalIndent(value, "", "\t")
+	return Text(string(data) + "\n")
+}
 
 // Program returns a file that anyone may run.
 func Program(data []byte) Content { return Content{0o755, data} }

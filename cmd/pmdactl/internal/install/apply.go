@@ -1,11 +1,16 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 var errInterrupted = errors.New("interrupted")
@@ -32,11 +37,40 @@ func (s *Site) Remove(ctx context.Context, name string, o Options) error {
 		if finished != nil && finished.Removal && finished.Name == name {
 			return nil
 		}
-		p, err := s.planRemove(name, o.Force)
+		p, err := s.planRemove(ctx, name, o)
 		if err != nil {
 			return err
 		}
 		return s.apply(ctx, p, o)
+	})
+}
+
+// Restart has pmcd start an agent again, and waits for its values. Unless o.Force is
+// set, one that pmdactl has installed must first pass a trial run while the old process serves.
+func (s *Site) Restart(ctx context.Context, name string, o Options) error {
+	return s.locked(ctx, o, func(*plan) error {
+		p, err := s.newPlanner(name)
+		switch {
+		case err != nil:
+			return err
+		case p.From == nil:
+			return s.NotInstalled(name)
+		case len(p.From.Command) == 0 || p.From.Domain == rootDomain || p.From.Kind == pmcdconf.DSO:
+			return fmt.Errorf("pmcd cannot start %s by itself: %s\nRestart the service that it is a part of", name, p.conf.Line(name))
+		}
+		p.To, p.Restarts = p.From, true
+		if a, ours := p.installed(); ours && !o.Force {
+			if err := p.compareMetrics(ctx, a, o); err != nil {
+				return err
+			}
+		}
+		if p.Metrics != nil {
+			p.Metrics.AllowChanges = true // Once the old process has gone, no rollback brings its metrics back.
+		}
+		if err := errors.Join(p.setLine(p.conf.Line(name)), p.planRecording(ctx, nil, RecordRequest{})); err != nil {
+			return err
+		}
+		return s.apply(ctx, &p.plan, o)
 	})
 }
 
@@ -92,7 +126,7 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 	} else if err != nil && (p.Restarts || !errors.Is(err, ErrNoPMCD)) {
 		return err
 	}
-	logs := s.markLogs(r.pmcd, p)
+	logs := s.markLogs(r.pmcd, cmp.Or(p.To, p.From))
 	err := r.do(ctx, append(r.changeSteps(), r.finishSteps()...))
 	if err == nil {
 		r.report()
@@ -108,4 +142,44 @@ func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
 		return fmt.Errorf("%w\nUndoing the changes was not enough: %w\nSee how things stand with: pmdactl status", failure, err)
 	}
 	return fmt.Errorf("%w\nAll changes were undone", failure)
+}
+
+// report says what a run has done.
+func (r *run) report() {
+	switch {
+	case r.Removal && r.To != nil:
+		r.printf("Removed %s, and restored the agent that it had replaced.", r.Name)
+	case r.Removal:
+		r.printf("Removed %s.", r.Name)
+	case r.Restarts:
+		r.printf("Restarted %s.", r.Name)
+	case r.From != nil:
+		r.printf("Upgraded %s: domain %d, %s.", r.Name, r.To.Domain, r.To.Channel())
+	default:
+		r.printf("Installed %s: domain %d, %s.", r.Name, r.To.Domain, r.To.Channel())
+	}
+	if r.Removal && edit.Exists(r.rulesPath(r.Name)) {
+		r.printf("%s stays, as archives need it.", r.rulesPath(r.Name))
+	}
+	switch {
+	case r.pmcd == nil:
+		r.printf("Only the files were changed. They take effect when pmcd next starts.")
+	case !r.Removal:
+		for _, fault := range r.fetched.Faults[:min(3, len(r.fetched.Faults))] {
+			r.printf("Warning: %s: %v", fault.Name, fault.Err)
+		}
+		r.printf("Fetched %s of %s through pmcd. See them with: pminfo -f %s",
+			view.Plural(r.fetched.Values, "value"), view.Plural(r.fetched.Metrics, "metric"), agentdir.Join(pmns.Tops(r.To.Leaves)))
+	}
+	r.printNotes()
+}
+
+func (r *run) notef(format string, args ...any) {
+	r.notes = append(r.notes, fmt.Sprintf(format, args...))
+}
+
+func (r *run) printNotes() {
+	for _, note := range r.notes {
+		r.printf("%s", note)
+	}
 }

@@ -18,7 +18,7 @@ func (p *planner) checkClashes(a agentdir.Agent, replace bool) error {
 	if other := p.holder(a.Domain); other != "" {
 		return fmt.Errorf("the domain %d belongs to the agent %s\n%s", a.Domain, other, p.domainAdvice(a.Name))
 	}
-	if edit.Exists(p.rebuildPath()) && !p.ownsRebuildFile() {
+	if edit.Exists(p.rebuildPath()) && !p.old.RebuildFile {
 		return fmt.Errorf("the name %s belongs to one of PCP's own agents, whose metrics it restores from %s\nGive your agent another name", a.Name, p.rebuildPath())
 	}
 	if p.installedByOthers() && !replace {
@@ -43,7 +43,7 @@ const rootDomain = 1 // pmdaroot's
 // checkNames refuses names that are another agent's, and a domain that other names still point to.
 func (p *planner) checkNames(domain int, leaves []pmns.Leaf, replace bool) error {
 	oldDomain, names := p.oldDomain(), pmns.SetOf(leaves)
-	for _, l := range p.ns.Leaves() {
+	for _, l := range p.ns {
 		inTheWay := names.Overlaps(l.Name)
 		switch {
 		case l.Domain == oldDomain:

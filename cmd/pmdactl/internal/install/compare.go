@@ -2,9 +2,11 @@ package install
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"path/filepath"
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
@@ -14,6 +16,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
 	"github.com/pmdago/pmda/internal/check"
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
 // A metricsPlan is what an install knows of how the agent's metrics change.
@@ -41,16 +44,13 @@ func (s *Site) rulesPath(name string) string { return upgrade.RulesPath(s.get("P
 // plans the rewrite rules. It refuses changes that archives cannot follow.
 func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Options) error {
 	rules, err := edit.Read(p.rulesPath(p.Name))
-	if err != nil {
-		return err
-	}
-	installed, ours, err := p.Installed(p.Name)
-	if err != nil || p.From == nil && !ours && !rules.Exists() && o.ShippedRules == nil {
+	installed, ours := p.installed()
+	if err != nil || p.From == nil && !ours && !rules.Exists() && o.ShippedRules == nil && !isPackaged(a.Program) {
 		return err
 	}
 	m := &metricsPlan{Rules: rules.Data, ShippedRules: o.ShippedRules, AllowChanges: o.AllowChanges}
 	p.Metrics, m.Old = m, p.runningSchema(ctx, o)
-	next, trialErr := p.nextSchema(ctx, a, o)
+	next, trialErr := p.trialSchema(ctx, a, o)
 	// A trial that had to keep off the agent's addresses may have failed for that alone.
 	if p.Restarts && trialErr != nil && ctx.Err() == nil && p.Occupied(a.Name, a.Program).IsZero() {
 		return fmt.Errorf("%w\nThat was a trial run, so %s was left as it is. To restart it anyway, add --force", trialErr, a.Name)
@@ -61,8 +61,11 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 	if ours && (m.Old == nil || next != nil && len(lacking(next, m.Old)) > 0) {
 		oldTrial = p.installedSchema(ctx, installed, o)
 	}
-	if m.Old == nil {
-		m.Old = oldTrial
+	m.Old = cmp.Or(m.Old, oldTrial)
+	if isPackaged(a.Program) { // The program will be gone when the next version is compared.
+		if err := p.Changes.Set(filepath.Join(p.dir, schemaName), edit.JSON(next)); err != nil {
+			return err
+		}
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -99,27 +102,16 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 
 // runningSchema returns the metrics that pmcd now has of the departing agent, or nil.
 func (p *planner) runningSchema(ctx context.Context, o Options) *check.Schema {
-	if p.From == nil {
+	if p.From == nil || o.Offline {
 		return nil
 	}
-	r := &run{Site: p.Site, Options: o}
-	defer r.disconnect()
-	if r.connect(ctx) != nil || r.pmcd == nil {
+	d, err := p.dial(ctx, o.Timeout)
+	if err != nil {
 		return nil // If that matters, the run itself will say so.
 	}
-	metrics, _ := r.pmcd.describe(ctx, p.From) // An agent that is down has none.
+	defer d.Close()
+	metrics, _ := d.describe(ctx, p.From) // An agent that is down has none.
 	return schemaOf(metrics, p.From.Domain)
-}
-
-// nextSchema returns the metrics of the arriving agent, or nil for a service, which only pmcd may dial.
-func (p *planner) nextSchema(ctx context.Context, a agentdir.Agent, o Options) (*check.Schema, error) {
-	if a.Program == "" {
-		return nil, nil
-	}
-	if p.MoveIDs {
-		return p.trialSchema(ctx, a, p.From.Domain, o)
-	}
-	return p.trialSchema(ctx, a, a.Domain, o)
 }
 
 // mayServe reports whether the arriving agent could add a metric of that name at run time.
@@ -202,4 +194,35 @@ func (r *run) compareRunning(ctx context.Context) (err error) {
 		c.Print(o.Out)
 	}
 	return r.amend(ctx, func() error { return r.acceptChanges(ctx, r.plan, c, o) })
+}
+
+// schemaOf returns the described metrics of one domain, or nil if there are none.
+func schemaOf(metrics []pmcd.Metric, domain int) *check.Schema {
+	metrics = slices.DeleteFunc(slices.Clone(metrics), func(m pmcd.Metric) bool { return m.Err != nil || m.Desc.PMID.Domain() != domain })
+	if len(metrics) == 0 {
+		return nil
+	}
+	return check.NewSchema(metrics)
+}
+
+func metricsOf(s *check.Schema) []check.SchemaMetric {
+	if s == nil {
+		return nil
+	}
+	return s.Metrics
+}
+
+// byName indexes a schema, which may be nil.
+func byName(s *check.Schema) map[string]check.SchemaMetric {
+	metrics := map[string]check.SchemaMetric{}
+	for _, m := range metricsOf(s) {
+		metrics[m.Name] = m
+	}
+	return metrics
+}
+
+// lacking returns the metrics of old whose names next lacks.
+func lacking(next, old *check.Schema) []check.SchemaMetric {
+	has := byName(next)
+	return slices.DeleteFunc(slices.Clone(metricsOf(old)), func(m check.SchemaMetric) bool { return has[m.Name].Name != "" })
 }

@@ -20,20 +20,27 @@ import (
 // ErrNoPMCD means that the site's pmcd is not running.
 var ErrNoPMCD = errors.New("cannot reach pmcd")
 
-// A daemon is a connection to the site's pmcd.
-type daemon struct {
+// A PMCD is a connection to the site's pmcd.
+type PMCD struct {
 	*pmcd.Client
 	address string
 	process proc.Process // 0 if unknown
 }
 
-func (s *Site) dial(ctx context.Context, o Options) (*daemon, error) {
+// Dial connects to the site's pmcd. The caller closes the connection.
+func (s *Site) Dial(ctx context.Context) (*PMCD, error) { return s.dial(ctx, 0) }
+
+func (s *Site) dial(ctx context.Context, timeout time.Duration) (*PMCD, error) {
 	var failures []string
 	for _, e := range proc.Endpoints(s.get) {
-		c, err := dialEndpoint(ctx, e, max(o.Timeout, 2*pmcd.AnswerLimit))
+		c, err := dialEndpoint(ctx, e, max(timeout, 2*pmcd.AnswerLimit))
 		if err == nil {
-			d := &daemon{Client: c, address: e.Address}
+			d := &PMCD{Client: c, address: e.Address}
 			d.process = d.findProcess(ctx, e)
+			if err := s.checkReads(d); err != nil {
+				d.Close()
+				return nil, err
+			}
 			return d, nil
 		}
 		if !errors.Is(err, syscall.ECONNREFUSED) && !errors.Is(err, syscall.ENOENT) {
@@ -65,19 +72,18 @@ func dialEndpoint(ctx context.Context, e proc.Endpoint, timeout time.Duration) (
 
 // findProcess asks the kernel who listens, and then pmcd for its id. An id
 // is used only if that process is a pmcd, as pmcd may be in a container with other ids.
-func (d *daemon) findProcess(ctx context.Context, e proc.Endpoint) proc.Process {
+func (d *PMCD) findProcess(ctx context.Context, e proc.Endpoint) proc.Process {
 	if p := e.Listener(); p.IsPMCD() {
 		return p
 	}
-	value, _ := d.value(ctx, "pmcd.pid", "")
-	if pid, _ := value.Float64(); proc.Process(pid).IsPMCD() {
+	if pid, _ := d.Values(ctx, "pmcd.pid")[""].Float64(); proc.Process(pid).IsPMCD() {
 		return proc.Process(pid)
 	}
 	return 0
 }
 
 // checkReads refuses a pmcd that is known to read other files than the site's.
-func (s *Site) checkReads(d *daemon) error {
+func (s *Site) checkReads(d *PMCD) error {
 	p := d.process
 	confPath := cmp.Or(p.PathOption("-c", "--config"), p.Getenv("PCP_PMCDCONF_PATH"))
 	if confPath == "" && len(p.Environ()) > 0 {
@@ -100,7 +106,7 @@ func (s *Site) checkReads(d *daemon) error {
 }
 
 // reload makes this pmcd, and no other, reread its files, and waits until it has.
-func (d *daemon) reload(ctx context.Context) error {
+func (d *PMCD) reload(ctx context.Context) error {
 	// Asked this way, pmcd signals itself between requests. A signal from outside
 	// can find PCP 6 waiting for some other agent, which it then drops.
 	id, err := d.Lookup(ctx, "pmcd.control.sighup")
@@ -138,9 +144,9 @@ const (
 	Unknown  State = "unknown" // pmcd cannot be asked
 )
 
-// state asks the agent a question, as pmcd notices a death only then. Asking
+// State asks the agent a question, as pmcd notices a death only then. Asking
 // for the name of an id costs it no work, and unlike a fetch is not logged as an error.
-func (d *daemon) state(ctx context.Context, domain int) (State, error) {
+func (d *PMCD) State(ctx context.Context, domain int) (State, error) {
 	_, err := d.Names(ctx, pmcd.UnknownPMID(domain))
 	is := func(code pcp.Error) bool { return errors.Is(err, code) }
 	switch {
@@ -156,19 +162,25 @@ func (d *daemon) state(ctx context.Context, domain int) (State, error) {
 	return Running, nil
 }
 
-// value returns a metric's value for an instance, or with "" its only one.
-func (d *daemon) value(ctx context.Context, metric, instance string) (pcp.Value, bool) {
+// Values returns a metric's values by their instances' names, or under "" if it has none. One that fails has no values.
+func (d *PMCD) Values(ctx context.Context, metric string) map[string]pcp.Value {
 	desc, err := d.Metric(ctx, metric)
 	if err != nil {
-		return pcp.Value{}, false
+		return nil
 	}
-	samples, err := d.Samples(ctx, desc)
-	id := pcp.NoInstance
-	if err == nil && instance != "" {
-		id, err = d.InstanceID(ctx, desc.InDom, instance)
+	samples, _ := d.Samples(ctx, desc)
+	names := map[int32]string{pcp.NoInstance: ""}
+	if desc.InDom != pcp.NullInDom {
+		instances, _ := d.Instances(ctx, desc.InDom)
+		for _, instance := range instances {
+			names[instance.ID] = instance.Name
+		}
 	}
-	if i := slices.IndexFunc(samples, func(s pcp.Sample) bool { return s.Instance == id }); err == nil && i >= 0 {
-		return samples[i].Value, true
+	values := map[string]pcp.Value{}
+	for _, s := range samples {
+		if name, known := names[s.Instance]; known {
+			values[name] = s.Value
+		}
 	}
-	return pcp.Value{}, false
+	return values
 }

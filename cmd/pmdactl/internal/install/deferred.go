@@ -15,7 +15,7 @@ func (s *Site) Check(ctx context.Context) error {
 	if _, err := s.readNamespace(); err != nil {
 		return err
 	}
-	d, err := s.dial(ctx, Options{})
+	d, err := s.Dial(ctx)
 	if err == nil {
 		d.Close()
 	}
@@ -24,7 +24,7 @@ func (s *Site) Check(ctx context.Context) error {
 
 // Manages reports whether pmdactl has installed the agent, and nothing else has replaced it since.
 func (s *Site) Manages(name string) (bool, error) {
-	if !edit.Exists(s.recordPath(name)) || !edit.Exists(s.confPath) {
+	if !edit.Exists(filepath.Join(s.agentDir(name), recordName)) || !edit.Exists(s.confPath) || !edit.Exists(s.namespacePath) {
 		return false, nil
 	}
 	_, found, err := s.Installed(name)

@@ -49,7 +49,7 @@ func filesWithPrefix(dir, prefix string) []string {
 func (s *Site) holders() map[int]string {
 	holders := s.registered()
 	if ns, err := s.readNamespace(); err == nil {
-		for _, l := range ns.Leaves() {
+		for _, l := range ns {
 			holders[l.Domain] = l.Top()
 		}
 	}

@@ -22,7 +22,7 @@ func (r *run) guardAgent(context.Context) error {
 	script, kept := filepath.Join(r.agentDir(r.Name), "Remove"), filepath.Join(r.agentDir(r.Name), keptScript)
 	rec, err := r.readRecord(r.Name)
 	text, _ := os.ReadFile(script)
-	guarded, needed := string(text) == guardScript, rec != nil && rec.Replaced != nil && rec.Packaged == ""
+	guarded, needed := string(text) == guardScript, rec.Replaced != nil && rec.Packaged == ""
 	switch {
 	case err != nil || guarded && needed:
 		return err

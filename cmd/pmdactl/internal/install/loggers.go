@@ -30,8 +30,6 @@ func (p *plan) affectedNames() pmns.Set {
 	return p.From.names()
 }
 
-func (c *configured) names() pmns.Set { return pmns.SetOf(c.Leaves) }
-
 func (r *run) findLoggers(ctx context.Context) ([]logger, error) {
 	if r.From == nil || r.keepsService() {
 		return nil, nil

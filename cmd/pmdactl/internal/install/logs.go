@@ -21,17 +21,14 @@ type logMarks struct {
 }
 
 // markLogs notes the agent's own log, and those of pmcd and pmdaroot, which get what it prints before opening it.
-func (s *Site) markLogs(d *daemon, p *plan) logMarks {
-	if d == nil {
+func (s *Site) markLogs(d *PMCD, agent *Agent) logMarks {
+	if d == nil || agent == nil {
 		return logMarks{}
 	}
 	// Agents start in pmcd's working directory.
 	cwd, _ := d.process.Dir()
-	dir := cmp.Or(cwd, s.LogDir())
-	own := p.Name + ".log"
-	if p.To != nil {
-		own = cmp.Or(proc.Option(p.To.Command, "-l", "--log"), own)
-	}
+	dir := cmp.Or(cwd, filepath.Join(s.get("PCP_LOG_DIR"), "pmcd"))
+	own := cmp.Or(proc.Option(agent.Command, "-l", "--log"), agent.Name+".log")
 	inDir := func(path string) string {
 		if filepath.IsAbs(path) {
 			return path
@@ -117,5 +114,17 @@ func (marks logMarks) gained(file *os.File, now os.FileInfo) string {
 	return string(text)
 }
 
-// LogDir returns the folder in which pmcd and its agents usually log.
-func (s *Site) LogDir() string { return filepath.Join(s.get("PCP_LOG_DIR"), "pmcd") }
+// Log returns the ends of an agent's last two logs, and the last thing that pmcd has logged about it.
+func (s *Site) Log(d *PMCD, a *Agent) string {
+	marks := s.markLogs(d, a)
+	text := logMarks{own: marks.own}.since()
+	for _, log := range (logMarks{shared: marks.shared}).read(os.Open) {
+		for _, line := range slices.Backward(strings.Split(log.gained, "\n")) {
+			if strings.Contains(line, `"`+a.Name+`" agent`) {
+				text += fmt.Sprintf("\nFrom %s:\n  %s", log.path, line)
+				break
+			}
+		}
+	}
+	return strings.TrimSpace(text)
+}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,28 +13,22 @@ import (
 // setNames plans a namespace with leaves in place of the departing agent's
 // names, and of any leftovers in their way.
 func (p *planner) setNames(leaves []pmns.Leaf) error {
-	before := p.ns.Leaves()
-	wanted := map[pmns.Leaf]bool{}
-	for _, l := range leaves {
-		wanted[l] = true
-	}
 	oldDomain, names := p.oldDomain(), pmns.SetOf(leaves)
-	p.ns.DeleteFunc(func(l pmns.Leaf) bool {
-		if wanted[l] { // Names that stay also keep their place.
-			delete(wanted, l)
-			return false
-		}
-		return l.Domain == oldDomain || names.Overlaps(l.Name)
-	})
-	err := p.ns.Add(slices.DeleteFunc(slices.Clone(leaves), func(l pmns.Leaf) bool { return !wanted[l] })...)
-	if err != nil || slices.Equal(before, p.ns.Leaves()) {
-		return err
+	others := slices.DeleteFunc(slices.Clone(p.ns), func(l pmns.Leaf) bool { return l.Domain == oldDomain || names.Overlaps(l.Name) })
+	if pmns.Same(p.ns, slices.Concat(others, leaves)) {
+		return nil
 	}
-	original, err := os.ReadFile(p.namespacePath)
+	content, err := p.namespaceWith(slices.Concat(others, leaves))
 	if err != nil {
 		return err
 	}
-	return p.Changes.Set(p.namespacePath, edit.Text(string(p.ns.Patch(p.namespacePath, original, p.pmnsOptions()))))
+	return p.Changes.Set(p.namespacePath, content)
+}
+
+// namespaceWith returns the namespace file as it would be with just those leaves.
+func (s *Site) namespaceWith(leaves []pmns.Leaf) (edit.Content, error) {
+	text, err := os.ReadFile(s.namespacePath)
+	return edit.Text(pmns.Patch(s.namespacePath, string(text), leaves, s.pmnsOptions())), cmp.Or(err, pmns.Check(leaves))
 }
 
 // rebuildPath is the file that PCP's Rebuild merges in for as long as pmcd.conf has the agent.
@@ -46,26 +41,10 @@ func (p *planner) droppedByRebuild(leaves []pmns.Leaf) bool {
 	dropped := map[string]bool{"proc": true, "cgroup": true, "pagebuf": true, "origin": true}
 	for _, path := range filesWithPrefix(p.pmnsDir, "root_") {
 		if ns, err := pmns.Load(path, pmns.Options{IncludeDirs: []string{p.pmnsDir}, Domain: 1}); err == nil && path != p.rebuildPath() {
-			for _, l := range ns.Leaves() {
+			for _, l := range ns {
 				dropped[l.Top()] = true
 			}
 		}
 	}
 	return slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return dropped[l.Top()] })
-}
-
-func (p *planner) ownsRebuildFile() bool { return p.old != nil && p.old.RebuildFile }
-
-func (p *planner) setRebuildFile(needed bool, leaves []pmns.Leaf) error {
-	if needed {
-		var ns pmns.Namespace
-		if err := ns.Add(leaves...); err != nil {
-			return err
-		}
-		return p.Changes.Set(p.rebuildPath(), edit.Text(string(ns.Format())))
-	}
-	if p.ownsRebuildFile() {
-		return p.Changes.Set(p.rebuildPath(), edit.Content{})
-	}
-	return nil
 }

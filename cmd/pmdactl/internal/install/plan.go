@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
@@ -18,12 +17,12 @@ import (
 // A plan takes the site from one agent of a name to another. Either may be absent.
 // The exported fields are saved in the journal.
 type plan struct {
-	Name     string      `json:"name"`
-	Removal  bool        `json:"removal,omitempty"`
-	Restarts bool        `json:"restart,omitempty"`
-	From     *configured `json:"from,omitempty"`
-	To       *configured `json:"to,omitempty"`
-	Changes  edit.List   `json:"changes"`
+	Name     string    `json:"name"`
+	Removal  bool      `json:"removal,omitempty"`
+	Restarts bool      `json:"restart,omitempty"`
+	From     *Agent    `json:"from,omitempty"`
+	To       *Agent    `json:"to,omitempty"`
+	Changes  edit.List `json:"changes"`
 
 	Metrics   *metricsPlan     `json:"metrics,omitempty"`   // nil if there is nothing to compare with
 	MoveIDs   bool             `json:"moveIDs,omitempty"`   // the saved ids follow the agent to its new domain
@@ -35,21 +34,14 @@ type plan struct {
 	manifest  *manifest.Manifest // of the arriving agent, if it has one
 }
 
-// A configured agent is one that has, or will have, a line in pmcd.conf.
-type configured struct {
-	pmcdconf.Entry
-	Process []string    // what the arguments of its process include; none for a service
-	Leaves  []pmns.Leaf // its part of the namespace
-}
-
 // A planner holds the site's files as it found them, and the plan so far.
 type planner struct {
 	*Site
 	plan
 	dir  string
 	conf *pmcdconf.File
-	ns   *pmns.Namespace
-	old  *record // nil unless pmdactl has installed this name before
+	ns   []pmns.Leaf
+	old  record // zero unless pmdactl has installed this name before
 }
 
 func (s *Site) newPlanner(name string) (p *planner, err error) {
@@ -61,17 +53,13 @@ func (s *Site) newPlanner(name string) (p *planner, err error) {
 		return nil, err
 	}
 	if e, ok := p.conf.Lookup(name); ok {
-		p.From = &configured{e, p.old.command(p.dir, e), leavesOf(p.ns, e.Domain)}
+		p.From = p.old.agent(e, pmns.In(p.ns, e.Domain))
 	}
 	return p, nil
 }
 
-func leavesOf(ns *pmns.Namespace, domain int) []pmns.Leaf {
-	return slices.DeleteFunc(ns.Leaves(), func(l pmns.Leaf) bool { return l.Domain != domain })
-}
-
 // installedByOthers reports whether pmcd.conf has an agent of this name that pmdactl did not put there.
-func (p *planner) installedByOthers() bool { return p.From != nil && !p.old.owns(p.dir, p.From.Entry) }
+func (p *planner) installedByOthers() bool { return p.From != nil && !p.From.Managed }
 
 // holder returns the name of any other agent that has the domain.
 func (p *planner) holder(domain int) string {
@@ -88,7 +76,7 @@ func (p *planner) oldDomain() int {
 	switch {
 	case p.From != nil:
 		return p.From.Domain
-	case p.old != nil && p.holder(p.old.Domain) == "":
+	case p.old.exists() && p.holder(p.old.Domain) == "":
 		return p.old.Domain // Its line is gone, but its names may not be.
 	}
 	return -1
@@ -104,8 +92,8 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if err != nil {
 		return nil, err
 	}
-	rec := &record{Version: 1, BuiltInDomain: a.Domain, Roots: a.Roots}
-	if domain == 0 && p.old != nil && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0 || a.Domain == 0) {
+	rec := &record{Version: 1, BuiltInDomain: a.Domain, Roots: a.Roots, Dirs: p.old.Dirs, dir: p.dir}
+	if domain == 0 && p.old.exists() && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0 || a.Domain == 0) {
 		domain = max(0, p.oldDomain()) // An upgrade keeps the domain that archives know.
 	}
 	a.Domain = cmp.Or(domain, a.Domain)
@@ -116,8 +104,8 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if err := p.checkClashes(a, o.Force); err != nil {
 		return nil, err
 	}
-	if rec.Replaced, err = p.replaced(); err != nil {
-		return nil, err
+	if rec.Replaced = p.old.Replaced; p.installedByOthers() {
+		rec.Replaced = &replaced{Line: p.conf.Line(p.Name), Namespace: pmns.Format(p.From.Leaves)}
 	}
 	withArgs, err := p.planManifest(a, rec)
 	if err != nil {
@@ -127,7 +115,7 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if err != nil {
 		return nil, err
 	}
-	p.To = &configured{entry, rec.command(p.dir, entry), a.Leaves()}
+	p.To = rec.agent(entry, a.Leaves())
 	if err := errors.Join(p.setNames(p.To.Leaves), p.setLine(rec.Line)); err != nil {
 		return nil, err
 	}
@@ -135,7 +123,7 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if err := p.compareMetrics(ctx, a, o); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(p.planSchema(ctx, a, o), p.planMarkers(o.Force)); err != nil {
+	if err := p.planMarkers(o.Force); err != nil {
 		return nil, err
 	}
 	if err := p.planRecording(ctx, a.Inventory, o.Record); err != nil {
@@ -145,31 +133,10 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	return &p.plan, nil
 }
 
-// replaced returns what a later removal must bring back, if anything.
-func (p *planner) replaced() (*replaced, error) {
-	if p.installedByOthers() {
-		var ns pmns.Namespace
-		err := ns.Add(p.From.Leaves...)
-		return &replaced{Line: p.conf.Line(p.Name), Namespace: string(ns.Format())}, err
-	}
-	if p.old != nil {
-		return p.old.Replaced, nil
-	}
-	return nil, nil
-}
-
 // setLine plans the agent's line of pmcd.conf, or with "" its absence.
-func (p *planner) setLine(line string) (err error) {
-	var conf *pmcdconf.File
-	if line == "" {
-		conf, err = p.conf.Delete(p.Name)
-	} else {
-		conf, err = p.conf.Set(p.Name, line)
-	}
-	if err != nil {
-		return err
-	}
+func (p *planner) setLine(line string) error {
+	text, err := p.conf.With(p.Name, line)
 	// This is kept even if it changes nothing, as the line is taken out for a while to restart the agent.
-	p.Changes = append(p.Changes, edit.Change{Path: p.confPath, Before: edit.Text(p.conf.String()), After: edit.Text(conf.String())})
-	return nil
+	p.Changes = append(p.Changes, edit.Change{Path: p.confPath, Before: edit.Text(p.conf.String()), After: edit.Text(text)})
+	return err
 }

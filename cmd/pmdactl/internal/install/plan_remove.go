@@ -1,6 +1,8 @@
 package install
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -10,17 +12,19 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/upgrade"
+	"github.com/pmdago/pmda/internal/check"
 )
 
 // planRemove plans the removal of an agent, and the return of the one that it replaced.
-func (s *Site) planRemove(name string, force bool) (*plan, error) {
+func (s *Site) planRemove(ctx context.Context, name string, o Options) (*plan, error) {
 	p, err := s.newPlanner(name)
 	switch {
 	case err != nil:
 		return nil, err
-	case p.From == nil && p.old == nil:
-		return nil, s.notInstalled(name)
-	case p.installedByOthers() && !force:
+	case p.From == nil && !p.old.exists():
+		return nil, s.NotInstalled(name)
+	case p.installedByOthers() && !o.Force:
 		return nil, fmt.Errorf("%s was not installed by pmdactl\nUse ./Remove in %s, or add --force to take out its line and names and keep its files", name, p.dir)
 	}
 	p.Removal = true
@@ -33,9 +37,15 @@ func (s *Site) planRemove(name string, force bool) (*plan, error) {
 			line, leaves = p.old.Replaced.Line, p.To.Leaves
 		}
 	}
+	if p.To == nil {
+		p.rememberMetrics(ctx, o)
+	}
 	err = errors.Join(p.setLine(line), p.setNames(leaves), p.planNoRecording())
-	if p.old != nil {
-		err = errors.Join(err, p.setRebuildFile(false, nil), p.planConfig(new(manifest.Manifest)))
+	if p.old.RebuildFile {
+		err = errors.Join(err, p.Changes.Set(p.rebuildPath(), edit.Content{}))
+	}
+	if p.old.exists() {
+		err = errors.Join(err, p.planConfig(new(manifest.Manifest)))
 		dirs := slices.Clone(p.old.Dirs)
 		slices.Reverse(dirs)
 		for _, rel := range slices.Concat(p.old.files(), []string{recordName}, dirs) {
@@ -59,12 +69,28 @@ func (p *planner) restoreReplaced(r *replaced) error {
 	if other := p.holder(e.Domain); other != "" {
 		return fmt.Errorf("its domain %d now belongs to %s", e.Domain, other)
 	}
-	leaves, err := r.leaves()
+	leaves, err := pmns.Parse(recordName, []byte(r.Namespace), pmns.Options{})
 	if err == nil {
 		err = p.checkNames(e.Domain, leaves, false)
 	}
 	if err == nil {
-		p.To = &configured{e, e.Command, leaves}
+		p.To = &Agent{Entry: e, Process: e.Command, Leaves: leaves}
 	}
 	return err
+}
+
+// rememberMetrics notes a recorded agent's metrics in its rules, so that a later install is compared with what archives hold.
+func (p *planner) rememberMetrics(ctx context.Context, o Options) {
+	old := p.runningSchema(ctx, o)
+	if old == nil || p.Recorded(ctx).State(pmns.Names(p.From.Leaves)...) == NotRecorded {
+		return
+	}
+	rules, readErr := edit.Read(p.rulesPath(p.Name))
+	c, err := upgrade.Compare(upgrade.Input{Old: old, New: &check.Schema{Domain: old.Domain}, Rules: rules.Data})
+	if err = cmp.Or(readErr, err); err == nil {
+		err = p.acceptChanges(ctx, &p.plan, c, o)
+	}
+	if err != nil {
+		p.warnf("a later install will not be compared with these metrics: %v", err)
+	}
 }

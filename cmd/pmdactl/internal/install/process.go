@@ -18,7 +18,7 @@ func runs(p proc.Process, command []string) bool { return index(p.Args(), comman
 
 // processesOf returns the processes that pmcd, or its pmdaroot, started for an
 // agent. Those of a socket agent include orphans of an earlier pmcd, which hold its address.
-func processesOf(o *configured, pmcd proc.Process) []proc.Process {
+func processesOf(o *Agent, pmcd proc.Process) []proc.Process {
 	if len(o.Process) == 0 {
 		return nil
 	}
@@ -34,7 +34,7 @@ func processesOf(o *configured, pmcd proc.Process) []proc.Process {
 
 // stop ends the processes of an agent that pmcd has let go. pmcd only closes
 // the channel, which ends neither a hung agent nor one that keeps listening.
-func stop(ctx context.Context, o *configured, running []proc.Process) error {
+func stop(ctx context.Context, o *Agent, running []proc.Process) error {
 	gone := func() bool {
 		running = slices.DeleteFunc(running, func(p proc.Process) bool { return !runs(p, o.Process) })
 		return len(running) == 0

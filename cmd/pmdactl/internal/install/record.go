@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -8,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/ident"
@@ -39,6 +40,8 @@ type record struct {
 	Roots        []string  `json:"roots,omitempty"`        // if the user chose them
 	RebuildFile  bool      `json:"rebuildFile,omitempty"`
 	Replaced     *replaced `json:"replaced,omitempty"`
+
+	dir string // the agent's
 }
 
 // replaced is the agent that ours took the place of, and that returns when ours goes.
@@ -47,33 +50,28 @@ type replaced struct {
 	Namespace string `json:"namespace"` // a namespace file with just its names
 }
 
-func (s *Site) recordPath(name string) string { return filepath.Join(s.agentDir(name), recordName) }
+func (r *record) exists() bool { return r.Version > 0 }
 
-// readRecord returns nil if pmdactl has not installed the agent.
-func (s *Site) readRecord(name string) (*record, error) {
-	path := s.recordPath(name)
+// readRecord returns the zero record with an error, or if pmdactl has not installed the agent.
+func (s *Site) readRecord(name string) (record, error) {
 	if !ident.Valid(name) {
-		return nil, nil
+		return record{}, nil
 	}
+	path := filepath.Join(s.agentDir(name), recordName)
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return nil, ignoreAbsence(err)
+		return record{}, ignoreAbsence(err)
 	}
-	var r record
+	r := record{dir: s.agentDir(name)}
 	err = json.Unmarshal(data, &r)
 	if r.Version > recordVersion {
-		return nil, fmt.Errorf("%s was written by a newer pmdactl; use that one", path)
+		return record{}, fmt.Errorf("%s was written by a newer pmdactl; use that one", path)
 	}
 	outside := func(rel string) bool { return rel != "" && !filepath.IsLocal(rel) }
-	if err != nil || r.Version < 1 || slices.ContainsFunc(append([]string{r.Program, r.Launcher}, r.Dirs...), outside) {
-		return nil, fmt.Errorf("%s is damaged\nDelete it, then use install --replace or remove --force", path)
+	if err != nil || !r.exists() || slices.ContainsFunc(append([]string{r.Program, r.Launcher}, r.Dirs...), outside) {
+		return record{}, fmt.Errorf("%s is damaged\nDelete it, then use install --replace or remove --force", path)
 	}
-	return &r, nil
-}
-
-func (r *record) file() (edit.Content, error) {
-	data, err := json.MarshalIndent(r, "", "\t")
-	return edit.Text(string(data) + "\n"), err
+	return r, nil
 }
 
 // files returns the files that we put in the agent's directory, besides the record.
@@ -86,72 +84,60 @@ func (r *record) files() []string {
 }
 
 // program returns the path of the agent's program, or "" for a service.
-func (r *record) program(dir string) string {
+func (r *record) program() string {
 	if r.Program == "" {
 		return r.Packaged
 	}
-	return filepath.Join(dir, r.Program)
+	return filepath.Join(r.dir, r.Program)
 }
 
-// owns reports whether e is still what we installed in dir. PCP's scripts may have replaced it since.
-func (r *record) owns(dir string, e pmcdconf.Entry) bool {
-	if r == nil {
-		return false
-	}
-	if len(e.Command) == 0 {
-		return r.program(dir) == ""
-	}
-	started := withoutShell(e.Command)[0]
-	return started == r.program(dir) || r.Launcher != "" && started == filepath.Join(dir, r.Launcher)
-}
+// shell reads a packaged agent's launcher, which lies in /var, where programs may be forbidden.
+const shell = "/bin/sh"
 
-// command returns what the arguments of e's running process include.
-func (r *record) command(dir string, e pmcdconf.Entry) []string {
-	if len(e.Command) == 0 || !r.owns(dir, e) {
-		return e.Command
+// agent returns the agent of a line that has the record's name. PCP's scripts may have replaced the one that we installed.
+func (r *record) agent(e pmcdconf.Entry, leaves []pmns.Leaf) *Agent {
+	a := &Agent{Entry: e, Process: e.Command, Leaves: leaves, Managed: r.exists() && r.program() == "" && len(e.Command) == 0}
+	command := e.Command
+	if len(command) > 1 && command[0] == shell {
+		command = command[1:]
 	}
-	return append([]string{r.program(dir)}, withoutShell(e.Command)[1:]...) // A launcher replaces itself with the program.
-}
-
-func (r *replaced) leaves() ([]pmns.Leaf, error) {
-	ns, err := pmns.Parse(recordName, []byte(r.Namespace), pmns.Options{})
-	if err != nil {
-		return nil, err
+	if len(command) > 0 && (command[0] == r.program() || r.Launcher != "" && command[0] == filepath.Join(r.dir, r.Launcher)) {
+		a.Managed, a.Process = true, append([]string{r.program()}, command[1:]...) // A launcher replaces itself with the program.
 	}
-	return ns.Leaves(), nil
+	return a
 }
 
 // Installed returns a program that pmdactl has installed, with any edits made to
 // its line of pmcd.conf since.
 func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
-	conf, err := s.readConf()
+	p, err := s.newPlanner(name)
 	if err != nil {
 		return a, false, err
 	}
-	r, err := s.readRecord(name)
-	if err != nil || r == nil {
-		return a, false, err
+	a, ok = p.installed()
+	return a, ok, nil
+}
+
+func (p *planner) installed() (a agentdir.Agent, ok bool) {
+	e, _ := parseLine(p.old.Line)
+	old := cmp.Or(p.From, p.old.agent(e, pmns.In(p.ns, e.Domain)))
+	if len(old.Command) == 0 || !old.Managed {
+		return a, false
 	}
-	e, listed := conf.Lookup(name)
-	if !listed {
-		e, _ = parseLine(r.Line)
+	a = agentdir.Agent{
+		Name: p.Name, Domain: old.Domain, Kind: old.Kind, Addr: old.Addr, NotReady: old.NotReady, Names: old.Leaves, Roots: p.old.Roots,
+		Program: p.old.program(), InPlace: p.old.Packaged != "", Args: slices.Concat(old.Process[1:], p.old.LauncherArgs),
 	}
-	if len(e.Command) == 0 || !r.owns(s.agentDir(name), e) {
-		return a, false, nil
-	}
-	a = agentdir.Agent{Name: name, Domain: e.Domain, Kind: e.Kind, Addr: e.Addr, NotReady: e.NotReady, Roots: r.Roots}
-	a.Program, a.InPlace = r.program(s.agentDir(name)), r.Packaged != ""
-	if ns, err := s.readNamespace(); err == nil {
-		a.Names = leavesOf(ns, e.Domain)
-	}
-	a.Args = slices.Concat(withoutShell(e.Command)[1:], r.LauncherArgs)
 	short, long := a, a
 	long.LongFlags, long.OwnsFlagD = true, true
 	a.OwnsFlagD = index(a.Args, long.DomainArgs()) == 0
 	a.Args = deleteFirst(a.Args, a.DomainArgs())
 	a.Args = deleteFirst(a.Args, long.ChannelArgs(), short.ChannelArgs())
-	r.splitManifestArgs(&a)
-	return a, true, nil
+	// If someone has edited a manifest's arguments in pmcd.conf, they count as that person's own.
+	if given := p.old.ManifestArgs; len(given) > 0 && index(a.Args, given) >= 0 {
+		a.Args, a.Manifest = deleteFirst(a.Args, given), &manifest.Manifest{Args: given}
+	}
+	return a, true
 }
 
 // parseLine reads one agent's line of pmcd.conf.

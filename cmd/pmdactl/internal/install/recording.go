@@ -14,6 +14,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 	"github.com/pmdago/pmda/internal/host/account"
 )
 
@@ -99,7 +100,7 @@ func (r *run) applyRecording(ctx context.Context) error {
 			failures = append(failures, fmt.Errorf("%v: %w", l, err))
 		case l.PID != 0 && len(selection.Parts) > 0:
 			applied = true
-			r.notef("%v is recording %s of %s in %s", l, counted(count, "metric"), r.Name, l.Archive)
+			r.notef("%v is recording %s of %s in %s", l, view.Plural(count, "metric"), r.Name, l.Archive)
 		}
 	}
 	switch {

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
+	"github.com/pmdago/pmda/internal/host/account"
+	"github.com/pmdago/pmda/internal/protocol/publish"
 )
 
 // LargeRecording is the number of megabytes a day above which [Site.Record] wants to be told that it is meant.
@@ -62,7 +65,7 @@ func (r *run) noteOthersRecording(ctx context.Context) {
 
 // findAgent notes in the plan which agent the changes are about, and which of its subtrees.
 func (r *run) findAgent(changes []recording.Subtree) error {
-	agents, err := r.agents()
+	agents, err := r.Agents()
 	if err != nil {
 		return err
 	}
@@ -82,21 +85,9 @@ func (r *run) findAgent(changes []recording.Subtree) error {
 	return nil
 }
 
-// agents returns the agents in pmcd.conf.
-func (s *Site) agents() (agents []*configured, err error) {
-	conf, ns, err := s.readFiles()
-	if err != nil {
-		return nil, err
-	}
-	for _, e := range conf.Entries() {
-		agents = append(agents, &configured{Entry: e, Leaves: leavesOf(ns, e.Domain)})
-	}
-	return agents, nil
-}
-
 // agentOf returns the agent that has a subtree or, failing that, is called so, and the subtrees that are meant.
-func agentOf(name string, agents []*configured) (agent *configured, subtrees []string, err error) {
-	owners := slices.DeleteFunc(slices.Clone(agents), func(a *configured) bool { return !a.names().Overlaps(name) })
+func agentOf(name string, agents []*Agent) (agent *Agent, subtrees []string, err error) {
+	owners := slices.DeleteFunc(slices.Clone(agents), func(a *Agent) bool { return !a.names().Overlaps(name) })
 	var names []string
 	switch len(owners) {
 	case 0:
@@ -143,7 +134,7 @@ func (r *run) planChoice(ctx context.Context) error {
 	return r.planGroups(r.plan, inv)
 }
 
-func (d *daemon) inventory(ctx context.Context, agent *configured) (*recording.Inventory, error) {
+func (d *PMCD) inventory(ctx context.Context, agent *Agent) (*recording.Inventory, error) {
 	metrics, err := d.describe(ctx, agent)
 	if err != nil {
 		return nil, err
@@ -179,4 +170,35 @@ func (r *run) showCost(ctx context.Context, selection *recording.Selection, allo
 		return fmt.Errorf("that is over %d MB a day, so nothing was changed\nChoose a longer interval or fewer metrics, or go ahead with --allow-large", LargeRecording)
 	}
 	return nil
+}
+
+// unboundServices returns a warning for each selected service of a hub whose name no --bind protects.
+func (d *PMCD) unboundServices(ctx context.Context, selection *recording.Selection) (warnings []string) {
+	var seen []string
+	for _, part := range selection.Parts {
+		root, rest, _ := strings.Cut(part.Name, ".")
+		service, _, _ := strings.Cut(rest, ".")
+		control := root + "." + publish.Control
+		if service == "" || service == publish.Control || slices.Contains(seen, service) || selection.Lacks(control+".replicas") {
+			continue
+		}
+		seen = append(seen, service)
+		if bound := d.Values(ctx, control+".bound")[""]; slices.Contains(strings.Fields(bound.String()), service) {
+			continue
+		}
+		owner, who := "USER", "The first local user who publishes or pushes that name will own it"
+		if value, known := d.Values(ctx, control+".user")[service]; known {
+			if uid, _ := value.Float64(); uid < 0 {
+				who = "Senders with the token own it, as they came first"
+			} else {
+				owner = strconv.Itoa(int(uid))
+				if a, err := account.Lookup(owner); err == nil {
+					owner = a.Name
+				}
+				who = fmt.Sprintf("The user %s owns it, having come first", owner)
+			}
+		}
+		warnings = append(warnings, fmt.Sprintf("Warning: %s.%s is recorded, but is bound to no user. %s. To choose, add this to the hub's flags: --bind %[2]s=%[4]s", root, service, who, owner))
+	}
+	return warnings
 }

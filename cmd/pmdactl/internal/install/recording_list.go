@@ -11,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 // A RecordState says whether metrics are in a running pmlogger's archive.
@@ -61,10 +62,10 @@ type Recording struct {
 }
 
 func (r Recording) String() string {
-	return fmt.Sprintf("%s every %v: %s, %s a sample, about %s MB a day.", r.Name, r.Interval, counted(r.Metrics, "metric"), counted(r.Values, "value"), r.Size())
+	return fmt.Sprintf("%s every %v: %s, %s a sample, about %s MB a day.", r.Name, r.Interval, view.Plural(r.Metrics, "metric"), view.Plural(r.Values, "value"), r.Size())
 }
 
-func (s *Site) recordings(ctx context.Context, d *daemon, agent string, selection *recording.Selection) (list []Recording, err error) {
+func (s *Site) recordings(ctx context.Context, d *PMCD, agent string, selection *recording.Selection) (list []Recording, err error) {
 	usual := cmp.Or(pmlogger.DefaultInterval(s.get), recording.UsualInterval)
 	costs, err := selection.Costs(ctx, d.Client, usual)
 	for i, cost := range costs {
@@ -76,11 +77,11 @@ func (s *Site) recordings(ctx context.Context, d *daemon, agent string, selectio
 
 // Recordings lists all that pmdactl has pmlogger record.
 func (s *Site) Recordings(ctx context.Context) (all []Recording, err error) {
-	agents, err := s.agents()
+	agents, err := s.Agents()
 	if err != nil {
 		return nil, err
 	}
-	d, err := s.dial(ctx, Options{})
+	d, err := s.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +98,7 @@ func (s *Site) Recordings(ctx context.Context) (all []Recording, err error) {
 	return all, err
 }
 
-func (s *Site) recordingsOf(ctx context.Context, d *daemon, agent *configured) ([]Recording, error) {
+func (s *Site) recordingsOf(ctx context.Context, d *PMCD, agent *Agent) ([]Recording, error) {
 	choice, err := s.readChoice(agent.Name)
 	if choice == nil {
 		return nil, err

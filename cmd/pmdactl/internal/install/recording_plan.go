@@ -14,7 +14,6 @@ import (
 	"github.com/pmdago/pmda/cmd/internal/recorded"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/internal/check"
@@ -80,8 +79,6 @@ func (s *Site) readChoice(agent string) (*recording.Choice, error) {
 	return &choice, nil
 }
 
-func (c *configured) roots() []string { return pmns.Tops(c.Leaves) }
-
 // planRecording plans the agent's pmlogconf groups. inv is nil if there was no trial run.
 func (p *planner) planRecording(ctx context.Context, inv *recording.Inventory, request RecordRequest) error {
 	old, err := p.readChoice(p.Name)
@@ -140,7 +137,7 @@ func (s *Site) setGroups(p *plan, groups map[string][]byte) (err error) {
 }
 
 // othersRecorded returns the most metrics of other agents that any pmlogger records.
-func (s *Site) othersRecorded(ctx context.Context, agent *configured) (most int) {
+func (s *Site) othersRecorded(ctx context.Context, agent *Agent) (most int) {
 	loggers, _ := pmlogger.Find(s.get) // What cannot be read counts as empty.
 	for _, l := range loggers {
 		names, _ := l.Recorded(ctx)

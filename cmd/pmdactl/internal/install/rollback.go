@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
@@ -114,39 +113,23 @@ func (r *run) keepOthersEdits() (err error) {
 func (r *run) confWithOldLine(saved edit.Content) (edit.Content, error) {
 	before, err1 := pmcdconf.Parse(r.confPath, string(saved.Data))
 	now, err2 := r.readConf()
-	if err := errors.Join(err1, err2); err != nil {
+	if err := errors.Join(err1, err2); err != nil || now.Without(r.Name) == before.Without(r.Name) {
 		return saved, err
 	}
-	othersBefore, err1 := before.Delete(r.Name)
-	restored, err2 := now.Delete(r.Name)
-	if err := errors.Join(err1, err2); err != nil || restored.String() == othersBefore.String() {
-		return saved, err
-	}
-	if line := before.Line(r.Name); line != "" {
-		if restored, err1 = now.Set(r.Name, line); err1 != nil {
-			return saved, err1
-		}
-	}
-	return edit.Text(restored.String()), nil
+	text, err := now.With(r.Name, before.Line(r.Name))
+	return edit.Text(text), err
 }
 
 func (r *run) namespaceWithOldNames(saved edit.Content) (edit.Content, error) {
 	before, err1 := pmns.Parse(r.namespacePath, saved.Data, r.pmnsOptions())
 	now, err2 := r.readNamespace()
-	text, err3 := edit.Read(r.namespacePath)
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return saved, err
-	}
-	ours := func(l pmns.Leaf) bool {
+	isOurs := func(l pmns.Leaf) bool {
 		return r.From != nil && l.Domain == r.From.Domain || r.To != nil && l.Domain == r.To.Domain
 	}
-	now.DeleteFunc(ours)
-	if err := now.Add(slices.DeleteFunc(before.Leaves(), func(l pmns.Leaf) bool { return !ours(l) })...); err != nil {
-		return saved, fmt.Errorf("%s: %w", r.namespacePath, err)
+	ours := slices.DeleteFunc(slices.Clone(before), func(l pmns.Leaf) bool { return !isOurs(l) })
+	restored := append(slices.DeleteFunc(now, isOurs), ours...)
+	if err := errors.Join(err1, err2); err != nil || pmns.Same(restored, before) {
+		return saved, err
 	}
-	byName := func(a, b pmns.Leaf) int { return strings.Compare(a.Name, b.Name) }
-	if slices.Equal(slices.SortedFunc(slices.Values(now.Leaves()), byName), slices.SortedFunc(slices.Values(before.Leaves()), byName)) {
-		return saved, nil
-	}
-	return edit.Text(string(now.Patch(r.namespacePath, text.Data, r.pmnsOptions()))), nil
+	return r.namespaceWith(restored)
 }

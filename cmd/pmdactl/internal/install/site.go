@@ -85,7 +85,7 @@ func (s *Site) readConf() (*pmcdconf.File, error) {
 	return pmcdconf.Parse(s.confPath, string(text))
 }
 
-func (s *Site) readFiles() (*pmcdconf.File, *pmns.Namespace, error) {
+func (s *Site) readFiles() (*pmcdconf.File, []pmns.Leaf, error) {
 	conf, confErr := s.readConf()
 	ns, err := s.readNamespace()
 	return conf, ns, cmp.Or(confErr, err)
@@ -96,7 +96,7 @@ func (s *Site) pmnsOptions() pmns.Options { return pmns.Options{IncludeDirs: []s
 // ErrNoNamespace means that the site's pmcd has never been started.
 var ErrNoNamespace = errors.New("PCP has no namespace yet")
 
-func (s *Site) readNamespace() (*pmns.Namespace, error) {
+func (s *Site) readNamespace() ([]pmns.Leaf, error) {
 	ns, err := pmns.Load(s.namespacePath, s.pmnsOptions())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w: there is no %s\nStart pmcd once, or run ./Rebuild in %s", ErrNoNamespace, s.namespacePath, s.pmnsDir)

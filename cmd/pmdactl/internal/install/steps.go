@@ -3,6 +3,7 @@ package install
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
@@ -16,9 +17,9 @@ type run struct {
 	*plan
 	Options
 
-	pmcd      *daemon // nil if only files are to change
-	begun     bool    // pmcd.conf or another file may have changed
-	resumed   bool    // it goes on from the journal of a run that was killed
+	pmcd      *PMCD // nil if only files are to change
+	begun     bool  // pmcd.conf or another file may have changed
+	resumed   bool  // it goes on from the journal of a run that was killed
 	held      []logger
 	moved     []int // the ids of the loggers that have been released into a new archive
 	fetched   fetchResult
@@ -96,14 +97,8 @@ func (r *run) awaitPMCD(ctx context.Context) (err error) {
 
 // connect finds the pmcd to reload, unless the run is offline.
 func (r *run) connect(ctx context.Context) (err error) {
-	if r.disconnect(); r.Offline {
-		return nil
-	}
-	if r.pmcd, err = r.dial(ctx, r.Options); err != nil {
-		return err
-	}
-	if err = r.checkReads(r.pmcd); err != nil {
-		r.disconnect()
+	if r.disconnect(); !r.Offline {
+		r.pmcd, err = r.dial(ctx, r.Timeout)
 	}
 	return err
 }
@@ -128,33 +123,31 @@ func (p *plan) keepsService() bool {
 }
 
 // takeOut deletes the line of the plan's name from pmcd.conf, and checks that pmcd has let go of agent.
-func (r *run) takeOut(ctx context.Context, agent *configured) error {
+func (r *run) takeOut(ctx context.Context, agent *Agent) error {
 	if r.pmcd == nil || agent == nil || r.keepsService() {
 		return nil
 	}
 	r.begun = true
 	conf, err := r.readConf()
-	if err == nil {
-		conf, err = conf.Delete(r.Name)
-	}
-	if err == nil {
-		err = edit.Write(r.confPath, edit.Text(conf.String()))
-	}
-	if err == nil {
-		edit.Checkpoint("deleted the line")
-		err = r.pmcd.reload(ctx)
-	}
-	if err != nil || len(conf.Entries()) == 0 { // pmcd ignores a file without agents, so ending the process must do.
+	if err != nil {
 		return err
 	}
-	state, err := r.pmcd.state(ctx, agent.Domain)
+	if err := edit.Write(r.confPath, edit.Text(conf.Without(r.Name))); err != nil {
+		return err
+	}
+	edit.Checkpoint("deleted the line")
+	hasOthers := slices.ContainsFunc(conf.Entries(), func(e pmcdconf.Entry) bool { return e.Name != r.Name })
+	if err := r.pmcd.reload(ctx); err != nil || !hasOthers { // pmcd ignores a file without agents, so ending the process must do.
+		return err
+	}
+	state, err := r.pmcd.State(ctx, agent.Domain)
 	if err == nil && state != Down {
 		return fmt.Errorf("pmcd did not accept %s", r.confPath)
 	}
 	return err
 }
 
-func (r *run) stopAgents(ctx context.Context, agents ...*configured) error {
+func (r *run) stopAgents(ctx context.Context, agents ...*Agent) error {
 	for _, agent := range agents {
 		if r.pmcd == nil || agent == nil {
 			continue
@@ -184,7 +177,7 @@ func (r *run) amend(ctx context.Context, add func() error) error {
 }
 
 // start reloads pmcd, which starts or dials agent, if there is one.
-func (r *run) start(ctx context.Context, agent *configured) error {
+func (r *run) start(ctx context.Context, agent *Agent) error {
 	if r.pmcd == nil {
 		return nil
 	}
@@ -211,11 +204,11 @@ func (r *run) verify(ctx context.Context) (err error) {
 
 // awaitStart waits for an agent to finish starting if pmloggers are held, as
 // until then it describes the metrics of its last run. It returns the agent's state.
-func (r *run) awaitStart(ctx context.Context, agent *configured) (state State) {
+func (r *run) awaitStart(ctx context.Context, agent *Agent) (state State) {
 	deaths := 0
 	poll(ctx, r.Timeout, func() bool {
 		// pmcd starts a dead agent once more, and a pmlogger that meets it dying exits.
-		if state, _ = r.pmcd.state(ctx, agent.Domain); state == Down {
+		if state, _ = r.pmcd.State(ctx, agent.Domain); state == Down {
 			deaths++
 		}
 		return len(r.held) == 0 || state != Starting && (state != Down || deaths > 2)

@@ -18,21 +18,16 @@ import (
 // those of the running agent of that name, and of any built from the same Go package.
 func (s *Site) Occupied(name, program string) sandbox.Addresses {
 	var occupied sandbox.Addresses
-	conf, err := s.readConf()
-	if err != nil {
-		return occupied
-	}
+	agents, _ := s.Agents() // Without its files, no pmcd is running.
 	pmcd, source := proc.FindPMCD(s.get), goPackage(program)
-	for _, e := range conf.Entries() {
-		r, _ := s.readRecord(e.Name) // A damaged record counts as none.
-		agent := &configured{Entry: e, Process: r.command(s.agentDir(e.Name), e)}
-		if e.Name != name && (source == "" || !r.owns(s.agentDir(e.Name), e) || len(e.Command) == 0 || goPackage(agent.Process[0]) != source) {
+	for _, agent := range agents {
+		if agent.Name != name && (source == "" || !agent.Managed || len(agent.Command) == 0 || goPackage(agent.Process[0]) != source) {
 			continue
 		}
 		for _, p := range processesOf(agent, pmcd) {
 			for _, a := range p.BoundAddresses() {
 				switch {
-				case e.Kind.IsSocket() && a.Addr == e.Addr: // A trial run uses a pipe.
+				case agent.Kind.IsSocket() && a.Addr == agent.Addr: // A trial run uses a pipe.
 				case a.Network != "unix" || strings.HasPrefix(a.Addr, "@"):
 					occupied.Network = true
 				case filepath.IsAbs(a.Addr): // A relative path leads into the trial's own folder.
@@ -53,17 +48,37 @@ func goPackage(program string) string {
 	return info.Path
 }
 
-// trialSchema runs a as it would be installed, with a copy of the ids that the
-// host has saved for a domain, and returns its metrics.
-func (s *Site) trialSchema(ctx context.Context, a agentdir.Agent, idsOf int, o Options) (schema *check.Schema, err error) {
+// trialSchema runs a as it would be installed, with a copy of the ids that it would
+// find, and returns its metrics. It returns nil for a service, which only pmcd may dial.
+func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent, o Options) (schema *check.Schema, err error) {
+	if a.Program == "" {
+		return nil, nil
+	}
+	idsOf := a.Domain
+	if p.MoveIDs {
+		idsOf = p.From.Domain
+	}
 	err = launch.With(ctx, a.Program, launch.Options{
 		Args: a.Args, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: o.Timeout,
 		Config: launch.Config{Manifest: a.Manifest, Name: a.Name},
-		IDsOf:  idsOf, Occupied: s.Occupied(a.Name, a.Program),
+		IDsOf:  idsOf, Occupied: p.Occupied(a.Name, a.Program),
 	}, func(_ *launch.Agent, c *pmcd.Client) error {
 		metrics, err := c.Metrics(ctx, "")
 		schema = schemaOf(metrics, a.Domain)
 		return err
 	})
 	return schema, err
+}
+
+// schemaName is the file, beside the record, that has the metrics of a packaged agent's trial run.
+const schemaName = ".pmdactl-schema.json"
+
+// installedSchema returns the metrics of the installed agent's trial run, or nil. A broken agent must not stop its upgrade.
+func (p *planner) installedSchema(ctx context.Context, a agentdir.Agent, o Options) (schema *check.Schema) {
+	if a.InPlace {
+		schema, _ = check.LoadSchema(filepath.Join(p.dir, schemaName))
+	} else {
+		schema, _ = p.trialSchema(ctx, a, o)
+	}
+	return schema
 }

@@ -7,26 +7,60 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
 
-// maxVerified bounds the metrics fetched to verify an install, and so the size of the request.
-const maxVerified = 1000
+// MaxProbed is how many metrics to fetch at once to see whether an agent works. It bounds what that costs.
+const MaxProbed = 1000
 
-// A fetchResult is the outcome of fetching an agent's metrics through pmcd.
+// A Probe is the outcome of fetching metrics through pmcd.
+type Probe struct {
+	Metrics, Values int
+	Took            time.Duration
+	Faults          []pmcd.Metric // each with its error
+}
+
+// Probe fetches the named metrics as a client would, and adds the outcome to p. It returns their descriptors.
+func (d *PMCD) Probe(ctx context.Context, names []string, p *Probe) ([]pmcd.Metric, error) {
+	metrics, err := d.Describe(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	var fetched []pmcd.Metric
+	var ids []pcp.PMID
+	for _, m := range metrics {
+		if m.Err != nil {
+			p.Faults = append(p.Faults, m)
+		} else if m.Desc.Type != pcp.TypeUnsupported {
+			fetched, ids = append(fetched, m), append(ids, m.Desc.PMID)
+		}
+	}
+	began := time.Now()
+	result, err := d.Fetch(ctx, ids...)
+	if err != nil {
+		return nil, err
+	}
+	p.Metrics, p.Took = p.Metrics+len(metrics), p.Took+time.Since(began)
+	for i, v := range result.Vectors {
+		if p.Values += len(v.Instances); v.Code < 0 {
+			p.Faults = append(p.Faults, pmcd.Metric{Name: fetched[i].Name, Err: v.Code})
+		}
+	}
+	return metrics, nil
+}
+
+// A fetchResult is what an install has learnt of the agent that it started.
 type fetchResult struct {
-	names           []string // all that it has
-	metrics, values int
-	faults          []error // of single metrics
+	Probe
+	names []string // all that it has
 }
 
 // temporary marks a failure that may pass with time.
 type temporary struct{ error }
 
 // verify fetches the agent's metrics as a client would, until it gets values or the agent has clearly failed.
-func (d *daemon) verify(ctx context.Context, agent *configured, timeout time.Duration) (p fetchResult, err error) {
+func (d *PMCD) verify(ctx context.Context, agent *Agent, timeout time.Duration) (p fetchResult, err error) {
 	settled := poll(ctx, timeout, func() bool {
 		if err = d.checkRunning(ctx, agent); err == nil {
 			p, err = d.fetch(ctx, agent)
@@ -43,8 +77,8 @@ func (d *daemon) verify(ctx context.Context, agent *configured, timeout time.Dur
 	return p, err
 }
 
-func (d *daemon) checkRunning(ctx context.Context, agent *configured) error {
-	switch state, err := d.state(ctx, agent.Domain); {
+func (d *PMCD) checkRunning(ctx context.Context, agent *Agent) error {
+	switch state, err := d.State(ctx, agent.Domain); {
 	case state == Starting:
 		return temporary{errors.New("the agent is still starting")}
 	case state == Down && len(agent.Command) == 0:
@@ -56,54 +90,37 @@ func (d *daemon) checkRunning(ctx context.Context, agent *configured) error {
 	}
 }
 
-func (d *daemon) fetch(ctx context.Context, agent *configured) (fetchResult, error) {
-	names, err := d.names(ctx, agent.Leaves)
+func (d *PMCD) fetch(ctx context.Context, agent *Agent) (p fetchResult, err error) {
+	if p.names, err = d.MetricsOf(ctx, agent); err != nil {
+		return p, err
+	} else if len(p.names) == 0 {
+		return p, temporary{fmt.Errorf("the agent has no metrics below %s", agent.Leaves[0].Name)}
+	}
+	metrics, err := d.Probe(ctx, p.names[:min(len(p.names), MaxProbed)], &p.Probe)
 	if err != nil {
-		return fetchResult{}, err
+		return p, err
 	}
-	sample, err := d.Describe(ctx, names[:min(len(names), maxVerified)])
-	if err != nil {
-		return fetchResult{}, err
-	}
-	if len(names) == 0 {
-		return fetchResult{}, temporary{fmt.Errorf("the agent has no metrics below %s", agent.Leaves[0].Name)}
-	}
-	ids := make([]pcp.PMID, len(sample))
-	for i := range ids {
-		if ids[i] = sample[i].Desc.PMID; sample[i].Err != nil { // It may have an id and no descriptor.
-			ids[i], err = d.Lookup(ctx, names[i])
-		}
-		if err != nil {
-			return fetchResult{}, temporary{fmt.Errorf("pmcd does not know %s: %w", names[i], err)}
+	if schemaOf(metrics, agent.Domain) == nil { // Some of its names may lead to other agents, but not all.
+		if id, err := d.Lookup(ctx, p.names[0]); err != nil {
+			return p, temporary{fmt.Errorf("pmcd does not know %s: %w", p.names[0], err)}
+		} else if id.Domain() != agent.Domain {
+			return p, fmt.Errorf("the agent answers for the domain %d, not %d; change the domain in its source", id.Domain(), agent.Domain)
 		}
 	}
-	if !slices.ContainsFunc(ids, func(id pcp.PMID) bool { return id.Domain() == agent.Domain }) { // Some of its names may lead to other agents.
-		return fetchResult{}, fmt.Errorf("the agent answers for the domain %d, not %d; change the domain in its source", ids[0].Domain(), agent.Domain)
-	}
-	result, err := d.Fetch(ctx, ids...)
-	if err != nil {
-		return fetchResult{}, err
-	}
-	p, pending := fetchResult{names: names, metrics: len(ids)}, false
-	for i, v := range result.Vectors {
-		if p.values += len(v.Instances); v.Code < 0 {
-			p.faults = append(p.faults, fmt.Errorf("%s: %w", names[i], v.Code))
-			pending = pending || v.Code == pcp.ErrAgain
-		}
-	}
-	if p.values > 0 || len(p.faults) == 0 { // Tables may well be empty.
+	if p.Values > 0 || len(p.Faults) == 0 { // Tables may well be empty.
 		return p, nil
 	}
-	if err = fmt.Errorf("no metric gave a value (%w)", p.faults[0]); pending {
+	err = fmt.Errorf("no metric gave a value (%s: %w)", p.Faults[0].Name, p.Faults[0].Err)
+	if slices.ContainsFunc(p.Faults, func(m pmcd.Metric) bool { return errors.Is(m.Err, pcp.ErrAgain) }) {
 		return p, temporary{err}
 	}
 	return p, err
 }
 
-// names lists the metrics that leaves stand for.
-func (d *daemon) names(ctx context.Context, leaves []pmns.Leaf) ([]string, error) {
+// MetricsOf lists the names of an agent's metrics.
+func (d *PMCD) MetricsOf(ctx context.Context, agent *Agent) ([]string, error) {
 	var names []string
-	for _, l := range leaves {
+	for _, l := range agent.Leaves {
 		if !l.Dynamic {
 			names = append(names, l.Name)
 			continue
@@ -121,4 +138,13 @@ func (d *daemon) names(ctx context.Context, leaves []pmns.Leaf) ([]string, error
 		names = append(names, below...)
 	}
 	return names, nil
+}
+
+// describe returns the metrics that pmcd lists for an agent.
+func (d *PMCD) describe(ctx context.Context, agent *Agent) ([]pmcd.Metric, error) {
+	names, err := d.MetricsOf(ctx, agent)
+	if err != nil {
+		return nil, err
+	}
+	return d.Describe(ctx, names)
 }

@@ -63,16 +63,16 @@ func (p Program) headerDomain() int {
 	return domain
 }
 
-// findNamespace learns a foreign program's names as PCP's Install scripts do. It returns the
-// zero Namespace for an agent that must be asked.
-func (a *Agent) findNamespace(ctx context.Context, foreign bool) (pmcd.Namespace, error) {
+// findNamespace learns a foreign program's names as PCP's Install scripts do. It returns
+// none for an agent that must be asked.
+func (a *Agent) findNamespace(ctx context.Context, foreign bool) ([]pmns.Leaf, error) {
 	switch {
 	case a.o.Names != nil:
-		return ownNames(a.o.Names, 0), nil
+		return a.o.Names, nil
 	case a.o.PMNS != "":
 		return a.loadNamespace(a.o.PMNS)
 	case !foreign:
-		return pmcd.Namespace{}, nil
+		return nil, nil
 	case a.Program.Language == Python:
 		return a.printedNamespace(ctx, "PCP_PYTHON_PMNS")
 	case a.Program.Language == Perl:
@@ -91,10 +91,10 @@ func (a *Agent) shippedNamespacePath() string {
 	return cmp.Or(a.Program.findSibling("pmns", complete, "root"), firstFile(filepath.Join(a.pmnsDir(), complete)))
 }
 
-func (a *Agent) shippedNamespace() (pmcd.Namespace, error) {
+func (a *Agent) shippedNamespace() ([]pmns.Leaf, error) {
 	path := a.shippedNamespacePath()
 	if path == "" {
-		return pmcd.Namespace{}, nil
+		return nil, nil
 	}
 	ns, err := a.loadNamespace(path)
 	if root := a.Program.findSibling("root"); err != nil && root != "" {
@@ -112,54 +112,55 @@ func (a *Agent) pmnsOptions() pmns.Options {
 	return pmns.Options{IncludeDirs: []string{a.pmnsDir()}, Domain: cmp.Or(a.o.Domain, a.Program.headerDomain())}
 }
 
-func (a *Agent) loadNamespace(path string) (pmcd.Namespace, error) {
+func (a *Agent) loadNamespace(path string) ([]pmns.Leaf, error) {
 	file, err := pmns.Load(path, a.pmnsOptions())
 	if err != nil {
-		return pmcd.Namespace{}, fmt.Errorf("%w\nMend the namespace file, name another with --pmns, or give the domain with --domain", err)
+		return nil, fmt.Errorf("%w\nMend the namespace file, name another with --pmns, or give the domain with --domain", err)
 	}
-	ns := ownNames(file.Leaves(), a.o.Domain)
-	if ns.IsZero() {
-		return ns, fmt.Errorf("%s has no names for this agent: name another file with --pmns, or give the domain with --domain", path)
+	// If all leaves share another domain, they are the agent's, and move.
+	if a.o.Domain != 0 && slices.ContainsFunc(file, func(l pmns.Leaf) bool { return l.Domain != file[0].Domain }) {
+		file = pmns.In(file, a.o.Domain)
 	}
-	return ns, nil
+	for i := range file {
+		file[i].Domain = cmp.Or(a.o.Domain, file[i].Domain)
+	}
+	if len(file) == 0 {
+		return nil, fmt.Errorf("%s has no names for this agent: name another file with --pmns, or give the domain with --domain", path)
+	}
+	return file, nil
 }
 
-func (a *Agent) printedNamespace(ctx context.Context, variable string) (pmcd.Namespace, error) {
+func (a *Agent) printedNamespace(ctx context.Context, variable string) ([]pmns.Leaf, error) {
 	var printed bytes.Buffer
 	p, err := a.sandbox.Start(sandbox.Command{Argv: append(a.Program.Argv(), a.o.Args...), Env: []string{variable + "=1"}, Stdout: &printed})
 	if err != nil {
-		return pmcd.Namespace{}, err
+		return nil, err
 	}
 	stop := context.AfterFunc(ctx, p.Kill)
 	ended := p.Wait(a.o.Wait)
 	stop()
 	p.Kill()
 	if !ended {
-		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent was still running after %v: allow it longer with --wait", variable, a.o.Wait))
+		return nil, a.WithLog(fmt.Errorf("asked for its names with %s=1, the agent was still running after %v: allow it longer with --wait", variable, a.o.Wait))
 	}
 	if !p.State().Success() {
 		failure := fmt.Sprintf("asked for its names with %s=1, the agent ended with %v\n%.2000s", variable, p.State(), &printed)
-		return pmcd.Namespace{}, a.WithLog(errors.New(strings.TrimSpace(failure)))
+		return nil, a.WithLog(errors.New(strings.TrimSpace(failure)))
 	}
 	file, err := pmns.Parse("the output of "+a.Program.Path, printed.Bytes(), a.pmnsOptions())
 	if err != nil {
-		return pmcd.Namespace{}, a.WithLog(fmt.Errorf("%w\nPrint to standard error only, or name a namespace file with --pmns", err))
+		return nil, a.WithLog(fmt.Errorf("%w\nPrint to standard error only, or name a namespace file with --pmns", err))
 	}
-	return ownNames(file.Leaves(), 0), nil
+	return file, nil
 }
 
-// ownNames keeps the leaves in domain, unless that is 0. If all leaves share
-// another domain, they are the agent's, and move.
-func ownNames(leaves []pmns.Leaf, domain int) pmcd.Namespace {
-	mixed := slices.ContainsFunc(leaves, func(l pmns.Leaf) bool { return l.Domain != leaves[0].Domain })
-	var ns pmcd.Namespace
-	for _, l := range leaves {
-		switch {
-		case mixed && domain != 0 && l.Domain != domain:
-		case l.Dynamic:
+// namespace returns what pmcd would know of the agent's names.
+func (a *Agent) namespace() (ns pmcd.Namespace) {
+	for _, l := range a.names {
+		if l.Dynamic {
 			ns.Dynamic = append(ns.Dynamic, l.Name)
-		default:
-			ns.Static = append(ns.Static, pcp.Leaf{Name: l.Name, PMID: pcp.NewPMID(cmp.Or(domain, l.Domain), l.Cluster, l.Item)})
+		} else {
+			ns.Static = append(ns.Static, pcp.Leaf{Name: l.Name, PMID: pcp.NewPMID(l.Domain, l.Cluster, l.Item)})
 		}
 	}
 	return ns

@@ -15,6 +15,7 @@ import (
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // A HubMode says when to act as the hub, for a service that calls Agent.Publish.
@@ -125,17 +126,15 @@ func (h *hub) welcome(conn net.Conn) error {
 }
 
 // awaitFirstMetric waits, as a real hub does, for a service that publishes before it registers.
+// If none comes, the caller finds no metrics, and says so.
 func (a *Agent) awaitFirstMetric(ctx context.Context, c *pmcd.Client) error {
-	for deadline := time.Now().Add(a.o.Wait); time.Now().Before(deadline); {
-		names, err := c.Traverse(ctx, "")
-		if len(names) > 0 || pmcd.IsDrop(err) {
+	deadline := time.Now().Add(a.o.Wait)
+	for range (refresh.Backoff{Shortest: 20 * time.Millisecond, Longest: 20 * time.Millisecond}).Tries(ctx) {
+		if names, err := c.Traverse(ctx, ""); pmcd.IsDrop(err) {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(20 * time.Millisecond):
+		} else if len(names) > 0 || time.Now().After(deadline) {
+			break
 		}
 	}
-	return nil // The caller finds no metrics, and says so.
+	return context.Cause(ctx)
 }

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -19,13 +20,12 @@ var ErrNoNames = errors.New("the agent lists no metrics: register some or, if it
 
 // An Identity is what a trial run tells about an agent.
 type Identity struct {
-	Name      string // as it says, or its "agent" label, or else from its file's name
-	Domain    int
-	Roots     []string       // the first components of its names
-	Namespace pmcd.Namespace // zero if the agent serves all its names itself
-	Metrics   []pmcd.Metric
-	NotReady  bool         // its line in pmcd.conf needs this keyword
-	Self      *about.Agent // nil for a foreign agent
+	Name     string // as it says, or its "agent" label, or else from its file's name
+	Domain   int
+	Names    []pmns.Leaf // for pmcd's namespace
+	Metrics  []pmcd.Metric
+	NotReady bool         // its line in pmcd.conf needs this keyword
+	Self     *about.Agent // nil for a foreign agent
 }
 
 // askIfInDoubt runs a Go program just to have it describe itself, if how to start it depends on
@@ -71,24 +71,51 @@ func (a *Agent) settleFlags(self *about.Agent) error {
 }
 
 // Identify asks the running agent who it is, through a client of it.
-func (a *Agent) Identify(ctx context.Context, c *pmcd.Client) (Identity, error) {
-	metrics, err := c.Metrics(ctx, "")
-	if err != nil {
-		return Identity{}, err
+func (a *Agent) Identify(ctx context.Context, c *pmcd.Client) (id Identity, err error) {
+	if id.Metrics, err = c.Metrics(ctx, ""); err != nil {
+		return id, err
 	}
-	self, err := a.About(ctx, c)
-	switch {
-	case err != nil:
-		return Identity{}, err
-	case self == nil:
-		return a.identifyForeign(ctx, c, metrics)
-	case len(metrics) == 0:
-		return Identity{}, ErrNoNames
+	if id.Self, err = a.About(ctx, c); err != nil {
+		return id, err
 	}
-	return Identity{
-		Name: self.Name, Domain: self.Domain, Roots: self.Roots, Namespace: a.namespace, Metrics: metrics,
-		NotReady: self.NotReady || a.o.NotReady, Self: self,
-	}, nil
+	known := slices.IndexFunc(id.Metrics, func(m pmcd.Metric) bool { return m.Desc.PMID != pcp.NullPMID })
+	if known < 0 {
+		return id, ErrNoNames
+	}
+	self := id.Self
+	if self == nil {
+		if self, err = a.describeForeign(ctx, c, id.Metrics, id.Metrics[known].Desc.PMID); err != nil {
+			return id, err
+		}
+	}
+	id.Name, id.Domain, id.NotReady, id.Names = self.Name, self.Domain, self.NotReady || a.o.NotReady, a.names
+	if len(id.Names) == 0 {
+		id.Names = pmns.Roots(self.Roots)
+	}
+	return id, nil
+}
+
+// describeForeign works from the agent's metrics and labels. First is the id of one of them.
+func (a *Agent) describeForeign(ctx context.Context, c *pmcd.Client, metrics []pmcd.Metric, first pcp.PMID) (*about.Agent, error) {
+	self := &about.Agent{Domain: first.Domain(), NotReady: a.conn.Stats().UnaskedReady}
+	for _, m := range metrics {
+		if root, _, _ := strings.Cut(m.Name, "."); !slices.Contains(self.Roots, root) {
+			self.Roots = append(self.Roots, root)
+		}
+	}
+	self.Name = cmp.Or(a.Program.Name, self.Roots[0])
+	sets, err := c.Labels(ctx, pcp.Subject{Level: pcp.LevelDomain, PMID: first})
+	if pmcd.IsDrop(err) {
+		return nil, err
+	}
+	for _, set := range sets {
+		for _, label := range set.Labels() {
+			if label.Name() == "agent" {
+				self.Name = cmp.Or(label.Text(), self.Name)
+			}
+		}
+	}
+	return self, nil
 }
 
 // About returns what the running agent says of itself, or nil if it is foreign.
@@ -103,35 +130,4 @@ func (a *Agent) About(ctx context.Context, c *pmcd.Client) (*about.Agent, error)
 		}
 	}
 	return self, err
-}
-
-// identifyForeign works from the agent's metrics and labels.
-func (a *Agent) identifyForeign(ctx context.Context, c *pmcd.Client, metrics []pmcd.Metric) (Identity, error) {
-	known := slices.IndexFunc(metrics, func(m pmcd.Metric) bool { return m.Desc.PMID != pcp.NullPMID })
-	if known < 0 {
-		return Identity{}, ErrNoNames
-	}
-	first := metrics[known].Desc.PMID
-	id := Identity{Name: a.Program.Name, Domain: first.Domain(), Namespace: a.namespace, Metrics: metrics}
-	for _, m := range metrics {
-		if root, _, _ := strings.Cut(m.Name, "."); !slices.Contains(id.Roots, root) {
-			id.Roots = append(id.Roots, root)
-		}
-	}
-	if id.Name == "" {
-		id.Name = id.Roots[0]
-	}
-	sets, err := c.Labels(ctx, pcp.Subject{Level: pcp.LevelDomain, PMID: first})
-	if pmcd.IsDrop(err) {
-		return Identity{}, err
-	}
-	for _, set := range sets {
-		for _, label := range set.Labels() {
-			if label.Name() == "agent" && label.Text() != "" {
-				id.Name = label.Text()
-			}
-		}
-	}
-	id.NotReady = a.o.NotReady || a.conn.Stats().UnaskedReady
-	return id, nil
 }

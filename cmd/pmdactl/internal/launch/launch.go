@@ -19,7 +19,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
-	"github.com/pmdago/pmda/pcp"
 )
 
 // Defaults for Options.
@@ -69,11 +68,11 @@ type Config struct {
 type Agent struct {
 	Program Program // zero if attached
 
-	o         Options // with what has been learnt since
-	sandbox   *sandbox.Sandbox
-	socket    *address // nil unless the agent listens
-	hub       *hub     // nil unless it publishes
-	namespace pmcd.Namespace
+	o       Options // with what has been learnt since
+	sandbox *sandbox.Sandbox
+	socket  *address    // nil unless the agent listens
+	hub     *hub        // nil unless it publishes
+	names   []pmns.Leaf // none if it must be asked
 
 	// These are of the latest start.
 	process *sandbox.Process
@@ -96,9 +95,6 @@ func With(ctx context.Context, agent string, o Options, use func(*Agent, *pmcd.C
 
 // Open prepares agent, which is anything that [Build] or [IsAddress] accepts, or hub:PATH.
 func Open(ctx context.Context, agent string, o Options) (*Agent, error) {
-	if o.Domain < 0 || o.Domain > pcp.MaxDomain {
-		return nil, fmt.Errorf("domain %d is outside 1 to %d", o.Domain, pcp.MaxDomain)
-	}
 	box, err := sandbox.New()
 	if err != nil {
 		return nil, fmt.Errorf("making a folder for the agent: %w", err)
@@ -133,7 +129,7 @@ func (a *Agent) prepareAddress(ctx context.Context, agent string) (err error) {
 		a.hub = a.newHub(path)
 	}
 	if err == nil {
-		a.namespace, err = a.findNamespace(ctx, false)
+		a.names, err = a.findNamespace(ctx, false)
 	}
 	return err
 }
@@ -163,7 +159,7 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 			return err
 		}
 	}
-	a.namespace, err = a.findNamespace(ctx, self == nil)
+	a.names, err = a.findNamespace(ctx, self == nil)
 	return err
 }
 
@@ -172,7 +168,7 @@ func (a *Agent) prepareFiles() (err error) {
 	c := a.o.Config
 	if c.Find {
 		c.Name = a.Program.Name
-		if c.Manifest, err = a.Program.FindManifest(); err != nil {
+		if c.Manifest, err = manifest.Find(a.Program.Home); err != nil {
 			return err
 		}
 	}

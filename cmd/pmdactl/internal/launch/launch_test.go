@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/testing/fakeagent"
@@ -116,7 +117,7 @@ func TestStateLastsUntilClose(t *testing.T) {
 	for range 2 {
 		c, err := a.Client(t.Context(), nil)
 		pcplab.Check(t, err)
-		if id, err := a.Identify(t.Context(), c); err != nil || id.Name != "fake" || id.Domain != 400 || !slices.Equal(id.Roots, []string{"fake"}) {
+		if id, err := a.Identify(t.Context(), c); err != nil || id.Name != "fake" || id.Domain != 400 || !slices.Equal(pmns.Names(id.Names), []string{"fake"}) {
 			t.Errorf("got %+v, %v", id, err)
 		}
 		a.Stop()
@@ -142,8 +143,8 @@ func TestProgramsStartAsPMCDWouldStartThem(t *testing.T) {
 	}
 	a := open(t, fakeDir(t, nil), Options{})
 	must(a.Client(t.Context(), nil))
-	if uids := proc.Process(a.process.PID()).Status().IDs("Uid"); len(uids) == 0 || int(uids[0]) != daemon.UID() {
-		t.Errorf("the agent has the user ids %v, want %d", uids, daemon.UID())
+	if uid := proc.Process(a.process.PID()).Status().Owner.Uid; int(uid) != daemon.UID() {
+		t.Errorf("the agent has the user id %d, want %d", uid, daemon.UID())
 	}
 }
 
@@ -178,7 +179,7 @@ func TestStaticNames(t *testing.T) {
 	})
 	for domain, want := range map[int]int{0: 400, 77: 77} {
 		a := open(t, dir, Options{Domain: domain})
-		if ns := a.namespace; !slices.Equal(ns.Static, []pcp.Leaf{{Name: "fake.total", PMID: pcp.NewPMID(want, 0, 0)}}) || !slices.Equal(ns.Dynamic, []string{"fake.disk"}) {
+		if ns := a.namespace(); !slices.Equal(ns.Static, []pcp.Leaf{{Name: "fake.total", PMID: pcp.NewPMID(want, 0, 0)}}) || !slices.Equal(ns.Dynamic, []string{"fake.disk"}) {
 			t.Errorf("the namespace is %+v", ns)
 		}
 		conn := must(a.Start(t.Context()))

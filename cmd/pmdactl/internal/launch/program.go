@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/gotool"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
 
@@ -46,15 +45,6 @@ func (p Program) Argv() []string {
 		return []string{p.Interpreter, p.Path}
 	}
 	return []string{p.Path}
-}
-
-// FindManifest returns the manifest beside the program or its source, or nil if there is none.
-func (p Program) FindManifest() (*manifest.Manifest, error) {
-	m, err := manifest.Find(p.Home)
-	if err != nil || m.Path == "" {
-		return nil, err
-	}
-	return m, nil
 }
 
 // Build finds the program that agent stands for: an executable, a script, a Go

@@ -51,7 +51,7 @@ func (a *Agent) Start(ctx context.Context) (_ *pmcd.Agent, err error) {
 		return nil, err
 	}
 	a.conn, err = pmcd.Connect(ctx, stream, pmcd.Options{
-		Handshake: a.o.Handshake, Timeout: a.o.Timeout, NotReady: a.o.NotReady, Namespace: a.namespace, Trace: a.o.Trace,
+		Handshake: a.o.Handshake, Timeout: a.o.Timeout, NotReady: a.o.NotReady, Namespace: a.namespace(), Trace: a.o.Trace,
 	})
 	if either, ok := stream.(*pipeOrHub); ok && err == nil {
 		a.hub = either.hub

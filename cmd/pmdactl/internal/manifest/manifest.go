@@ -44,14 +44,14 @@ type Recording struct {
 	recording.Choice
 }
 
-// Find loads the manifest in dir. Without one, it returns the defaults.
+// Find loads the manifest in dir. Without one, it returns nil.
 func Find(dir string) (*Manifest, error) {
 	path := filepath.Join(dir, FileName)
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		if _, err := os.Lstat(filepath.Join(dir, "pmda.yml")); err == nil {
 			return nil, fmt.Errorf("%s has a pmda.yml; rename it to %s", dir, FileName)
 		}
-		return new(Manifest), nil
+		return nil, nil
 	}
 	return Load(path)
 }

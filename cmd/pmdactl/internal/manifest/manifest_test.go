@@ -74,7 +74,10 @@ func TestFixtureAsPeopleSaveIt(t *testing.T) {
 
 func TestDefaults(t *testing.T) {
 	t.Parallel()
-	for _, dir := range []string{t.TempDir(), source(t, ""), source(t, "# nothing\n"), source(t, "config:\nversion:\n")} {
+	if m := find(t, t.TempDir()); m != nil {
+		t.Errorf("an empty folder gave %+v", m)
+	}
+	for _, dir := range []string{source(t, ""), source(t, "# nothing\n"), source(t, "config:\nversion:\n")} {
 		if m := find(t, dir); !reflect.DeepEqual(m, &manifest.Manifest{Path: m.Path}) {
 			t.Errorf("got %+v", m)
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// A File is the text of a pmcd.conf. It is immutable: edits return a new one.
+// A File is the text of a pmcd.conf.
 type File struct {
 	path, text string
 	agents     []agentLine
@@ -101,8 +101,11 @@ func (f *File) Line(name string) string {
 	return f.text[a.start:a.end]
 }
 
-// Set puts line in the place of the named agent's, or else after the last agent.
-func (f *File) Set(name, line string) (*File, error) {
+// With returns the text with line in the place of the named agent's, or else after the last agent. An empty line is [File.Without].
+func (f *File) With(name, line string) (string, error) {
+	if line == "" {
+		return f.Without(name), nil
+	}
 	a, ok := f.find(name)
 	text := f.text[:a.start] + line + f.text[a.end:]
 	if !ok {
@@ -110,12 +113,12 @@ func (f *File) Set(name, line string) (*File, error) {
 	}
 	edited, err := Parse(f.path, text)
 	if err == nil && edited.Line(name) != line {
-		return nil, fmt.Errorf("%s: cannot add a line for %s; does the line before it end in a backslash?", f.path, name)
+		err = fmt.Errorf("%s: cannot add a line for %s; does the line before it end in a backslash?", f.path, name)
 	}
-	return edited, err
+	return text, err
 }
 
-// insert keeps the file's kind of line ending, and its lack of a final one, so that Delete is its exact inverse.
+// insert keeps the file's kind of line ending, and its lack of a final one, so that Without is its exact inverse.
 func (f *File) insert(line string) string {
 	ending := "\n"
 	if strings.Contains(f.text, "\r\n") {
@@ -130,21 +133,21 @@ func (f *File) insert(line string) string {
 		return before + line + ending + after
 	}
 	if strings.HasSuffix(before, "\r") {
-		ending = "\r\n" // Otherwise Delete would take that CR for a part of our line ending.
+		ending = "\r\n" // Otherwise Without would take that CR for a part of our line ending.
 	}
 	return before + ending + line
 }
 
-// Delete removes the named agent's line, if there is one.
-func (f *File) Delete(name string) (*File, error) {
+// Without returns the text without the named agent's line.
+func (f *File) Without(name string) string {
 	a, ok := f.find(name)
 	if !ok {
-		return f, nil
+		return f.text
 	}
 	before := f.text[:a.start]
 	end, next := lineEnd(f.text, a.start)
 	if end == next {
 		before = trimLineEnding(before)
 	}
-	return Parse(f.path, before+f.text[next:])
+	return before + f.text[next:]
 }

@@ -35,8 +35,8 @@ func mustParse(t *testing.T, text string) *File {
 
 func TestSetAddsOnlyOneLine(t *testing.T) {
 	for _, c := range files {
-		got, err := mustParse(t, strings.Replace(c.text, "@", "", 1)).Set("acme", newLine)
-		if want := strings.Replace(c.text, "@", c.inserted, 1); err != nil || got.String() != want {
+		got, err := mustParse(t, strings.Replace(c.text, "@", "", 1)).With("acme", newLine)
+		if want := strings.Replace(c.text, "@", c.inserted, 1); err != nil || got != want {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}
@@ -45,8 +45,8 @@ func TestSetAddsOnlyOneLine(t *testing.T) {
 func TestSetReplacesInPlace(t *testing.T) {
 	const old = "  acme 400 PIPE binary notready \\\n python3 x.py # ours "
 	f := mustParse(t, "# top\n"+old+"\r\n"+rootLine)
-	got, err := f.Set("acme", newLine)
-	if want := "# top\n" + newLine + "\r\n" + rootLine; err != nil || got.String() != want || f.Line("acme") != old {
+	got, err := f.With("acme", newLine)
+	if want := "# top\n" + newLine + "\r\n" + rootLine; err != nil || got != want || f.Line("acme") != old {
 		t.Errorf("got %q, %v, from %q", got, err, f.Line("acme"))
 	}
 }
@@ -113,18 +113,18 @@ func FuzzDeleteUndoesSet(f *testing.F) {
 		if err != nil || before.Line("acme") != "" {
 			return
 		}
-		with, err := before.Set("acme", newLine)
+		with, err := before.With("acme", newLine)
 		if err != nil {
 			if !strings.Contains(text, `\`) {
 				t.Fatalf("%q: %v", text, err)
 			}
 			return
 		}
-		if n := len(with.Entries()); n != len(before.Entries())+1 {
+		if n := len(mustParse(t, with).Entries()); n != len(before.Entries())+1 {
 			t.Errorf("%q has %d entries", with, n)
 		}
-		if after, err := with.Delete("acme"); err != nil || after.String() != text {
-			t.Errorf("%q became %q, %v", text, after, err)
+		if after := mustParse(t, with).Without("acme"); after != text {
+			t.Errorf("%q became %q", text, after)
 		}
 	})
 }

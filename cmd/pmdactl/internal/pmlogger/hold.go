@@ -10,7 +10,10 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 )
 
 // signalScript sends the process $1 each signal that it reads, as that process's own
@@ -228,3 +231,19 @@ func (l *Logger) await(ctx context.Context, done func(status) bool) error {
 		}
 	}
 }
+
+// A status is that of a pmlogger's process.
+type status proc.Status
+
+func readStatus(pid int) status { return status(proc.Process(pid).Status()) }
+
+func (s status) isLoggerOf(uid uint32) bool { return s.Name == "pmlogger" && s.Owner.Uid == uid }
+
+func (s status) isStopped() bool { return s.Stopped }
+
+// isBusy reports whether pmlogger is making a record, during which it blocks its timer's signal.
+func (s status) isBusy() bool { return s.Blocked.Has(syscall.SIGALRM) }
+
+// hasStarted reports whether pmlogger has read its configuration and opened an
+// archive. Only then does it catch SIGUSR2, which until then would end it.
+func (s status) hasStarted() bool { return s.Caught.Has(syscall.SIGUSR2) }

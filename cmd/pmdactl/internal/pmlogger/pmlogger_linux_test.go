@@ -67,7 +67,7 @@ func TestHoldReleaseAndMove(t *testing.T) {
 	}
 
 	pcplab.Check(t, errors.Join(loggers[0].Hold(deadline(t)), loggers[1].Pause(deadline(t))))
-	if !readStatus(primary.PID()).stopped || !readStatus(fixed.PID()).stopped {
+	if !readStatus(primary.PID()).Stopped || !readStatus(fixed.PID()).Stopped {
 		t.Error("a logger is not stopped")
 	}
 	pcplab.Check(t, errors.Join(loggers[0].Release(deadline(t)), loggers[1].Release(deadline(t))))

@@ -1,6 +1,7 @@
 package pmns
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -22,7 +23,7 @@ type Options struct {
 
 // Load reads a namespace file: either a complete one, or an agent's pmns file,
 // which may lack the root block or be nothing but root's entries.
-func Load(path string, o Options) (*Namespace, error) {
+func Load(path string, o Options) ([]Leaf, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return nil, err
@@ -30,164 +31,122 @@ func Load(path string, o Options) (*Namespace, error) {
 	return Parse(path, data, o)
 }
 
-// Parse is Load for a file that has been read already.
-func Parse(path string, data []byte, o Options) (*Namespace, error) {
+// Parse is Load for a file that has been read already. The leaves come depth first.
+func Parse(path string, data []byte, o Options) ([]Leaf, error) {
 	pre := preprocessor{includeDirs: o.IncludeDirs, macros: map[string]string{}}
 	if err := pre.file(path, data); err != nil {
 		return nil, err
 	}
-	p := parser{tokens: pre.tokens, domain: o.Domain, blocks: map[string]*block{}}
-	if err := p.readBlocks(); err != nil {
-		return nil, err
-	}
-	// The root block goes first, as it decides the order. For a block that it does not lead to, the subtrees above are made.
-	for _, b := range append([]*block{p.blocks[""]}, p.order...) {
-		if b != nil && !b.attached {
-			if err := p.attach(b); err != nil {
-				return nil, err
-			}
+	p := parser{domain: o.Domain, blocks: map[string]*block{"": {}}, names: Set{}}
+	paths, err := p.readBlocks(pre.tokens)
+	// The root block goes first, as it decides the order. It need not lead to every other.
+	for _, path := range append([]string{""}, paths...) {
+		if err == nil {
+			err = p.addLeaves(path)
 		}
 	}
-	return &p.ns, nil
+	return p.leaves, err
 }
 
 type parser struct {
-	tokens []token
 	domain int
 	blocks map[string]*block // by path; root's is ""
-	order  []*block
-	ns     Namespace
+	leaves []Leaf
+	names  Set // of the leaves
 }
 
 type block struct {
-	path     string
-	at       token
-	entries  []entry
-	attached bool
+	head    token // zero for a root block that is not written
+	entries []entry
 }
 
 // An entry without an id names a subtree.
 type entry struct {
-	name token
-	id   string
+	token
+	name, id string // the name in full
 }
 
-func (p *parser) peek(ahead int) string {
-	if ahead >= len(p.tokens) {
-		return ""
-	}
-	return p.tokens[ahead].text
-}
-
-func (p *parser) next() token {
-	t := p.tokens[0]
-	p.tokens = p.tokens[1:]
-	return t
-}
-
-func (p *parser) readBlocks() error {
-	for len(p.tokens) > 0 {
-		var err error
-		switch {
-		case p.peek(1) == "{":
-			err = p.readBlock()
-		case strings.Contains(p.peek(1), ":"):
-			err = p.readEntry(p.block("", p.tokens[0]))
-		default:
-			err = p.tokens[0].errorf("expected { or an id after %q", p.peek(0))
+// readBlocks returns the paths of the blocks, in order.
+func (p *parser) readBlocks(tokens []token) (paths []string, err error) {
+	var open *block // nil between blocks
+	path := ""
+	for i := 0; i < len(tokens); i++ {
+		t, next := tokens[i], ""
+		if i+1 < len(tokens) {
+			next = tokens[i+1].text
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *parser) block(path string, at token) *block {
-	if p.blocks[path] == nil {
-		p.blocks[path] = &block{path: path, at: at}
-		p.order = append(p.order, p.blocks[path])
-	}
-	return p.blocks[path]
-}
-
-func (p *parser) readBlock() error {
-	head := p.next()
-	p.next()
-	if !ident.ValidPath(head.text) || len(head.text) > maxName {
-		return head.errorf("%.80q cannot name a block", head.text)
-	}
-	path := strings.TrimPrefix(head.text, "root.")
-	if head.text == "root" {
-		path = ""
-	} else if path == "root" || strings.HasPrefix(path, "root.") {
-		return head.errorf("a subtree cannot be named root")
-	}
-	if p.blocks[path] != nil {
-		return head.errorf("a second block for %s", head.text)
-	}
-	b := p.block(path, head)
-	for p.peek(0) != "}" {
-		if len(p.tokens) == 0 || p.peek(1) == "{" {
-			return head.errorf("the block %s lacks its }", head.text)
-		}
-		if err := p.readEntry(b); err != nil {
-			return err
-		}
-	}
-	p.next()
-	return nil
-}
-
-func (p *parser) readEntry(b *block) error {
-	e := entry{name: p.next()}
-	if !ident.Valid(e.name.text) {
-		return e.name.errorf("%.80q is not a name: use a letter followed by letters, digits or _", e.name.text)
-	}
-	if strings.Contains(p.peek(0), ":") {
-		e.id = p.next().text
-	}
-	b.entries = append(b.entries, e)
-	return nil
-}
-
-// attach adds a block, and those that it refers to, to the tree.
-func (p *parser) attach(b *block) error {
-	b.attached = true
-	if b.path != "" {
-		n := &p.ns.root
-		for part := range strings.SplitSeq(b.path, ".") {
-			if n, _ = n.child(part); n.leaf != nil {
-				return b.at.errorf("%s has an id, so it cannot have names below it", n.leaf.Name)
+		switch hasID := strings.Contains(next, ":"); {
+		case open != nil && t.text == "}":
+			open, path = nil, ""
+		case open != nil && next == "{":
+			i = len(tokens)
+		case next == "{":
+			if path, err = p.newBlock(t); err != nil {
+				return nil, err
 			}
+			open, paths = p.blocks[path], append(paths, path)
+			i++
+		case open == nil && !hasID:
+			return nil, t.errorf("expected { or an id after %q", t.text)
+		case !ident.Valid(t.text):
+			return nil, t.errorf("%.80q is not a name: use a letter followed by letters, digits or _", t.text)
+		default:
+			e := entry{token: t, name: strings.TrimPrefix(path+"."+t.text, ".")}
+			if hasID {
+				e.id = next
+				i++
+			}
+			p.blocks[path].entries = append(p.blocks[path].entries, e)
 		}
 	}
-	for _, e := range b.entries {
-		if err := p.attachEntry(join(b.path, e.name.text), e); err != nil {
+	if open != nil {
+		return nil, open.head.errorf("the block %s lacks its }", open.head.text)
+	}
+	return paths, nil
+}
+
+func (p *parser) newBlock(head token) (path string, err error) {
+	if head.text != "root" {
+		path = strings.TrimPrefix(head.text, "root.")
+	}
+	switch b := p.blocks[path]; {
+	case !ident.ValidPath(head.text) || len(head.text) > maxName || ident.Within(path, "root"):
+		return "", head.errorf("%.80q cannot name a block", head.text)
+	case b != nil && (b.head != token{} || b.entries != nil):
+		return "", head.errorf("a second block for %s", head.text)
+	}
+	p.blocks[path] = &block{head: head}
+	return path, nil
+}
+
+// addLeaves adds those of a block and of the blocks that it refers to, unless it has done so already.
+func (p *parser) addLeaves(path string) error {
+	b := p.blocks[path]
+	if p.names.Covers(path) {
+		return b.head.errorf("%s has an id, or lies below a name that has, so it cannot have names below it", path)
+	}
+	entries := b.entries
+	b.entries = nil
+	for _, e := range entries {
+		if err := p.addEntry(e); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *parser) attachEntry(name string, e entry) error {
-	if e.id == "" {
-		switch sub := p.blocks[name]; {
-		case sub == nil:
-			return e.name.errorf("%s has neither an id nor a block", name)
-		case sub.attached:
-			return nil
-		default:
-			return p.attach(sub)
-		}
+func (p *parser) addEntry(e entry) error {
+	if e.id == "" && p.blocks[e.name] == nil {
+		return e.errorf("%s has neither an id nor a block", e.name)
+	} else if e.id == "" {
+		return p.addLeaves(e.name)
 	}
-	leaf, err := p.leaf(name, e.id)
-	if err == nil {
-		err = p.ns.Add(leaf)
+	l, err := p.leaf(e.name, e.id)
+	if err := cmp.Or(err, l.check(p.names)); err != nil {
+		return e.errorf("%w", err)
 	}
-	if err != nil {
-		return e.name.errorf("%w", err)
-	}
+	p.leaves = append(p.leaves, l)
+	p.names.add(l.Name)
 	return nil
 }
 

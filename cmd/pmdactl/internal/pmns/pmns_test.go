@@ -13,9 +13,9 @@ import (
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-func list(ns *Namespace) string {
+func list(ns []Leaf) string {
 	var lines []string
-	for _, l := range ns.Leaves() {
+	for _, l := range ns {
 		lines = append(lines, l.Name+" "+l.ID())
 	}
 	return strings.Join(lines, ", ")
@@ -96,18 +96,20 @@ func TestInclude(t *testing.T) {
 func TestDeleteUndoesAdd(t *testing.T) {
 	property := func(seed int64) bool {
 		r := rand.New(rand.NewSource(seed))
-		var ns Namespace
+		var ns []Leaf
 		fill := func(domain int) {
 			for i := range 20 {
 				name := fmt.Sprintf("n%d.n%d.n%d", r.Intn(4), r.Intn(4), r.Intn(4))[:2+3*r.Intn(3)]
-				_ = ns.Add(Leaf{Name: name, Domain: domain, Item: i}) // clashes must change nothing
+				if more := append(ns, Leaf{Name: name, Domain: domain, Item: i}); Check(more) == nil { //nolint:gocritic // a clash must leave ns as it is
+					ns = more
+				}
 			}
 		}
 		fill(1)
-		before := string(ns.Format())
+		before := Format(ns)
 		fill(2)
-		ns.DeleteFunc(func(l Leaf) bool { return l.Domain == 2 })
-		return string(ns.Format()) == before
+		both, err := Parse("root", []byte(Format(ns)), Options{})
+		return err == nil && Same(both, ns) && Format(In(both, 1)) == before
 	}
 	if err := quick.Check(property, &quick.Config{Rand: rand.New(rand.NewSource(1))}); err != nil {
 		t.Error(err)
@@ -116,23 +118,19 @@ func TestDeleteUndoesAdd(t *testing.T) {
 
 func TestPatch(t *testing.T) {
 	const original = "/* ours */\nroot {\n  a  /* first */\n}\na { x 1:0:0 }\n"
-	ns, err := Parse("root", []byte(original), Options{})
-	if err == nil {
-		err = ns.Add(Leaf{Name: "b", Domain: 2, Dynamic: true}, Leaf{Name: "c.y", Domain: 2})
-	}
+	few, err := Parse("root", []byte(original), Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	added := ns.Patch("root", []byte(original), Options{})
-	if want := "/* ours */\nroot {\n  a  /* first */\n\tb\t2:*:*\n\tc\n}\na { x 1:0:0 }\n\nc {\n\ty\t2:0:0\n}\n"; string(added) != want {
+	more := slices.Concat(few, []Leaf{{Name: "b", Domain: 2, Dynamic: true}, {Name: "c.y", Domain: 2}})
+	added := Patch("root", original, more, Options{})
+	if want := "/* ours */\nroot {\n  a  /* first */\n\tb\t2:*:*\n\tc\n}\na { x 1:0:0 }\n\nc {\n\ty\t2:0:0\n}\n"; added != want {
 		t.Errorf("adding gave %q", added)
 	}
-	ns.DeleteFunc(func(l Leaf) bool { return l.Domain == 2 })
-	if got := ns.Patch("root", added, Options{}); string(got) != original {
+	if got := Patch("root", added, few, Options{}); got != original {
 		t.Errorf("deleting gave %q", got)
 	}
-	ns.DeleteFunc(func(Leaf) bool { return true })
-	if got := ns.Patch("root", added, Options{}); string(got) != "root {\n}\n" {
+	if got := Patch("root", added, nil, Options{}); got != "root {\n}\n" {
 		t.Errorf("deleting names that were laid out by hand gave %q", got)
 	}
 }
@@ -155,7 +153,7 @@ func TestAgreesWithPCP(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := ns.Format(); string(got) != string(want) {
+		if got := Format(ns); got != string(want) {
 			t.Errorf("%s: got\n%.400s\nwant\n%.400s", file, got, want)
 		}
 	}
@@ -173,8 +171,8 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		again, err := Parse("formatted", ns.Format(), Options{})
-		if err != nil || !slices.Equal(again.Leaves(), ns.Leaves()) {
+		again, err := Parse("formatted", []byte(Format(ns)), Options{})
+		if err != nil || !Same(again, ns) {
 			t.Errorf("%q does not survive formatting: %v", text, err)
 		}
 	})

@@ -9,15 +9,19 @@ type Set map[string]bool
 func NewSet(names ...string) Set {
 	set := Set{}
 	for _, name := range names {
-		set[name] = true
-		for above := range ident.Parents(name) {
-			if _, known := set[above]; known {
-				break
-			}
-			set[above] = false
-		}
+		set.add(name)
 	}
 	return set
+}
+
+func (s Set) add(name string) {
+	s[name] = true
+	for above := range ident.Parents(name) {
+		if _, known := s[above]; known {
+			break
+		}
+		s[above] = false
+	}
 }
 
 // Covers reports whether name is in the set, or lies below a name that is.
@@ -38,12 +42,3 @@ func (s Set) Overlaps(name string) bool {
 
 // SetOf returns the set of the leaves' names.
 func SetOf(leaves []Leaf) Set { return NewSet(Names(leaves)...) }
-
-// Names returns the leaves' names.
-func Names(leaves []Leaf) []string {
-	names := make([]string, len(leaves))
-	for i, l := range leaves {
-		names[i] = l.Name
-	}
-	return names
-}

@@ -69,19 +69,16 @@ func AgentStarter(get func(setting string) string) *syscall.Credential {
 		return nil
 	}
 	pmcd := FindPMCD(get)
-	status := pmcd.Status()
-	uid, gid := status.IDs("Uid"), status.IDs("Gid")
-	if len(uid) == 0 || len(gid) == 0 || uid[0] == 0 || usesPmdaroot(pmcd) {
-		return nil
+	if owner := pmcd.Status().Owner; owner.Uid != 0 && !usesPmdaroot(pmcd) {
+		return &owner
 	}
-	return &syscall.Credential{Uid: uid[0], Gid: gid[0], Groups: status.IDs("Groups")}
+	return nil
 }
 
 // usesPmdaroot reports whether pmcd has pmdaroot start its agents. A line in
 // pmcd.conf is not enough, as pmcd must have connected while it was root, to start an agent.
 func usesPmdaroot(pmcd Process) bool {
-	return slices.ContainsFunc(All(), func(agent Process) bool {
-		starter := agent.Parent()
-		return starter.Parent() == pmcd && starter.isNamed("pmdaroot")
-	})
+	all := All()
+	i := slices.IndexFunc(all, func(p Process) bool { return p.isNamed("pmdaroot") && p.Parent() == pmcd })
+	return i >= 0 && slices.ContainsFunc(all, func(agent Process) bool { return agent.Parent() == all[i] })
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // A Process is a process id. Nothing is known about 0, about a process that has
@@ -89,32 +90,50 @@ func Option(args []string, flags ...string) (value string) {
 	return value
 }
 
-// A Status holds the fields of a process's status file, such as "State" and "Uid".
-type Status map[string]string
+// A Status is what the kernel says about a process. That of one that has ended is zero.
+type Status struct {
+	Name            string
+	Parent          Process
+	Stopped         bool
+	Owner           syscall.Credential // its effective ids
+	Caught, Blocked SignalSet
+}
+
+// A SignalSet has a bit for each signal.
+type SignalSet uint64
+
+// Has reports whether sig is in the set.
+func (s SignalSet) Has(sig syscall.Signal) bool { return s&(1<<(sig-1)) != 0 }
 
 // Status returns what the kernel says about the process now.
 func (p Process) Status() Status {
 	text, _ := os.ReadFile(p.path("status"))
-	fields := Status{}
+	fields := map[string]string{}
 	for line := range strings.Lines(string(text)) {
 		name, value, _ := strings.Cut(line, ":")
 		fields[name] = strings.TrimSpace(value)
 	}
-	return fields
-}
-
-// IDs returns the numbers in a field.
-func (s Status) IDs(field string) (ids []uint32) {
-	for word := range strings.FieldsSeq(s[field]) {
-		if id, err := strconv.ParseUint(word, 10, 32); err == nil {
+	ids := func(field string) (ids []uint32) {
+		for word := range strings.FieldsSeq(fields[field]) {
+			id, _ := strconv.ParseUint(word, 10, 32) // The kernel wrote these numbers.
 			ids = append(ids, uint32(id))
 		}
+		return ids
 	}
-	return ids
+	const effective = 1 // It follows the real id.
+	uids, gids := ids("Uid"), ids("Gid")
+	if len(uids) <= effective || len(gids) <= effective || strings.HasPrefix(fields["State"], "Z") {
+		return Status{}
+	}
+	parent, _ := strconv.Atoi(fields["PPid"])
+	caught, _ := strconv.ParseUint(fields["SigCgt"], 16, 64)
+	blocked, _ := strconv.ParseUint(fields["SigBlk"], 16, 64)
+	return Status{
+		Name: fields["Name"], Parent: Process(parent), Stopped: strings.HasPrefix(fields["State"], "T"),
+		Owner:  syscall.Credential{Uid: uids[effective], Gid: gids[effective], Groups: ids("Groups")},
+		Caught: SignalSet(caught), Blocked: SignalSet(blocked),
+	}
 }
 
 // Parent returns the parent, or 0.
-func (p Process) Parent() Process {
-	pid, _ := strconv.Atoi(p.Status()["PPid"]) // It is 0 if the field is missing.
-	return Process(pid)
-}
+func (p Process) Parent() Process { return p.Status().Parent }

@@ -35,8 +35,8 @@ func TestProcessIsReadUntilItEnds(t *testing.T) {
 	if got := p.Getenv("NAME") + p.Getenv("NAM"); got != "a=b" {
 		t.Errorf("Getenv = %q", got)
 	}
-	if uids := p.Status().IDs("Uid"); len(uids) != 4 || int(uids[0]) != os.Getuid() {
-		t.Errorf("the user ids are %v", uids)
+	if s := p.Status(); s.Name != "sh" || int(s.Owner.Uid) != os.Getuid() {
+		t.Errorf("the status is %+v", s)
 	}
 	if p.Parent() != Process(os.Getpid()) || p.IsPMCD() || !slices.Contains(All(), p) {
 		t.Errorf("Parent = %d, IsPMCD = %t, All = %v", p.Parent(), p.IsPMCD(), All())
@@ -45,7 +45,7 @@ func TestProcessIsReadUntilItEnds(t *testing.T) {
 	input.Close()
 	_ = cmd.Wait() // The shell fails, as it has read no line.
 	for _, p := range []Process{p, 0} {
-		if p.Args() != nil || len(p.Status()) > 0 || p.Parent() != 0 || p.BoundAddresses() != nil {
+		if p.Args() != nil || p.Status().Name != "" || p.Parent() != 0 || p.BoundAddresses() != nil {
 			t.Errorf("something is known about %d: %q, %v", p, p.Args(), p.Status())
 		}
 	}

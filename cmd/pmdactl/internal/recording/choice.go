@@ -140,17 +140,31 @@ func (c Choice) With(change Subtree, roots []string) Choice {
 	return Choice{Interval: c.Interval, Subtrees: append(subtrees, change)}
 }
 
+// String returns the interval, or 0s, and then the subtrees.
+func (c Choice) String() string {
+	text := c.Interval.String()
+	for _, s := range c.Subtrees {
+		text += " " + s.String()
+	}
+	return text
+}
+
+// Set reads what [Choice.String] returns.
+func (c *Choice) Set(text string) (err error) {
+	interval, subtrees, _ := strings.Cut(text, " ")
+	if c.Subtrees, err = ParseSubtrees(strings.Fields(subtrees)...); err == nil && interval != "0s" {
+		c.Interval, err = ParseInterval(interval)
+	}
+	return err
+}
+
 // comment returns the lines that keep the choice in a group's file.
 func (c Choice) comment() string {
-	var subtrees strings.Builder
-	for _, s := range c.Subtrees {
-		fmt.Fprint(&subtrees, " ", s)
-	}
-	version := 1
-	if strings.Contains(subtrees.String(), "=") {
+	version := 1 // The second release reads only that, and takes the default's mark for any other comment.
+	if strings.Contains(c.String(), "=") {
 		version = choiceVersion
 	}
-	text := fmt.Sprintf("# %s %d %v%s\n", choiceKind, version, c.Interval, &subtrees)
+	text := fmt.Sprintf("# %s %d %v\n", choiceKind, version, c)
 	if c.Default {
 		text += defaultMark + "\n"
 	}
@@ -169,15 +183,7 @@ func ParseChoice(file []byte) (c Choice, err error) {
 		if words[2] != "1" && words[2] != fmt.Sprint(choiceVersion) {
 			return c, fmt.Errorf("its format is version %.20q, and this pmdactl reads up to %d", words[2], choiceVersion)
 		}
-		if len(words) == 3 {
-			break
-		}
-		if words[3] != "0s" {
-			if c.Interval, err = ParseInterval(words[3]); err != nil {
-				return c, err
-			}
-		}
-		c.Subtrees, err = ParseSubtrees(words[4:]...)
+		err = c.Set(strings.Join(words[3:], " "))
 		return c, err
 	}
 	return c, errors.New("it lacks the line that says what was chosen")

@@ -128,7 +128,7 @@ func TestEachMetricIsInExactlyOneGroup(t *testing.T) {
 
 func TestAChangeWithoutAnIntervalKeepsIntervals(t *testing.T) {
 	c := Choice{Subtrees: subtrees(t, "acme.*=5s acme.queue=1s acme.jobs=off"), Default: true}.With(Subtree{Name: "acme"}, roots)
-	if got := fmt.Sprint(c); got != "{0s [acme.queue=1s acme.*=5s] false}" {
+	if got := c.String(); got != "0s acme.queue=1s acme.*=5s" || c.Default {
 		t.Errorf("got %s", got)
 	}
 }

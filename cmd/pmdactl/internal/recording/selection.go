@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aymanbagabas/go-udiff"
+
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/check"
 	"github.com/pmdago/pmda/internal/protocol/ident"
@@ -275,3 +277,21 @@ func (s *Selection) Lacks(name string) bool {
 
 // Nearest returns a sentence with the agent's names that are most like one that it lacks.
 func (s *Selection) Nearest(name string) string { return Nearest(name, s.names) }
+
+// Nearest returns a sentence with the three names that are most like name, each cut to its depth.
+func Nearest(name string, names []string) string {
+	name = name[:min(len(name), 200)] // The work grows with its length.
+	depth, distances := strings.Count(name, ".")+1, map[string]int{}
+	for _, other := range names {
+		parts := strings.Split(other, ".")
+		other = strings.Join(parts[:min(depth, len(parts))], ".")
+		if _, known := distances[other]; !known {
+			distances[other] = 0
+			for _, change := range udiff.Strings(name, other) {
+				distances[other] += max(change.End-change.Start, len(change.New))
+			}
+		}
+	}
+	nearest := slices.SortedFunc(maps.Keys(distances), func(a, b string) int { return cmp.Or(distances[a]-distances[b], strings.Compare(a, b)) })
+	return "The nearest names are: " + strings.Join(nearest[:min(3, len(nearest))], ", ")
+}

@@ -55,8 +55,15 @@ func Write(ctx context.Context, dir string, m Module, libraries []Library) (lib 
 		return lib, err
 	}
 	defer func() {
-		if err != nil {
-			removeModule(dir, files, isNew)
+		if err == nil {
+			return
+		}
+		entries, _ := os.ReadDir(dir) // It was empty.
+		for _, e := range entries {
+			_ = os.Remove(filepath.Join(dir, e.Name()))
+		}
+		if isNew {
+			_ = os.Remove(dir)
 		}
 	}()
 	for name, text := range files {
@@ -111,16 +118,4 @@ func (m Module) files() (map[string][]byte, error) {
 		}
 	}
 	return files, nil
-}
-
-func removeModule(dir string, files map[string][]byte, dirToo bool) {
-	for name := range files {
-		_ = os.Remove(filepath.Join(dir, name))
-	}
-	for _, name := range []string{"go.mod", "go.sum", SchemaFile} {
-		_ = os.Remove(filepath.Join(dir, name))
-	}
-	if dirToo {
-		_ = os.Remove(dir)
-	}
 }

@@ -3,15 +3,14 @@ package status
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/internal/protocol/about"
-	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/protocol/publish"
-	"github.com/pmdago/pmda/pcp"
 )
 
 // Health is what a fetch of an agent's metrics has shown.
@@ -49,12 +48,8 @@ type Target struct {
 	Recorded install.RecordState `json:"recorded"`
 }
 
-const (
-	// maxFetched bounds what a health check costs an agent.
-	maxFetched = 1000
-	// slow is the time from which a collector is named.
-	slow = 100 * time.Millisecond
-)
+// slow is the time from which a collector is named.
+const slow = 100 * time.Millisecond
 
 // The last names of the metrics that the library adds for a Poller, and for Registry.RegisterSelf.
 var (
@@ -65,17 +60,19 @@ var (
 	}
 )
 
-func (q *querier) health(ctx context.Context, agent install.Listed) *Health {
-	h := &Health{Problem: "is " + string(agent.State)}
-	if agent.State != install.Running {
-		return h
+func (q *querier) health(ctx context.Context, domain int) (*Health, error) {
+	h := &Health{Problem: "is " + string(q.state)}
+	if q.state != install.Running {
+		return h, nil
 	}
 	// The connection comes first, as the agent times its collectors while it is open.
-	inside, err := lookInside(ctx, q.client, agent.Domain)
+	inside, err := lookInside(ctx, q.Client, domain)
 	if err == nil {
 		defer inside.Close()
 	}
-	q.fetch(ctx, h)
+	if err := q.fetch(ctx, h); err != nil {
+		return h, err
+	}
 	h.Down = q.down(ctx)
 	if err == nil {
 		h.Collectors, err = inside.Collectors(ctx)
@@ -90,21 +87,30 @@ func (q *querier) health(ctx context.Context, agent install.Listed) *Health {
 	if h.OK, h.Problem = h.Values > 0, ""; !h.OK {
 		h.Problem = "gives no values"
 	}
-	return h
+	return h, nil
 }
 
 // fetch fetches the metrics that the agent is there for, or some from all over its names if it has many.
 // If those give no value and some were left out, it goes on to the others.
-func (q *querier) fetch(ctx context.Context, h *Health) {
+func (q *querier) fetch(ctx context.Context, h *Health) error {
+	var p install.Probe
 	names := q.mainNames()
-	stride := (len(names) + maxFetched - 1) / maxFetched
-	for first := 0; first < stride && h.Values == 0 && q.err == nil; first++ {
+	stride := (len(names) + install.MaxProbed - 1) / install.MaxProbed
+	for first := 0; first < stride && p.Values == 0; first++ {
 		var some []string
 		for i := first; i < len(names); i += stride {
 			some = append(some, names[i])
 		}
-		q.note(h.fetch(ctx, q.client, some))
+		if _, err := q.Probe(ctx, some, &p); err != nil {
+			h.Problem = "could not be asked"
+			return err
+		}
 	}
+	h.Fetched, h.Values, h.FetchSeconds = p.Metrics, p.Values, p.Took.Seconds()
+	for _, m := range p.Faults {
+		h.addFailure(m.Name, m.Err)
+	}
+	return nil
 }
 
 // mainNames leaves out the metrics about the agent itself and its pollers, which have
@@ -112,7 +118,7 @@ func (q *querier) fetch(ctx context.Context, h *Health) {
 func (q *querier) mainNames() []string {
 	added := map[string]bool{}
 	for _, lastNames := range [][]string{pollerNames, selfNames} {
-		for _, prefix := range q.prefixesOf(lastNames[0], lastNames[1:]...) {
+		for _, prefix := range q.prefixesOf(lastNames...) {
 			for _, last := range lastNames {
 				added[prefix+"."+last] = true
 			}
@@ -122,35 +128,6 @@ func (q *querier) mainNames() []string {
 		return q.names
 	}
 	return slices.DeleteFunc(slices.Clone(q.names), func(name string) bool { return added[name] })
-}
-
-func (h *Health) fetch(ctx context.Context, c *pmcd.Client, names []string) error {
-	metrics, err := c.Describe(ctx, names)
-	if err != nil {
-		return err
-	}
-	h.Fetched += len(metrics)
-	var described []string
-	var ids []pcp.PMID
-	for _, m := range metrics {
-		if m.Err != nil {
-			h.addFailure(m.Name, m.Err)
-		} else if m.Desc.Type != pcp.TypeUnsupported {
-			described, ids = append(described, m.Name), append(ids, m.Desc.PMID)
-		}
-	}
-	began := time.Now()
-	result, err := c.Fetch(ctx, ids...)
-	if err != nil {
-		return err
-	}
-	h.FetchSeconds += time.Since(began).Seconds()
-	for i, v := range result.Vectors {
-		if h.Values += len(v.Instances); v.Code < 0 {
-			h.addFailure(described[i], v.Code)
-		}
-	}
-	return nil
 }
 
 func (h *Health) addFailure(metric string, err error) {
@@ -164,13 +141,14 @@ func (h *Health) addFailure(metric string, err error) {
 // down returns the pollers' targets and the scraper's sources that are down.
 func (q *querier) down(ctx context.Context) (down []Target) {
 	add := func(prefix, cause string, subtree func(target string) string) {
-		for _, r := range q.rows(ctx, prefix, "up", cause) {
-			if _, known := r.values["up"]; known && r.number("up") == 0 {
-				down = append(down, Target{r.instance, prefix + ".up", r.text(cause), q.recorded.State(subtree(r.instance))})
+		up, causes := q.Values(ctx, prefix+".up"), q.Values(ctx, prefix+"."+cause)
+		for _, name := range slices.Sorted(maps.Keys(up)) {
+			if number(up[name]) == 0 {
+				down = append(down, Target{name, prefix + ".up", text(causes[name]), q.recorded.State(subtree(name))})
 			}
 		}
 	}
-	for _, prefix := range q.prefixesOf(pollerNames[0], pollerNames[1:]...) {
+	for _, prefix := range q.prefixesOf(pollerNames...) {
 		add(prefix, "last_error", func(string) string { return prefix + ".up" })
 	}
 	if control, isScraper := q.controlPrefix("up", "status", "status_code"); isScraper {

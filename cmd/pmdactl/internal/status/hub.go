@@ -2,11 +2,14 @@ package status
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/internal/protocol/publish"
+	"github.com/pmdago/pmda/pcp"
 )
 
 // A Hub is what a hub says of itself and its services.
@@ -31,36 +34,28 @@ type Service struct {
 	LastPush       time.Time `json:"last_push,omitzero"`
 }
 
-// controlPrefix returns ROOT.control if the agent has those names there.
-// Further down, they could be a service's or a source's own.
-func (q *querier) controlPrefix(names ...string) (prefix string, found bool) {
-	for _, prefix := range q.prefixesOf(names[0], names[1:]...) {
-		if _, below, _ := strings.Cut(prefix, "."); below == publish.Control {
-			return prefix, true
-		}
-	}
-	return "", false
-}
-
 // hub returns nil unless the agent is a hub that has started.
 func (q *querier) hub(ctx context.Context) *Hub {
 	control, isHub := q.controlPrefix("replicas", "socket")
 	if !isHub {
 		return nil
 	}
-	socket := q.rows(ctx, control, "socket")
-	if len(socket) == 0 {
+	columns := map[string]map[string]pcp.Value{}
+	for _, column := range []string{"socket", "replicas", "user", "pid", "metrics", "errors", "last_error", "rejected_points", "last_push"} {
+		columns[column] = q.Values(ctx, control+"."+column)
+	}
+	if len(columns["socket"]) == 0 {
 		return nil
 	}
-	hub := &Hub{Socket: socket[0].text("socket"), Services: []Service{}}
-	for _, r := range q.rows(ctx, control, "replicas", "user", "pid", "metrics", "errors", "last_error", "rejected_points", "last_push") {
-		count := func(column string) int { return int(r.number(column)) }
+	hub := &Hub{Socket: text(columns["socket"][""]), Services: []Service{}}
+	for _, name := range slices.Sorted(maps.Keys(columns["replicas"])) {
+		count := func(column string) int { return int(number(columns[column][name])) }
 		s := Service{
-			Name: strings.TrimSuffix(control, publish.Control) + r.instance, Up: count("replicas") > 0,
+			Name: strings.TrimSuffix(control, publish.Control) + name, Up: count("replicas") > 0,
 			User: count("user"), PID: count("pid"), Replicas: count("replicas"), Metrics: count("metrics"),
-			Errors: count("errors"), LastError: r.text("last_error"), RejectedPoints: count("rejected_points"),
+			Errors: count("errors"), LastError: text(columns["last_error"][name]), RejectedPoints: count("rejected_points"),
 		}
-		if seconds := r.number("last_push"); seconds > 0 {
+		if seconds := number(columns["last_push"][name]); seconds > 0 {
 			s.LastPush = time.UnixMilli(int64(1000 * seconds))
 		}
 		s.Recorded = q.recorded.State(s.Name)

@@ -1,95 +1,63 @@
 package status
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
-	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/pcp"
 )
 
-// A querier asks pmcd about one agent. It remembers the error that ended the connection.
+// A querier asks pmcd about one agent.
 type querier struct {
-	client   *pmcd.Client
-	names    []string // the agent's metrics; none unless it answers
+	*install.PMCD
+	state    install.State
+	names    []string // the agent's metrics, sorted; none unless it answers
 	recorded install.RecordedNames
-	err      error
 }
 
-func (q *querier) note(err error) {
-	if pmcd.IsDrop(err) {
-		q.err = cmp.Or(q.err, err)
+func (q *querier) list(ctx context.Context, agent *install.Agent) (err error) {
+	if q.state, err = q.State(ctx, agent.Domain); q.state == install.Running || q.state == install.Starting {
+		q.names, err = q.MetricsOf(ctx, agent)
+		slices.Sort(q.names)
 	}
+	return err
 }
 
-// A row is the values that some metrics have for one instance, by the metrics' last names.
-type row struct {
-	instance string
-	values   map[string]pcp.Value
-}
-
-func (r row) text(column string) string {
-	text, _ := pcp.As[string](r.values[column])
-	return text
-}
-
-func (r row) number(column string) float64 {
-	x, _ := r.values[column].Float64()
-	return x
-}
-
-// rows fetches those of the columns below prefix that share the first one's instances. A
-// metric that is absent or fails is left out. The rows are sorted by name.
-func (q *querier) rows(ctx context.Context, prefix string, columns ...string) []row {
-	byID, inDom := map[int32]map[string]pcp.Value{}, pcp.NullInDom
-	for i, column := range columns {
-		desc, err := q.client.Metric(ctx, prefix+"."+column)
-		if i == 0 && err == nil {
-			inDom = desc.InDom
-		}
-		if q.note(err); err != nil || desc.InDom != inDom {
-			continue
-		}
-		samples, err := q.client.Samples(ctx, desc)
-		q.note(err)
-		for _, s := range samples {
-			if byID[s.Instance] == nil {
-				byID[s.Instance] = map[string]pcp.Value{}
-			}
-			byID[s.Instance][column] = s.Value
-		}
-	}
-	instances := []pcp.Instance{{ID: pcp.NoInstance}}
-	if inDom != pcp.NullInDom {
-		var err error
-		instances, err = q.client.Instances(ctx, inDom)
-		q.note(err)
-	}
-	var rows []row
-	for _, instance := range instances {
-		if values := byID[instance.ID]; values != nil {
-			rows = append(rows, row{instance.Name, values})
-		}
-	}
-	slices.SortFunc(rows, func(a, b row) int { return strings.Compare(a.instance, b.instance) })
-	return rows
-}
-
-// prefixesOf returns each prefix below which the agent has all of the names.
-func (q *querier) prefixesOf(first string, others ...string) (prefixes []string) {
+// prefixesOf returns each prefix below which the agent has all of the last names.
+func (q *querier) prefixesOf(lastNames ...string) (prefixes []string) {
 	for _, name := range q.names {
-		prefix, found := strings.CutSuffix(name, "."+first)
-		if found && !slices.ContainsFunc(others, func(other string) bool { return !q.has(prefix + "." + other) }) {
+		prefix, found := strings.CutSuffix(name, "."+lastNames[0])
+		lacks := func(last string) bool {
+			_, has := slices.BinarySearch(q.names, prefix+"."+last)
+			return !has
+		}
+		if found && !slices.ContainsFunc(lastNames, lacks) {
 			prefixes = append(prefixes, prefix)
 		}
 	}
 	return prefixes
 }
 
-func (q *querier) has(name string) bool {
-	_, found := slices.BinarySearch(q.names, name)
-	return found
+// controlPrefix returns ROOT.control if the agent has those names there.
+// Further down, they could be a service's or a source's own.
+func (q *querier) controlPrefix(lastNames ...string) (prefix string, found bool) {
+	for _, prefix := range q.prefixesOf(lastNames...) {
+		if _, below, _ := strings.Cut(prefix, "."); below == publish.Control {
+			return prefix, true
+		}
+	}
+	return "", false
+}
+
+func text(v pcp.Value) string {
+	s, _ := pcp.As[string](v)
+	return s
+}
+
+func number(v pcp.Value) float64 {
+	x, _ := v.Float64()
+	return x
 }

@@ -5,14 +5,14 @@
 package status
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/host/selinux"
-	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
 // An Agent is one line of pmcd.conf, and how its agent is doing.
@@ -34,29 +34,44 @@ type Agent struct {
 // Of reports on the named agents, with their health, or else on all. If pmcd cannot
 // be asked, it returns what the files say along with the error.
 func Of(ctx context.Context, site *install.Site, names ...string) ([]Agent, error) {
-	listing, err := site.List(ctx, names...)
-	if listing == nil {
+	listed, err := site.Agents()
+	if err != nil {
 		return nil, err
 	}
-	defer listing.Close()
+	all := slices.Concat(listed, site.TakenOut())
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(a *install.Agent) bool { return a.Name == name }) {
+			return nil, site.NotInstalled(name)
+		}
+	}
+	conn, err := site.Dial(ctx)
+	if err == nil {
+		defer conn.Close()
+	}
 	agents, recorded := []Agent{}, site.Recorded(ctx)
-	for _, l := range listing.Agents {
+	for i, l := range all {
+		if len(names) > 0 && !slices.Contains(names, l.Name) {
+			continue
+		}
+		q := &querier{PMCD: conn, state: install.Unknown, recorded: recorded}
+		if i >= len(listed) {
+			q.state = install.Removed
+		} else if err == nil {
+			err = q.list(ctx, l)
+		}
 		a := Agent{
-			Name: l.Name, Domain: l.Domain, Channel: l.Channel(), Command: l.Command, State: l.State,
-			Metrics: len(l.Metrics), Managed: l.Managed, Recorded: recorded.State(pmns.Names(l.Leaves)...),
+			Name: l.Name, Domain: l.Domain, Channel: l.Channel(), Command: l.Command, State: q.state,
+			Metrics: len(q.names), Managed: l.Managed, Recorded: recorded.State(pmns.Names(l.Leaves)...), Hub: q.hub(ctx),
 		}
-		q := &querier{client: listing.Client(), names: l.Metrics, recorded: recorded}
 		if len(names) > 0 {
-			a.Health = q.health(ctx, l)
+			var fetchErr error
+			a.Health, fetchErr = q.health(ctx, l.Domain)
+			err = cmp.Or(err, fetchErr)
 		}
-		a.Hub = q.hub(ctx)
 		if h := a.Health; h != nil && !h.OK && len(h.Collectors)+len(h.Down) == 0 {
-			h.Log = listing.Log(l)
+			h.Log = site.Log(conn, l)
 		}
 		a.suspectSELinux(selinux.Enforcing())
-		if err == nil && pmcd.IsDrop(q.err) {
-			err = fmt.Errorf("asking about %s: %w", l.Name, q.err)
-		}
 		agents = append(agents, a)
 	}
 	return agents, err

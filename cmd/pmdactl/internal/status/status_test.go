@@ -83,7 +83,7 @@ func TestAServicesLossIsShown(t *testing.T) {
 	var out strings.Builder
 	pcplab.Check(t, Print(&out, []Agent{{Name: "hub", Hub: &Hub{Services: []Service{service}}}}))
 	got := strings.Join(strings.Fields(out.String()), " ")
-	if !strings.Contains(got, "hub.shop up token - 1 3 0 12 1h0m") || !strings.HasSuffix(got, `hub.shop too many\tseries`) {
+	if !strings.Contains(got, "hub.shop up token - 1 3 0 12 1h0m") || !strings.HasSuffix(got, "hub.shop too many series") {
 		t.Errorf("got:\n%s", &out)
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -14,7 +16,7 @@ import (
 const headerLines, footerLines = 2, 4
 
 // columns are widths, which only grow, so that the columns stay in place.
-type columns struct{ name, number, unit int }
+type columns struct{ name, number, unit, trend int }
 
 // An entry is the text of a row. It has a number, or else a remark.
 type entry struct {
@@ -68,9 +70,9 @@ func (v *liveView) draw(width, height int, p palette) []string {
 	for i, r := range visible {
 		e := v.entry(r)
 		v.columns = columns{
-			name:   max(v.columns.name, widths.StringWidth(e.name), len("METRIC")),
-			number: max(v.columns.number, widths.StringWidth(e.number), 7),
-			unit:   max(v.columns.unit, widths.StringWidth(e.unit), 5),
+			name:   max(v.columns.name, ansi.StringWidth(e.name), len("METRIC")),
+			number: max(v.columns.number, ansi.StringWidth(e.number), 7),
+			unit:   max(v.columns.unit, ansi.StringWidth(e.unit), 5),
 		}
 		entries[i] = e
 	}
@@ -80,19 +82,21 @@ func (v *liveView) draw(width, height int, p palette) []string {
 	spare := width - c.number - c.unit - gaps
 	c.name = min(c.name, max(spare-shortTrend, min(width/2, spare), shortName))
 
-	heading := &line{room: width, palette: p}
-	heading.add(dim, "  "+fit(v.firstHeading(), c.name)+"  "+widths.FillLeft("VALUE", c.number))
-	if spare-c.name > len("TREND") {
-		heading.add(dim, " "+fit("", c.unit)+"  TREND")
+	heading := "  " + fit(v.firstHeading(), c.name) + "  " + alignRight("VALUE", c.number)
+	if c.trend = spare - c.name - 1; c.trend >= len("TREND") {
+		heading += " " + fit("", c.unit) + "  TREND"
 	}
-	lines := []string{v.header(width, p), heading.String()}
+	lines := []string{v.header(width, p), p.paint(dim, heading)}
 	for i, e := range entries {
-		lines = append(lines, e.draw(&line{room: width, palette: p}, c, visible[i].isInstance(), v.top+i == v.cursor))
+		lines = append(lines, e.draw(p, c, visible[i].isInstance(), v.top+i == v.cursor))
 	}
 	for len(lines) < headerLines+v.pageSize {
 		lines = append(lines, "")
 	}
 	lines = append(lines, v.footer(width, p)...)
+	for i, line := range lines {
+		lines[i] = ansi.Truncate(line, width, "…")
+	}
 	return lines[:min(len(lines), height)]
 }
 
@@ -104,28 +108,26 @@ func (v *liveView) firstHeading() string {
 	return "METRIC"
 }
 
-func (e entry) draw(l *line, c columns, isInstance, chosen bool) string {
+func (e entry) draw(p palette, c columns, isInstance, chosen bool) string {
 	marker, nameStyle := "  ", bold
 	if isInstance {
 		nameStyle = plain
 	}
 	if chosen {
-		marker, nameStyle = "▌ ", bold+";"+cyan
+		marker, nameStyle = p.paint(cyan, "▌ "), bold+";"+cyan
 	}
-	l.add(cyan, marker)
 	if e.number == "" && e.remark == "" {
-		return l.add(nameStyle, e.name).String()
+		return marker + p.paint(nameStyle, e.name)
 	}
-	l.add(nameStyle, fit(e.name, c.name)+"  ")
+	line := marker + p.paint(nameStyle, fit(e.name, c.name)) + "  "
 	if e.number == "" {
-		return l.add(e.remarkStyle, widths.FillLeft(e.remark, c.number)).String()
+		return line + p.paint(e.remarkStyle, alignRight(e.remark, c.number))
 	}
-	l.add(plain, widths.FillLeft(e.number, c.number)+" ").add(dim, fit(e.unit, c.unit)+"  ")
-	trend, trendStyle := sparkline(e.points, l.room-1), green
+	trend, trendStyle := sparkline(e.points, c.trend), green
 	if strings.Trim(trend, " "+string(bars[0])) == "" {
 		trendStyle = dim // A flat line is dimmed, so that the others stand out.
 	}
-	return l.add(trendStyle, trend).String()
+	return line + alignRight(e.number, c.number) + " " + p.paint(dim, fit(e.unit, c.unit)) + "  " + p.paint(trendStyle, trend)
 }
 
 func (v *liveView) header(width int, p palette) string {
@@ -139,25 +141,23 @@ func (v *liveView) header(width int, p palette) string {
 }
 
 func (v *liveView) footer(width int, p palette) []string {
-	newLine := func() *line { return &line{room: width, palette: p} }
-	rule, about, facts := newLine(), newLine(), newLine()
-	rule.add(dim, fmt.Sprintf("── %d/%d ", min(v.cursor+1, len(v.rows)), len(v.rows)))
+	rule := p.paint(dim, fmt.Sprintf("── %d/%d ", min(v.cursor+1, len(v.rows)), len(v.rows)))
 	if v.order != byName {
-		rule.add(dim, "── ").add(yellow, "by "+v.order.String()+" ")
+		rule += p.paint(dim, "── ") + p.paint(yellow, "by "+v.order.String()+" ")
 	}
 	if v.changingOnly {
-		rule.add(dim, "── ").add(yellow, "changing only ")
+		rule += p.paint(dim, "── ") + p.paint(yellow, "changing only ")
 	}
+	rule += p.paint(dim, strings.Repeat("─", max(width-ansi.StringWidth(rule), 0)))
+	var about, facts string
 	if len(v.rows) == 0 {
-		about.add(yellow, "  nothing matches")
+		about = p.paint(yellow, "nothing matches")
 	} else if r := v.rows[v.cursor]; r.metric == nil {
-		about.add(bold, "  "+r.title())
+		about = p.paint(bold, r.title())
 	} else {
-		about.add(bold, "  "+Escape(r.name)).add(plain, "  "+Escape(r.metric.Help))
-		facts.add(dim, "  "+v.facts(r))
+		about, facts = p.paint(bold, r.title())+"  "+Escape(r.metric.Help), v.facts(r)
 	}
-	rule.add(dim, strings.Repeat("─", rule.room))
-	return []string{rule.String(), about.String(), facts.String(), v.keys(newLine())}
+	return []string{rule, "  " + about, "  " + p.paint(dim, facts), v.keys(p)}
 }
 
 func (v *liveView) facts(r row) string {
@@ -178,7 +178,7 @@ func (v *liveView) facts(r row) string {
 
 type keyHint struct{ key, action string }
 
-func (v *liveView) keys(l *line) string {
+func (v *liveView) keys(p palette) (line string) {
 	search, pause, raw := keyHint{"/", "search"}, keyHint{"space", "pause"}, keyHint{"r", "raw"}
 	if v.paused {
 		pause.action = "resume"
@@ -192,29 +192,13 @@ func (v *liveView) keys(l *line) string {
 	hints := []keyHint{{"q", "quit"}, search, {"s", "sort"}, {"c", "changing"}, {"←→", "fold"}, {"z", "fold all"}, raw, pause}
 	switch {
 	case v.typing:
-		l.add(yellow, "  /"+Escape(v.query)+"▏")
+		line = p.paint(yellow, "  /"+Escape(v.query)+"▏")
 		hints = []keyHint{{"enter", "keep"}, {"esc", "clear"}}
 	case v.query != "":
-		l.add(yellow, "  /"+Escape(v.query))
+		line = p.paint(yellow, "  /"+Escape(v.query))
 	}
 	for _, hint := range hints {
-		l.add(cyan, "  "+hint.key).add(dim, " "+hint.action)
+		line += p.paint(cyan, "  "+hint.key) + p.paint(dim, " "+hint.action)
 	}
-	return l.String()
-}
-
-// A line takes styled text until it is full.
-type line struct {
-	strings.Builder
-	palette
-	room int
-}
-
-func (l *line) add(s style, text string) *line {
-	if l.room > 0 {
-		text = widths.Truncate(text, l.room, "…")
-		l.room -= widths.StringWidth(text)
-		l.WriteString(l.paint(s, text))
-	}
-	return l
+	return line
 }

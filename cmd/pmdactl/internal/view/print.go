@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -47,10 +49,10 @@ func (p Printer) Print(s *Snapshot) error {
 func nameWidth(metrics []Metric) int {
 	width := 0
 	for _, m := range metrics {
-		width = max(width, widths.StringWidth(Escape(m.Name)))
+		width = max(width, ansi.StringWidth(Escape(m.Name)))
 		for _, v := range m.Values {
 			if m.Desc.InDom != pcp.NullInDom {
-				width = max(width, len("  ")+widths.StringWidth(Escape(v.Instance.Name)))
+				width = max(width, len("  ")+ansi.StringWidth(Escape(v.Instance.Name)))
 			}
 		}
 	}
@@ -59,7 +61,7 @@ func nameWidth(metrics []Metric) int {
 
 func (out page) row(s style, name, rest string) {
 	if rest != "" {
-		rest = strings.Repeat(" ", 2+max(out.width-widths.StringWidth(name), 0)) + rest
+		rest = padding(name, out.width) + "  " + rest
 	}
 	fmt.Fprintln(out, out.paint(s, name)+rest)
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/mattn/go-runewidth"
+	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -86,15 +86,16 @@ func (p palette) paint(s style, text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
-// widths measures text in terminal cells. It takes arrows and blocks for narrow, whatever the locale.
-var widths = &runewidth.Condition{StrictEmojiNeutral: true}
-
-// fit cuts or pads s to width widths.
+// fit cuts or pads s to width cells of a terminal.
 func fit(s string, width int) string {
-	if width <= 0 {
-		return ""
-	}
-	return widths.FillRight(widths.Truncate(s, width, "…"), width)
+	s = ansi.Truncate(s, width, "…")
+	return s + padding(s, width)
+}
+
+func alignRight(s string, width int) string { return padding(s, width) + s }
+
+func padding(s string, width int) string {
+	return strings.Repeat(" ", max(width-ansi.StringWidth(s), 0))
 }
 
 // Plural returns a count with its noun: "2 values".

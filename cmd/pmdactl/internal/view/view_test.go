@@ -13,6 +13,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 	uv "github.com/charmbracelet/ultraviolet"
+	"github.com/charmbracelet/x/ansi"
 
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
@@ -262,7 +263,7 @@ func FuzzOutputIsSafe(f *testing.F) {
 		}
 		screen := b.draw(int(width), int(height), false)
 		for i, line := range screen {
-			if i >= int(height) || widths.StringWidth(line) > int(width) {
+			if i >= int(height) || ansi.StringWidth(line) > int(width) {
 				t.Errorf("line %d does not fit %d by %d: %q", i, width, height, line)
 			}
 		}
