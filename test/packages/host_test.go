@@ -46,6 +46,7 @@ func newHostIn(t *testing.T, tree *pcplab.Tree, config pcplab.Config) *host {
 	}
 	h.Setenv("ROOT", h.root)
 	h.Setenv("GOPROXY", "off")
+	h.Setenv("DPKG_DEB_COMPRESSOR_TYPE", "none")
 	// These two let builds share the cache of the other tests.
 	h.Setenv("CGO_ENABLED", "0")
 	h.Setenv("GOFLAGS", "-trimpath=false")

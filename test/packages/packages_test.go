@@ -14,7 +14,7 @@ import (
 
 // TestPackages builds three versions once, as that is the costly part. The
 // second widens a metric and drops one, and the third changes semantics. To
-// save time, only the first holds a real hook.
+// save time, only the first holds a real hook, and is compressed as a deb.
 func TestPackages(t *testing.T) {
 	t.Parallel()
 	builder := newHost(t)
@@ -22,7 +22,7 @@ func TestPackages(t *testing.T) {
 	builder.writeSource("2.0-rc1", "-wide")
 	builder.writeSource("2.0", "-wide", "-counter")
 	builder.run(`pmdactl check 1.0/pmdadepot --ignore=handshake --save-schema schema.json -- -config 1.0/depot.conf -key 1.0/key
-		pmdactl package --format deb,rpm -o 1 1.0/pmdadepot
+		DPKG_DEB_COMPRESSOR_TYPE= pmdactl package --format deb,rpm -o 1 1.0/pmdadepot
 		pmdactl package --format deb,rpm -o 2 2.0-rc1/pmdadepot --pmdactl "$(command -v pmdactl)" --schema schema.json
 		pmdactl package --format deb,rpm -o 3 2.0/pmdadepot --pmdactl "$(command -v pmdactl)"`,
 		"Wrote 1/pcp-pmda-depot_1.0_"+runtime.GOARCH+".deb", "Wrote 2/pcp-pmda-depot-2.0~rc1-1.", "changed depot.crates")

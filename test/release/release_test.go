@@ -33,6 +33,7 @@ func newUser(t *testing.T) user {
 	u.Setenv("CHECKOUT", checkout)
 	u.Setenv("CGO_ENABLED", "0")
 	u.run(`go -C "$CHECKOUT" mod download`)
+	u.Setenv("GOGC", "400") // The compiler then spends less time on its garbage.
 	u.Setenv("GOPROXY", "off")
 	u.Setenv("GOSUMDB", "off")
 	u.Setenv("GIT_ALLOW_PROTOCOL", "file")
@@ -80,8 +81,8 @@ func (u user) doMainJobs(bin string) {
 // TestRelease builds one release, as that is the costly part.
 func TestRelease(t *testing.T) {
 	u := newUser(t)
-	// Another architecture, or -trimpath, would compile the standard library over again.
-	u.run(`ARCHES=` + runtime.GOARCH + ` GOFLAGS=-trimpath=false "$CHECKOUT/scripts/release" v0.1.0 .
+	// Another architecture, or -trimpath, would compile the standard library over again. test/packages compresses a deb.
+	u.run(`DPKG_DEB_COMPRESSOR_TYPE=none ARCHES=` + runtime.GOARCH + ` GOFLAGS=-trimpath=false "$CHECKOUT/scripts/release" v0.1.0 .
 		sha256sum -c SHA256SUMS
 		tar -xzf pmda_*.tar.gz`)
 	bin := filepath.Join(u.home, "pmda_v0.1.0_linux_"+runtime.GOARCH)
@@ -120,7 +121,8 @@ func TestGitURL(t *testing.T) {
 	// The made-up version must stay out of the real module cache, which here only supplies the dependencies.
 	u.Setenv("GOPROXY", "file://"+strings.TrimSpace(u.run("go env GOMODCACHE"))+"/cache/download")
 	u.Setenv("GOMODCACHE", filepath.Join(u.home, "modules"))
-	u.Setenv("GOFLAGS", "-modcacherw -trimpath") // Without -trimpath, each new cache folder would be compiled afresh.
+	// What is in a new cache folder is compiled afresh, so that is made quick. The standard library is compiled already.
+	u.Setenv("GOFLAGS", "-modcacherw -ldflags=-s '-gcflags=all=-N -l -dwarf=false' -gcflags=std=")
 	u.Setenv("GOBIN", filepath.Join(u.home, "bin"))
 
 	u.Setenv("GOPRIVATE", "github.com/pmdago/pmda")

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -27,8 +28,8 @@ func (p *Package) writeDeb(w io.Writer, contents files) error {
 	for name, f := range contents {
 		data[path.Join("usr", name)] = f
 	}
-	controlTar, controlErr := p.tarXZ(p.controlFiles(data))
-	dataTar, err := p.tarXZ(data)
+	controlTar, suffix, controlErr := p.tar(p.controlFiles(data))
+	dataTar, _, err := p.tar(data)
 	if err := errors.Join(controlErr, err); err != nil {
 		return err
 	}
@@ -40,19 +41,17 @@ func (p *Package) writeDeb(w io.Writer, contents files) error {
 		}
 	}
 	add("debian-binary", []byte("2.0\n"))
-	add("control.tar.xz", controlTar)
-	add("data.tar.xz", dataTar)
+	add("control"+suffix, controlTar)
+	add("data"+suffix, dataTar)
 	_, err = w.Write(archive)
 	return err
 }
 
-func (p *Package) tarXZ(contents files) ([]byte, error) {
-	var archive bytes.Buffer
-	compressor, err := xz.NewWriter(&archive)
-	if err != nil {
-		return nil, err
-	}
-	w := tar.NewWriter(compressor)
+// tar returns an archive of the files, and what its name ends in. It is compressed
+// unless the variable that dpkg-deb reads says none, as that takes most of the time.
+func (p *Package) tar(contents files) (data []byte, suffix string, err error) {
+	var archive, packed bytes.Buffer
+	w := tar.NewWriter(&archive)
 	for _, name := range contents.withFolders() {
 		f, isFile := contents[name]
 		header := &tar.Header{
@@ -63,14 +62,17 @@ func (p *Package) tarXZ(contents files) ([]byte, error) {
 			header.Name, header.Mode = header.Name+"/", 0o755
 		}
 		if err := w.WriteHeader(header); err != nil {
-			return nil, err
+			return nil, "", err
 		}
-		if _, err := w.Write(f.data); err != nil {
-			return nil, err
-		}
+		_, _ = w.Write(f.data) // Close reports any error.
 	}
-	err = errors.Join(w.Close(), compressor.Close())
-	return archive.Bytes(), err
+	if err := w.Close(); err != nil || os.Getenv("DPKG_DEB_COMPRESSOR_TYPE") == "none" {
+		return archive.Bytes(), ".tar", err
+	}
+	compressor, _ := xz.NewWriter(&packed) // Its default settings are valid.
+	_, err = archive.WriteTo(compressor)
+	err = errors.Join(err, compressor.Close())
+	return packed.Bytes(), ".tar.xz", err
 }
 
 // controlFiles returns what dpkg reads about a package with those contents.

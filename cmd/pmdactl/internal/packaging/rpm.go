@@ -38,7 +38,7 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 	r, err := rpmpack.NewRPM(rpmpack.RPMMetaData{
 		Name: p.Package, Epoch: rpmpack.NoEpoch, Version: p.Version, Release: rpmRelease, Arch: arches[p.arch].rpm,
 		Summary: p.Description, Description: p.details, Licence: p.License, Packager: p.Maintainer, URL: p.Homepage,
-		Group: "Applications/System", BuildHost: "localhost", BuildTime: p.Time, Compressor: "zstd:best", Prefixes: []string{"/usr"},
+		Group: "Applications/System", BuildHost: "localhost", BuildTime: p.Time, Compressor: "zstd:better", Prefixes: []string{"/usr"},
 	})
 	if err != nil {
 		return err

@@ -43,9 +43,12 @@ func (e Endpoint) Listener() Process {
 		return Process(peer.PID)
 	}
 	_, port, _ := strings.Cut(e.Address, ":")
-	for _, p := range All() {
-		if p.IsPMCD() && slices.Contains(p.BoundAddresses(), BoundAddress{"tcp", port}) {
-			return p
+	pmcds := slices.DeleteFunc(All(), func(p Process) bool { return !p.IsPMCD() })
+	for inode, a := range Process(os.Getpid()).socketsIn("tcp") {
+		for _, p := range pmcds {
+			if a.Addr == port && p.sockets()[inode] {
+				return p
+			}
 		}
 	}
 	return 0
