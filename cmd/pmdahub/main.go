@@ -5,17 +5,13 @@ package main
 
 import (
 	"flag"
-	"os"
-	"runtime/debug"
 
+	"github.com/pmdago/pmda/cmd/internal/heap"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/hub"
 )
 
 func main() {
-	// The heap is mostly series, which last, and neither a push nor a fetch of them makes garbage.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(20)
-	}
+	heap.KeepTight()
 	c := hub.NewCommand(flag.CommandLine)
 	c.Agent.Main(c.Setup)
 }

@@ -13,11 +13,12 @@ import (
 
 // A Table has a V for each series, in the order of their arrival. The zero Table is
 // empty. Find may overlap All, but no other calls may overlap. A *V is valid until
-// the next Insert or DeleteFunc.
+// the next Insert, DeleteFunc or Shrink.
 type Table[V any] struct {
 	rows          []row[V]
 	next          int // the row that Find tries first
 	byKey, byName lookup
+	shrunk        int // the number of rows at the last Shrink that did anything
 }
 
 // A lookup is an index that exists only while it is needed. Series that always come in
@@ -146,5 +147,12 @@ func (t *Table[V]) DeleteFunc(gone func(packed.Text, *V) bool) {
 	t.byName.tidy(kept < len(t.rows))
 	if t.rows = slices.Delete(t.rows, kept, len(t.rows)); cap(t.rows) > kept+spare {
 		t.rows = append(make([]row[V], 0, kept), t.rows...)
+	}
+}
+
+// Shrink gives back the memory that only inserting needs, if the table has grown by an eighth.
+func (t *Table[V]) Shrink() {
+	if n := len(t.rows); n > t.shrunk+t.shrunk/8 {
+		t.rows, t.byKey, t.byName, t.shrunk = slices.Clone(t.rows), lookup{}, lookup{}, n
 	}
 }

@@ -26,7 +26,6 @@ type mapping struct {
 	listing *listing          // nil until the process is asked
 	counted quota.Amount      // for the listing
 	last    *translation
-	matched comparison
 
 	// A client that has just fetched wants the instances that go with its values.
 	listedFor *pmda.Client

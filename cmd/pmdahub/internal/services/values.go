@@ -62,7 +62,7 @@ func (b *binding) translate(call Call, own []int32, began time.Time) (*translati
 		return nil, f.listErr
 	}
 	for _, known := range []*translation{b.last, f.last} {
-		if known != nil && known.listing == f.listing && f.sameInstances(known, own, began) {
+		if known != nil && known.listing == f.listing && slices.Equal(known.own, own) {
 			b.last = known
 			return known, nil
 		}
@@ -83,25 +83,6 @@ func (b *binding) translate(call Call, own []int32, began time.Time) (*translati
 		b.last, f.last = tr, tr
 	}
 	return tr, nil
-}
-
-// sameInstances reports whether tr is for own. The columns of a table share one
-// slice, which is then compared only once in a fetch.
-func (f *mapping) sameInstances(tr *translation, own []int32, began time.Time) bool {
-	now := comparison{tr, &own[0], len(own), began}
-	if f.matched != now && !slices.Equal(tr.own, own) {
-		return false
-	}
-	f.matched = now
-	return true
-}
-
-// A comparison is one that found a slice of instances to be those of a translation.
-type comparison struct {
-	translation *translation
-	first       *int32
-	length      int
-	fetch       time.Time
 }
 
 // rewrite copies the values to keep, in the type and with the ids that clients know.

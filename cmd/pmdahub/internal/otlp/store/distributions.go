@@ -32,7 +32,7 @@ var (
 
 // distributions are the series of a histogram or a summary, which is a histogram without bounds.
 type distributions struct {
-	rows      index.Table[totals.Histogram]
+	index.Table[totals.Histogram]
 	runs      totals.Runs[histogram.Reading]
 	quantiles latest[float64]
 	mirrored  bool
@@ -52,7 +52,7 @@ func (d *distributions) take(in *intake, f *family) error {
 	if err := d.read(&p.Distribution, o); err != nil {
 		return err
 	}
-	row, err := findRow(&d.rows, in, labelset.Label{})
+	row, err := findRow(&d.Table, in, labelset.Label{})
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (d *distributions) take(in *intake, f *family) error {
 		row.Remove()
 		return nil
 	}
-	if err := row.Add(o, string(d.rows.Found()), &d.runs, &in.arrival); err != nil {
+	if err := row.Add(o, string(d.Found()), &d.runs, &in.arrival); err != nil {
 		return err
 	}
 	f.stream.Parts.Add(&otel.Point{
@@ -157,7 +157,7 @@ func (d *distributions) isServed(row *totals.Histogram, h horizon) bool {
 
 func (d *distributions) served(h horizon) iter.Seq2[packed.Text, *totals.Histogram] {
 	return func(yield func(packed.Text, *totals.Histogram) bool) {
-		for text, row := range d.rows.All() {
+		for text, row := range d.All() {
 			if d.isServed(row, h) && !yield(text, row) {
 				return
 			}
@@ -226,7 +226,7 @@ type view struct {
 func (d *distributions) servePart(out *output, p histogram.Part) {
 	v, known := out.views[d]
 	if !known {
-		series := make([]histogram.Series, 0, d.rows.Len())
+		series := make([]histogram.Series, 0, d.Len())
 		for text, row := range d.served(out.horizon) {
 			series = append(series, histogram.Series{Name: text.Name(), Reading: row.At(out.now, nil), Idle: row.Recent(out.now)})
 			v.texts = append(v.texts, text)
@@ -240,7 +240,7 @@ func (d *distributions) servePart(out *output, p histogram.Part) {
 func (d *distributions) sweep(h horizon, q *quota.Quota) quota.Amount {
 	size := d.quantiles.sweep(h, q)
 	size[quota.Bytes] += d.runs.Sweep(h.now, h.now.Add(-rememberRuns), q)
-	d.rows.DeleteFunc(func(text packed.Text, row *totals.Histogram) bool {
+	d.DeleteFunc(func(text packed.Text, row *totals.Histogram) bool {
 		if !d.isServed(row, h) {
 			return true
 		}
@@ -252,6 +252,6 @@ func (d *distributions) sweep(h horizon, q *quota.Quota) quota.Amount {
 
 func (d *distributions) code(c *totals.Codec) {
 	d.runs.Code(c, totals.Reading)
-	codeRows(c, &d.rows, (*totals.Histogram).Code)
+	codeRows(c, &d.Table, (*totals.Histogram).Code)
 	d.quantiles.code(c)
 }

@@ -68,6 +68,7 @@ type rows interface {
 	// sweep removes what has gone, and returns the size of the rest.
 	sweep(h horizon, q *quota.Quota) quota.Amount
 	code(*totals.Codec)
+	Shrink()
 }
 
 // newRows takes whether an earlier hub served the family, and left no totals.
@@ -126,6 +127,7 @@ func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric) {
 			in.reject(1, m.Name, err)
 		}
 	}
+	f.rows.Shrink()
 	taken := m.Len - (in.outcome.Rejected - rejected)
 	switch {
 	case isNew && taken == 0: // Bad points must not settle a name and its descriptor.

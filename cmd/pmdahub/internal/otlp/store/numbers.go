@@ -49,7 +49,7 @@ func finite(f float64) bool { return !math.IsNaN(f) && !math.IsInf(f, 0) }
 
 // sums are the series of an SDK's counter, or of deltas.
 type sums[N totals.Number] struct {
-	rows index.Table[totals.Sum[N]]
+	index.Table[totals.Sum[N]]
 	runs totals.Runs[N]
 }
 
@@ -61,22 +61,22 @@ func (s *sums[N]) take(in *intake, f *family) error {
 	if err != nil {
 		return err
 	}
-	row, err := findRow(&s.rows, in, labelset.Label{})
+	row, err := findRow(&s.Table, in, labelset.Label{})
 	if err != nil {
 		return err
 	}
-	return row.Add(value, f.kind == otel.UpDown, string(s.rows.Found()), &s.runs, &in.arrival)
+	return row.Add(value, f.kind == otel.UpDown, string(s.Found()), &s.runs, &in.arrival)
 }
 
 func (s *sums[N]) serve(out *output, _ *metric) {
-	for text, row := range s.rows.All() {
+	for text, row := range s.All() {
 		out.add(text, engine.ValueOf(row.At(out.now)), !row.SilentSince(out.totals))
 	}
 }
 
 func (s *sums[N]) sweep(h horizon, q *quota.Quota) (size quota.Amount) {
 	size[quota.Bytes] = s.runs.Sweep(h.now, h.now.Add(-rememberRuns), q)
-	s.rows.DeleteFunc(func(text packed.Text, row *totals.Sum[N]) bool {
+	s.DeleteFunc(func(text packed.Text, row *totals.Sum[N]) bool {
 		if row.SilentSince(h.totals) {
 			return true
 		}
@@ -88,12 +88,12 @@ func (s *sums[N]) sweep(h horizon, q *quota.Quota) (size quota.Amount) {
 
 func (s *sums[N]) code(c *totals.Codec) {
 	s.runs.Code(c, totals.Value)
-	codeRows(c, &s.rows, (*totals.Sum[N]).Code)
+	codeRows(c, &s.Table, (*totals.Sum[N]).Code)
 }
 
 // latest are the series of a gauge, of an up-down counter, or of a server's counter.
 type latest[N totals.Number] struct {
-	rows      index.Table[totals.Latest[N]]
+	index.Table[totals.Latest[N]]
 	isCounter bool
 }
 
@@ -106,7 +106,7 @@ func (l *latest[N]) take(in *intake, f *family) error {
 }
 
 func (l *latest[N]) set(in *intake, step labelset.Label, value N) error {
-	row, err := findRow(&l.rows, in, step)
+	row, err := findRow(&l.Table, in, step)
 	switch {
 	case err != nil:
 		return err
@@ -118,7 +118,7 @@ func (l *latest[N]) set(in *intake, step labelset.Label, value N) error {
 }
 
 func (l *latest[N]) serve(out *output, _ *metric) {
-	for text, row := range l.rows.All() {
+	for text, row := range l.All() {
 		for rank, value := range row.At(out.now, out.gauges) {
 			if rank == 1 {
 				out.add(text, engine.ValueOf(value), true)
@@ -130,7 +130,7 @@ func (l *latest[N]) serve(out *output, _ *metric) {
 }
 
 func (l *latest[N]) sweep(h horizon, _ *quota.Quota) (size quota.Amount) {
-	l.rows.DeleteFunc(func(text packed.Text, row *totals.Latest[N]) bool {
+	l.DeleteFunc(func(text packed.Text, row *totals.Latest[N]) bool {
 		runs := row.Sweep(h.now, h.gauges)
 		size = plus(size, rowSize(text, runs))
 		return runs == 0
@@ -138,4 +138,4 @@ func (l *latest[N]) sweep(h horizon, _ *quota.Quota) (size quota.Amount) {
 	return size
 }
 
-func (l *latest[N]) code(c *totals.Codec) { codeRows(c, &l.rows, (*totals.Latest[N]).Code) }
+func (l *latest[N]) code(c *totals.Codec) { codeRows(c, &l.Table, (*totals.Latest[N]).Code) }

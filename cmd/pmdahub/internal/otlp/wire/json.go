@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unsafe"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 	metricspb "go.opentelemetry.io/proto/otlp/metrics/v1"
@@ -22,6 +22,56 @@ import (
 const maxNesting = 40 // of messages
 
 var errNesting = fmt.Errorf("messages are nested over %d deep", maxNesting)
+
+// A schema has the fields of a message. A search of these takes under half the time of the descriptors' own methods.
+type schema struct{ fields []schemaField }
+
+type schemaField struct {
+	name    string
+	number  protowire.Number
+	kind    protoreflect.Kind
+	list    bool
+	message *schema
+	enum    protoreflect.EnumDescriptor
+}
+
+// requestSchema uses MetricsData, which has the request's fields, and whose package does not link gRPC.
+var requestSchema = sync.OnceValue(func() *schema {
+	return schemaOf(new(metricspb.MetricsData).ProtoReflect().Descriptor(), map[protoreflect.FullName]*schema{})
+})
+
+func schemaOf(message protoreflect.MessageDescriptor, known map[protoreflect.FullName]*schema) *schema {
+	if s := known[message.FullName()]; s != nil {
+		return s
+	}
+	s := new(schema)
+	known[message.FullName()] = s
+	for i := range message.Fields().Len() {
+		d := message.Fields().Get(i)
+		f := schemaField{name: d.JSONName(), number: d.Number(), kind: d.Kind(), list: d.IsList(), enum: d.Enum()}
+		if f.name == "exemplars" {
+			continue
+		}
+		if d.Message() != nil {
+			f.message = schemaOf(d.Message(), known)
+		}
+		s.fields = append(s.fields, f)
+		if f.name != d.TextName() {
+			f.name = d.TextName()
+			s.fields = append(s.fields, f)
+		}
+	}
+	return s
+}
+
+func (s *schema) find(name []byte) *schemaField {
+	for i := range s.fields {
+		if s.fields[i].name == string(name) {
+			return &s.fields[i]
+		}
+	}
+	return nil
+}
 
 // A transcoder turns JSON into protobuf.
 type transcoder struct {
@@ -35,8 +85,7 @@ type transcoder struct {
 func AppendFromJSON(dst, text []byte) (_ []byte, unknown string, err error) {
 	input := bytes.NewBuffer(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	t := transcoder{in: jsontext.NewDecoder(input, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)), out: dst}
-	// MetricsData has the request's fields, and its package does not link gRPC.
-	if err := t.message(new(metricspb.MetricsData).ProtoReflect().Descriptor().Fields(), maxNesting); err != nil {
+	if err := t.message(requestSchema(), maxNesting); err != nil {
 		return t.out, "", fmt.Errorf("at %.200q: %w", t.in.StackPointer(), err)
 	}
 	if _, err := t.in.ReadToken(); !errors.Is(err, io.EOF) {
@@ -53,13 +102,13 @@ func (t *transcoder) expect(kind jsontext.Kind) error {
 	return err
 }
 
-func (t *transcoder) message(fields protoreflect.FieldDescriptors, depth int) error {
+func (t *transcoder) message(s *schema, depth int) error {
 	if depth == 0 {
 		return errNesting
 	}
 	err := t.expect('{')
 	for err == nil && t.in.PeekKind() != '}' {
-		err = t.member(fields, depth)
+		err = t.member(s, depth)
 	}
 	if err != nil {
 		return err
@@ -67,22 +116,19 @@ func (t *transcoder) message(fields protoreflect.FieldDescriptors, depth int) er
 	return t.expect('}')
 }
 
-func (t *transcoder) member(fields protoreflect.FieldDescriptors, depth int) error {
+func (t *transcoder) member(s *schema, depth int) error {
 	name, _, err := t.scalar()
 	if err != nil {
 		return err
 	}
-	f := fields.ByJSONName(unsafe.String(unsafe.SliceData(name), len(name))) // The lookup keeps no name.
-	if f == nil {
-		f = fields.ByTextName(string(name))
-	}
-	if f == nil && t.unknown == "" {
+	f := s.find(name)
+	if f == nil && t.unknown == "" && string(name) != "exemplars" {
 		t.unknown = string(name)
 	}
 	switch {
-	case f == nil || string(name) == "exemplars" || t.in.PeekKind() == 'n':
+	case f == nil || t.in.PeekKind() == 'n':
 		return t.in.SkipValue()
-	case !f.IsList():
+	case !f.list:
 		return t.value(f, depth)
 	}
 	for err = t.expect('['); err == nil && t.in.PeekKind() != ']'; {
@@ -107,12 +153,11 @@ func (t *transcoder) scalar() (text []byte, isString bool, err error) {
 	return t.room, true, nil
 }
 
-func (t *transcoder) value(f protoreflect.FieldDescriptor, depth int) error {
-	kind := f.Kind()
-	if kind == protoreflect.MessageKind {
-		t.out = append(protowire.AppendTag(t.out, f.Number(), protowire.BytesType), 0)
+func (t *transcoder) value(f *schemaField, depth int) error {
+	if f.message != nil {
+		t.out = append(protowire.AppendTag(t.out, f.number, protowire.BytesType), 0)
 		start := len(t.out)
-		err := t.message(f.Message().Fields(), depth-1)
+		err := t.message(f.message, depth-1)
 		if size := len(t.out) - start; size < 0x80 {
 			t.out[start-1] = byte(size)
 		} else {
@@ -124,39 +169,39 @@ func (t *transcoder) value(f protoreflect.FieldDescriptor, depth int) error {
 	switch {
 	case err != nil:
 		return err
-	case kind != protoreflect.StringKind && kind != protoreflect.BytesKind:
+	case f.kind != protoreflect.StringKind && f.kind != protoreflect.BytesKind:
 		return t.number(f, text)
 	case !isString:
 		return errors.New("a string is expected")
-	case kind == protoreflect.BytesKind:
+	case f.kind == protoreflect.BytesKind:
 		text, err = base64.RawStdEncoding.DecodeString(toRawStdBase64.Replace(string(text)))
 	}
-	t.out = protowire.AppendBytes(protowire.AppendTag(t.out, f.Number(), protowire.BytesType), text)
+	t.out = protowire.AppendBytes(protowire.AppendTag(t.out, f.number, protowire.BytesType), text)
 	return err
 }
 
 var toRawStdBase64 = strings.NewReplacer("-", "+", "_", "/", "=", "")
 
 // number takes any scalar but text. JSON may have it in quotes.
-func (t *transcoder) number(f protoreflect.FieldDescriptor, text []byte) error {
+func (t *transcoder) number(f *schemaField, text []byte) error {
 	bits, err := numberBits(f, text)
-	switch f.Kind() {
+	switch f.kind {
 	case protoreflect.DoubleKind, protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind:
-		t.out = protowire.AppendFixed64(protowire.AppendTag(t.out, f.Number(), protowire.Fixed64Type), bits)
+		t.out = protowire.AppendFixed64(protowire.AppendTag(t.out, f.number, protowire.Fixed64Type), bits)
 	case protoreflect.Sint32Kind:
 		bits = protowire.EncodeZigZag(int64(bits))
 		fallthrough
 	default:
-		t.out = protowire.AppendVarint(protowire.AppendTag(t.out, f.Number(), protowire.VarintType), bits)
+		t.out = protowire.AppendVarint(protowire.AppendTag(t.out, f.number, protowire.VarintType), bits)
 	}
 	if err != nil {
-		return fmt.Errorf("the value is no %v", f.Kind()) // The text may be a secret.
+		return fmt.Errorf("the value is no %v", f.kind) // The text may be a secret.
 	}
 	return nil
 }
 
-func numberBits(f protoreflect.FieldDescriptor, text []byte) (uint64, error) {
-	switch f.Kind() {
+func numberBits(f *schemaField, text []byte) (uint64, error) {
+	switch f.kind {
 	case protoreflect.DoubleKind:
 		n, err := strconv.ParseFloat(string(text), 64)
 		return math.Float64bits(n), err
@@ -175,8 +220,8 @@ func numberBits(f protoreflect.FieldDescriptor, text []byte) (uint64, error) {
 		return uint64(n), nil
 	}
 	bits, err := wholeNumber(text, -1<<63, 1<<63)
-	if f.Enum() != nil && err != nil {
-		if value := f.Enum().Values().ByName(protoreflect.Name(text)); value != nil {
+	if f.enum != nil && err != nil {
+		if value := f.enum.Values().ByName(protoreflect.Name(text)); value != nil {
 			return uint64(value.Number()), nil
 		}
 		return 0, nil // As in protobuf, an unknown value costs only its own metric.
