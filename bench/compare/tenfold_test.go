@@ -15,6 +15,7 @@ import (
 
 // tenfold runs work that has no peer at one size and at ten times that.
 func tenfold(b *testing.B, name string, size int, work func(b *testing.B, l *lab, size int)) {
+	b.Helper()
 	for _, n := range []int{size, 10 * size} {
 		b.Run(name+"/"+strconv.Itoa(n), func(b *testing.B) { work(b, testLab(b, false), n) })
 	}
@@ -22,6 +23,7 @@ func tenfold(b *testing.B, name string, size int, work func(b *testing.B, l *lab
 
 // report gives the median time of a timer, and the peak memory of a process unless pid is 0.
 func report(b *testing.B, timer turnTimer, pid int) {
+	b.Helper()
 	var seconds []float64
 	for b.Loop() {
 		took, err := timer()
@@ -38,6 +40,7 @@ func report(b *testing.B, timer turnTimer, pid int) {
 }
 
 func startPushed(b *testing.B, l *lab, spec workload.Spec, t traffic) (d *pcplab.PMCD, p *pusher, hub int) {
+	b.Helper()
 	d, p, err := l.startOTLPHub(spec, t)
 	pcplab.Check(b, err)
 	hub, err = hublab.PID(d.Tree)
@@ -49,6 +52,7 @@ func startPushed(b *testing.B, l *lab, spec workload.Spec, t traffic) (d *pcplab
 func BenchmarkPush(b *testing.B) {
 	run := func(name string, size int, t traffic, spec func(n int) workload.Spec) {
 		tenfold(b, name, size, func(b *testing.B, l *lab, n int) {
+			b.Helper()
 			_, p, hub := startPushed(b, l, spec(n), t)
 			pcplab.Check(b, p.pushAll("bench"))
 			timer, err := byCPU(func() (time.Duration, error) { return 0, p.pushAll("bench") }, 1, hub)
@@ -69,6 +73,7 @@ func BenchmarkPush(b *testing.B) {
 func BenchmarkPercentiles(b *testing.B) {
 	for _, count := range []int{1, 100} {
 		tenfold(b, fmt.Sprint(count, "_clients"), 1000, func(b *testing.B, l *lab, n int) {
+			b.Helper()
 			d, p, hub := startPushed(b, l, plain(1, n), traffic{histograms: true})
 			pcplab.Check(b, p.pushAll("bench"))
 			clients := make([]*pmcd.Client, count)
@@ -106,6 +111,7 @@ func BenchmarkPercentiles(b *testing.B) {
 func BenchmarkScrape(b *testing.B) {
 	for _, kind := range []workload.Kind{workload.Table, workload.Churn} {
 		tenfold(b, string(kind), 20_000, func(b *testing.B, l *lab, n int) {
+			b.Helper()
 			l.pacedInterval = time.Second
 			s := &scraper{exporter: exporter{spec: size(kind, 40, n/40)}}
 			tree, err := l.newTree(s.spec)
@@ -125,6 +131,7 @@ func BenchmarkCommands(b *testing.B) {
 	const services = 4
 	for _, args := range [][]string{{"record", "hub", "--allow-large"}, {"status", "hub"}, {"restart", "hub"}} {
 		tenfold(b, args[0], 2000, func(b *testing.B, l *lab, n int) {
+			b.Helper()
 			tree, err := l.newTree(size(workload.Funcs, n/services, 1))
 			pcplab.Check(b, err)
 			d := tree.Start(b, pcplab.Config{Self: true})
