@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -140,7 +141,14 @@ func TestCollectorNeedsOnlyTheEndpoint(t *testing.T) {
 			collector.Await(t, "Will retry")
 			hit(t, statsd, 15)
 			miss(4)
-			pcplab.Check(t, d.Reload())
+			pcplab.Eventually(t, func() error { // pmcd restarts the hub only once that has saved and exited.
+				pcplab.Check(t, d.Reload())
+				next, err := hublab.PID(d.Tree)
+				if next == hub {
+					return errors.New("the hub is still stopping")
+				}
+				return err
+			})
 			d.Await(t, "] value 35", "pminfo", "-f", "hub.statsd.hits")
 			logger = d.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub"}, Interval: "1 sec"})
 			awaitRecorded(t, logger, "hub.statsd.hits", map[string]float64{"(empty)": 35})
