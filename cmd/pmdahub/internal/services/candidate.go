@@ -19,9 +19,9 @@ import (
 // A candidate is a metric of a description, checked. Its instance domain has
 // the labels of the whole service.
 type candidate struct {
-	Metric
+	pdu.MetricDescription
 	shape shape.Shape
-	inDom *InDom // never nil
+	inDom *pdu.InDomDescription // never nil
 
 	histogram *histogramMetrics // as in a binding
 	part      histogram.Part
@@ -38,7 +38,7 @@ const (
 )
 
 // newDeclaration checks a description. It takes no lock, as that may take a while.
-func newDeclaration(p *Process, description *Description) *declaration {
+func newDeclaration(p *Process, description *pdu.Description) *declaration {
 	d := &declaration{
 		process: p, service: p.service, mappings: map[mappingKey]*mapping{}, inDoms: map[pcp.InDomID]*inDom{},
 		view: &view{
@@ -53,7 +53,7 @@ func newDeclaration(p *Process, description *Description) *declaration {
 	}
 
 	most := 2 * p.table.opts.Limits.Service[quota.Names]
-	inDoms, none := map[pcp.InDomID]*InDom{}, &InDom{Labels: common}
+	inDoms, none := map[pcp.InDomID]*pdu.InDomDescription{}, &pdu.InDomDescription{Labels: common}
 	for _, in := range description.InDoms[:min(len(description.InDoms), most)] {
 		in.Help, in.Labels = cleanHelp(in.Help), pmcd.MergeLabels(common, d.checkLabels(fmt.Sprint("instance domain ", in.ID), in.Labels))
 		inDoms[in.ID], d.view.numbered[in.ID] = &in, in.Numbered
@@ -77,7 +77,7 @@ func newDeclaration(p *Process, description *Description) *declaration {
 			d.nameCounts[alias] = max(d.nameCounts[alias], 1)
 			return seen
 		})
-		o := candidate{Metric: m, shape: shape.Of(m.Desc), inDom: cmp.Or(inDoms[m.Desc.InDom], none)}
+		o := candidate{MetricDescription: m, shape: shape.Of(m.Desc), inDom: cmp.Or(inDoms[m.Desc.InDom], none)}
 		o.shape.Instances = o.shape.Instances || p.who.Replica != ""
 		o.Help, o.Labels = cleanHelp(m.Help), d.checkLabels(m.Name, m.Labels)
 		if d.view.bytes += bindingBytes + len(o.Help); len(o.Labels) > 0 {
@@ -95,7 +95,7 @@ func newDeclaration(p *Process, description *Description) *declaration {
 }
 
 // checkMetric lets a name stand twice, since a receiver may have shortened two to one.
-func checkMetric(m Metric, idSeen bool, nameSeen int) error {
+func checkMetric(m pdu.MetricDescription, idSeen bool, nameSeen int) error {
 	badName := func(name string) bool {
 		return len(name) > maxMetricName || strings.Count(name, ".") >= maxNameDepth || !ident.ValidDynamicPath(name)
 	}

@@ -63,16 +63,16 @@ func (f *fake) log() (text string) {
 	return text
 }
 
-func (f *fake) Describe(Call) (*Description, error) {
+func (f *fake) Describe(Call) (*pdu.Description, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	d := new(Description)
+	d := new(pdu.Description)
 	for i, c := range f.columns {
 		desc := pcp.Desc{PMID: pcp.PMID(i), Type: c.value.Type(), InDom: pcp.NullInDom, Sem: cmp.Or(c.sem, pcp.Instant), Units: c.units}
 		if c.rows != nil {
 			desc.InDom = pcp.InDomID(i)
 		}
-		d.Metrics = append(d.Metrics, Metric{Name: c.name, Aliases: c.aliases, Desc: desc, Help: "about " + c.name, Counting: c.counting})
+		d.Metrics = append(d.Metrics, pdu.MetricDescription{Name: c.name, Aliases: c.aliases, Desc: desc, Help: "about " + c.name, Counting: c.counting})
 	}
 	return d, f.err
 }
@@ -113,11 +113,11 @@ func (f *fake) Fetch(call Call, r Request) (reply Reply, err error) {
 	return reply, cmp.Or(f.err, err)
 }
 
-func (f *fake) Instances(_ Call, id pcp.InDomID) (instances []Instance, _ error) {
+func (f *fake) Instances(_ Call, id pcp.InDomID) (instances []pdu.Row, _ error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, name := range f.columns[id].rows {
-		instances = append(instances, Instance{ID: int32(i), Name: name})
+		instances = append(instances, pdu.Row{ID: int32(i), Name: name})
 	}
 	return instances, f.err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/state/instcache"
@@ -61,7 +62,7 @@ const instancesLinger = 5 * time.Second
 
 // list asks the process for the mapping's instances.
 func (f *mapping) list(call Call) error {
-	p, instances := f.process, []Instance{{ID: pcp.NoInstance}}
+	p, instances := f.process, []pdu.Row{{ID: pcp.NoInstance}}
 	if p.isPushed() {
 		call.Cursor = f.pushedCursor()
 		_, err := p.source.Instances(call, f.from)
@@ -85,7 +86,7 @@ func (f *mapping) list(call Call) error {
 }
 
 // number gives instances the table's ids.
-func (f *mapping) number(instances []Instance) *listing {
+func (f *mapping) number(instances []pdu.Row) *listing {
 	if f.to != nil {
 		if f.cursor == nil {
 			f.cursor = f.to.cache.Cursor()
@@ -129,7 +130,7 @@ func (f *mapping) replica() string {
 	return f.process.who.Replica
 }
 
-func (f *mapping) idOf(inst Instance) (int32, error) {
+func (f *mapping) idOf(inst pdu.Row) (int32, error) {
 	replica, name := f.replica(), inst.Name
 	switch {
 	case f.to == nil && name == "":

@@ -19,9 +19,9 @@ import (
 // Tell and Close may be called at any time, and must not block. Calls of the
 // other methods never overlap. The table trusts nothing that they return.
 type Source interface {
-	// Describe returns all that the process serves, or nil if that is as it was
-	// last described. While the process is starting, the error is pcp.ErrAgain.
-	Describe(Call) (*Description, error)
+	// Describe returns all that the process serves, by names below the service's, or
+	// nil if that is as it was last described. While the process is starting, the error is pcp.ErrAgain.
+	Describe(Call) (*pdu.Description, error)
 
 	// Fetch returns a vector for each metric asked for, in order. The vectors
 	// must stay unchanged until the next Fetch.
@@ -29,8 +29,8 @@ type Source interface {
 
 	// Instances lists a domain. It is called when a fetch brings an id that the
 	// last list lacked, and when a client asks. An id must not pass to another
-	// name, unless it is Fixed.
-	Instances(Call, pcp.InDomID) ([]Instance, error)
+	// name, unless it is Fixed. The series without labels has the name "".
+	Instances(Call, pcp.InDomID) ([]pdu.Row, error)
 
 	// Labels returns the labels of a domain's instances.
 	Labels(Call, pcp.InDomID) ([]pcp.LabelSet, error)
@@ -66,23 +66,6 @@ type Call struct {
 	// Cursor numbers the instances that a [Pushed] source is asked about.
 	Cursor *instcache.Cursor
 }
-
-// A Source describes itself as a service does over the socket.
-type (
-	// A Description is all that a process serves, less values and instances.
-	// Its names are those below the service's.
-	Description = pdu.Description
-
-	// A Metric is one metric of a Description.
-	Metric = pdu.MetricDescription
-
-	// An InDom is one instance domain of a Description.
-	InDom = pdu.InDomDescription
-
-	// An Instance is a member of an instance domain. Its name is any text, or ""
-	// for the series without labels. A Fixed id is shown to clients.
-	Instance = pdu.Row
-)
 
 // A Request asks a Source for values.
 type Request struct {

@@ -28,7 +28,7 @@ type binding struct {
 	own    pcp.Desc // as the process has it
 	help   string
 	labels pcp.Labels
-	inDom  *InDom // never nil
+	inDom  *pdu.InDomDescription // never nil
 
 	counting  pdu.Counting
 	histogram *histogramMetrics // nil unless the metric is that part of one
@@ -68,7 +68,7 @@ func (p *Process) describe(call Call) error {
 }
 
 // declare gives the process a new view. Ids are saved before clients can see them.
-func (p *Process) declare(description *Description) error {
+func (p *Process) declare(description *pdu.Description) error {
 	t, s := p.table, p.service
 	if source, isPushed := p.source.(Pushed); isPushed {
 		defer source.Declared(func(own pcp.PMID) bool { return p.view != nil && p.view.byOwnID[own] != nil })

@@ -24,9 +24,8 @@ type descriptor struct {
 	raw  syscall.RawConn
 }
 
-// takeOver closes conn, and returns its socket.
-func takeOver(conn *net.UnixConn) (*descriptor, error) {
-	defer conn.Close()
+// newDescriptor returns a copy of conn's socket. The poller watches the socket until conn is closed.
+func newDescriptor(conn *net.UnixConn) (*descriptor, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return nil, err

@@ -57,25 +57,6 @@ type buffer struct {
 	smalls int // replies in a row that needed little of it
 }
 
-func newLink(socket *descriptor, maxReply int, memory *quota.Quota) *link {
-	return &link{socket: socket, closed: make(chan struct{}), maxReply: maxReply, memory: memory}
-}
-
-// A greetingStream is a link as a stream, for the exchanges that come before any request.
-type greetingStream struct {
-	link     *link
-	deadline time.Time
-}
-
-func (g greetingStream) Read(p []byte) (int, error) { return g.link.socket.read(p, g.deadline, false) }
-
-func (g greetingStream) Write(p []byte) (int, error) {
-	g.link.mu.Lock()
-	g.link.unsent = append(g.link.unsent, p...)
-	g.link.mu.Unlock()
-	return len(p), g.link.socket.write(g.link.writeSome, g.deadline)
-}
-
 // close hangs up. With a fault, the service is told that first.
 func (l *link) close(fault error) {
 	l.closing.Do(func() {

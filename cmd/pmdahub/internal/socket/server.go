@@ -83,35 +83,32 @@ func Serve(ctx context.Context, l net.Listener, table *services.Table, log *slog
 
 // serve lasts as long as the connection.
 func (srv *server) serve(ctx context.Context, conn *net.UnixConn) {
+	defer conn.Close()
 	peer, err := transport.PeerOf(conn)
-	var held *quota.Quota
 	if err == nil {
-		held = srv.quotaOf(peer.UID).Child("the connection", quota.Amount{})
+		held := srv.quotaOf(peer.UID).Child("the connection", quota.Amount{})
 		defer held.Close()
-		err = held.Take(quota.Amount{quota.Connections: 1})
-	}
-	if err != nil {
-		publish.Refuse(conn, err) // The socket is empty, so this cannot block.
-		_ = conn.Close()
-		srv.log.Warn("connection refused", slog.Int("uid", peer.UID), err)
-		return
-	}
-	socket, err := takeOver(conn)
-	if err == nil {
-		l := newLink(socket, srv.table.Limits().ReplyBytes, held)
-		defer l.close(nil)
-		defer context.AfterFunc(ctx, func() { l.close(nil) })()
-		err = srv.serveLink(l, services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups})
+		if err = held.Take(quota.Amount{quota.Connections: 1}); err == nil {
+			err = srv.serveAdmitted(ctx, conn, services.User{UID: peer.UID, PID: peer.PID, Groups: peer.Groups}, held)
+		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		srv.log.Warn("connection failed before the service was served", slog.Int("uid", peer.UID), err)
+		publish.Refuse(conn, err) // The socket has room for that.
+		srv.log.Warn("connection refused", slog.Int("uid", peer.UID), err)
 	}
 }
 
-// serveLink returns an error only if the greeting fails.
-func (srv *server) serveLink(l *link, user services.User) error {
-	greeting := greetingStream{l, time.Now().Add(greetingTimeout)}
-	hello, err := publish.ReadHello(greeting)
+// serveAdmitted returns an error only if the greeting fails.
+func (srv *server) serveAdmitted(ctx context.Context, conn *net.UnixConn, user services.User, memory *quota.Quota) error {
+	socket, err := newDescriptor(conn)
+	if err != nil {
+		return err
+	}
+	l := &link{socket: socket, closed: make(chan struct{}), maxReply: srv.table.Limits().ReplyBytes, memory: memory}
+	defer l.close(nil)
+	defer context.AfterFunc(ctx, func() { l.close(nil) })()
+	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout)) // If it is closed, reading fails.
+	hello, err := publish.ReadHello(conn)
 	if err != nil {
 		return err
 	}
@@ -120,22 +117,23 @@ func (srv *server) serveLink(l *link, user services.User) error {
 		if process, found := srv.processes.Load(who); found {
 			process.(*services.Process).HandOver()
 		}
-		return publish.Welcome(greetingStream{l, time.Now().Add(greetingTimeout)}, hello, "", srv.table.ServiceTimeout())
+		return publish.Welcome(conn, hello, "", srv.table.ServiceTimeout())
 	}
 	s := &source{link: l, name: hello.Name, clients: map[int32]acquaintance{}}
 	defer s.forgetClients()
 	process, err := srv.table.Join(services.Publisher{Name: hello.Name, Replica: hello.Replica, Started: hello.Started, User: user}, s)
 	if err != nil {
-		publish.Refuse(greeting, err) // The table has logged it.
+		publish.Refuse(conn, err) // The table has logged it.
 		return nil
 	}
 	defer process.Leave()
-	if err := publish.Welcome(greeting, hello, process.Name(), srv.table.ServiceTimeout()); err != nil {
+	if err := publish.Welcome(conn, hello, process.Name(), srv.table.ServiceTimeout()); err != nil {
 		return fmt.Errorf("greeting: %w", err)
 	}
-	if err := s.shakeHands(greeting); err != nil {
+	if err := s.shakeHands(conn); err != nil {
 		return err
 	}
+	_ = conn.Close() // From here on, the link has the socket to itself.
 	srv.processes.Store(who, process)
 	defer srv.processes.CompareAndDelete(who, process)
 	s.awaitReady(process)

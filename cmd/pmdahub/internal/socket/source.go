@@ -136,7 +136,7 @@ func (s *source) forgetClients() {
 	}
 }
 
-func (s *source) Describe(call services.Call) (*services.Description, error) {
+func (s *source) Describe(call services.Call) (*pdu.Description, error) {
 	m, err := ask[*pdu.Description](s, call, &pdu.DescribeRequest{Known: s.revision})
 	if err != nil || m.Revision == s.revision {
 		return nil, err
@@ -197,7 +197,7 @@ func (s *source) setProfile(skips []services.Skip) {
 	}
 }
 
-func (s *source) Instances(call services.Call, inDom pcp.InDomID) ([]services.Instance, error) {
+func (s *source) Instances(call services.Call, inDom pcp.InDomID) ([]pdu.Row, error) {
 	m, err := ask[*pdu.Rows](s, call, &pdu.RowsRequest{InDom: inDom})
 	if errors.Is(err, pcp.ErrInDom) {
 		return nil, nil // Its table has gone since the last description.

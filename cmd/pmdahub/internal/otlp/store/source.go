@@ -49,7 +49,7 @@ func (sv *service) describe(f *family) {
 }
 
 // Describe implements [services.Source].
-func (sv *service) Describe(services.Call) (*services.Description, error) {
+func (sv *service) Describe(services.Call) (*pdu.Description, error) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
 	if !sv.changed.Swap(false) {
@@ -64,7 +64,7 @@ func (sv *service) Describe(services.Call) (*services.Description, error) {
 	}
 	sv.nameAll(all)
 	sv.metrics, sv.inDoms = make(map[pcp.PMID]*metric, len(all)), map[pcp.InDomID]*metric{}
-	d := &services.Description{Labels: sv.labels}
+	d := &pdu.Description{Labels: sv.labels}
 	for _, m := range all {
 		if m.name == "" {
 			continue
@@ -78,17 +78,17 @@ func (sv *service) Describe(services.Call) (*services.Description, error) {
 		if sv.metrics[m.id] = m; shape.Instances {
 			desc.InDom = sv.inDomOf(m, d)
 		}
-		d.Metrics = append(d.Metrics, services.Metric{Name: m.name, Desc: desc, Help: declared.Help, Labels: declared.Labels})
+		d.Metrics = append(d.Metrics, pdu.MetricDescription{Name: m.name, Desc: desc, Help: declared.Help, Labels: declared.Labels})
 	}
 	return d, nil
 }
 
 // inDomOf returns the id that a bridge would give the metric's domain, unless another family has that.
-func (sv *service) inDomOf(m *metric, d *services.Description) pcp.InDomID {
+func (sv *service) inDomOf(m *metric, d *pdu.Description) pcp.InDomID {
 	for text := sv.component + "/" + m.InDom(); ; text += "+" {
 		id := pcp.NewInDomID(0, catalog.HashedSerial(text))
 		if sv.inDoms[id] == nil {
-			sv.inDoms[id], d.InDoms = m, append(d.InDoms, services.InDom{ID: id, Help: m.InDomHelp()})
+			sv.inDoms[id], d.InDoms = m, append(d.InDoms, pdu.InDomDescription{ID: id, Help: m.InDomHelp()})
 		}
 		if first := sv.inDoms[id]; first.family == m.family && first.Step == m.Step {
 			return id
@@ -123,7 +123,7 @@ func (sv *service) Fetch(call services.Call, request services.Request) (services
 }
 
 // Instances implements [services.Pushed].
-func (sv *service) Instances(call services.Call, inDom pcp.InDomID) ([]services.Instance, error) {
+func (sv *service) Instances(call services.Call, inDom pcp.InDomID) ([]pdu.Row, error) {
 	sv.list(call, inDom, false)
 	return nil, nil
 }

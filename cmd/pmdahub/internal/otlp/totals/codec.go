@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"time"
 
 	"github.com/pmdago/pmda/internal/histogram"
 )
@@ -48,12 +47,14 @@ func (c *Codec) take(n int) []byte {
 	return taken
 }
 
-// Integer codes a whole number.
-func Integer[T ~int | ~int64 | ~uint64](c *Codec, n *T) {
-	if c.Loading() {
-		*n = T(binary.LittleEndian.Uint64(c.take(8)))
-	} else {
-		c.buf = binary.LittleEndian.AppendUint64(c.buf, uint64(*n))
+// Integer codes whole numbers.
+func Integer[T ~int | ~int64 | ~uint64](c *Codec, numbers ...*T) {
+	for _, n := range numbers {
+		if c.Loading() {
+			*n = T(binary.LittleEndian.Uint64(c.take(8)))
+		} else {
+			c.buf = binary.LittleEndian.AppendUint64(c.buf, uint64(*n))
+		}
 	}
 }
 
@@ -144,8 +145,7 @@ func codeCounter[N Number](c *Codec, n *counter[N]) {
 }
 
 func (r *run[V]) code(c *Codec, value func(*Codec, *V)) {
-	Integer(c, &r.id)
-	Integer(c, &r.time)
+	Integer(c, &r.id, &r.time)
 	value(c, &r.highest)
 }
 
@@ -188,9 +188,7 @@ func (s *Sum[N]) Code(c *Codec) {
 // Code saves or loads l.
 func (l *Latest[N]) Code(c *Codec) {
 	List(c, &l.writers, func(c *Codec, w *writer[N]) {
-		Integer(c, &w.start)
-		Integer(c, &w.sender)
-		Integer(c, &w.time)
+		Integer(c, &w.start, &w.sender, &w.time)
 		Integer(c, &w.expires)
 		codeCounter(c, &w.value)
 	})
@@ -204,8 +202,7 @@ func (h *Histogram) Code(c *Codec) {
 	List(c, &h.buckets, codeCounter)
 	List(c, &h.recent, Value)
 	codeCounter(c, &h.sum)
-	Integer(c, &h.expires)
-	Integer(c, &h.own.keep)
+	Integer(c, &h.expires, &h.own.keep)
 	h.own.code(c, Reading)
 }
 
@@ -217,14 +214,9 @@ func (all *Senders) Code(c *Codec) (bytes int) {
 			*at = new(sender)
 		}
 		s := *at
-		for _, n := range []*uint64{&s.process, &s.start, &s.export.sent, &s.latest, &s.shift} {
-			Integer(c, n)
-		}
-		for _, d := range []*time.Duration{&s.gaps[0], &s.gaps[1], &s.gaps[2]} {
-			Integer(c, d)
-		}
-		Integer(c, &s.expires)
-		Integer(c, &s.export.arrived)
+		Integer(c, &s.process, &s.start, &s.export.sent, &s.latest, &s.shift)
+		Integer(c, &s.gaps[0], &s.gaps[1], &s.gaps[2])
+		Integer(c, &s.expires, &s.export.arrived)
 	})
 	return all.ledger.bytes
 }

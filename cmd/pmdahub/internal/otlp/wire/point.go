@@ -55,8 +55,8 @@ type Buckets struct {
 type Quantile struct{ At, Value float64 }
 
 // layouts has the fields that each kind of point numbers in its own way.
-var layouts = [...]struct{ attributes, flags uint64 }{
-	Gauge: {7, 8}, Sum: {7, 8}, Histogram: {9, 10}, ExponentialHistogram: {1, 10}, Summary: {7, 8},
+var layouts = [...]struct{ attributes, flags, min, max uint64 }{
+	Gauge: {7, 8, 0, 0}, Sum: {7, 8, 0, 0}, Summary: {7, 8, 0, 0}, Histogram: {9, 10, 11, 12}, ExponentialHistogram: {1, 10, 12, 13},
 }
 
 func (p *Point) parse(data Data, message []byte) (err error) {
@@ -109,6 +109,10 @@ func (d *Distribution) set(data Data, r *reader) error {
 		d.Count = r.number
 	case r.tag == 5<<3|fixed64:
 		d.Sum, d.HasSum = math.Float64frombits(r.number), true
+	case r.tag == layouts[data].min<<3|fixed64:
+		d.Min, d.HasMin = math.Float64frombits(r.number), true
+	case r.tag == layouts[data].max<<3|fixed64:
+		d.Max, d.HasMax = math.Float64frombits(r.number), true
 	case data == Histogram:
 		return d.setExplicit(r)
 	case data == ExponentialHistogram:
@@ -125,10 +129,6 @@ func (d *Distribution) setExplicit(r *reader) (err error) {
 		d.Counts, err = appendNumbers(d.Counts, r, protowire.ConsumeFixed64, asCount)
 	case 7<<3 | delimited, 7<<3 | fixed64:
 		d.Bounds, err = appendNumbers(d.Bounds, r, protowire.ConsumeFixed64, math.Float64frombits)
-	case 11<<3 | fixed64:
-		d.Min, d.HasMin = math.Float64frombits(r.number), true
-	case 12<<3 | fixed64:
-		d.Max, d.HasMax = math.Float64frombits(r.number), true
 	}
 	return err
 }
@@ -143,10 +143,6 @@ func (d *Distribution) setExponential(r *reader) error {
 		return d.Positive.parse(r.bytes)
 	case 9<<3 | delimited:
 		return d.Negative.parse(r.bytes)
-	case 12<<3 | fixed64:
-		d.Min, d.HasMin = math.Float64frombits(r.number), true
-	case 13<<3 | fixed64:
-		d.Max, d.HasMax = math.Float64frombits(r.number), true
 	case 14<<3 | fixed64:
 		d.ZeroThreshold = math.Float64frombits(r.number)
 	}
