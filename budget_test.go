@@ -276,11 +276,12 @@ func (h slowHandler) Fetch(ctx context.Context, f *pmda.Fetch) error {
 
 // pmlogger exits if it cannot look up a metric that it records.
 func TestHandlerThatHasUsedUpTheBudgetStillDescribesItsMetrics(t *testing.T) {
-	t.Parallel() // Time in a bubble would stand still while the request waits for the handler's lock.
-	r := serve(t, slowHandler{registry(t, constant("t.x", 1))}, timeout(2*time.Second))
-	before := r.desc("t.x")
-	r.await("PM_ERR_AGAIN", "t.x")
-	equal(t, r.desc("t.x"), before)
+	synctest.Test(t, func(t *testing.T) {
+		r := serveInBubble(t, slowHandler{registry(t, constant("t.x", 1))})
+		before := r.desc("t.x")
+		r.await("PM_ERR_AGAIN", "t.x")
+		equal(t, r.desc("t.x"), before)
+	})
 }
 
 // The logger's percentile covers its own interval, whatever others have just been given.

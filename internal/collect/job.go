@@ -2,6 +2,7 @@ package collect
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
@@ -15,11 +16,11 @@ type Job struct {
 	Selection Selection
 
 	collector  Collector
-	overwrites bool       // see Source
-	restricted bool       // some metric has an Allow function
-	unsettled  bool       // some output has a fault or an onReply function
-	shared     *sharedJob // nil unless the values come from a shared reading
-	instances  []int32    // memory for the list that the vectors share
+	overwrites bool         // see Source
+	restricted bool         // some metric has an Allow function
+	unsettled  *atomic.Bool // see plan
+	shared     *sharedJob   // nil unless the values come from a shared reading
+	instances  []int32      // memory for the list that the vectors share
 }
 
 // An Output is one metric of a job.
@@ -76,9 +77,13 @@ func (j *Job) SetBytes(out *Output, value string) {
 // Fail fails one metric of j, unless err is nil.
 func (j *Job) Fail(out *Output, err error) {
 	if err != nil {
-		out.fault, j.unsettled = err, true
+		out.fault = err
+		j.unsettled.Store(true)
 	}
 }
 
 // OnReply has f called if the values of out go into a reply.
-func (j *Job) OnReply(out *Output, f func()) { out.onReply, j.unsettled = f, true }
+func (j *Job) OnReply(out *Output, f func()) {
+	out.onReply = f
+	j.unsettled.Store(true)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/internal/guard"
@@ -19,6 +20,8 @@ type plan struct {
 	jobs  []Job
 	jobOf map[*Source]int // into jobs, while the plan is being built
 	batch guard.Batch
+
+	unsettled atomic.Bool // some output has a fault or an onReply function
 
 	// The jobs hold for the same request for as long as the registry stays at this
 	// version and the client keeps this profile.
@@ -54,7 +57,7 @@ func (p *plan) build(f *Fetch, include func(int) bool) (complete bool) {
 			place, p.jobOf[m.Source] = len(p.jobs), len(p.jobs)
 			j := extend(&p.jobs)
 			j.collector, j.overwrites, j.Outputs, j.restricted = m.Source.Collector, m.Source.Overwrites, j.Outputs[:0], false
-			j.Selection = f.profile.Selection(m.Source.InDom)
+			j.unsettled, j.Selection = &p.unsettled, f.profile.Selection(m.Source.InDom)
 		}
 		j := &p.jobs[place]
 		j.restricted = j.restricted || m.Allow != nil
@@ -71,8 +74,9 @@ func (p *plan) build(f *Fetch, include func(int) bool) (complete bool) {
 
 // ready returns the batch of p's jobs, none of them started.
 func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time) *guard.Batch {
+	mayBeSlow := !p.batch.Uneventful() // in the last fetch, or the plan is new
 	p.batch.Reset(ctx, policy, guard.Fetch, began, began.Add(policy.Timeout))
-	if load, loaded := guard.LoadOf(ctx); loaded {
+	if load, loaded := guard.LoadOf(ctx); loaded && mayBeSlow {
 		p.share(client.From(ctx), load, policy.Log)
 	}
 	return &p.batch
@@ -81,13 +85,13 @@ func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time)
 // settle gives each metric its outcome, once the batch has been waited for. It
 // reports whether every job simply wrote its values.
 func (p *plan) settle(values []Values, log *ratelog.Log) (plain bool) {
-	plain = true
+	if p.batch.Uneventful() && !p.unsettled.Load() {
+		return true
+	}
+	p.unsettled.Store(false)
 	for i := range p.jobs {
 		j, err := &p.jobs[i], p.batch.Err(i)
-		if err == nil && !j.unsettled && j.shared == nil {
-			continue
-		}
-		if plain = false; j.shared != nil {
+		if j.shared != nil {
 			j.settleShared(values, err)
 			p.version = 0 // The batch and the vectors are no longer those of the jobs.
 			continue
@@ -108,9 +112,8 @@ func (p *plan) settle(values []Values, log *ratelog.Log) (plain bool) {
 			}
 			v.onReply, out.fault, out.onReply = out.onReply, nil, nil
 		}
-		j.unsettled = false
 	}
-	return plain
+	return false
 }
 
 // A backgroundPlan is a plan whose jobs run while the fetch does something else.

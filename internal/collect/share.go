@@ -111,7 +111,7 @@ func (s *sharing) admit(a *asker, often, cannotWait bool) bool {
 
 // newReading returns a reading of all that j and other clients have lately asked for.
 func (s *sharing) newReading(j *Job, log *ratelog.Log) *reading {
-	r := &reading{job: Job{collector: j.collector, Selection: j.Selection}, source: j.Outputs[0].metric.Source, log: log}
+	r := &reading{job: Job{collector: j.collector, unsettled: new(atomic.Bool), Selection: j.Selection}, source: j.Outputs[0].metric.Source, log: log}
 	for _, a := range s.askers {
 		if !reflect.DeepEqual(a.selection, j.Selection) {
 			r.job.Selection = Selection{}

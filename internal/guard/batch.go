@@ -15,18 +15,20 @@ type Batch struct {
 	request
 	calls    []call
 	reusable bool
-	budget   *Budget // nil if only the deadline limits the wait
-	hurried  bool    // the budget is too low for calls to run in turn
+	eventful atomic.Bool // see Uneventful
+	budget   *Budget     // nil if only the deadline limits the wait
 }
 
 // A request is the part of a batch that each call's goroutine keeps a copy of.
 type request struct {
+	number          uint64 // counts the calls of Reset
 	policy          *Policy
 	purpose         Purpose
 	began, deadline time.Time
 	ctx             context.Context
 	progress        chan struct{} // signalled when a call finishes
-	timed           bool
+	timed           bool          // all calls are timed
+	hurried         bool          // the budget is too low for calls to run in turn
 }
 
 // Reset readies b to make its calls, for the first time or again. They will be
@@ -39,12 +41,20 @@ func (b *Batch) Reset(ctx context.Context, p *Policy, purpose Purpose, began, de
 	if b.budget = budgetOf(ctx); !purpose.budgeted() {
 		b.budget = nil
 	}
-	b.request, b.reusable = request{p, purpose, began, deadline, ctx, b.progress, b.budget.isInUse()}, true
-	b.hurried = b.timed && time.Until(b.limit()) < p.SequentialLimit()
-	for i := range b.calls {
-		b.calls[i].state = atomic.Int32{} // No other goroutine can see the call yet.
+	inUse := b.budget.isInUse()
+	b.request, b.reusable = request{b.number + 1, p, purpose, began, deadline, ctx, b.progress, inUse || p.Totals.Timed.Load() > 0, false}, true
+	b.hurried = inUse && time.Until(b.limit()) < p.SequentialLimit()
+	if !b.Uneventful() {
+		b.eventful.Store(false)
+		for i := range b.calls {
+			b.calls[i].state = atomic.Int32{} // No other goroutine can see the call yet.
+		}
 	}
 }
+
+// Uneventful reports, after Wait, whether Inline has made every call, and none has failed
+// or been worth timing. That saves a pass over what may be thousands of calls.
+func (b *Batch) Uneventful() bool { return !b.eventful.Load() }
 
 // limit returns when to stop waiting for the calls.
 func (b *Batch) limit() time.Time {
@@ -58,19 +68,20 @@ func (b *Batch) limit() time.Time {
 func (b *Batch) Took(i int) time.Duration { return b.calls[i].guard.Took() }
 
 // Skip drops the i'th call, after Reset. Its outcome is [ErrLate].
-func (b *Batch) Skip(i int) { b.calls[i].state.Store(skipped) }
+func (b *Batch) Skip(i int) { b.start(&b.calls[i], skipped) }
 
 // Replace gives the i'th call another task. If that is unawaited, it runs in the
 // background, and its outcome is [ErrLate]. The batch must be cleared before its next use.
 func (b *Batch) Replace(i int, task Task, unawaited bool) {
 	b.calls[i].task, b.calls[i].unawaited = task, unawaited
+	b.eventful.Store(true)
 }
 
 // Clear removes the calls, keeping their memory.
-func (b *Batch) Clear() { b.calls = b.calls[:0] }
-
-// Len returns the number of calls.
-func (b *Batch) Len() int { return len(b.calls) }
+func (b *Batch) Clear() {
+	b.calls = b.calls[:0]
+	b.eventful.Store(true)
+}
 
 // Reusable reports, after Wait, whether no other goroutine can still touch b or
 // its tasks.
@@ -81,36 +92,74 @@ func (b *Batch) Add(g *Guard, task Task) { b.calls = append(b.calls, call{guard:
 
 // Inline makes the calls that nobody has started, in order, on this goroutine.
 func (b *Batch) Inline() {
-	b.skipIfCancelled()
+	cancelled := b.ctx.Err() != nil
 	for i := range b.calls {
 		c := &b.calls[i]
-		switch state := c.claim(b.purpose, b.hurried); state {
-		case running:
-			b.run(b.ctx, c, running)
-		case runningOnProbation, runningDetached:
+		if state := c.nextState(&b.request); state != running || cancelled {
 			b.start(c, state)
+		} else if c.state.Load() == inline && !b.runInline(c) {
+			b.eventful.Store(true)
 		}
 	}
 }
 
-// Spread starts the calls that nobody has started, side by side.
+func (b *Batch) runInline(c *call) (uneventful bool) {
+	g := c.guard
+	if g.lock.lock(); c.state.Load() != inline {
+		g.lock.unlock() // Spread has taken it meanwhile.
+		return false
+	}
+	timed := b.timed || g.Took() >= measurable
+	return c.invoke(b.ctx, &b.request, timed) && !timed
+}
+
+// Spread starts the calls that have not been made, side by side.
 func (b *Batch) Spread() {
 	b.reusable = false
-	b.skipIfCancelled()
+	b.eventful.Store(true)
 	for i := range b.calls {
 		c := &b.calls[i]
-		if state := c.claim(b.purpose, b.hurried); state != waiting && state != skipped {
-			b.start(c, state)
+		if lock := c.guard.lock; lock.tryLock() {
+			if c.madeIn == b.number {
+				c.state.CompareAndSwap(inline, finished)
+			}
+			lock.unlock()
 		}
+		b.start(c, c.nextState(&b.request))
 	}
 }
 
-func (b *Batch) skipIfCancelled() {
-	if b.ctx.Err() != nil {
-		for i := range b.calls {
-			b.calls[i].state.CompareAndSwap(waiting, skipped)
-		}
+// start gives c a state and a goroutine, unless it has them.
+func (b *Batch) start(c *call, state int32) {
+	if b.eventful.Store(true); b.ctx.Err() != nil {
+		state = skipped
 	}
+	if c.state.CompareAndSwap(inline, state) && state != skipped {
+		wakeMonitor()
+		go b.request.run(c, state)
+	}
+}
+
+func (r request) run(c *call, state int32) {
+	defer r.finish(c, state)
+	ctx, g := r.ctx, c.guard
+	if state != running {
+		// The call outlives its request, to show how long it takes, or for others to share.
+		var cancel context.CancelFunc
+		ctx, cancel = r.policy.Context(context.WithoutCancel(ctx), r.deadline)
+		defer cancel()
+	}
+	g.lock.lock()
+	// The time of a call may run out while another request's call holds the lock.
+	made := c.madeIn == r.number
+	if !made && (state == runningDetached || c.state.Load() != abandoned) {
+		c.invoke(ctx, &r, true)
+		return
+	}
+	if made && g.Took() < measurable {
+		g.noteDuration(time.Since(r.began)) // Inline has not timed it, and it was slow.
+	}
+	g.lock.unlock()
 }
 
 // Run makes all the calls on other goroutines, and then does as Wait.
@@ -130,26 +179,6 @@ func (b *Batch) Run() (late bool) {
 	}
 	b.Spread()
 	return b.Wait()
-}
-
-func (b *Batch) start(c *call, state int32) {
-	r := b.request
-	wakeMonitor()
-	go func() {
-		ctx := r.ctx
-		if state != running {
-			// The call outlives its request, to show how long it takes, or for others to share.
-			var cancel context.CancelFunc
-			ctx, cancel = r.policy.Context(context.WithoutCancel(ctx), r.deadline)
-			defer cancel()
-		}
-		r.run(ctx, c, state)
-	}()
-}
-
-func (r *request) run(ctx context.Context, c *call, state int32) {
-	defer r.finish(c, state)
-	c.invoke(ctx, r.policy, state, r.timed)
 }
 
 func (r *request) finish(c *call, state int32) {
@@ -181,27 +210,26 @@ func (r *request) elapsed() slog.Attr {
 // whether one was given up on that has the context of the request. Every call must
 // have been started.
 func (b *Batch) Wait() (late bool) {
+	if b.Uneventful() {
+		return false
+	}
 	var probationEnd time.Time
 	for i := range b.calls {
 		c := &b.calls[i]
 		state := c.state.Load()
-		if state >= finished {
+		if state == inline || state >= finished {
 			continue
 		}
 		if probationEnd.IsZero() {
 			probationEnd = time.Now().Add(b.policy.probationWait())
 		}
-		limit, untimed := b.limit(), !c.guard.timed.Swap(true)
+		limit := b.limit()
 		if c.unawaited {
 			limit = b.began
 		} else if state == runningOnProbation {
 			limit = earlier(limit, probationEnd)
 		}
-		done := b.await(c, limit)
-		if untimed && c.guard.Took() == 0 {
-			c.guard.noteDuration(time.Since(b.began))
-		}
-		if done || !b.abandon(c, state) || state == runningOnProbation {
+		if b.await(c, limit) || !b.abandon(c, state) || state == runningOnProbation {
 			continue
 		}
 		late = late || state == running
@@ -257,16 +285,16 @@ func (b *Batch) abandon(c *call, state int32) bool {
 // Err returns, after Wait, the outcome of the i'th call. Whatever its task
 // writes may be read only if Running is false.
 func (b *Batch) Err(i int) error {
-	if b.calls[i].state.Load() != finished {
+	if state := b.calls[i].state.Load(); state != inline && state != finished {
 		return ErrLate
 	}
 	return b.calls[i].err
 }
 
-// Running reports, after Wait, whether the i'th call was given up on.
+// Running reports, after Wait, whether another goroutine may still be making the i'th call.
 func (b *Batch) Running(i int) bool {
 	state := b.calls[i].state.Load()
-	return state == abandoned || state == returnedLate
+	return !b.reusable && state != inline && state != finished
 }
 
 // Do makes a single call and returns its outcome by the deadline. Whatever f

@@ -22,6 +22,8 @@ const (
 	// noticeable is the shortest wait that counts as slow.
 	noticeable = 100 * time.Millisecond
 
+	// measurable is the shortest call beside which reading the clock is cheap.
+	measurable = time.Millisecond
 	// watchedRequests is for how many requests slow calls may be shared after a noticeable wait.
 	watchedRequests = 256
 )

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"fmt"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -10,7 +9,7 @@ import (
 
 // The states of a call.
 const (
-	waiting int32 = iota
+	inline int32 = iota // Inline makes it, or has made it
 	running
 	runningOnProbation
 	runningDetached // it goes on if its request, which is short of time, does not wait
@@ -20,61 +19,57 @@ const (
 	skipped // as its guard has an overdue call, or the request was cancelled
 )
 
-// A call is one run of a task. Once it is running, either its goroutine marks
-// it finished or the batch marks it abandoned, and whichever is first counts.
+// A call is one run of a task. Inline makes most calls under their lock and no more,
+// as each atomic operation costs as much as a quick task.
+//
+// Any other call has a goroutine, which makes it unless Inline has. Either that goroutine
+// marks it finished or the batch marks it abandoned, and whichever is first counts.
 type call struct {
-	state atomic.Int32
-	guard *Guard
-	task  Task
-	err   error // written before the state becomes finished
-
+	state     atomic.Int32
 	unawaited bool // its request will not wait for it
+	guard     *Guard
+	madeIn    uint64 // the batch's run in which it was last made; guarded by the guard's lock, as is err
+	task      Task
+	err       error
 }
 
-// claim returns the state that it has put c in, or waiting if another goroutine
-// claimed c first.
-func (c *call) claim(purpose Purpose, hurried bool) int32 {
-	state, lock := running, c.guard.lock
-	switch {
-	case lock.overdue.Load() > 0 && (purpose.budgeted() || time.Now().UnixNano() >= lock.lateAt.Load()):
-		state = skipped
-	case Purpose(c.guard.onProbation.Load())&purpose != 0:
-		state = runningOnProbation
-	case hurried || c.unawaited:
-		state = runningDetached
+// nextState returns how c is to be run.
+func (c *call) nextState(r *request) int32 {
+	switch lock := c.guard.lock; {
+	case lock.overdue.Load() > 0 && (r.purpose.budgeted() || time.Now().UnixNano() >= lock.lateAt.Load()):
+		return skipped
+	case Purpose(c.guard.onProbation.Load())&r.purpose != 0:
+		return runningOnProbation
+	case r.hurried || c.unawaited:
+		return runningDetached
 	}
-	if !c.state.CompareAndSwap(waiting, state) {
-		return waiting
-	}
-	return state
+	return running
 }
 
-// invoke runs the task under its guard's lock. It leaves the outcome in c.err
-// even if the task never returns normally.
-func (c *call) invoke(ctx context.Context, p *Policy, state int32, timed bool) {
-	g := c.guard
-	g.lock.mu.Lock()
-	defer g.lock.mu.Unlock()
-	if state != runningDetached && c.state.Load() == abandoned {
-		return // Its time ran out while another request's call held the lock.
+// invoke runs the task under its guard's lock, which the caller has taken, and releases
+// that. It leaves the outcome in c.err even if the task never returns normally.
+func (c *call) invoke(ctx context.Context, r *request, timed bool) (ok bool) {
+	g, p, returned := c.guard, r.policy, false
+	var began time.Time
+	if timed {
+		began = time.Now()
 	}
-	if timed || p.Totals.Timed.Load() > 0 || g.timed.Load() {
-		defer g.countCall(time.Now())
-	}
-	returned := false
 	defer func() {
-		if cause := recover(); !returned {
-			if cause == nil {
-				cause = "runtime.Goexit was called"
-			}
+		if !returned {
 			c.err = ErrPanic
-			g.reportPanic(p, fmt.Sprint(cause), string(debug.Stack()))
+			g.reportPanic(p, recover(), string(debug.Stack()))
 		}
+		if timed {
+			g.countCall(began)
+		}
+		g.lock.unlock()
 	}()
+	c.madeIn = r.number
 	if c.err = c.task.Run(ctx); c.err != nil {
 		g.reportError(ctx, p, c.err)
-	} else {
-		g.noteSuccess()
+	} else if g.failing.Load() {
+		g.failing.Store(false)
 	}
 	returned = true
+	return c.err == nil
 }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -53,28 +52,18 @@ const (
 // refused a name or a descriptor, and a store may take effect in any case.
 func (p Purpose) budgeted() bool { return p&(Fetch|Instances|Labels) != 0 }
 
-// A Lock keeps the callbacks of one source from overlapping. The guards that a
-// source has in different registries share it. The zero Lock is ready to use.
-type Lock struct {
-	mu      sync.Mutex   // held while a callback runs
-	overdue atomic.Int32 // calls that were given up on and have not returned
-	lateAt  atomic.Int64 // when those miss their deadline, in Unix nanoseconds
-}
-
-// A Guard makes the calls of one source for one agent, and counts them.
+// A Guard makes the calls of one source for one agent. It is small, as a fetch may
+// read thousands of them.
 type Guard struct {
 	lock        *Lock
 	onProbation atomic.Uint32 // a set of Purposes
-	stackLogged atomic.Bool
-	history
-
-	Name         string // for the log
-	Faults       Faults
-	Calls, Nanos atomic.Uint64
+	failing     atomic.Bool   // no call has succeeded since the last fault
+	last        atomic.Int64  // see Took
+	*Record
 }
 
 // New returns a guard whose calls run under lock.
-func New(name string, lock *Lock) *Guard { return &Guard{Name: name, lock: lock} }
+func New(name string, lock *Lock) *Guard { return &Guard{lock: lock, Record: &Record{Name: name}} }
 
 // Took returns how long the last call took that was timed. Slow calls are.
 func (g *Guard) Took() time.Duration { return time.Duration(g.last.Load()) }
@@ -105,8 +94,11 @@ func (g *Guard) reportError(ctx context.Context, p *Policy, err error) {
 	p.Log.Print(slog.LevelWarn, "collector failed", g.subject(), slog.String("error", cause))
 }
 
-func (g *Guard) reportPanic(p *Policy, cause, stack string) {
-	cause = p.Scrub(cause)
+func (g *Guard) reportPanic(p *Policy, value any, stack string) {
+	if value == nil {
+		value = "runtime.Goexit was called"
+	}
+	cause := p.Scrub(fmt.Sprint(value))
 	g.noteFault("panic: " + cause)
 	g.Faults.Panics.Add(1)
 	p.Totals.Panics.Add(1)

@@ -7,15 +7,16 @@ import (
 	"github.com/pmdago/pmda/internal/protocol/about"
 )
 
-// A history is what a guard keeps for pmdactl status. Only a call that fails or is timed writes to it.
-type history struct {
-	lastFault atomic.Pointer[fault]
-	failing   atomic.Bool
+// A Record counts a guard's calls. Only one that fails or is timed writes to it.
+type Record struct {
+	Name         string // for the log
+	Faults       Faults
+	Calls, Nanos atomic.Uint64
 
-	// timed is set for good once a call has had to be waited for, beside which reading the clock is cheap.
-	timed         atomic.Bool
-	last, slowest atomic.Int64 // nanoseconds
-	ended         atomic.Int64 // the last, in Unix nanoseconds
+	lastFault   atomic.Pointer[fault]
+	slowest     atomic.Int64 // nanoseconds
+	ended       atomic.Int64 // see Guard.Ended
+	stackLogged atomic.Bool
 }
 
 type fault struct {
@@ -23,23 +24,17 @@ type fault struct {
 	at    time.Time
 }
 
-func (h *history) noteFault(cause string) {
-	h.lastFault.Store(&fault{cause, time.Now()})
-	h.failing.Store(true)
+func (g *Guard) noteFault(cause string) {
+	g.lastFault.Store(&fault{cause, time.Now()})
+	g.failing.Store(true)
 }
 
-func (h *history) noteSuccess() {
-	if h.failing.Load() {
-		h.failing.Store(false)
+func (g *Guard) noteDuration(took time.Duration) {
+	if g.last.Store(int64(took)); took >= measurable {
+		g.ended.Store(time.Now().UnixNano())
 	}
-}
-
-func (h *history) noteDuration(took time.Duration) {
-	if h.last.Store(int64(took)); took >= time.Millisecond {
-		h.ended.Store(time.Now().UnixNano())
-	}
-	if int64(took) > h.slowest.Load() {
-		h.slowest.Store(int64(took))
+	if int64(took) > g.slowest.Load() {
+		g.slowest.Store(int64(took))
 	}
 }
 

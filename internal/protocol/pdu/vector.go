@@ -148,7 +148,9 @@ func (v *Vector) SetSingle(instances []int32, bits uint64) {
 func (v *Vector) AddBytes(s string) error {
 	size := len(s)
 	if v.typ == pcp.TypeString {
-		s = withoutNUL(s)
+		if strings.IndexByte(s, 0) >= 0 {
+			s = withoutNUL(s)
+		}
 		size = len(s) + 1
 	}
 	if size > MaxPayload {
@@ -168,12 +170,7 @@ func (v *Vector) AddBytes(s string) error {
 }
 
 // withoutNUL keeps C clients from silently losing the rest of a string.
-func withoutNUL(s string) string {
-	if strings.IndexByte(s, 0) < 0 {
-		return s
-	}
-	return strings.ReplaceAll(s, "\x00", "\uFFFD")
-}
+func withoutNUL(s string) string { return strings.ReplaceAll(s, "\x00", "\uFFFD") }
 
 // AddValue appends x, which must have v's type.
 func (v *Vector) AddValue(x pcp.Value) error {
