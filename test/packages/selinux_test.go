@@ -47,7 +47,15 @@ func TestHubSELinuxModule(t *testing.T) {
 	pcplab.Check(t, os.WriteFile(dir+"/others.cil", []byte(others), 0o644))
 	run(compilePolicy)
 
-	answers := map[string]string{} // Each query loads the whole policy.
+	// Each query takes as long as one for all rules, so the rules for two types are picked from those.
+	rules, types := run("sesearch -A policy"), run("seinfo -x -t -- policy")
+	namesOf := func(name string) string {
+		withAttributes := regexp.MustCompile(`type (` + name + `\b[^;]*);`).FindStringSubmatch(types)
+		if withAttributes == nil {
+			t.Fatalf("the policy has no type %s", name)
+		}
+		return "(" + strings.Join(regexp.MustCompile(`\w+`).FindAllString(withAttributes[1], -1), "|") + ")"
+	}
 	for _, c := range []struct {
 		source, target, class, permissions string
 		allowed                            bool
@@ -78,13 +86,10 @@ func TestHubSELinuxModule(t *testing.T) {
 		{"stranger_t", "pcp_pmcd_t", "unix_stream_socket", "connectto", false},
 		{"pcp_pmcd_t", "unreserved_port_t", "tcp_socket", "name_bind", false},
 	} {
-		query := "sesearch -A -s " + c.source + " -t " + c.target + " policy"
-		if _, asked := answers[query]; !asked {
-			answers[query] = run(query)
-		}
+		found := strings.Join(regexp.MustCompile("allow "+namesOf(c.source)+" "+namesOf(c.target)+":"+c.class+" .*").FindAllString(rules, -1), "\n")
 		for permission := range strings.SplitSeq(c.permissions, ",") {
-			if regexp.MustCompile(`:`+c.class+` .*\b`+permission+`\b`).MatchString(answers[query]) != c.allowed {
-				t.Errorf("may %s %s a %s of %s? Want %t, from:\n%s", c.source, permission, c.class, c.target, c.allowed, answers[query])
+			if regexp.MustCompile(`:`+c.class+` .*\b`+permission+`\b`).MatchString(found) != c.allowed {
+				t.Errorf("may %s %s a %s of %s? Want %t, from:\n%s", c.source, permission, c.class, c.target, c.allowed, found)
 			}
 		}
 	}
