@@ -1,9 +1,20 @@
 package packages
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
+
+func TestASecretThatTheAgentCannotReadIsExplained(t *testing.T) {
+	t.Parallel()
+	if os.Geteuid() != 0 {
+		t.Skip("it takes root to have pmcd run as another user")
+	}
+	h := newHost(t)
+	h.writeSource("1")
+	h.run("chmod 700 1; pmdactl install 1/pmdadepot || true", "permission denied", "PMCD_ROOT_AGENT=1")
+}
 
 func TestInstallReadsTheManifest(t *testing.T) {
 	t.Parallel()

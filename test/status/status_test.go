@@ -104,6 +104,10 @@ func TestEachFaultIsNamed(t *testing.T) {
 	logger.CheckRunning(t)
 }
 
+func TestARestartNamesTargetsThatAreDown(t *testing.T) {
+	start(t, newTree(t), sick(t, "polled")).await(0, "restart sick", "Restarted sick.* Warning: db1 is down: wrong password")
+}
+
 func TestAnAgentThatDoesNotWorkFailsTheCheck(t *testing.T) {
 	t.Parallel()
 	for faults, want := range map[string]string{

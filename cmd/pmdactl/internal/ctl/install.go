@@ -15,6 +15,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/status"
 )
 
 type installCommand struct {
@@ -111,6 +112,9 @@ func (c *installCommand) install(cmd *cobra.Command, site *install.Site, args []
 	}
 	if err == nil {
 		err = site.Install(cmd.Context(), a, c.domain, c.options)
+	}
+	if err == nil && !c.options.DryRun && !c.options.Offline {
+		status.WarnOfDown(cmd.Context(), cmd.OutOrStdout(), site, a.Name)
 	}
 	return withEmptySecrets(err, c.config.Manifest, site.ConfigDir(cmp.Or(a.Name, c.config.Name)))
 }

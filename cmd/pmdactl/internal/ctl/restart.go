@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/status"
 )
 
 func newRestartCommand() *cobra.Command {
@@ -21,7 +22,11 @@ shows the agent's error and leaves the old process serving.`,
 		ValidArgsFunction: completeInstalled,
 		RunE: onSite(func(cmd *cobra.Command, site *install.Site, args []string) error {
 			o.Out = cmd.OutOrStdout()
-			return site.Restart(cmd.Context(), args[0], o)
+			err := site.Restart(cmd.Context(), args[0], o)
+			if err == nil {
+				status.WarnOfDown(cmd.Context(), o.Out, site, args[0])
+			}
+			return err
 		}),
 	}
 	cmd.Flags().BoolVar(&o.Force, "force", false, "restart without a trial run")

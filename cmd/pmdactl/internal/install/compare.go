@@ -145,18 +145,20 @@ func (s *Site) acceptChanges(ctx context.Context, p *plan, c *upgrade.Comparison
 	return p.Changes.Set(path, edit.Text(string(c.Rules)))
 }
 
-// compareRecorded sees to it that the held loggers record no change that may yet be rolled back.
-// If nothing changes for them, the steps that take long on a large agent can wait until they are released.
+// compareRecorded sees to it that the held loggers record no change that may yet be rolled back. If nothing
+// changes for them, or nothing can be refused, the steps that take long on a large agent wait until they are released.
 func (r *run) compareRecorded(ctx context.Context) error {
-	if r.Metrics == nil || len(r.held) == 0 {
+	if r.Metrics == nil || len(r.held) == 0 || r.Restarts {
 		return nil
 	}
-	metrics, err := r.pmcd.Describe(ctx, slices.DeleteFunc(slices.Clone(r.fetched.names), func(name string) bool {
-		return !slices.ContainsFunc(r.held, func(l logger) bool { return l.records.Covers(name) })
-	}))
-	unexpected := func(m check.SchemaMetric) bool { return m != r.Metrics.expected[m.Name] }
-	if err != nil || len(r.Metrics.Changed) == 0 && !slices.ContainsFunc(metricsOf(schemaOf(metrics, r.To.Domain)), unexpected) {
-		return err
+	if len(r.Metrics.Changed) == 0 {
+		metrics, err := r.pmcd.Describe(ctx, slices.DeleteFunc(slices.Clone(r.fetched.names), func(name string) bool {
+			return !slices.ContainsFunc(r.held, func(l logger) bool { return l.records.Covers(name) })
+		}))
+		unexpected := func(m check.SchemaMetric) bool { return m != r.Metrics.expected[m.Name] }
+		if err != nil || !slices.ContainsFunc(metricsOf(schemaOf(metrics, r.To.Domain)), unexpected) {
+			return err
+		}
 	}
 	if err := r.compareRunning(ctx); err != nil {
 		return err

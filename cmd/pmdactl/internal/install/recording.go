@@ -16,6 +16,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 	"github.com/pmdago/pmda/internal/host/account"
+	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // errUnmanaged means that PCP would not regenerate a logger's configuration, and so neither do we.
@@ -206,24 +207,24 @@ func countRecorded(ctx context.Context, l *pmlogger.Logger, metrics []string) (i
 	return len(slices.DeleteFunc(slices.Clone(metrics), func(name string) bool { return !archived.Covers(name) })), err
 }
 
-// awaitRecorded waits until the logger's archive has the metrics, and returns how many it
-// has. It settles for some if no more come, as pmlogger leaves out what the agent cannot describe.
+// awaitRecorded waits until the logger's archive has the metrics, and returns how many it has. Thousands
+// take their time. It settles for some if no more come, as pmlogger leaves out what the agent cannot describe.
 func awaitRecorded(ctx context.Context, l *pmlogger.Logger, metrics []string) (count int, err error) {
 	const timeout, settling = 30 * time.Second, 2 * time.Second // pmlogger makes its first records as soon as it has started.
-	var exited error
 	lastChange := time.Now()
-	done := poll(ctx, timeout, func() bool {
+	for range (refresh.Backoff{Shortest: 10 * time.Millisecond, Longest: time.Second}).Tries(ctx) {
 		before := count
 		if count, err = countRecorded(ctx, l, metrics); count != before {
 			lastChange = time.Now()
 		}
-		exited = l.CheckRunning()
-		return exited != nil || err == nil && (count == len(metrics) || count > 0 && time.Since(lastChange) > settling)
-	})
-	if !done {
-		return count, errors.Join(fmt.Errorf("none of the metrics has reached its archive %s", l.Archive), err)
+		if exited := l.CheckRunning(); exited != nil || err == nil && (count == len(metrics) || count > 0 && time.Since(lastChange) > settling) {
+			return count, exited
+		}
+		if time.Since(lastChange) > timeout {
+			break
+		}
 	}
-	return count, exited
+	return count, errors.Join(fmt.Errorf("only %d of the metrics have reached its archive %s", count, l.Archive), err)
 }
 
 // noteCaveats says what an operator who has just chosen a recording would not expect of it.

@@ -73,8 +73,13 @@ func (a *Agent) Explain(err error) error {
 
 // WithLog adds the program's log to an error that is not nil.
 func (a *Agent) WithLog(err error) error {
-	if log := a.Log(); err != nil && log != "" {
-		return fmt.Errorf("%w\nThe agent's log:\n  %s", err, strings.ReplaceAll(log, "\n", "\n  "))
+	log := a.Log()
+	if err == nil || log == "" {
+		return err
+	}
+	err = fmt.Errorf("%w\nThe agent's log:\n  %s", err, strings.ReplaceAll(log, "\n", "\n  "))
+	if m := a.o.Config.Manifest; m != nil && len(m.Secrets) > 0 && !a.sandbox.StartsAsUs() && strings.Contains(log, "permission denied") {
+		return fmt.Errorf("%w\nThis pmcd starts agents as its own user, who cannot read root's secrets. Have it use pmdaroot, with PMCD_ROOT_AGENT=1", err)
 	}
 	return err
 }

@@ -165,7 +165,7 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 
 // prepareFiles lets the program reach its manifest's files, those in its arguments, and itself.
 func (a *Agent) prepareFiles() (err error) {
-	c := a.o.Config
+	c := &a.o.Config
 	if c.Find {
 		c.Name = a.Program.Name
 		if c.Manifest, err = manifest.Find(a.Program.Home); err != nil {

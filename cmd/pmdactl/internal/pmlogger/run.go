@@ -11,7 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
-	"unicode"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 // command prepares a program to run as the logger's user, if we are root. That
@@ -55,15 +56,10 @@ func outputOf(cmd *exec.Cmd) (string, error) {
 	return string(out), nil
 }
 
-// lastLines returns the end of what a program printed, safe to show on root's terminal.
+// lastLines returns the end of what a program printed, on one line.
 func lastLines(text string) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, strings.Join(lines[max(0, len(lines)-3):], "; "))
+	return view.OneLine(strings.Join(lines[max(0, len(lines)-3):], "; "))
 }
 
 func (l *Logger) archiveIsNew() bool {

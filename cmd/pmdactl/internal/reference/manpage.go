@@ -6,20 +6,22 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 // ManPage returns the reference as a page of section 1, in roff and all ASCII.
 func (r *Reference) ManPage() []byte {
 	var m manPage
-	command, date := printable(r.command()), ""
+	command, date := view.OneLine(r.command()), ""
 	if !r.Date.IsZero() {
 		date = r.Date.UTC().Format(time.DateOnly)
 	}
 	fmt.Fprintf(&m, ".TH \"%s\" 1 \"%s\" \"%s\" \"Performance Co-Pilot\"\n",
-		escapeRoff(strings.ToUpper(command)), date, escapeRoff(printable(command+" "+r.Version)))
+		escapeRoff(strings.ToUpper(command)), date, escapeRoff(view.OneLine(command+" "+r.Version)))
 	m.WriteString(".nh\n.ad l\n") // names are neither hyphenated nor spread out
 	m.section("Name")
-	fmt.Fprintf(&m, "%s \\- %s\n", escapeRoff(command), fillable(printable(r.summary())))
+	fmt.Fprintf(&m, "%s \\- %s\n", escapeRoff(command), fillable(view.OneLine(r.summary())))
 	m.section("Synopsis")
 	fmt.Fprintf(&m, "\\fB%s\\fR", fillable(command))
 	if len(r.flags) > 0 {

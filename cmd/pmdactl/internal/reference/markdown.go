@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 // Markdown returns the reference in CommonMark, which GitHub shows the same way.
 func (r *Reference) Markdown() []byte {
 	var m markdown
-	fmt.Fprintf(&m, "# %s\n", escapeMarkdown(printable(r.command()+" "+r.Version)))
-	m.paragraph(printable(r.summary()))
+	fmt.Fprintf(&m, "# %s\n", escapeMarkdown(view.OneLine(r.command()+" "+r.Version)))
+	m.paragraph(view.OneLine(r.summary()))
 	r.writeBody(&m)
 	return m.Bytes()
 }

@@ -63,24 +63,24 @@ type format interface {
 // writeBody writes what both documents have in common.
 func (r *Reference) writeBody(f format) {
 	inv := r.inventory
-	f.paragraph(printable(fmt.Sprintf(
+	f.paragraph(view.OneLine(fmt.Sprintf(
 		"This agent serves metrics to pmcd, the collector daemon of Performance Co-Pilot. Its name is %s, and its domain is %d.",
 		r.Name, inv.Domain)))
 	if sentence := list("Labels of every metric", inventory.LabelNames(inv.Labels)); sentence != "" {
-		f.paragraph(printable(sentence))
+		f.paragraph(view.OneLine(sentence))
 	}
 	for i, flag := range r.flags {
 		if i == 0 || flag.Heading() != r.flags[i-1].Heading() {
 			f.section(flag.Heading())
 		}
-		f.entry(printable(flag.Synopsis()))
+		f.entry(view.OneLine(flag.Synopsis()))
 		writeText(f, flag.Usage)
 	}
 	f.section("Metrics")
 	for _, m := range inv.Metrics {
-		f.entry(printable(m.Name))
+		f.entry(view.OneLine(m.Name))
 		writeHelp(f, m.Help)
-		f.paragraph(printable(r.facts(m)))
+		f.paragraph(view.OneLine(r.facts(m)))
 	}
 	if len(inv.InDoms) > 0 {
 		f.section("Instance domains")
@@ -88,7 +88,7 @@ func (r *Reference) writeBody(f format) {
 	for _, d := range inv.InDoms {
 		f.entry(d.ID.String())
 		writeHelp(f, d.Help)
-		f.paragraph(printable(r.inDomFacts(d)))
+		f.paragraph(view.OneLine(r.inDomFacts(d)))
 	}
 }
 
@@ -130,9 +130,6 @@ func list(title string, items []string) string {
 	return " " + title + ": " + strings.Join(items, ", ") + "."
 }
 
-// printable spells out control characters, and leaves single spaces between words.
-func printable(text string) string { return view.Escape(strings.Join(strings.Fields(text), " ")) }
-
 // writeHelp gives the first line a paragraph of its own.
 func writeHelp(f format, help string) {
 	first, rest, _ := strings.Cut(help, "\n")
@@ -154,7 +151,7 @@ func writeText(f format, text string) {
 		if len(block) > 1 && slices.ContainsFunc(block, laidOut.MatchString) {
 			f.verbatim(block)
 		} else if len(block) > 0 {
-			f.paragraph(printable(strings.Join(block, " ")))
+			f.paragraph(view.OneLine(strings.Join(block, " ")))
 		}
 		block = nil
 	}

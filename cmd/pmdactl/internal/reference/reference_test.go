@@ -15,6 +15,7 @@ import (
 	goldmarkhtml "github.com/yuin/goldmark/renderer/html"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/inventory"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
@@ -74,8 +75,8 @@ var htmlTag = regexp.MustCompile(`<(/?)([^ >]*)[^>]*>`)
 func checkMarkdown(t *testing.T, r *Reference) {
 	t.Helper()
 	var want transcript
-	want.add(printable(r.command()+r.Version), "h1")
-	want.paragraph(printable(r.summary()))
+	want.add(view.OneLine(r.command()+r.Version), "h1")
+	want.paragraph(view.OneLine(r.summary()))
 	r.writeBody(&want)
 
 	var page bytes.Buffer

@@ -3,12 +3,15 @@ package status
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 )
@@ -155,4 +158,19 @@ func (q *querier) down(ctx context.Context) (down []Target) {
 		add(control, "status", func(source string) string { return strings.TrimSuffix(control, publish.Control) + source })
 	}
 	return down
+}
+
+// WarnOfDown names the first few of an agent's targets or sources that are down, as far as pmcd can be asked.
+func WarnOfDown(ctx context.Context, w io.Writer, site *install.Site, name string) {
+	conn, agent, err := reach(ctx, site, name)
+	if err != nil {
+		return
+	}
+	defer conn.Close()
+	q := &querier{PMCD: conn}
+	_ = q.list(ctx, agent) // An agent that does not answer has no names.
+	down := slices.DeleteFunc(q.down(ctx), func(t Target) bool { return t.Cause == "" })
+	for _, t := range down[:min(len(down), 3)] {
+		fmt.Fprintf(w, "Warning: %s is down: %s\n", view.OneLine(t.Name), view.OneLine(t.Cause))
+	}
 }

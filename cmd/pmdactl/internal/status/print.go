@@ -20,7 +20,7 @@ type page struct{ *tabwriter.Writer }
 // row writes cells, which may hold any text of an agent's.
 func (p page) row(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = view.Escape(strings.Join(strings.Fields(cell), " "))
+		cells[i] = view.OneLine(cell)
 	}
 	fmt.Fprintln(p, strings.Join(cells, "\t"))
 }

@@ -1,11 +1,9 @@
 package status
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
@@ -16,17 +14,12 @@ import (
 
 // Profile returns the stacks or a profile of the named agent. The duration is that of a CPU profile.
 func Profile(ctx context.Context, site *install.Site, name string, kind diagnose.Kind, duration time.Duration) ([]byte, error) {
-	agents, err := site.Agents()
-	i := slices.IndexFunc(agents, func(a *install.Agent) bool { return a.Name == name })
-	if i < 0 {
-		return nil, cmp.Or(err, site.NotInstalled(name))
-	}
-	conn, err := site.Dial(ctx)
+	conn, agent, err := reach(ctx, site, name)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	inside, err := lookInside(ctx, conn.Client, agents[i].Domain)
+	inside, err := lookInside(ctx, conn.Client, agent.Domain)
 	switch {
 	case errors.Is(err, about.ErrForeign):
 		return nil, fmt.Errorf("%s has no profiles: those take Linux, and an agent that is built with this release of the library or a later one", name)

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -60,4 +61,15 @@ func text(v pcp.Value) string {
 func number(v pcp.Value) float64 {
 	x, _ := v.Float64()
 	return x
+}
+
+// reach returns a connection to pmcd, which the caller closes, and the named agent.
+func reach(ctx context.Context, site *install.Site, name string) (*install.PMCD, *install.Agent, error) {
+	agents, err := site.Agents()
+	i := slices.IndexFunc(agents, func(a *install.Agent) bool { return a.Name == name })
+	if i < 0 {
+		return nil, nil, cmp.Or(err, site.NotInstalled(name))
+	}
+	conn, err := site.Dial(ctx)
+	return conn, agents[i], err
 }

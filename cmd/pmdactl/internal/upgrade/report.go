@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 // maxPrinted bounds the changes of each kind that Print lists. Another domain changes every metric.
@@ -41,9 +43,9 @@ func (c *Comparison) Print(w io.Writer) {
 		changes := c.ofKind(kind)
 		for _, change := range changes[:min(len(changes), maxPrinted)] {
 			if kind == Added || kind == Removed {
-				fmt.Fprintf(w, "%-7s %s\n", kind, printable(change.Name))
+				fmt.Fprintf(w, "%-7s %s\n", kind, view.Escape(change.Name))
 			} else {
-				fmt.Fprintf(w, "%-7s %s: %s\n", Lossless, printable(change.Name), change.What)
+				fmt.Fprintf(w, "%-7s %s: %s\n", Lossless, view.Escape(change.Name), change.What)
 			}
 		}
 		if more := len(changes) - maxPrinted; more > 0 {
@@ -55,14 +57,6 @@ func (c *Comparison) Print(w io.Writer) {
 	}
 }
 
-// printable quotes a name that an agent has filled with anything but a name's characters.
-func printable(name string) string {
-	if quoted := fmt.Sprintf("%q", name); quoted != `"`+name+`"` {
-		return quoted
-	}
-	return name
-}
-
 // Err returns an error that names each refused change, or nil if there is none
 // or all are returns. To go back to the version before must always be possible.
 func (c *Comparison) Err() error {
@@ -72,7 +66,7 @@ func (c *Comparison) Err() error {
 	}
 	lines := []string{"the archives of the old and the new version could not be merged:"}
 	for _, change := range refused {
-		lines = append(lines, "  "+printable(change.Name)+": "+change.Problem())
+		lines = append(lines, "  "+view.Escape(change.Name)+": "+change.Problem())
 	}
 	if !slices.ContainsFunc(refused, func(ch Change) bool { return !ch.Rounds }) {
 		lines[0] = "the archives of the old version can be converted and merged, but only by rounding any value above 2^53 to 15 digits:"
@@ -85,9 +79,9 @@ func (c *Comparison) Cost() string {
 	var rounded, unmerged, costs []string
 	for _, change := range c.ofKind(Refused) {
 		if change.Rounds {
-			rounded = append(rounded, printable(change.Name))
+			rounded = append(rounded, view.Escape(change.Name))
 		} else {
-			unmerged = append(unmerged, printable(change.Name))
+			unmerged = append(unmerged, view.Escape(change.Name))
 		}
 	}
 	if len(rounded) > 0 {

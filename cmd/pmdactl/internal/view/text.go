@@ -31,6 +31,9 @@ func Escape(s string) string {
 	return b.String()
 }
 
+// OneLine is Escape for text of which only the words matter.
+func OneLine(s string) string { return Escape(strings.Join(strings.Fields(s), " ")) }
+
 // EscapeLines is Escape for text whose line breaks and tabs are to be kept.
 func EscapeLines(s string) string {
 	lines := strings.Split(strings.ReplaceAll(s, "\t", "    "), "\n")

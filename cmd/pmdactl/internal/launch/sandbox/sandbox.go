@@ -133,3 +133,6 @@ func (s *Sandbox) Adopt(program string) (string, error) {
 	}
 	return path, errors.Join(err, os.Chmod(path, 0o755), os.Chmod(s.BinDir(), 0o711))
 }
+
+// StartsAsUs reports whether programs are started by this process's user.
+func (s *Sandbox) StartsAsUs() bool { return s.starter == nil }
