@@ -14,7 +14,7 @@ import (
 func main() {
 	// The heap is mostly series, which last, and scraping them again makes little garbage.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(40)
+		debug.SetGCPercent(30)
 	}
 	c := openmetrics.NewCommand(flag.CommandLine)
 	c.Agent.Main(c.Setup)

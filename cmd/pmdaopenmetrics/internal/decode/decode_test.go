@@ -141,6 +141,13 @@ c float64 instant none ""
   3 {}
 0 overwritten, 2 bad: line 2: no closing brace
 `},
+	{"a banner in colour costs only itself", "", "\x1b[1mready\x1b[0m\na 1\nc 3", `
+a float64 instant none ""
+  1 {}
+c float64 instant none ""
+  3 {}
+0 overwritten, 1 bad: line 1: invalid character in the metric name
+`},
 	{"an error page fails", "", "<html>\n<p>Sign in</p>", `
 the document is an HTML or XML page, and not metrics
 `},

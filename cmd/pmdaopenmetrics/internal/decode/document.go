@@ -57,9 +57,7 @@ func (s *Source) Begin(settings *config.Source) *Document {
 	d := &Document{source: s, settings: settings, w: s.set.Snapshot(), excluded: map[string]bool{}, metrics: make(map[string]*metric, len(s.metrics))}
 	if settings == s.settings {
 		d.last = s.metrics
-		if len(s.excluded) < ids.MaxNames { // Some names never come again.
-			d.excluded = s.excluded
-		}
+		d.excluded = s.excluded
 	}
 	return d
 }
@@ -206,6 +204,9 @@ func (d *Document) parse(line, bareName []byte) error {
 		if action, err := d.settings.Rules.Metric(d.series.Name); err != nil {
 			return err
 		} else if action == config.Exclude {
+			if len(d.excluded) >= ids.MaxNames { // Some names never come again.
+				clear(d.excluded)
+			}
 			d.excluded[strings.Clone(d.series.Name)] = true
 			return nil
 		}
@@ -222,7 +223,7 @@ func (d *Document) parse(line, bareName []byte) error {
 }
 
 // record gives a row the value in the rest of its line. If row is nil, d.series is added first.
-func (d *Document) record(m *metric, row *engine.Row, spelling []byte, rest []byte) error {
+func (d *Document) record(m *metric, row *engine.Row, spelling, rest []byte) error {
 	value, text, err := parseValue(m.Type, rest)
 	if err == nil && row == nil {
 		row, err = d.insert(m, spelling)

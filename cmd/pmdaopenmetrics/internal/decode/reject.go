@@ -17,9 +17,9 @@ func (d *Document) rejection() error {
 		return nil
 	}
 	start := d.start
-	firstLine, _, _ := bytes.Cut(start, []byte("\n"))
-	switch { // A compressed document may have whole lines in it, but none at its start.
-	case isBinary(firstLine) || d.Series <= d.BadLines && isBinary(start) || d.Series == 0 && !utf8.Valid(start):
+	garbled, hasControls := !utf8.Valid(start), bytes.ContainsFunc(start, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) })
+	switch { // A compressed document may have whole lines in it.
+	case garbled && hasControls, garbled && d.Series == 0, hasControls && d.Series <= d.BadLines:
 		return errors.New("the document is binary or compressed, and not text; only one layer of gzip is undone")
 	case d.Series > d.BadLines:
 		return nil
@@ -31,10 +31,6 @@ func (d *Document) rejection() error {
 		return fmt.Errorf("the document is mostly bad lines, and has none of the source's metrics: %w", d.FirstBad)
 	}
 	return nil
-}
-
-func isBinary(text []byte) bool {
-	return bytes.ContainsFunc(text, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) })
 }
 
 // hasOnlyNewNames reports whether the source has had metrics, and the document has none of them.

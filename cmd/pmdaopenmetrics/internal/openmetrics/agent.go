@@ -81,11 +81,11 @@ func (a *agent) openIDs(earlier *python.Agent) (*ids.Clusters, error) {
 	return nil, a.ctx.Err()
 }
 
-// awaitScan follows changes to the directory. Only the first scan may take much of a
-// request's time, which the sources that are known need for themselves.
+// awaitScan follows changes to the directory. A fetch waits only briefly for that, as
+// its sources are known, and need the time for themselves.
 func (a *agent) awaitScan(ctx context.Context, _ *pmda.Registry) error {
 	last, limit := a.scan.State(), guard.WaitLimit(ctx)
-	if last.Current {
+	if last.Current && trees.FetchOf(ctx).Done != nil {
 		limit = a.briefWait(ctx)
 	}
 	if done := a.scan.Start(min(restPerScan*last.Took, longestRest, time.Duration(a.limits.MaxAge))); done != nil {
