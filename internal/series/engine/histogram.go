@@ -13,6 +13,7 @@ import (
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/histogram"
+	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -135,29 +136,30 @@ func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
 // cut it short, is left out: its percentiles would be too low.
 func (d *derivation) group() (groups []group) {
 	byLabels := map[string]int{}
-	var last pcp.Labels
-	g := -1
+	var key []byte
+	find := func(labels pcp.Labels) (g int, known bool) {
+		key = key[:0]
+		for _, l := range labels {
+			key = appendKey(key, []labelset.Label{{Name: l.Name(), Value: l.Text()}})
+		}
+		g, known = byLabels[string(key)]
+		return g, known
+	}
 	d.buckets.eachLabelled(func(row int, text packed.Text, labels pcp.Labels) {
-		bound, labels := cutBound(labels)
-		if math.IsNaN(bound) {
-			return
-		}
-		if g < 0 || !slices.Equal(labels, last) {
-			var known bool
-			key := labels.String()
-			if g, known = byLabels[key]; !known {
-				g, byLabels[key], groups = len(groups), len(groups), append(groups, group{text: text, sum: -1})
+		if bound, labels := cutBound(labels); !math.IsNaN(bound) {
+			g, known := find(labels)
+			if !known {
+				g, byLabels[string(key)], groups = len(groups), len(groups), append(groups, group{text: text, sum: -1})
 			}
-			last = append(last[:0], labels...)
+			groups[g].buckets = append(groups[g].buckets, bucketRow{bound, row})
 		}
-		groups[g].buckets = append(groups[g].buckets, bucketRow{bound, row})
 	})
 	for _, g := range groups {
 		slices.SortFunc(g.buckets, func(a, b bucketRow) int { return cmp.Compare(a.bound, b.bound) })
 	}
 	for _, m := range []*Metric{d.count, d.sum} {
 		m.eachLabelled(func(row int, text packed.Text, labels pcp.Labels) {
-			if g, known := byLabels[labels.String()]; known && m == d.sum {
+			if g, known := find(labels); known && m == d.sum {
 				groups[g].sum = row
 			} else if known {
 				groups[g].text = text
