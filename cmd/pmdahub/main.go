@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	heap.KeepTight()
+	heap.KeepTight(10)
 	c := hub.NewCommand(flag.CommandLine)
 	c.Agent.Main(c.Setup)
 }

@@ -5,17 +5,13 @@ package main
 
 import (
 	"flag"
-	"os"
-	"runtime/debug"
 
+	"github.com/pmdago/pmda/cmd/internal/heap"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/openmetrics"
 )
 
 func main() {
-	// The heap is mostly series, which last, and scraping them again makes little garbage.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
-	}
+	heap.KeepTight(30) // With less, thousands of small sources would spend their time on collections.
 	c := openmetrics.NewCommand(flag.CommandLine)
 	c.Agent.Main(c.Setup)
 }

@@ -22,14 +22,13 @@ func Gather(prefix string, read ReadFunc) *pmda.Tree {
 
 // Gather returns a source that has read write a snapshot once for each fetch, and serves that.
 func (s *Set) Gather(read ReadFunc) *pmda.Tree {
-	return s.tree(func(ctx context.Context, log *ratelog.Log) error {
+	return s.tree(func(ctx context.Context, log *ratelog.Log) (refused, err error) {
 		w := s.Snapshot()
 		end := w.Abort // It stays so if read panics.
 		defer func() { end() }()
-		err := read(ctx, w)
-		refused := w.logRefused(log)
-		if err != nil && w.wrote != w.now {
-			return err
+		err = read(ctx, w)
+		if refused = w.takeUnlogged(); err != nil && w.wrote != w.now {
+			return refused, err
 		}
 		if end = w.Commit; err != nil {
 			log.Warn("some metrics could not be read", slog.String("prefix", s.prefix), err)
@@ -38,12 +37,12 @@ func (s *Set) Gather(read ReadFunc) *pmda.Tree {
 		if err != nil && !errors.Is(errors.Join(err, refused), pcp.ErrTooBig) {
 			end = w.CommitPart
 		}
-		return nil
+		return refused, nil
 	})
 }
 
 // tree returns a source that calls update before it serves s. Like any source, it may be in several registries.
-func (s *Set) tree(update func(context.Context, *ratelog.Log) error) *pmda.Tree {
+func (s *Set) tree(update func(context.Context, *ratelog.Log) (refused, err error)) *pmda.Tree {
 	var mu sync.Mutex // guards mirrors
 	mirrors := map[*pmda.Registry]*Mirror{}
 	refresh := func(ctx context.Context, reg *pmda.Registry) error {
@@ -56,7 +55,10 @@ func (s *Set) tree(update func(context.Context, *ratelog.Log) error) *pmda.Tree 
 		if mu.Unlock(); mr == nil {
 			return ctx.Err()
 		}
-		err := update(ctx, mr.log)
+		refused, err := update(ctx, mr.log)
+		if refused != nil {
+			mr.log.Warn("some metrics cannot be served", slog.String("prefix", s.prefix), refused)
+		}
 		if err == nil {
 			mr.Sync()
 		}

@@ -23,11 +23,10 @@ type expiry struct {
 // lasts for expire after its last update, or for ever if that is not positive.
 func (s *Set) Updated(expire time.Duration) *pmda.Tree {
 	s.writer.expiry = &expiry{expire: expire, began: time.Now()}
-	return s.tree(func(_ context.Context, log *ratelog.Log) error {
+	return s.tree(func(context.Context, *ratelog.Log) (refused, err error) {
 		w := s.Update() // This removes what has expired.
 		defer w.Done()
-		_ = w.logRefused(log) // The rest is served.
-		return nil
+		return w.takeUnlogged(), nil
 	})
 }
 

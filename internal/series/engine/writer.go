@@ -4,14 +4,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"strconv"
 	"strings"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/histogram"
-	"github.com/pmdago/pmda/internal/host/ratelog"
 	"github.com/pmdago/pmda/internal/series/index"
 	"github.com/pmdago/pmda/internal/series/labelset"
 )
@@ -120,9 +118,9 @@ func (w *Writer) Insert(m *Metric, key []byte, text packed.Text) (*Row, error) {
 // Has reports whether this snapshot has given r a value.
 func (w *Writer) Has(r *Row) bool { return !w.isUpdate() && r.staged != 0 }
 
-// Put gives a series of m its value.
-func (w *Writer) Put(m *Metric, r *Row, v Value) {
-	if m.written = w.now; w.isUpdate() {
+// Put gives a series its value.
+func (w *Writer) Put(r *Row, v Value) {
+	if w.isUpdate() {
 		r.value, r.staged = cellOf(v), w.stamp()
 	} else {
 		r.staged = cellOf(v)
@@ -156,7 +154,7 @@ func (w *Writer) Add(m *Metric, labels []labelset.Label, amount float64) {
 	if total != 0 {
 		amount += total.get().float(m.Type)
 	}
-	w.Put(m, r, ValueOf(amount))
+	w.Put(r, ValueOf(amount))
 }
 
 // Steps is Sample for each bucket or quantile of a series.
@@ -190,7 +188,7 @@ func (w *Writer) row(m *Metric, key []byte, labels func() []labelset.Label) *Row
 
 func (w *Writer) putOnce(m *Metric, r *Row, v Value) (ok bool) {
 	if ok = r != nil && !w.Has(r); ok {
-		w.Put(m, r, v)
+		w.Put(r, v)
 	} else if r != nil {
 		w.Refuse(m.Family, errTwice)
 	}
@@ -222,10 +220,7 @@ func (w *Writer) Refuse(family string, err error) {
 	}
 }
 
-// logRefused returns the refusals that it has logged.
-func (w *Writer) logRefused(log *ratelog.Log) (err error) {
-	if err, w.unlogged = errors.Join(w.unlogged...), nil; err != nil {
-		log.Warn("some metrics cannot be served", slog.String("prefix", w.set.prefix), err)
-	}
+func (w *Writer) takeUnlogged() (err error) {
+	err, w.unlogged = errors.Join(w.unlogged...), nil
 	return err
 }

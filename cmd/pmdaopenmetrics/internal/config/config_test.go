@@ -190,8 +190,8 @@ func TestScan(t *testing.T) {
 
 	listing := Scan(dir + "/")
 	entries, skipped := listing.Entries, listing.Skipped
-	if !listing.Complete() {
-		t.Errorf("the scan could not look at %q", listing.unseen)
+	if listing.Unseen != nil {
+		t.Errorf("the scan could not look at %q", listing.Unseen)
 	}
 	var got []string
 	for _, e := range entries {

@@ -69,23 +69,18 @@ type Listing struct {
 	Entries []Entry // in the order of their paths
 	Skipped []error // one for each file or directory that was passed over
 
-	unseen []string // the files and directories that could not be looked at
+	// Unseen has the files and directories that could not be looked at. A source there may still exist.
+	Unseen []string
 }
 
-// Complete reports whether the scan could look at everything.
-func (l *Listing) Complete() bool { return len(l.unseen) == 0 }
-
-// Missed reports whether the scan could not look at path, so that a source
-// there may still exist.
+// Missed reports whether the scan could not look at path.
 func (l *Listing) Missed(path string) bool {
-	return slices.ContainsFunc(l.unseen, func(unseen string) bool {
-		return path == unseen || strings.HasPrefix(path, unseen+string(filepath.Separator))
-	})
+	return slices.ContainsFunc(l.Unseen, func(unseen string) bool { return strings.HasPrefix(path+"/", unseen+"/") })
 }
 
 func (l *Listing) skip(path string, err error) {
 	if _, failed := errors.AsType[unix.Errno](err); failed && !isAbsence(err) {
-		l.unseen = append(l.unseen, path)
+		l.Unseen = append(l.Unseen, path)
 	}
 	l.Skipped = append(l.Skipped, fmt.Errorf("%s: %w", path, withoutPath(err)))
 }

@@ -239,6 +239,6 @@ func (d *Document) record(m *metric, row *engine.Row, spelling, rest []byte) err
 	} else if d.Overwritten++; d.Overwritten == 1 {
 		d.FirstOverwrite = d.line
 	}
-	d.w.Put(m.Metric, row, value)
+	d.w.Put(row, value)
 	return nil
 }

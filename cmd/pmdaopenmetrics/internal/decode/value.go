@@ -21,16 +21,12 @@ func parseValue(typ pcp.Type, rest []byte) (number engine.Value, text []byte, er
 	if text, err = expo.Value(rest); err != nil {
 		return 0, nil, err
 	}
-	bits := 64
-	if typ == pcp.TypeInt32 || typ == pcp.TypeUint32 {
-		bits = 32
-	}
 	switch typ {
-	case pcp.TypeInt32, pcp.TypeInt64:
-		n, err := expo.Int(text, bits)
+	case pcp.TypeInt32, pcp.TypeUint32:
+		n, err := expo.Integer(text, 32, typ == pcp.TypeInt32)
 		return engine.Value(n), text, err
-	case pcp.TypeUint32, pcp.TypeUint64:
-		n, err := expo.Uint(text, bits)
+	case pcp.TypeInt64, pcp.TypeUint64:
+		n, err := expo.Integer(text, 64, typ == pcp.TypeInt64)
 		return engine.Value(n), text, err
 	case pcp.TypeString:
 		if len(text) > maxText {

@@ -100,16 +100,16 @@ func TestIntegers(t *testing.T) {
 		"18446744073709551615": math.MaxUint64, "9007199254740993.0": 1<<53 + 1, "1.2e+06": 1_200_000, "+7": 7, "3.00": 3,
 		"9007199254740993.000000": 1<<53 + 1, "-0": 0, "1_000": 1000,
 	} {
-		if got, err := Uint([]byte(s), 64); got != want || err != nil {
+		if got, err := Integer([]byte(s), 64, false); got != want || err != nil {
 			t.Errorf("%s gives %d, %v; want %d", s, got, err, want)
 		}
 	}
 	for _, s := range []string{"1.5", "NaN", "+Inf", "2147483648", "1e10", "ten", ".0.0"} {
-		if got, err := Int([]byte(s), 32); err == nil {
+		if got, err := Integer([]byte(s), 32, true); err == nil {
 			t.Errorf("%s gives the int32 %d", s, got)
 		}
 	}
-	if got, err := Uint([]byte("-1"), 64); err == nil {
+	if got, err := Integer([]byte("-1"), 64, false); err == nil {
 		t.Errorf("-1 gives the uint64 %d", got)
 	}
 }

@@ -79,24 +79,17 @@ func respell(value []byte) string {
 	return cmp.Or(otherSpellings[strings.ToLower(string(value))], string(plain))
 }
 
-// Int parses a value that must be a signed integer of the given size. It keeps
-// all digits, and accepts whole numbers written as 5.0 or 1e+06.
-func Int(value []byte, bits int) (int64, error) {
-	n, err := strconv.ParseInt(plainInteger(value), 10, bits)
-	if err != nil {
-		return 0, errNotInteger
+// Integer parses a value that must be an integer of the given size, and returns its two's
+// complement. It keeps all digits, and accepts whole numbers written as 5.0 or 1e+06.
+func Integer(value []byte, bits int, signed bool) (uint64, error) {
+	digits := plainInteger(value)
+	if n, err := strconv.ParseInt(digits, 10, bits); err == nil && (signed || n >= 0) {
+		return uint64(n), nil
 	}
-	return n, nil
-}
-
-// Uint is Int for unsigned integers.
-func Uint(value []byte, bits int) (uint64, error) {
-	digits, negative := strings.CutPrefix(plainInteger(bytes.TrimPrefix(value, []byte("+"))), "-")
-	n, err := strconv.ParseUint(digits, 10, bits)
-	if err != nil || negative && n != 0 {
-		return 0, errNotInteger
+	if n, err := strconv.ParseUint(strings.TrimPrefix(digits, "+"), 10, bits); err == nil && !signed {
+		return n, nil
 	}
-	return n, nil
+	return 0, errNotInteger
 }
 
 // plainInteger respells a number that has a point or an exponent, so that it

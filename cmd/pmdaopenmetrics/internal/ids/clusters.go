@@ -58,6 +58,7 @@ type Clusters struct {
 	sequences  map[string]*sequence
 	owners     [lastCluster + 1]*sequence
 	configured map[string]bool
+	knowsAll   bool
 }
 
 // A sequence is the ids of one source, which fill one cluster after another.
@@ -120,11 +121,11 @@ func (c *Clusters) Flush() {
 }
 
 // SetConfigured says which sources exist now. When no cluster is free, any other
-// source may lose its own. With nil, which means that nobody knows, none does.
-func (c *Clusters) SetConfigured(names map[string]bool) {
+// source may lose its own, but only if those are known to be all.
+func (c *Clusters) SetConfigured(names map[string]bool, all bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.configured = names
+	c.configured, c.knowsAll = names, all
 }
 
 // The caller of each method below holds the lock.
@@ -205,7 +206,7 @@ func (c *Clusters) free(block int) (highest int) {
 func (c *Clusters) abandoned() (served int) {
 	for cluster, q := range c.owners {
 		switch {
-		case q == nil || c.configured == nil || c.configured[q.source]:
+		case q == nil || !c.knowsAll || c.configured[q.source]:
 		case q.next == 0:
 			return cluster
 		case served == 0:

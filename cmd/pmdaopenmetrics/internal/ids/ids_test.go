@@ -180,7 +180,7 @@ func TestDeadSourcesMakeRoom(t *testing.T) {
 		t.Errorf("without knowing which sources exist, a new one gives %v", err)
 	}
 	for range 2 {
-		r.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true})
+		r.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true}, true)
 		for i := range python.Items {
 			r.want("new", fmt.Sprint("m", i), 3, i)
 		}
@@ -190,7 +190,7 @@ func TestDeadSourcesMakeRoom(t *testing.T) {
 		r.Save()
 		r = start(t, dir)
 	}
-	r.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true, "dead3": true})
+	r.SetConfigured(map[string]bool{"live": true, "new": true, "dead4095": true, "dead3": true}, true)
 	r.want("dead3", "a", 6, 0)
 }
 

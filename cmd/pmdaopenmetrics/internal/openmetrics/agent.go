@@ -136,11 +136,8 @@ func (a *agent) rescan() (complete bool) {
 	for _, entry := range entries {
 		configured[entry.Name] = true
 	}
-	if listing.Complete() {
-		a.clusters.SetConfigured(configured)
-	} else {
-		a.clusters.SetConfigured(nil)
-	}
+	complete = listing.Unseen == nil
+	a.clusters.SetConfigured(configured, complete)
 	for name, s := range a.byName {
 		if configured[name] || listing.Missed(s.settings.Load().entry.Path) {
 			continue
@@ -168,7 +165,7 @@ func (a *agent) rescan() (complete bool) {
 		}
 	}
 	a.problems = current
-	return listing.Complete()
+	return complete
 }
 
 func (a *agent) add(entry config.Entry) error {
