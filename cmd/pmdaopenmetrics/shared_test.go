@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -63,10 +64,11 @@ func TestHungSourcesCostOnlyThemselves(t *testing.T) {
 	t.Parallel()
 	pcplab.SkipSecondRun(t)
 	const all, hung = 500, 400
-	var outage atomic.Bool
+	var outage sync.RWMutex
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
-		if outage.Load() && r.URL.Path == "/rack0" {
-			<-r.Context().Done()
+		if r.URL.Path == "/rack0" {
+			outage.RLock()
+			defer outage.RUnlock()
 		}
 		fmt.Fprintln(w, "a 1")
 	})
@@ -83,31 +85,39 @@ func TestHungSourcesCostOnlyThemselves(t *testing.T) {
 		ids[i], err = c.Lookup(t.Context(), fmt.Sprintf("openmetrics.s%d.a", i))
 		pcplab.Check(t, err)
 	}
-	sampleUntil := func(want, least int) {
-		logger.Eventually(t, func() error {
-			time.Sleep(time.Second)
-			result, err := c.Fetch(t.Context(), ids...)
-			pcplab.Check(t, err)
-			var values [2]int // of the sources that hang, and of the others
-			for i, v := range result.Vectors {
-				values[min(i/hung, 1)] += len(v.Instances)
-			}
-			if values[1] < least {
-				t.Errorf("only %d of the healthy sources have values", values[1])
-			}
-			if values[0]+values[1] != want {
-				return fmt.Errorf("%v sources have values", values)
-			}
-			return nil
-		})
+	sample := func() (ofHung, ofHealthy int) {
+		time.Sleep(time.Second)
+		result, err := c.Fetch(t.Context(), ids...)
+		pcplab.Check(t, err)
+		var values [2]int
+		for i, v := range result.Vectors {
+			values[min(i/hung, 1)] += len(v.Instances)
+		}
+		return values[0], values[1]
 	}
-	sampleUntil(all, 0)
-	outage.Store(true)
-	for range 3 {
-		sampleUntil(all-hung, all-hung)
+	allAreUp := func() error {
+		if ofHung, ofHealthy := sample(); ofHung+ofHealthy != all {
+			return fmt.Errorf("without an outage, %d sources have values", ofHung+ofHealthy)
+		}
+		return nil
 	}
-	outage.Store(false)
-	sampleUntil(all, all-hung)
+	// A machine that starves the agent costs values with or without an outage, so one outage that
+	// costs none will do. Package openmetrics has the same test on a clock that no load affects.
+	logger.Eventually(t, func() error {
+		if err := allAreUp(); err != nil {
+			return err
+		}
+		outage.Lock()
+		defer outage.Unlock()
+		for i, ofHung := 0, hung; i < 3 || ofHung > 0; i++ {
+			var ofHealthy int
+			if ofHung, ofHealthy = sample(); ofHealthy < all-hung || i > 10 {
+				return fmt.Errorf("sample %d of the outage has values of %d hung sources and %d healthy ones", i, ofHung, ofHealthy)
+			}
+		}
+		return nil
+	})
+	logger.Eventually(t, allAreUp)
 	logger.Finish(t)
 }
 
