@@ -203,8 +203,11 @@ func withAcme(h *host) {
 
 // withShop supplies the program of hub.md, as ./shop.
 func withShop(h *host) {
-	h.WriteFile(h.t, "work/shop.go", readPages(h.t)["hub.md"].firstBlock("go"))
-	h.run(`go -C "$CHECKOUT" build -o "$PWD/shop" "$PWD/shop.go"`)
+	h.common.shop.Do(func() {
+		h.WriteFile(h.t, "work/shop.go", readPages(h.t)["hub.md"].firstBlock("go"))
+		h.run(`go -C "$CHECKOUT" build -o "$SHARED/shop" "$PWD/shop.go"`)
+	})
+	h.run(`cp "$SHARED/shop" .`)
 }
 
 // withPostgres supplies a server with the database shop, and a psql that is its administrator.

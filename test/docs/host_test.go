@@ -24,8 +24,8 @@ var goScript string
 
 // common is what the hosts share, so that it is compiled once.
 type common struct {
-	dir  string
-	acme sync.Once
+	dir        string
+	acme, shop sync.Once
 }
 
 // A host is a reader's machine: a private pmcd and pmlogger, the commands on PATH, and a folder to work in.
@@ -90,7 +90,8 @@ func newHost(t *testing.T, common *common, agents func(*pcplab.Tree) (pcplab.Con
 		"CHECKOUT": root, "PMCD_SOCKET": h.Socket(), "GOBIN": h.Path("gobin"), "GIT_CONFIG_GLOBAL": h.Path("gitconfig"),
 		"GOPROXY": "off", "GOSUMDB": "off", "GONOPROXY": "none", "no_proxy": "127.0.0.1", // Nothing leaves the machine.
 		"REAL_GO": realGo, "SHARED": common.dir, "BUILT_COMMANDS": pmdactl + " " + hub + " " + scraper,
-		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath=false -buildvcs=false -ldflags=-s", // These let builds share the cache of the other tests.
+		// These let builds share the cache of the other tests. test/release vets a new agent.
+		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath=false -buildvcs=false -ldflags=-s -vet=off",
 	} {
 		h.Setenv(name, value)
 	}
