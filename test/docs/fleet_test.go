@@ -30,7 +30,7 @@ func fleetTrial() trial {
 				h.replace("config.acme http://central:44322", "config.acme")
 			}
 			// The page's lines must get along with the one that PCP comes with.
-			h.Output(h.t, "cp", "-RL", h.PCP.Get("PCP_PMLOGGERCONTROL_PATH")+".d", h.Path("etc/pcp/pmlogger"))
+			h.WriteFile(h.t, "etc/pcp/pmlogger/control.d/local", "LOCALHOSTNAME y n PCP_ARCHIVE_DIR/LOCALHOSTNAME -c config.default\n")
 			h.replace("/etc/pcp", h.Get("PCP_SYSCONF_DIR"))
 			h.replace("systemctl restart pmlogger_farm", h.WriteProgram(h.t, "bin/pmlogger-farm", pmloggerFarm))
 			h.replace("web1  n", web1.Addr()+"  n")

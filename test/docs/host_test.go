@@ -90,6 +90,7 @@ func newHost(t *testing.T, common *common, agents func(*pcplab.Tree) (pcplab.Con
 		"CHECKOUT": root, "PMCD_SOCKET": h.Socket(), "GOBIN": h.Path("gobin"), "GIT_CONFIG_GLOBAL": h.Path("gitconfig"),
 		"GOPROXY": "off", "GOSUMDB": "off", "GONOPROXY": "none", "no_proxy": "127.0.0.1", // Nothing leaves the machine.
 		"REAL_GO": realGo, "SHARED": common.dir, "BUILT_COMMANDS": pmdactl + " " + hub + " " + scraper,
+		"DPKG_DEB_COMPRESSOR_TYPE": "none", // test/packages has a compressed one.
 		// These let builds share the cache of the other tests. test/release vets a new agent.
 		"CGO_ENABLED": "0", "GOFLAGS": "-trimpath=false -buildvcs=false -ldflags=-s -vet=off",
 	} {
