@@ -58,18 +58,20 @@ func run(listen, socket, state string) error {
 	if err := reg.Register(prombridge.New("shop.prom", prom), otelSource, runtimebridge.New("shop.go")); err != nil {
 		return err
 	}
+	// The agent outlives the server, so that its last counts have every request.
+	agentCtx, stopAgent := context.WithCancel(context.Background())
 	agentDone := make(chan struct{})
 	go func() {
 		defer close(agentDone)
 		// The shop stays open without its metrics.
-		if err := serveMetrics(ctx, &reg, socket, state); ctx.Err() == nil {
+		if err := serveMetrics(agentCtx, &reg, socket, state); agentCtx.Err() == nil {
 			log.Printf("no PCP metrics: %v", err)
 		}
 	}()
 
 	err = serveHTTP(ctx, listen, handler)
-	stop()
-	<-agentDone // With -socket, it saves its ids and removes its socket.
+	stopAgent()
+	<-agentDone // It hands over its counts, or with -socket saves its ids and removes its socket.
 	return err
 }
 
