@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
@@ -14,17 +15,18 @@ import (
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// startShop starts the service, and orders items from it.
-func startShop(t *testing.T, tree *pcplab.Tree, args []string, items ...string) *pcplab.Process {
+// startShop starts the service, and returns it with a function that orders items from it.
+func startShop(t *testing.T, tree *pcplab.Tree, args ...string) (*pcplab.Process, func(items ...string)) {
 	t.Helper()
 	service := tree.Background(t, pcplab.Build(t, "./examples/service"), append(args, "-listen", "127.0.0.1:0")...)
 	url := regexp.MustCompile(`http://\S+`).FindString(service.Await(t, "serving http://"))
-	for _, item := range items {
-		response, err := http.Get(url + "/order?item=" + item)
-		pcplab.Check(t, err)
-		response.Body.Close()
+	return service, func(items ...string) {
+		for _, item := range items {
+			response, err := http.Get(url + "/order?item=" + item)
+			pcplab.Check(t, err)
+			response.Body.Close()
+		}
 	}
-	return service
 }
 
 func TestServiceThroughTheHub(t *testing.T) {
@@ -34,20 +36,22 @@ func TestServiceThroughTheHub(t *testing.T) {
 	pcplab.Check(t, err)
 	pmcd := tree.Start(t, config)
 	logger := pmcd.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub"}, Interval: "200 msec"})
-	service := startShop(t, tree, nil, "tea", "tea", "coffee", "soup")
+	service, order := startShop(t, tree)
+	order("tea", "tea", "coffee", "soup")
 	checkMetrics(t, pmcd, "hub.")
 	orders := pmcd.Output(t, "pminfo", "-f", "hub.shop.otel.orders.placed")
 
 	// The new process has none of the metrics that appear with the first order.
 	pcplab.Check(t, service.Kill())
-	startShop(t, tree, nil)
-	pmcd.Await(t, `"shop"] value 1`, "pminfo", "-f", "hub.control.up")
+	service, order = startShop(t, tree)
+	pmcd.Await(t, fmt.Sprintf("value %d\n", service.PID()), "pminfo", "-f", "hub.control.pid")
 	logger.AwaitRecords(t, 2, "hub.control.up")
-	startShop(t, tree, nil, "coffee", "tea", "tea")
-	if again := pmcd.Await(t, `tea"] value 2`, "pminfo", "-f", "hub.shop.otel.orders.placed"); !sameLines(again, orders) {
-		t.Errorf("instances changed from\n%s\nto\n%s", orders, again)
+	order("coffee", "tea", "tea")
+	doubled := strings.NewReplacer("value 1", "value 2", "value 2", "value 4").Replace(orders) // The hub adds up the processes.
+	if again := pmcd.Await(t, `tea"] value 4`, "pminfo", "-f", "hub.shop.otel.orders.placed"); !sameLines(again, doubled) {
+		t.Errorf("orders are\n%s\nwant\n%s", again, doubled)
 	}
-	logger.Await(t, `tea"] value 2`, "hub.shop.otel.orders.placed")
+	logger.Await(t, `tea"] value 4`, "hub.shop.otel.orders.placed")
 	logger.CheckRunning(t)
 }
 
@@ -56,7 +60,8 @@ func TestServiceAsAnAgentOfItsOwn(t *testing.T) {
 	tree := pcplab.NewTree(t)
 	socket := tree.Path("shop.sock")
 	start := func(items ...string) *pcplab.Process {
-		service := startShop(t, tree, []string{"-socket", socket}, items...)
+		service, order := startShop(t, tree, "-socket", socket)
+		order(items...)
 		pcplab.Eventually(t, func() error {
 			_, err := os.Stat(socket)
 			return err
