@@ -88,7 +88,9 @@ func TestOnlyAnUnreadReplyIsLost(t *testing.T) {
 		conn := p.dial(t)
 		must(fmt.Fprintf(conn, "POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s", httpPath, jsonEncoding, len(oneDelta), oneDelta))
 		if readsAll {
-			must(0, must(http.ReadResponse(bufio.NewReader(conn), nil)).Body.Close())
+			reply, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			must(0, err)
+			must(0, reply.Body.Close())
 		} else {
 			must(conn.Read(make([]byte, 1)))
 		}

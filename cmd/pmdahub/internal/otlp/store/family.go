@@ -68,6 +68,7 @@ type rows interface {
 	// sweep removes what has gone, and returns the size of the rest.
 	sweep(h horizon, q *quota.Quota) quota.Amount
 	code(*totals.Codec)
+	// Shrink is that of the family's index.
 	Shrink()
 }
 

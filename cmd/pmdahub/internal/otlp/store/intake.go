@@ -66,8 +66,8 @@ func (in *intake) free() {
 }
 
 func (in *intake) say(message string) {
-	if said := in.outcome.Messages; len(said) < maxMessages && !slices.Contains(said, message) {
-		in.outcome.Messages = append(said, message)
+	if o := &in.outcome; len(o.Messages) < maxMessages && !slices.Contains(o.Messages, message) {
+		o.Messages = append(o.Messages, message)
 	}
 }
 

@@ -76,7 +76,10 @@ func newService(st *Store, name, component string, user services.User) (_ *servi
 func (sv *service) take(in *intake, b *wire.Batch, bad error) {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
-	in.service, in.services[sv], sv.lastPush = sv, in.services[sv], sv.store.now()
+	if _, reached := in.services[sv]; !reached {
+		in.services[sv] = nil
+	}
+	in.service, sv.lastPush = sv, sv.store.now()
 	if bad == nil {
 		bad = sv.hear(in, b)
 	}
