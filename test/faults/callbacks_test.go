@@ -159,14 +159,25 @@ func TestHungCallbacks(t *testing.T) {
 			g := newGate(t)
 			c, log := serve(t, callback.source(func() { g.pass() }))
 			desc := c.desc(t, "faulty.subject")
-			for range 20 {
+			wantAgain := func() {
 				if err := callback.request(t.Context(), c, desc); !errors.Is(err, pcp.ErrAgain) {
 					t.Fatalf("while stuck: %v", err)
 				}
 			}
+			// On a busy machine a request can run out of time before its callback begins.
+			pcplab.Eventually(t, func() error {
+				if wantAgain(); g.calls.Load() == 0 {
+					return errors.New("the callback has not been called")
+				}
+				return nil
+			})
+			for range 20 {
+				wantAgain()
+			}
 			c.awaitCodes(t, map[string]pcp.Error{"faulty.pid": 0})
 			g.wantCalls(t, 1)
-			wantText(t, log.String(), "is late", "collector=faulty.subject", "after=")
+			// If the budget cut the wait short, this is logged after the reply.
+			awaitText(t, log.String, "is late", "collector=faulty.subject", "after=")
 
 			g.open()
 			pcplab.Eventually(t, func() error { return callback.request(t.Context(), c, desc) })
