@@ -303,3 +303,21 @@ func TestPercentilesOfASlowSourceAreNotShared(t *testing.T) {
 		})
 	}
 }
+
+func TestQuickPersonalSourceDoesNotGiveWayToASlowOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sources []pmda.Source
+		for i := range 30 {
+			sources = append(sources, funcOf(fmt.Sprint("t.s", i), func() int { time.Sleep(450 * time.Millisecond); return 1 }))
+		}
+		own := pmda.Metric{Name: "t.own", Allow: func(*pmda.Client) bool { return true }}
+		r := serveInBubble(t, registry(t, append(sources, pmda.Func(own, func() int { time.Sleep(time.Millisecond); return 1 }))...))
+		crowd := crowdOf(r, hasValue("t.own"))
+		for i, s := range crowd[1:] {
+			s.ask = hasValue(fmt.Sprint("t.s", i))
+		}
+		serveCrowd(crowd)
+		equal(t, crowd[0].given, crowd[0].asked)
+		time.Sleep(time.Minute)
+	})
+}

@@ -49,8 +49,9 @@ func (p *plan) share(c *client.Client, load guard.Load, log *ratelog.Log) {
 func (s *sharing) plan(b *guard.Batch, i int, j *Job, c *client.Client, load guard.Load, log *ratelog.Log) {
 	a, often := s.ask(c, j)
 	took, yields := b.Took(i), often && load.Yields()
+	cannotWait := !load.Affords(took) || yields && took >= guard.Noticeable
 	if j.restricted || slices.ContainsFunc(j.Outputs, holdsEvents) {
-		if !s.admit(a, often, yields || !load.Affords(took)) {
+		if !s.admit(a, often, cannotWait) {
 			b.Skip(i)
 		}
 		return
@@ -63,13 +64,13 @@ func (s *sharing) plan(b *guard.Batch, i int, j *Job, c *client.Client, load gua
 	if r != nil && load.Recent(r.ended, r.took) && r.covers(j) {
 		j.shared.recent, isNew = r, !r.ended.Equal(a.seen)
 	}
-	unawaited := yields || !load.Affords(took) || load.Scarce && isNew
-	if isNew && load.Fresh(r.ended, r.took) || (c.Identified() || s.personal.Load()) && !s.admit(a, often, unawaited) {
+	personal := c.Identified() || s.personal.Load()
+	if isNew && load.Fresh(r.ended, r.took) || personal && !s.admit(a, often, cannotWait || load.Scarce && isNew) {
 		b.Skip(i)
 		return
 	}
 	j.shared.own = s.newReading(j, log)
-	b.Replace(i, j.shared.own, unawaited)
+	b.Replace(i, j.shared.own, !personal && (cannotWait || yields || load.Scarce && isNew))
 }
 
 // Each client has events of its own.

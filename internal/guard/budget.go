@@ -19,8 +19,8 @@ const (
 	reserve  = 300 * time.Millisecond
 	minGrace = 2 * time.Millisecond
 
-	// noticeable is the shortest wait that counts as slow.
-	noticeable = 100 * time.Millisecond
+	// Noticeable is the shortest wait that counts as slow.
+	Noticeable = 100 * time.Millisecond
 
 	// measurable is the shortest call beside which reading the clock is cheap.
 	measurable = time.Millisecond
@@ -117,12 +117,12 @@ func (b *Budget) End(began time.Time, took time.Duration) {
 	b.waits[b.round%budgetRounds] += took
 	b.sum += took
 	b.idleSince = began.Add(took)
-	if took >= noticeable {
+	if took >= Noticeable {
 		b.waiter = b.client
-	} else if b.sum < noticeable {
+	} else if b.sum < Noticeable {
 		b.waiter = nil
 	}
-	if took >= noticeable || b.isScarce(b.sum) {
+	if took >= Noticeable || b.isScarce(b.sum) {
 		b.watched.Store(watchedRequests)
 	} else if b.isWatched() {
 		b.watched.Add(-1)
@@ -132,7 +132,7 @@ func (b *Budget) End(began time.Time, took time.Duration) {
 func (b *Budget) isScarce(used time.Duration) bool { return used > b.policy.Timeout/4 }
 
 // isInUse reports whether the current request follows closely on a noticeable wait.
-func (b *Budget) isInUse() bool { return b.isWatched() && b.used.Load() >= int64(noticeable) }
+func (b *Budget) isInUse() bool { return b.isWatched() && b.used.Load() >= int64(Noticeable) }
 
 type wait struct {
 	guard *Guard
@@ -142,7 +142,7 @@ type wait struct {
 func (b *Budget) noteWait(g *Guard, from time.Time) {
 	// When a handler wraps a registry, the wait for the handler ends just after
 	// the wait for the collector that is the real cause.
-	if now := time.Now(); b != nil && now.Sub(from) >= noticeable && b.WaitedFor(now.Add(-noticeable)) == "" {
+	if now := time.Now(); b != nil && now.Sub(from) >= Noticeable && b.WaitedFor(now.Add(-Noticeable)) == "" {
 		b.lastWait.Store(&wait{g, now})
 	}
 }

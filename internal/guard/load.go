@@ -44,7 +44,7 @@ func LoadOf(ctx context.Context) (l Load, loaded bool) {
 // Costly reports whether a call that takes so long is worth sharing. One that was
 // late is on probation instead.
 func (l Load) Costly(took time.Duration) bool {
-	return took < l.timeout && (took >= noticeable || l.Scarce && took >= measurable)
+	return took < l.timeout && (took >= Noticeable || l.Scarce && took >= measurable)
 }
 
 // Affords reports whether the request can wait for a call that takes so long.

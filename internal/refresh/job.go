@@ -43,7 +43,6 @@ type State[T any] struct {
 	Health
 	Value   T    // the zero T unless Current
 	Current bool // the last run succeeded, and is young enough to serve
-	Queued  bool // a run is waiting for room in the pool
 }
 
 // Reset cancels any run, makes the job idle, and forgets all but its counts of runs
@@ -70,7 +69,7 @@ func (j *Job[T]) Reset(p Policy) {
 func (j *Job[T]) State() State[T] {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	s := State[T]{Health: j.health, Queued: j.run != nil && j.run.began.IsZero()}
+	s := State[T]{Health: j.health}
 	expired := j.policy.MaxAge > 0 && time.Since(s.Ended) > j.policy.MaxAge
 	stalled := j.policy.DropWhenStalled && j.run != nil && j.run.began.After(s.Ended) && time.Since(j.run.began) > j.policy.Interval+2*s.Took
 	if !s.Ended.IsZero() && s.Err == nil && !expired && !stalled {

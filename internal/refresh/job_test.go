@@ -65,8 +65,8 @@ func TestAwaitedRunPassesThoseThatNobodyNeedsYet(t *testing.T) {
 			last = sleeper(policy, time.Second, nil)
 			last.Start(0)
 		}
-		began, queued := time.Now(), last.State().Queued
-		if s := last.Get(t.Context()); !queued || !s.Current || time.Since(began) != time.Second {
+		began := time.Now()
+		if s := last.Get(t.Context()); !s.Current || time.Since(began) != time.Second {
 			t.Errorf("got %+v after %v", s, time.Since(began))
 		}
 		time.Sleep(time.Minute)

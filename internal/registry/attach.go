@@ -45,9 +45,9 @@ type attachment struct {
 	awaited     map[pcp.PMID]*catalog.Metric
 	awaitedName map[string]*catalog.Metric
 
-	// These are the histories of removed instance domains, by serial.
+	// These are the histories of instance domains, removed ones included, by serial.
 	histories      map[int]*fetched.History
-	pruneHistories int // when there are this many
+	pruneHistories int // when there are more than this
 }
 
 // ErrNotServing is the error for a request to a registry that is not attached.

@@ -53,7 +53,7 @@ func (r *Registry) assignSerial(d *inDom) error {
 	if err != nil {
 		return err
 	}
-	d.serial, r.bySerial[serial], d.history = serial, d, r.takeHistory(serial)
+	d.serial, r.bySerial[serial], d.history = serial, d, r.historyOf(serial)
 	d.cache = instcache.New(r.state, instcache.Options{
 		Domain: r.domain, Serial: serial, Name: declared.Name,
 		Expire: declared.Expire, Numbered: declared.Numbered, Verbatim: declared.Verbatim, Seed: declared.Seed,

@@ -7,47 +7,27 @@ import (
 	"github.com/pmdago/pmda/pcp"
 )
 
-// SetAgentLabels replaces the labels of the whole agent.
-func (r *Registry) SetAgentLabels(labels pcp.Labels) {
+// SetLabels replaces the labels of the agent, of a cluster, or of the instance domain or
+// metric with a name. It reports whether there is such a thing.
+func (r *Registry) SetLabels(level pcp.Level, cluster int, name string, labels pcp.Labels) (found bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.agentLabels = labels
-}
-
-// SetClusterLabels replaces the labels of a cluster, if its number is in range.
-func (r *Registry) SetClusterLabels(cluster int, labels pcp.Labels) (found bool) {
-	if cluster < 0 || cluster > pcp.MaxCluster {
+	switch d, m := r.inDoms[name], r.names.leaves[name]; {
+	case level == pcp.LevelDomain:
+		r.agentLabels = labels
+	case level == pcp.LevelCluster && 0 <= cluster && cluster <= pcp.MaxCluster:
+		if r.clusterLabels == nil {
+			r.clusterLabels = map[int]pcp.Labels{}
+		}
+		r.clusterLabels[cluster] = labels
+	case level == pcp.LevelInDom && d != nil:
+		d.labels = labels
+	case level == pcp.LevelMetric && m != nil:
+		m.Labels = labels
+	default:
 		return false
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.clusterLabels == nil {
-		r.clusterLabels = map[int]pcp.Labels{}
-	}
-	r.clusterLabels[cluster] = labels
 	return true
-}
-
-// SetInDomLabels replaces the labels of an instance domain, if it is registered.
-func (r *Registry) SetInDomLabels(name string, labels pcp.Labels) (found bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	d := r.inDoms[name]
-	if d != nil {
-		d.labels = labels
-	}
-	return d != nil
-}
-
-// SetMetricLabels replaces the labels of a metric, if it is registered.
-func (r *Registry) SetMetricLabels(name string, labels pcp.Labels) (found bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	m := r.names.leaves[name]
-	if m != nil {
-		m.Labels = labels
-	}
-	return m != nil
 }
 
 // Labels implements answer.Handler.

@@ -124,8 +124,8 @@ func (r *Registry) leaf(name string) []pcp.Leaf {
 // leavesBelow returns the registered metrics below prefix, and then the awaited ones.
 func (r *Registry) leavesBelow(prefix string) []pcp.Leaf {
 	var leaves, awaited []pcp.Leaf
-	for _, found := range r.names.below(prefix) {
-		leaves = append(leaves, pcp.Leaf{Name: found.name, PMID: inDomain(r.domain, found.metric.pmid)})
+	for _, name := range r.names.below(prefix) {
+		leaves = append(leaves, pcp.Leaf{Name: name, PMID: r.names.leaves[name].PMID(r.domain)})
 	}
 	for name, m := range r.awaitedName {
 		if name != prefix && ident.Within(name, prefix) && r.names.conflict(name) == nil {

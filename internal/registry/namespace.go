@@ -76,27 +76,20 @@ func (n *namespace) remove(name string, m *Metric) {
 	}
 }
 
-type namedMetric struct {
-	name   string
-	metric *Metric
-}
-
-// below returns the leaves below prefix, in the order of registration.
-func (n *namespace) below(prefix string) []namedMetric {
+// below returns the names below prefix, in the order of registration.
+func (n *namespace) below(prefix string) (names []string) {
 	if prefix != "" && n.subtrees[prefix] == 0 {
 		return nil
 	}
-	var found []namedMetric
+	var metrics []*Metric
 	for name, m := range n.leaves {
 		if ident.Within(name, prefix) {
-			found = append(found, namedMetric{name, m})
+			metrics = append(metrics, m)
 		}
 	}
-	slices.SortFunc(found, func(a, b namedMetric) int {
-		if a.metric != b.metric {
-			return cmp.Compare(a.metric.order, b.metric.order)
-		}
-		return slices.Index(a.metric.Aliases, a.name) - slices.Index(b.metric.Aliases, b.name)
-	})
-	return found
+	slices.SortFunc(metrics, func(a, b *Metric) int { return cmp.Compare(a.order, b.order) })
+	for _, m := range slices.Compact(metrics) {
+		names = append(names, m.names()...)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !ident.Within(name, prefix) })
 }

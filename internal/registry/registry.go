@@ -262,6 +262,5 @@ func (r *Registry) leaveInDom(src *Source) {
 	if d.cache != nil {
 		r.later(d.cache.Close)
 		r.catalog.RemoveInDom(d.declared.Name)
-		r.keepHistory(d)
 	}
 }

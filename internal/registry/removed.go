@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"maps"
 
 	"github.com/pmdago/pmda/internal/collect/fetched"
@@ -74,21 +75,13 @@ func (r *Registry) LastDesc(name string) (pcp.Desc, bool) {
 	return r.withDomain(desc), true
 }
 
-// keepHistory keeps the history of a removed instance domain, for the clients
-// that have yet to ask for the names of what they fetched.
-func (r *Registry) keepHistory(d *inDom) {
-	if len(r.histories) >= r.pruneHistories {
-		maps.DeleteFunc(r.histories, func(_ int, h *fetched.History) bool { return h.Empty() })
-		r.pruneHistories = 2*len(r.histories) + 1
+// historyOf returns the history of an instance domain. That outlasts the domain, for the
+// clients that have yet to ask for the names of what they fetched.
+func (r *Registry) historyOf(serial int) *fetched.History {
+	if len(r.histories) > r.pruneHistories {
+		maps.DeleteFunc(r.histories, func(serial int, h *fetched.History) bool { return r.bySerial[serial] == nil && h.Empty() })
+		r.pruneHistories = 2 * len(r.histories)
 	}
-	r.histories[d.serial] = d.history
-}
-
-// takeHistory returns the history for an instance domain that is being registered.
-func (r *Registry) takeHistory(serial int) *fetched.History {
-	h := r.histories[serial]
-	if delete(r.histories, serial); h == nil {
-		h = new(fetched.History)
-	}
-	return h
+	r.histories[serial] = cmp.Or(r.histories[serial], new(fetched.History))
+	return r.histories[serial]
 }
