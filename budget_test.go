@@ -130,8 +130,8 @@ func TestCrowdWaitsWithinTheBudget(t *testing.T) {
 
 // crowdOf returns 30 clients that each ask once a second.
 func crowdOf(r *rig, ask func(*rig) bool) (crowd []*sampler) {
-	for i := range time.Duration(30) {
-		crowd = append(crowd, &sampler{rig: r.as(r.peer.NewClient(nil)), ask: ask, every: time.Second, due: time.Now().Add(i * time.Second / 30)})
+	for i := range 30 {
+		crowd = append(crowd, &sampler{rig: r.as(r.peer.NewClient(nil)), ask: ask, every: time.Second, due: time.Now().Add(time.Duration(i) * time.Second / 30)})
 	}
 	return crowd
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 	"github.com/pmdago/pmda/internal/refresh"
+	"github.com/pmdago/pmda/internal/registry"
 	"github.com/pmdago/pmda/internal/session"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -161,8 +162,8 @@ func (p *publisher) serve(ctx context.Context, channel *transport.Channel, welco
 	}
 	defer p.handler.detach()
 	agent.Hub = new(session.Hub)
-	if embeds, ok := p.handler.(interface{ published() answer.Registry }); ok {
-		agent.Hub.Registry = embeds.published()
+	if embeds, ok := p.handler.(registry.Embedder); ok {
+		agent.Hub.Registry = registry.Of(embeds)
 		if welcome.Version == 1 {
 			agent.Hub.Registry = version1{agent.Hub.Registry}
 		}
@@ -203,6 +204,3 @@ func (p *publisher) handOver(ctx context.Context) {
 type version1 struct{ answer.Registry }
 
 func (version1) Counting(pcp.PMID) pdu.Counting { return pdu.Unknown }
-
-// published is reached through a Handler that embeds r, too.
-func (r *Registry) published() answer.Registry { return r.inner() }

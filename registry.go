@@ -20,11 +20,11 @@ import (
 // It belongs to the first agent that serves it, whose domain it keeps.
 type Registry struct {
 	BaseHandler
-	holder
+	holder //nolint:unused // registry.Of reaches it through a promoted method
 }
 
 // holder keeps the embedded field's name unexported.
-type holder = registry.Holder
+type holder = registry.Holder //nolint:unused // as above
 
 func (r *Registry) inner() *registry.Registry { return registry.Of(r) }
 

@@ -116,7 +116,7 @@ func TestMistakesEndTheTestWithTheCause(t *testing.T) {
 		"setup: panic: no config\ngoroutine": func(r *recorder) {
 			pmdatest.Start(r, agent, func(context.Context, *pmda.Registry) error { panic("no config") })
 		},
-		"setup: it ended its goroutine": func(r *recorder) {
+		"setup: panic: runtime.Goexit was called": func(r *recorder) {
 			pmdatest.Start(r, agent, func(context.Context, *pmda.Registry) error {
 				runtime.Goexit() // as t.Fatal does
 				return nil

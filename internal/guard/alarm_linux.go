@@ -39,9 +39,9 @@ func (a *kernelAlarm) wait(ring func()) {
 	_ = unix.Close(a.fd)
 }
 
-func (a *kernelAlarm) set(after time.Duration) { a.setTime(max(after, 1)) }
+func (a *kernelAlarm) Reset(after time.Duration) bool { return a.setTime(max(after, 1)) }
 
-func (a *kernelAlarm) clear() { a.setTime(0) }
+func (a *kernelAlarm) Stop() bool { return a.setTime(0) }
 
 // close fires the timer, to end the thread's read.
 func (a *kernelAlarm) close() {
@@ -50,10 +50,11 @@ func (a *kernelAlarm) close() {
 	close(a.closed)
 }
 
-func (a *kernelAlarm) setTime(after time.Duration) {
+func (a *kernelAlarm) setTime(after time.Duration) bool {
 	spec := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(after))}
 	// It fails only for a bad descriptor or time.
-	_, _, _ = unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(a.fd), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+	_, _, errno := unix.RawSyscall6(unix.SYS_TIMERFD_SETTIME, uintptr(a.fd), 0, uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+	return errno == 0
 }
 
 // wakeMonitor wakes the runtime's monitor thread, as any ordinary system call does.

@@ -136,7 +136,7 @@ func (b *Batch) start(c *call, state int32) {
 	}
 	if c.state.CompareAndSwap(inline, state) && state != skipped {
 		wakeMonitor()
-		go b.request.run(c, state)
+		go b.run(c, state)
 	}
 }
 

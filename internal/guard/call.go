@@ -2,7 +2,6 @@ package guard
 
 import (
 	"context"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
 )
@@ -57,7 +56,7 @@ func (c *call) invoke(ctx context.Context, r *request, timed bool) (ok bool) {
 	defer func() {
 		if !returned {
 			c.err = ErrPanic
-			g.reportPanic(p, recover(), string(debug.Stack()))
+			g.reportPanic(p, newPanicError(recover()))
 		}
 		if timed {
 			g.countCall(began)

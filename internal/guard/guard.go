@@ -94,15 +94,12 @@ func (g *Guard) reportError(ctx context.Context, p *Policy, err error) {
 	p.Log.Print(slog.LevelWarn, "collector failed", g.subject(), slog.String("error", cause))
 }
 
-func (g *Guard) reportPanic(p *Policy, value any, stack string) {
-	if value == nil {
-		value = "runtime.Goexit was called"
-	}
-	cause := p.Scrub(fmt.Sprint(value))
+func (g *Guard) reportPanic(p *Policy, panicked *PanicError) {
+	cause := p.Scrub(panicked.Cause)
 	g.noteFault("panic: " + cause)
 	g.Faults.Panics.Add(1)
 	p.Totals.Panics.Add(1)
-	p.Log.Print(slog.LevelError, "collector panicked", g.subject(), slog.String("panic", cause), slog.String("stack", stack))
+	p.Log.Print(slog.LevelError, "collector panicked", g.subject(), slog.String("panic", cause), slog.String("stack", panicked.Stack))
 }
 
 func (g *Guard) reportLate(p *Policy, purpose Purpose, elapsed slog.Attr, stack lateStack) {

@@ -28,6 +28,12 @@ type Watchdog[Work any] struct {
 	began    time.Time
 }
 
+// An alarm is a [time.Timer] that calls a function, or one that is cheaper.
+type alarm interface {
+	Reset(time.Duration) bool
+	Stop() bool
+}
+
 // A Ticket identifies one call of [Watchdog.Begin].
 type Ticket uint64
 
@@ -59,15 +65,15 @@ func (w *Watchdog[Work]) arm() {
 		w.alarm = newKernelAlarm(w.check)
 	}
 	if w.alarm == nil {
-		w.alarm = &timerAlarm{ring: w.check}
+		w.alarm, w.kernelTimer = time.AfterFunc(w.takeOverAfter, w.check), false
 	}
 	// The alarm needs a processor. It finds none if the work has the only one, or
 	// has spread over all of them, as work that is not quick may.
-	if !w.wasQuick || runtime.GOMAXPROCS(0) == 1 {
+	if !w.wasQuick || !w.kernelTimer || runtime.GOMAXPROCS(0) == 1 {
 		wakeMonitor()
 	}
 	w.armed = true
-	w.alarm.set(w.takeOverAfter)
+	w.alarm.Reset(w.takeOverAfter)
 }
 
 // End stops watching. If it returns false, the work has been taken over, and
@@ -88,7 +94,7 @@ func (w *Watchdog[Work]) Rest() {
 	defer w.mu.Unlock()
 	if w.armed && !w.watching {
 		w.armed, w.wasQuick = false, time.Since(w.began) < quickWork
-		w.alarm.clear()
+		w.alarm.Stop()
 	}
 }
 
@@ -96,8 +102,10 @@ func (w *Watchdog[Work]) Rest() {
 func (w *Watchdog[Work]) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.alarm != nil {
-		w.alarm.close()
+	if kernel, ok := w.alarm.(interface{ close() }); ok {
+		kernel.close()
+	} else if w.alarm != nil {
+		w.alarm.Stop()
 	}
 	if w.alarm, w.armed, w.stopped = nil, false, true; w.watching {
 		go w.takeOver(w.release())
@@ -111,7 +119,7 @@ func (w *Watchdog[Work]) check() {
 		return
 	}
 	if left := w.takeOverAfter - time.Since(w.began); w.watching && left > 0 {
-		w.alarm.set(left)
+		w.alarm.Reset(left)
 		return
 	}
 	if w.armed, w.wasQuick = false, false; w.watching {

@@ -1,7 +1,9 @@
 package refresh
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"sync"
 	"time"
 
@@ -34,8 +36,7 @@ type Job[T any] struct {
 	run       *run      // from when it is queued until Run has returned
 	active    bool      // false while the job is idle
 	lastAsked time.Time
-	runTimer  *time.Timer
-	idleTimer *time.Timer
+	timer     *time.Timer // calls plan; nil while the job is idle
 }
 
 // A State is what is known of a job at one moment.
@@ -99,13 +100,14 @@ func (j *Job[T]) Ask(ctx context.Context) Pending {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	now, p := time.Now(), &j.policy
-	wasIdle, due, healthy := j.markAsked(now), !now.Before(j.due), j.health.Err == nil
+	wasIdle, due, healthy := !j.active, !now.Before(j.due), j.health.Err == nil
 	needed := p.OnDemand && due || !p.OnDemand && wasIdle && (due || healthy)
+	if j.active, j.lastAsked = true, now; wasIdle {
+		defer j.plan()
+	}
 	switch r := j.run; {
 	case r == nil && needed:
 		j.enqueue(healthy).awaited = now
-	case r == nil && wasIdle:
-		j.schedule()
 	case r != nil && needed && r.awaited.IsZero():
 		if r.awaited = r.began; r.began.IsZero() {
 			r.awaited = now
@@ -133,8 +135,9 @@ func (j *Job[T]) Start(age time.Duration) <-chan struct{} {
 	now := time.Now()
 	backingOff := age > 0 && j.health.Err != nil && now.Before(j.due)
 	if j.run == nil && now.Sub(j.health.Ended) >= age && !backingOff {
-		j.markAsked(now)
+		j.active, j.lastAsked = true, now
 		j.enqueue(false)
+		j.plan()
 	}
 	if j.run == nil {
 		return nil
@@ -152,70 +155,51 @@ func (j *Job[T]) AwaitReturn(limit time.Time) {
 	}
 }
 
-// The caller of each method below holds mu.
-
-func (j *Job[T]) markAsked(now time.Time) (wasIdle bool) {
-	wasIdle = !j.active
-	if j.active, j.lastAsked = true, now; wasIdle && j.policy.IdleTimeout > 0 {
-		j.checkIdle()
-	}
-	return wasIdle
+func (j *Job[T]) wake() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.plan()
 }
 
-func (j *Job[T]) checkIdle() {
-	p := &j.policy
-	limit := p.IdleTimeout
-	if !p.OnDemand && j.health.Err == nil && j.health.Took > p.Wait {
+// The caller of each method below holds mu.
+
+// plan starts a run if one is due by the clock, or makes the job idle if it is time for
+// that, and sets the timer for whichever comes next. It may be called at any time.
+func (j *Job[T]) plan() {
+	p, healthy := &j.policy, j.health.Err == nil
+	if !j.active || p.OnDemand && p.IdleTimeout == 0 {
+		return
+	}
+	limit := cmp.Or(p.IdleTimeout, math.MaxInt64)
+	if !p.OnDemand && healthy && j.health.Took > p.Wait {
 		limit = max(limit, p.SlowIdleTimeout)
 	}
-	if left := limit - time.Since(j.lastAsked); left > 0 {
-		j.setTimer(&j.idleTimer, min(left, p.IdleTimeout), j.checkIdle)
-	} else {
+	next := limit - time.Since(j.lastAsked)
+	switch untilDue := time.Until(j.due); {
+	case next <= 0:
 		j.becomeIdle()
+		return
+	case p.OnDemand || j.run != nil:
+	case untilDue > 0:
+		next = min(next, untilDue)
+	default:
+		if r := j.enqueue(healthy); healthy {
+			r.beat = j.due
+		}
+	}
+	if j.timer == nil {
+		j.timer = time.AfterFunc(next, j.wake)
+	} else {
+		j.timer.Reset(next)
 	}
 }
 
 func (j *Job[T]) becomeIdle() {
-	j.active = false
-	stopTimer(&j.runTimer)
-	stopTimer(&j.idleTimer)
+	if j.active = false; j.timer != nil {
+		j.timer.Stop()
+		j.timer = nil
+	}
 	if j.run == nil && j.OnIdle != nil {
 		j.OnIdle()
-	}
-}
-
-// schedule arranges the next run, if the job runs by the clock.
-func (j *Job[T]) schedule() {
-	if j.policy.OnDemand {
-		return
-	}
-	j.setTimer(&j.runTimer, time.Until(j.due), func() {
-		healthy := j.health.Err == nil
-		if r := j.enqueue(healthy); healthy {
-			r.beat = j.due
-		}
-	})
-}
-
-// setTimer has f called with mu held after delay, unless *slot has been stopped
-// or set again by then.
-func (j *Job[T]) setTimer(slot **time.Timer, delay time.Duration, f func()) {
-	stopTimer(slot)
-	var timer *time.Timer
-	timer = time.AfterFunc(delay, func() {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		if *slot == timer {
-			*slot = nil
-			f()
-		}
-	})
-	*slot = timer
-}
-
-func stopTimer(slot **time.Timer) {
-	if *slot != nil {
-		(*slot).Stop()
-		*slot = nil
 	}
 }

@@ -109,8 +109,3 @@ func (e *CostlyError) Unwrap() error { return e.Err }
 type TimeoutError struct{ Timeout time.Duration }
 
 func (e *TimeoutError) Error() string { return fmt.Sprint("no answer within ", e.Timeout) }
-
-// A PanicError is the outcome of a run that panicked or ended its goroutine.
-type PanicError struct{ Cause, Stack string }
-
-func (e *PanicError) Error() string { return "panic: " + e.Cause }

@@ -2,10 +2,10 @@ package refresh
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
+
+	"github.com/pmdago/pmda/internal/guard"
 )
 
 // A run is one call of Job.Run. The lock of the job guards its times.
@@ -27,7 +27,6 @@ type run struct {
 
 // enqueue adds a run to a job that has none. The caller holds mu.
 func (j *Job[T]) enqueue(urgent bool) *run {
-	stopTimer(&j.runTimer)
 	r := &run{pool: j.policy.Pool, settled: make(chan struct{}), returned: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.announce = sync.OnceFunc(func() { close(r.settled) })
@@ -57,31 +56,23 @@ func (j *Job[T]) execute(r *run) {
 		defer cancel()
 	}
 	var none, value T
-	var err error
 	// The outcome is known at the timeout, even if Run never returns.
 	stop := context.AfterFunc(ctx, func() {
 		j.record(r, none, &TimeoutError{timeout})
 		r.announce()
 	})
-	returned := false
-	defer func() {
-		stop()
-		switch cause := recover(); {
-		case cause != nil:
-			err = &PanicError{fmt.Sprint(cause), string(debug.Stack())}
-		case !returned:
-			err = &PanicError{"runtime.Goexit was called", string(debug.Stack())}
-		case err != nil && timeout > 0 && time.Since(r.began) >= timeout:
-			err = &TimeoutError{timeout}
+	guard.Protect(func() (err error) {
+		if value, err = j.Run(ctx); err != nil && timeout > 0 && time.Since(r.began) >= timeout {
+			return &TimeoutError{timeout}
 		}
-		if err != nil {
+		return err
+	}, func(err error) {
+		if stop(); err != nil {
 			value = none // The counters of an earlier result would seem to stand still.
 		}
 		j.record(r, value, err)
 		j.finish(r)
-	}()
-	value, err = j.Run(ctx)
-	returned = true
+	})
 }
 
 // record gives r its outcome. Only the first call counts.
@@ -111,7 +102,7 @@ func (j *Job[T]) finish(r *run) {
 	if j.run = nil; !j.active {
 		j.becomeIdle()
 	} else {
-		j.schedule()
+		j.plan()
 	}
 	r.cancel()
 	r.announce()

@@ -3,11 +3,10 @@ package poll
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"strings"
 
+	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/refresh"
 )
 
@@ -24,20 +23,20 @@ func (s *Set[R]) read(ctx context.Context, t *target[R]) (reading R, err error) 
 	s.mu.Unlock()
 
 	stop := context.AfterFunc(ctx, t.kept.interrupt)
-	succeeded := false
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = &refresh.PanicError{Cause: t.scrub(fmt.Sprint(cause)), Stack: string(debug.Stack())}
+	guard.Protect(func() (err error) {
+		if reading, err = read(context.WithValue(ctx, keptKey{}, t.kept), given); err != nil {
+			return errors.New(t.scrub(err.Error()))
 		}
-		if interrupted := !stop(); interrupted || !succeeded {
+		return nil
+	}, func(outcome error) {
+		if panicked, ok := errors.AsType[*guard.PanicError](outcome); ok {
+			panicked.Cause = t.scrub(panicked.Cause)
+		}
+		if err = outcome; !stop() || err != nil {
 			t.dropKept() // Connections may be broken, or hold half a reply.
 		}
-	}()
-	if reading, err = read(context.WithValue(ctx, keptKey{}, t.kept), given); err != nil {
-		return reading, errors.New(t.scrub(err.Error()))
-	}
-	succeeded = true
-	return reading, nil
+	})
+	return reading, err
 }
 
 func (t *target[R]) scrub(message string) string {
@@ -70,7 +69,7 @@ func (s *Set[R]) report(t *target[R], before, after refresh.Health) {
 	if (before.Err == nil) == (after.Err == nil) && Message(before.Err) == Message(after.Err) {
 		return
 	}
-	switch panicked, ok := errors.AsType[*refresh.PanicError](after.Err); {
+	switch panicked, ok := errors.AsType[*guard.PanicError](after.Err); {
 	case ok:
 		agent.Log.Print(slog.LevelError, "poll panicked", subject, cause, slog.String("stack", panicked.Stack))
 	case after.Err != nil:
