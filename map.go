@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/pmdago/pmda/internal/collect/fields"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -216,7 +217,7 @@ func (m *KeyedMap[K, R]) Source(prefix string, columns ...Column[*R]) Source {
 
 // Table returns a table of m's rows, to be registered.
 func (m *KeyedMap[K, R]) Table(inDom *InDom, columns ...Column[*R]) *Table[*R] {
-	t := &Table[*R]{InDom: inDom, Collect: m.collect, Columns: columns}
+	t := &Table[*R]{InDom: inDom, Collect: m.collect, Columns: columns, counting: pdu.Own}
 	if key, err := keyOf[K](); err != nil {
 		t.invalid = fmt.Errorf("a map with keys of type %v: %w", reflect.TypeFor[K](), err)
 	} else if reflect.TypeFor[K]().Kind() == reflect.Struct {

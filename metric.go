@@ -26,6 +26,11 @@ type Metric struct {
 	// Sem defaults to [pcp.Instant].
 	Sem pcp.Sem
 
+	// PerProcess says that a counter starts again with each process, so that the hub
+	// always adds it up. Otherwise the hub goes by whether its value fell. The counters of a
+	// [KeyedMap] or a [Histogram] need not say so.
+	PerProcess bool
+
 	// Units default to none, and for a [time.Duration] to nanoseconds.
 	Units pcp.Units
 
@@ -114,7 +119,7 @@ func FixedSerial(number int) Serial { return Serial{number, true} }
 func (m Metric) declare(t pcp.Type) registry.Metric {
 	declared := registry.Metric{
 		Metric: collect.Metric{Name: m.Name, Type: t},
-		Help:   m.Help, Sem: m.Sem, Units: m.Units, Labels: m.Labels, Aliases: m.Aliases,
+		Help:   m.Help, Sem: m.Sem, Units: m.Units, Labels: m.Labels, Aliases: m.Aliases, PerProcess: m.PerProcess,
 		Pinned: m.ID.fixed, Cluster: m.ID.cluster, Item: m.ID.item,
 	}
 	if allow := m.Allow; allow != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/pmdago/pmda/internal/collect/fields"
 	"github.com/pmdago/pmda/internal/collect/table"
 	"github.com/pmdago/pmda/internal/protocol/ident"
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -43,6 +44,7 @@ type Table[R any] struct {
 	// A KeyedMap sets these.
 	keyLabels fields.Labels // the labels, given by LabelNext, that a row's name is made of
 	invalid   error
+	counting  pdu.Counting
 }
 
 func (t *Table[R]) declare(d declaration) error {
@@ -96,7 +98,7 @@ func (t *Table[R]) declareParts(d declaration, layout *fields.Layout, each eachR
 		if err != nil {
 			return err
 		}
-		src.Rows, src.InDom = held, cmp.Or(t.InDom, &InDom{}).declare()
+		src.Rows, src.InDom, src.Counting = held, cmp.Or(t.InDom, &InDom{}).declare(), t.counting
 	}
 	return declareChildren(d, layout, t.InDom, each)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	dto "github.com/prometheus/client_model/go"
 
@@ -87,11 +88,22 @@ func write[P any](w familyWriter, d engine.Desc, pointOf func(*dto.Metric) *P, p
 	return m
 }
 
+// processBegan leaves a second for the packages that were initialised before this one.
+var processBegan = time.Now().Add(-time.Second)
+
+// isOwn reports whether this process made a series. One that mirrors a server's has no
+// time of creation, or else the server's.
+func isOwn(m *dto.Metric) bool {
+	created := cmp.Or(m.GetCounter().GetCreatedTimestamp(), m.GetHistogram().GetCreatedTimestamp(), m.GetSummary().GetCreatedTimestamp())
+	return created.AsTime().After(processBegan)
+}
+
 // describe gives a sample the semantics that pmdaopenmetrics does.
 func (w familyWriter) describe(suffix string) engine.Desc {
 	f := w.family
 	d := engine.Desc{Family: f.GetName(), Suffix: suffix, Help: f.GetHelp(), Type: pcp.TypeFloat64, Units: pcp.Count}
 	d.Sem, _ = promname.Declared(d.Family+suffix, w.kind, suffix)
+	d.PerProcess = len(f.GetMetric()) > 0 && isOwn(f.GetMetric()[0])
 	if suffix != "" {
 		d.Variant = w.kind // a gauge may have the same name
 	}

@@ -49,7 +49,7 @@ func describe(d metrics.Description) engine.Desc {
 		Type:   pcp.TypeUint64,
 	}
 	if d.Cumulative {
-		m.Sem = pcp.Counter
+		m.Sem, m.PerProcess = pcp.Counter, true
 	}
 	return m
 }

@@ -23,10 +23,14 @@ func (r *Registry) IsNumbered(id pcp.InDomID) bool {
 func (r *Registry) Counting(id pcp.PMID) pdu.Counting {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if m := r.byID[r.localID(id)]; m != nil {
+	switch m := r.byID[r.localID(id)]; {
+	case m == nil:
+		return pdu.Unknown
+	case m.PerProcess:
+		return pdu.Own
+	default:
 		return m.source.Counting
 	}
-	return pdu.Unknown
 }
 
 // AsAdded implements answer.Registry.

@@ -97,6 +97,8 @@ type Metric struct {
 	Aliases []string
 	Store   Storer
 
+	PerProcess bool // whatever its source's Counting
+
 	Pinned        bool // the author chose Cluster and Item
 	Cluster, Item int
 

@@ -10,9 +10,12 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 	"github.com/pmdago/pmda/pcp"
+	"github.com/pmdago/pmda/prombridge"
 )
 
 // A webServer counts requests, of which every tenth fails and is slow.
@@ -138,6 +141,28 @@ func TestTotalsAndAlertsThroughARollingDeployment(t *testing.T) {
 	}
 	if out := h.Output(t, "pmlogcheck", "-w", archive); out != "" {
 		t.Errorf("pmlogcheck says:\n%s", out)
+	}
+}
+
+// Each process has counted before it publishes, and as much as the last.
+func TestOwnCountersAreAddedUpThoughTheyDoNotFall(t *testing.T) {
+	t.Parallel()
+	h := startHost(t)
+	c := h.client(t)
+	for run := range 2 {
+		var jobs pmda.Map[atomic.Uint64]
+		jobs.Get("mail").Add(1)
+		prom, starts := prometheus.NewRegistry(), prometheus.NewCounter(prometheus.CounterOpts{Name: "starts_total"})
+		starts.Inc()
+		prom.MustRegister(starts, prometheus.NewCounterFunc(prometheus.CounterOpts{Name: "servers_total"}, func() float64 { return 1 }))
+		shop := h.publish(t, pmda.Agent{Name: "shop"}, registry(t, prombridge.New("prom", prom),
+			jobs.Table(&pmda.InDom{Name: "queues"}, pmda.Col(pmda.Metric{Name: "jobs", Sem: pcp.Counter}, (*atomic.Uint64).Load)),
+			pmda.Func(pmda.Metric{Name: "loads", Sem: pcp.Counter, PerProcess: true}, func() int { return 1 })))
+		awaitValues(t, c, "hub.shop.jobs", fmt.Sprint("mail=", run+1))
+		awaitValues(t, c, "hub.shop.loads", fmt.Sprint(run+1))
+		awaitValues(t, c, "hub.shop.prom.starts_total", fmt.Sprint(run+1))
+		awaitValues(t, c, "hub.shop.prom.servers_total", "1")
+		shop.stop()
 	}
 }
 

@@ -31,7 +31,8 @@ const (
 func (s *Stream) shared(labels pcp.Labels) engine.Desc {
 	d := engine.Desc{
 		Family: s.Name, Variant: s.variant(), Help: s.Description, Labels: labels, Instances: true,
-		Type: pcp.TypeFloat64, Units: units(s.Unit, s.Kind == Counter || s.Kind == UpDown),
+		PerProcess: s.Kind == Histogram, // A counter may be an observed one, which only mirrors another program's.
+		Type:       pcp.TypeFloat64, Units: units(s.Unit, s.Kind == Counter || s.Kind == UpDown),
 	}
 	if s.Integer {
 		d.Type = pcp.TypeInt64

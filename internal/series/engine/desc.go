@@ -33,6 +33,9 @@ type Desc struct {
 	// Derived says that the other system has no such metric, so it gives way to any that it has.
 	Derived bool
 
+	// PerProcess is that of [pmda.Metric].
+	PerProcess bool
+
 	// Rank puts metrics in order, before their names do.
 	Rank int
 
@@ -79,7 +82,7 @@ func (d *Desc) InDomHelp() string { return "series of " + labelset.Shorten(d.Fam
 // Declaration returns what to register for d, without a name, if it is served
 // as name. The error says why it has no labels.
 func (d *Desc) Declaration(name string) (pmda.Metric, error) {
-	m := pmda.Metric{Help: labelset.CutHelp(d.Help), Sem: d.Sem, Units: d.Units, Labels: d.Labels}
+	m := pmda.Metric{Help: labelset.CutHelp(d.Help), Sem: d.Sem, Units: d.Units, Labels: d.Labels, PerProcess: d.PerProcess}
 	if original := d.identity().name(); name != original {
 		m.Labels = append(slices.Clip(m.Labels), pcp.NewLabel("original_name", labelset.Shorten(original)).Optional())
 	}
