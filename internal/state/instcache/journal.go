@@ -24,6 +24,9 @@ type journal struct {
 	intact int64      // and this is the length to go back to
 }
 
+// Journaled implements statedir.Journaled.
+func (*domain) Journaled() {}
+
 func appendJournalHeader(b []byte) []byte {
 	return fmt.Appendf(b, "%s %d\n", journalKind, journalVersion)
 }

@@ -9,6 +9,7 @@ import (
 const (
 	settleTime = 50 * time.Millisecond // lets a burst of changes become one save
 	minGap     = time.Second           // between two saves of the same state
+	journalGap = 30 * time.Second      // the most that this grows to, for a state that has a journal
 	retryGap   = time.Minute           // after a failure
 	gapFactor  = 20                    // the gap is at least this many times the cost of the save
 	workTime   = 50 * time.Millisecond // a round of saves stops after this long,
@@ -21,6 +22,10 @@ type Saver interface {
 	// must reach the disk first. The directory makes one call at a time.
 	Save(durable bool) error
 }
+
+// A Journaled is a Saver that loses no id to a kill between its saves. While it keeps
+// changing, the gap between those doubles.
+type Journaled interface{ Journaled() }
 
 // A Dropper is a shared Saver that wants to know when it is no longer in use.
 type Dropper interface {
@@ -35,6 +40,7 @@ type job struct {
 	unsaved   bool      // the files are behind the memory
 	due       time.Time // zero if no save is planned
 	notBefore time.Time
+	gap       time.Duration // the least between its saves
 }
 
 // Changed plans a save of s. It does no I/O and never waits for any.
@@ -160,7 +166,12 @@ func (d *Dir) save(j *job, durable bool) {
 	defer d.mu.Unlock()
 	changed := !j.due.IsZero()
 	j.unsaved = changed || err != nil
-	gap := max(minGap, gapFactor*time.Since(start))
+	if _, journaled := j.saver.(Journaled); journaled && start.Sub(j.notBefore) < journalGap {
+		j.gap = min(2*j.gap, journalGap)
+	} else {
+		j.gap = minGap
+	}
+	gap := max(j.gap, gapFactor*time.Since(start))
 	if err != nil {
 		gap = max(gap, retryGap)
 	}

@@ -52,6 +52,28 @@ func TestSavesArePromptAndThenBackOff(t *testing.T) {
 	})
 }
 
+type journaledSaver struct{ fakeSaver }
+
+func (*journaledSaver) Journaled() {}
+
+func TestJournaledStateThatKeepsChangingIsSavedLessOften(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d, s := New("unused", nil), new(journaledSaver)
+		for range 60 {
+			d.Changed(s)
+			time.Sleep(2 * time.Second)
+		}
+		wantCount(t, "saves in two minutes", s.saves.Load(), 7, 9)
+		time.Sleep(2 * time.Minute)
+		s.saves.Store(0)
+		for range 2 {
+			d.Changed(s)
+			time.Sleep(1100 * time.Millisecond)
+		}
+		wantCount(t, "saves soon after a quiet time", s.saves.Load(), 2, 2)
+	})
+}
+
 func TestManySaversArePaced(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d, savers := New("unused", nil), make([]fakeSaver, 500)
