@@ -336,15 +336,15 @@ func liveHeap() int {
 	return int(stats.HeapAlloc)
 }
 
-// BenchmarkMemory gives the heap that a series keeps, with its saved id, once it has been served.
+// BenchmarkMemory gives the heap that a series keeps, with its saved id, once it has been served for a while.
 func BenchmarkMemory(b *testing.B) {
-	const n = 200_000
+	const n, fetches = 60_000, 5
 	for b.Loop() {
 		source := series.Gather(options, func(_ context.Context, set *series.Set) error { fill(set, n); return nil })
 		agent := pmda.Agent{Name: "app", Domain: 482, Timeout: time.Minute, Logger: slog.New(slog.DiscardHandler)}
 		before := liveHeap()
 		c := pmdatest.Start(b, agent, func(_ context.Context, reg *pmda.Registry) error { return reg.Register(source) }).Client()
-		for _, name := range c.Names("app") {
+		for _, name := range slices.Repeat(c.Names("app"), fetches) {
 			must(b, c.FetchError(name))
 		}
 		b.ReportMetric(float64(liveHeap()-before)/n, "B/series")

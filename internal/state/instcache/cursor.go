@@ -237,7 +237,7 @@ func (c *Cursor) End(complete bool) (changed bool) {
 		c.diverge()
 		c.adoptNewOrder(complete, stampOf(now))
 	case c.steady >= keepSpare:
-		c.newOrder = nil
+		c.newOrder, d.byID = nil, nil
 	}
 	d.upkeep(now, complete)
 	d.mu.Unlock()

@@ -18,7 +18,7 @@ const (
 	// A row found at most this far beyond the one before restarts the walk along
 	// the last order. In a shuffled collection, that would only add cache misses.
 	maxSkip = 64
-	// After this many steady collections, the spare order is given back.
+	// After this many steady collections, the spare order and the index of ids are given back.
 	keepSpare = 4
 )
 

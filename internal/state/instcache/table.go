@@ -38,8 +38,11 @@ type table struct {
 	keys     column
 
 	byName hashindex.Index
-	byWord hashindex.Index  // only the entries whose first shown word is not their whole name
-	byID   *hashindex.Index // nil while the ids ascend, when a binary search does instead
+	byWord hashindex.Index // only the entries whose first shown word is not their whole name
+
+	// While the ids ascend, a binary search finds them. After that byID does, which is nil until it is needed.
+	shuffled bool
+	byID     *hashindex.Index
 }
 
 // A column has a string for each slot. It takes no memory until one is set.
@@ -70,7 +73,7 @@ func extend[S ~[]E, E any](list S, n int) S {
 	return list[:max(n, len(list))]
 }
 
-func (t *table) ascending() bool { return t.byID == nil }
+func (t *table) ascending() bool { return !t.shuffled }
 
 // reserve makes room for n entries in all.
 func (t *table) reserve(n int) {
@@ -84,7 +87,7 @@ func (t *table) findName(name string) slot {
 
 func (t *table) findID(id int32) slot {
 	if !t.ascending() {
-		return t.byID.Find(hashID(id), func(s slot) bool { return t.entries[s].id == id })
+		return t.ids().Find(hashID(id), func(s slot) bool { return t.entries[s].id == id })
 	}
 	n := len(t.entries)
 	if n == 0 || id > t.entries[n-1].id {
@@ -109,27 +112,28 @@ func (t *table) insert(r record) slot {
 // insertUnnamed adds an instance that can be found only by its id.
 func (t *table) insertUnnamed(r record) slot {
 	s := slot(len(t.entries))
-	if t.ascending() && s > 0 && r.id <= t.entries[s-1].id {
-		t.indexIDs()
-	}
+	t.shuffled = t.shuffled || s > 0 && r.id <= t.entries[s-1].id
 	t.entries = extend(t.entries, int(s)+1)
 	t.entries[s] = entry{name: r.name, id: r.id, stamp: r.stamp, ownKey: r.key == r.name}
 	if r.key != r.name {
 		t.keys.set(s, r.key)
 	}
-	if !t.ascending() {
+	if t.byID != nil {
 		t.byID.Add(hashID(r.id), s)
 	}
 	return s
 }
 
-func (t *table) indexIDs() {
-	t.byID = new(hashindex.Index)
-	for i := range t.entries {
-		if e := &t.entries[i]; !e.removed {
-			t.byID.Add(hashID(e.id), slot(i))
+func (t *table) ids() *hashindex.Index {
+	if t.byID == nil {
+		t.byID = new(hashindex.Index)
+		for i := range t.entries {
+			if e := &t.entries[i]; !e.removed {
+				t.byID.Add(hashID(e.id), slot(i))
+			}
 		}
 	}
+	return t.byID
 }
 
 // unindex frees the id and the names of an entry.
@@ -140,7 +144,7 @@ func (t *table) unindex(s slot) {
 	if !t.numbered {
 		t.byWord.Remove(hashString(firstWord(t.shown(s))), s)
 	}
-	if !t.ascending() {
+	if t.byID != nil {
 		t.byID.Remove(hashID(e.id), s)
 	}
 }
@@ -173,7 +177,7 @@ func (t *table) compact(dropped int) (moved []slot) {
 	}
 	t.byName.Remap(moved)
 	t.byWord.Remap(moved)
-	if !t.ascending() {
+	if t.byID != nil {
 		t.byID.Remap(moved)
 	}
 	return moved
