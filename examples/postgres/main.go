@@ -49,6 +49,7 @@ func loadConfig(context.Context) error {
 	if err := cmp.Or(configErr, passwordErr, decoder.Decode(&servers)); err != nil && !errors.Is(err, io.EOF) {
 		return fmt.Errorf("loading %s: %w", *configFile, err)
 	}
+	os.Unsetenv("PGPASSWORD") // The driver would take it in place of the file's.
 	secret := strings.Trim(string(password), "\uFEFF \t\r\n")
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		targets = append(targets, tables.With(pmda.Target{Name: name, Addr: servers[name].URL, Secret: secret}, servers[name].Tables))

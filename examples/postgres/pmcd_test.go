@@ -132,6 +132,7 @@ plain: {url: "postgres://plain@127.0.0.1:%[1]s/postgres"}`, primary.Port, standb
 	pmcd := tree.Start(t, pcplab.Config{
 		Agents: []string{pcplab.Pipe("postgres", agent.Domain, program, "--config", config, "--password-file", passwordFile)},
 		Roots:  []string{pcplab.Dynamic("postgres", agent.Domain)},
+		Env:    []string{"PGPASSWORD=somebody else's"},
 		Self:   true,
 	})
 	tree.Await(t, `"main"] value 1`, "pminfo", "-f", "postgres.poll.up")
