@@ -38,11 +38,12 @@ type stringRow struct {
 
 func numberTable(names []string, values []uint64) pmda.Source {
 	var fetches uint64
+	row := new(numberRow)
 	return &pmda.Table[*numberRow]{Prefix: prefix, InDom: inDom, Collect: func(_ context.Context, rows *pmda.Rows[*numberRow]) error {
 		if rows.Fetching() {
 			fetches++
 		}
-		row, f := new(numberRow), fetches
+		f := fetches
 		rows.Grow(len(names))
 		for i, name := range names {
 			v := values[i*tagWidth:][:tagWidth]
@@ -56,12 +57,11 @@ func numberTable(names []string, values []uint64) pmda.Source {
 
 func stringTable(names []string, values []uint64) pmda.Source {
 	var fetches uint64
-	words := workload.NewWords()
+	words, row := workload.NewWords(), new(stringRow)
 	return &pmda.Table[*stringRow]{Prefix: prefix, InDom: inDom, Collect: func(_ context.Context, rows *pmda.Rows[*stringRow]) error {
 		if rows.Fetching() {
 			fetches++
 		}
-		row := new(stringRow)
 		rows.Grow(len(names))
 		for i, name := range names {
 			word := func(m int) string { return words.For(values[i*tagWidth+m] + fetches) }

@@ -27,8 +27,8 @@ type Column[R any] struct {
 type RowWriter[R any] struct {
 	// These are the columns of the block, in its order.
 	words   []uintptr // the offsets of fields with 8 bytes
-	narrow  []narrowField
 	numbers []func(R) uint64
+	narrow  []narrowField
 	vectors []*pdu.Vector // one for each of the above
 
 	block     []uint64   // row after row of numbers
@@ -79,12 +79,12 @@ func (w *RowWriter[R]) Begin(columns []Column[R], j *Job) {
 		case size == 8:
 			w.vectors, w.words = slices.Insert(w.vectors, len(w.words), out.Vector), append(w.words, offset)
 		case size > 0:
-			w.vectors = slices.Insert(w.vectors, len(w.words)+len(w.narrow), out.Vector)
-			w.narrow = append(w.narrow, narrowField{offset, c.Field})
+			w.vectors, w.narrow = append(w.vectors, out.Vector), append(w.narrow, narrowField{offset, c.Field})
 		case c.Field != nil && !optional && !c.Field.IsNumber():
 			w.texts = append(w.texts, textField{offset, out})
 		case c.Number != nil && !optional:
-			w.vectors, w.numbers = append(w.vectors, out.Vector), append(w.numbers, c.Number)
+			w.vectors = slices.Insert(w.vectors, len(w.words)+len(w.numbers), out.Vector)
+			w.numbers = append(w.numbers, c.Number)
 		default:
 			out.instances = out.instances[:0]
 			w.others = append(w.others, otherOutput[R]{*c, out, optional})
@@ -109,26 +109,26 @@ func (w *RowWriter[R]) Write(instance int32, row R) {
 	for i, offset := range w.words {
 		cells[i] = atomic.LoadUint64((*uint64)(unsafe.Add(addr, offset)))
 	}
-	cells = cells[len(w.words):]
-	for i, f := range w.narrow {
-		cells[i] = f.Narrow(unsafe.Add(addr, f.offset))
-	}
-	cells = cells[len(w.narrow):]
+	cells = cells[len(w.words):][:len(w.numbers)]
 	for i, number := range w.numbers {
 		cells[i] = number(row)
+	}
+	if len(w.narrow)|len(w.texts)|len(w.others) != 0 {
+		w.writeRest(instance, row, addr)
+	}
+	w.instances = append(w.instances, instance)
+}
+
+func (w *RowWriter[R]) writeRest(instance int32, row R, addr unsafe.Pointer) {
+	cells := w.block[len(w.block)-len(w.narrow):]
+	for i, f := range w.narrow {
+		cells[i] = f.Narrow(unsafe.Add(addr, f.offset))
 	}
 	for _, f := range w.texts {
 		if err := f.Vector.AddBytes(fields.Text(unsafe.Add(addr, f.offset))); err != nil {
 			w.fail(f.Output, instance, err)
 		}
 	}
-	if len(w.others) > 0 {
-		w.writeOthers(instance, row, addr)
-	}
-	w.instances = append(w.instances, instance)
-}
-
-func (w *RowWriter[R]) writeOthers(instance int32, row R, addr unsafe.Pointer) {
 	for i := range w.others {
 		var err error
 		o := &w.others[i]
