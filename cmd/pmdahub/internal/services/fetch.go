@@ -58,7 +58,12 @@ type part struct {
 // Fetch fills in empty vectors, each of which names a metric. It asks processes side
 // by side, and returns by the deadline. The vectors refer to the sources' memory.
 func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
-	plans, jobs := t.plan(vectors, profile)
+	plans, jobs, standbys := t.plan(vectors, profile)
+	// A process that has been taken over from may still be at work. Its counts come first,
+	// so that they are in the totals that the others give, and it must leave them time.
+	brief := call
+	brief.Deadline = call.Deadline.Add(-t.longestWait() * 5 / 6)
+	sideBySide(len(standbys), func(i int) { _ = standbys[i].process.ask(brief, standbys[i].run) }) // A failure has been logged.
 	for next := jobs; len(next) > 0; jobs = append(jobs, next...) {
 		call.Alone = len(next) == 1
 		sideBySide(len(next), func(i int) { next[i].err = next[i].process.ask(call, next[i].run) })
@@ -73,7 +78,7 @@ func (t *Table) Fetch(call Call, vectors []*pdu.Vector, profile Profile) {
 	t.sparePmlogger(call, vectors)
 }
 
-func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (plans []*plan, jobs []*job) {
+func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (plans []*plan, jobs, standbys []*job) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, v := range vectors {
@@ -94,11 +99,15 @@ func (t *Table) plan(vectors []*pdu.Vector, profile Profile) (plans []*plan, job
 	}
 	for _, plan := range plans {
 		plan.service.planned, plan.answered = nil, make([]bool, len(plan.metrics))
-		for _, p := range plan.service.serving {
-			jobs = append(jobs, &job{process: p, profile: profile, plan: plan, metrics: plan.metrics})
+		for _, p := range plan.service.processes {
+			if p.serves {
+				jobs = append(jobs, &job{process: p, profile: profile, plan: plan, metrics: plan.metrics})
+			} else if totalled := p.totalled(plan.metrics); len(totalled) > 0 {
+				standbys = append(standbys, &job{process: p, metrics: totalled})
+			}
 		}
 	}
-	return plans, jobs
+	return plans, jobs, standbys
 }
 
 // add asks for a metric, or for those that it is derived from. It needs the table's lock.

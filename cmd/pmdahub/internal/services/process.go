@@ -67,6 +67,9 @@ func (p *Process) leave() (wasIn bool) {
 	i := slices.Index(s.processes, p)
 	if i >= 0 {
 		s.processes = slices.Delete(s.processes, i, i+1)
+		if !p.serves && p.view != nil { // Reading its counters has listed its instances.
+			time.AfterFunc(instancesLinger, p.releaseInstances)
+		}
 		s.chooseServing()
 		s.relist()
 	}

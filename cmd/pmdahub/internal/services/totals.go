@@ -1,6 +1,7 @@
 package services
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -76,17 +77,22 @@ func (b *binding) isTotalled() bool {
 	return b.metric == b.histogram.bucket || b.metric == b.histogram.sum
 }
 
-// readTotals fetches all that the process counts, for the hub's own sake. It needs the process's lock.
-func (p *Process) readTotals(call Call) error {
-	if p.view == nil || p.isPushed() {
-		return nil
-	}
-	j := &job{process: p, aside: true}
-	for m, b := range p.view.bindings {
-		if b.isTotalled() {
-			j.metrics = append(j.metrics, m)
+// totalled returns those of metrics that the process counts. It needs the process's lock or the table's.
+func (p *Process) totalled(metrics []*metric) (own []*metric) {
+	for i := 0; p.view != nil && !p.isPushed() && i < len(metrics); i++ {
+		if b := p.view.bindings[metrics[i]]; b != nil && b.isTotalled() {
+			own = append(own, metrics[i])
 		}
 	}
+	return own
+}
+
+// readTotals fetches all that the process counts, for the hub's own sake. It needs the process's lock.
+func (p *Process) readTotals(call Call) error {
+	if p.view == nil {
+		return nil
+	}
+	j := &job{process: p, aside: true, metrics: p.totalled(slices.Collect(maps.Keys(p.view.bindings)))}
 	if len(j.metrics) > 0 {
 		if err := j.run(call); err != nil {
 			return err

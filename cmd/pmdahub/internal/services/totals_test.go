@@ -66,6 +66,22 @@ func TestWhichCountersAreAddedUp(t *testing.T) {
 	})
 }
 
+func TestAProcessThatStandsByGoesOnCounting(t *testing.T) {
+	version := func(n uint64) []column {
+		return append(waits(pdu.Own, float64(n), "-inf-1 1-inf", n, 0), count("n", pdu.Unknown, n), count("mirror", pdu.Unknown, 100+n, "db"))
+	}
+	synctest.Test(t, func(t *testing.T) {
+		b := newBench(t, Options{})
+		old := b.deploy("shop", version(10)...)
+		b.deploy("shop", append(version(0)[:5], count("mirror", pdu.Unknown, uint64(110), "db"))...)
+		old.set(version(15)...)
+		b.want("15, 15, 0:db=110", "shop.n", "shop.wait.all.count", "shop.mirror")
+
+		old.with(func() { old.delay = time.Hour })
+		b.want("15", "shop.n")
+	})
+}
+
 func TestATotalIsHeldUntilALaterProcessHasItsInstance(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBench(t, Options{})
