@@ -24,4 +24,15 @@ pmseries() {
   command pmseries "$@"
 }
 
+# And for one whose server was too slow for a poller's first fetch.
+pmdactl() {
+  local out deadline=$((SECONDS + 60))
+  if [[ $1 != run || $* != *.poll.up* ]]; then
+    command pmdactl "$@"
+    return
+  fi
+  while out=$(command pmdactl "$@") && [[ $out == *"no values"* ]] && ((SECONDS < deadline)); do :; done
+  echo "$out"
+}
+
 set -x
