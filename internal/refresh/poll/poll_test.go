@@ -268,8 +268,6 @@ func TestSlowTargetHasNoGapsByDefault(t *testing.T) {
 			l.expect("slow", 0)
 			l.sleep(100 * time.Millisecond)
 		}
-		l.sleep(26 * time.Hour)
-		l.expect("", 25*time.Millisecond) // it is known to be too slow to wait for
 	})
 }
 
@@ -284,7 +282,7 @@ func TestHungTargetHasNoValuesRatherThanFlatOnes(t *testing.T) {
 }
 
 func TestSlowTargetIsRecordedAtLongIntervals(t *testing.T) {
-	run(t, Options[time.Time]{}, func(l *lab) {
+	run(t, Options[time.Time]{Interval: time.Minute}, func(l *lab) {
 		l.set("slow", "quick")
 		l.behave("slow", take(time.Second))
 		for sample := range 5 {
@@ -294,6 +292,9 @@ func TestSlowTargetIsRecordedAtLongIntervals(t *testing.T) {
 			l.sleep(time.Hour)
 		}
 		l.expectConns(1, 1+5) // The quick one is left alone meanwhile.
+		l.sleep(25 * time.Hour)
+		l.expectConns(0, 1+5)
+		l.expect("quick", 25*time.Millisecond) // The other is known to be too slow to wait for.
 	})
 }
 
