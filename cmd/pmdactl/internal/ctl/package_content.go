@@ -47,12 +47,13 @@ func (c *packageCommand) gather(cmd *cobra.Command, meta *packaging.Metadata) (p
 	}
 	c.config.Name = a.Name
 	options := launch.Options{Config: c.config, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: c.wait}
-	id := launch.Identity{Name: a.Name, Domain: a.Domain}
+	var id launch.Identity
 	err = launch.With(cmd.Context(), a.Program, options, func(agent *launch.Agent, client *pmcd.Client) (err error) {
-		if id.Metrics, err = client.Metrics(cmd.Context(), ""); err != nil {
+		if id, err = agent.Identify(cmd.Context(), client); err != nil && !errors.Is(err, launch.ErrNoNames) { // Its metrics may come later.
 			return err
 		}
-		ref, err := reference.Describe(cmd.Context(), agent, client, id)
+		id.Name, id.Domain = a.Name, a.Domain
+		ref, err := reference.Describe(cmd.Context(), client, id)
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
@@ -49,8 +50,11 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 		return err
 	}
 	m := &metricsPlan{Rules: rules.Data, ShippedRules: o.ShippedRules, AllowChanges: o.AllowChanges}
-	p.Metrics, m.Old = m, p.runningSchema(ctx, o)
+	p.Metrics = m
+	var running sync.WaitGroup // Each listing of a large agent takes seconds.
+	running.Go(func() { m.Old = p.runningSchema(ctx, o) })
 	next, trialErr := p.trialSchema(ctx, a, o)
+	running.Wait()
 	// A trial that had to keep off the agent's addresses may have failed for that alone.
 	if p.Restarts && trialErr != nil && ctx.Err() == nil && p.Occupied(a.Name, a.Program).IsZero() {
 		return fmt.Errorf("%w\nThat was a trial run, so %s was left as it is. To restart it anyway, add --force", trialErr, a.Name)

@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -27,13 +28,14 @@ func (r *run) guardAgent(context.Context) error {
 	case err != nil || guarded && needed:
 		return err
 	case guarded:
-		return os.Rename(kept, script)
+		return ignoreAbsence(os.Rename(kept, script))
 	case !needed || text == nil: // Its package may have been removed or upgraded since.
 		return ignoreAbsence(os.Remove(kept))
 	}
-	// The script may be a link into /usr, so it is moved, and not written to.
-	if err := os.Rename(script, kept); err != nil {
+	// The script may be a link into /usr, so it is replaced, and not written to. A kill at any moment loses neither.
+	draft := kept + ".new"
+	if err := errors.Join(ignoreAbsence(os.Remove(kept)), os.Link(script, kept), edit.Write(draft, edit.Program([]byte(guardScript)))); err != nil {
 		return err
 	}
-	return edit.Write(script, edit.Program([]byte(guardScript)))
+	return os.Rename(draft, script)
 }

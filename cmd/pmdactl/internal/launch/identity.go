@@ -75,7 +75,7 @@ func (a *Agent) Identify(ctx context.Context, c *pmcd.Client) (id Identity, err 
 	if id.Metrics, err = c.Metrics(ctx, ""); err != nil {
 		return id, err
 	}
-	if id.Self, err = a.About(ctx, c); err != nil {
+	if id.Self, err = a.askAbout(ctx, c); err != nil {
 		return id, err
 	}
 	known := slices.IndexFunc(id.Metrics, func(m pmcd.Metric) bool { return m.Desc.PMID != pcp.NullPMID })
@@ -118,8 +118,8 @@ func (a *Agent) describeForeign(ctx context.Context, c *pmcd.Client, metrics []p
 	return self, nil
 }
 
-// About returns what the running agent says of itself, or nil if it is foreign.
-func (a *Agent) About(ctx context.Context, c *pmcd.Client) (*about.Agent, error) {
+// askAbout returns what the running agent says of itself, or nil if it is foreign.
+func (a *Agent) askAbout(ctx context.Context, c *pmcd.Client) (*about.Agent, error) {
 	self, err := c.About(ctx, a.o.Domain)
 	if pmcd.IsRefusal(err) {
 		return nil, nil // A foreign agent may say "try again" to anything.

@@ -51,9 +51,9 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 
 	if a := p.agent; a != nil {
 		r.Requires = rpmpack.Relations{{Name: "pcp"}}
-		scripts := p.rpmScripts()
-		r.AddPostin(scripts.afterInstall)
-		r.AddPreun(scripts.beforeRemoval)
+		afterInstall, beforeRemoval := p.rpmScripts()
+		r.AddPostin(afterInstall)
+		r.AddPreun(beforeRemoval)
 		if a.SELinux != nil {
 			contents[p.selinuxModule()] = file{0o644, a.SELinux}
 		}
@@ -63,7 +63,7 @@ func (p *Package) writeRPM(w io.Writer, contents files) error {
 			addNumber(tagTriggerFlags, triggerAfterRemoval)
 			addNumber(tagTriggerIndex, 0)
 			addText(tagTriggerInterpreter, "/bin/sh")
-			addText(tagTriggerScripts, scripts.afterDisplacedRemoval)
+			addText(tagTriggerScripts, p.rpmTrigger())
 		}
 	}
 

@@ -91,22 +91,19 @@ rm -f ` + agentdir.Join(paths) + `
 rmdir -p ` + agentdir.Join(slices.Compact(folders)) + ` 2>/dev/null || true`
 }
 
-type rpmScripts struct {
-	afterInstall, beforeRemoval string
-	// PCP's package of the same agent takes the line of that name out of pmcd.conf as it goes.
-	afterDisplacedRemoval string
-}
-
-func (p *Package) rpmScripts() rpmScripts {
+func (p *Package) rpmScripts() (afterInstall, beforeRemoval string) {
 	install, remove := rpmUsr+"/"+p.installScript(), p.hook(rpmUsr, "remove")
-	s := rpmScripts{afterDisplacedRemoval: when(`[ "$2" = 0 ]`, p.hook(rpmUsr, "repair")+" "+install)}
 	if p.agent.SELinux != nil {
 		// The module is there before the agent starts, and until it has stopped.
 		install = p.semodule("-i "+rpmUsr+"/"+p.selinuxModule()) + "\n" + install
 		remove += " || exit\n" + p.semodule("-r "+p.Package)
 	}
-	s.afterInstall, s.beforeRemoval = install+"\n", when(`[ "$1" = 0 ]`, remove+"\nexit")+p.handOver(rpmUsr)
-	return s
+	return install + "\n", when(`[ "$1" = 0 ]`, remove+"\nexit") + p.handOver(rpmUsr)
+}
+
+// rpmTrigger follows the removal of PCP's package of the same agent, which takes the line of that name out of pmcd.conf.
+func (p *Package) rpmTrigger() string {
+	return when(`[ "$2" = 0 ]`, p.hook(rpmUsr, "repair")+" "+rpmUsr+"/"+p.installScript())
 }
 
 // semodule returns commands that change the policy and label the agent's folders afresh, unless SELinux is off.

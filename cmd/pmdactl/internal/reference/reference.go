@@ -32,17 +32,9 @@ type Reference struct {
 }
 
 // Describe asks a running agent, through a client of it. A foreign agent tells no flags.
-func Describe(ctx context.Context, agent *launch.Agent, c *pmcd.Client, id launch.Identity) (*Reference, error) {
+func Describe(ctx context.Context, c *pmcd.Client, id launch.Identity) (*Reference, error) {
 	inv, err := inventory.Take(ctx, c, id.Domain, id.Metrics)
-	if err != nil {
-		return nil, err
-	}
-	r := &Reference{Name: id.Name, inventory: inv}
-	self, err := agent.About(ctx, c)
-	if self != nil {
-		r.flags = self.Flags
-	}
-	return r, err
+	return &Reference{Name: id.Name, inventory: inv, flags: cmp.Or(id.Self, new(about.Agent)).Flags}, err
 }
 
 func (r *Reference) command() string { return "pmda" + r.Name }

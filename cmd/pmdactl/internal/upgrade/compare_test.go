@@ -197,6 +197,7 @@ func TestRulesFileOfVersion1(t *testing.T) {
 	for name, in := range map[string]upgrade.Input{
 		"as it is":  {Old: latest, Rules: want},
 		"edited":    {Old: latest, Rules: edited},
+		"CR alone":  {Old: latest, Rules: bytes.ReplaceAll(want, []byte("\n"), []byte("\r"))},
 		"reinstall": {Rules: want},
 		"shipped":   {Shipped: want},
 		"both":      {Old: latest, Rules: want, Shipped: want},

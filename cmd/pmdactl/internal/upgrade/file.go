@@ -73,7 +73,7 @@ func parseHistory(text []byte) (*history, error) {
 	h := &history{metrics: map[string]*metric{}}
 	text = textfile.Decode(text)
 	versioned := false
-	for i, line := range strings.Split(string(text), "\n") {
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n") {
 		data, ok := strings.CutPrefix(strings.TrimSpace(line), historyMark)
 		if !ok {
 			continue
