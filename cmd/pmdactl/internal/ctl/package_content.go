@@ -94,7 +94,7 @@ func (c *packageCommand) installFlags(a agentdir.Agent, record manifest.Recordin
 	if record.Off {
 		return flags
 	}
-	return append(flags, "--default-record", record.Choice.String())
+	return append(flags, "--default-record", record.String())
 }
 
 // shippedGroups returns the pmlogconf groups for what the manifest says to record.
