@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -126,35 +127,62 @@ func BenchmarkScrape(b *testing.B) {
 	}
 }
 
-// BenchmarkCommands gives the time that pmdactl takes, on a hub with that many names, all of them recorded.
+// BenchmarkCommands gives the time that pmdactl takes on a hub with that many names, all of
+// them recorded, and for how much of that time it holds pmlogger.
 func BenchmarkCommands(b *testing.B) {
 	const services = 4
-	for _, args := range [][]string{{"record", "hub", "--allow-large"}, {"status", "hub"}, {"restart", "hub"}} {
-		tenfold(b, args[0], 2000, func(b *testing.B, l *lab, n int) {
+	for _, command := range []string{"record", "status", "restart", "install"} {
+		tenfold(b, command, 2000, func(b *testing.B, l *lab, n int) {
 			b.Helper()
 			tree, err := l.newTree(size(workload.Funcs, n/services, 1))
 			pcplab.Check(b, err)
 			d := tree.Start(b, pcplab.Config{Self: true})
 			logger := d.StartPrimaryLogger(b)
 			pmdactl := pcplab.Build(b, "./cmd/pmdactl")
-			d.Output(b, pmdactl, "install", pcplab.Build(b, "./cmd/pmdahub"), "--", "--listen", hublab.Socket(tree))
+			install := []string{"install", pcplab.Build(b, "./cmd/pmdahub"), "--", "--listen", hublab.Socket(tree)}
+			d.Output(b, pmdactl, install...)
 			for i := range services {
 				tree.Setenv("BENCH_PUBLISH", fmt.Sprint("s", i))
 				d.Background(b, l.goAgent.argv[0])
 				d.Await(b, "value", "pminfo", "-f", fmt.Sprintf("hub.s%d.m0", i))
 			}
 			d.Output(b, pmdactl, "record", "hub", "--allow-large")
-			minutes := 1
+			var held []float64
 			report(b, func() (time.Duration, error) {
-				args := args
-				if minutes++; args[0] == "record" {
-					args = append(args, "--every", fmt.Sprint(minutes, "m")) // so that there is a change to make
+				args := []string{command, "hub"}
+				switch command {
+				case "record": // Another interval each time makes it a change.
+					args = append(args, "--allow-large", "--every", fmt.Sprint(2+len(held), "m"))
+				case "install":
+					args = install
 				}
-				began := time.Now()
+				began, stopped := time.Now(), watchStopped(logger.PID())
 				_, err := d.Run(pmdactl, args...)
+				held = append(held, stopped().Seconds())
 				return time.Since(began), err
 			}, 0)
+			b.ReportMetric(measure.Median(held)*1e3, "ms-held")
 			logger.CheckRunning(b)
 		})
 	}
+}
+
+// watchStopped returns a function that ends the watch, and says how long a signal has kept the process stopped.
+func watchStopped(pid int) func() time.Duration {
+	total := make(chan time.Duration)
+	go func() {
+		var stopped time.Duration
+		for last := time.Now(); ; {
+			select {
+			case total <- stopped:
+				return
+			case now := <-time.After(5 * time.Millisecond):
+				if state, _ := measure.ProcField(fmt.Sprintf("/proc/%d/status", pid), "State"); strings.HasPrefix(state, "T") {
+					stopped += now.Sub(last)
+				}
+				last = now
+			}
+		}
+	}()
+	return func() time.Duration { return <-total }
 }
