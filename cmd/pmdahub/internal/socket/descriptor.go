@@ -56,13 +56,20 @@ func (d *descriptor) close() {
 	_ = d.file.Close()
 }
 
-func (d *descriptor) hasHungUp() bool {
-	polled := []unix.PollFd{{Events: unix.POLLHUP}}
-	_ = d.raw.Control(func(fd uintptr) {
-		polled[0].Fd = int32(fd)
-		_, _ = unix.Poll(polled, 0) // After a failure, the next check will tell.
-	})
-	return polled[0].Revents != 0
+// awaitHangUp returns when either side has hung up. Unlike a wait to read, it is not woken by each reply.
+func (d *descriptor) awaitHangUp() (err error) {
+	_ = d.raw.Control(func(fd uintptr) { err = awaitHangUp(fd) }) // It fails only after close.
+	return err
+}
+
+// hasHungUp waits so many milliseconds for that, or without limit if they are negative.
+func hasHungUp(fd uintptr, wait int) bool {
+	polled := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLHUP}}
+	for {
+		if _, err := unix.Poll(polled, wait); !errors.Is(err, unix.EINTR) {
+			return polled[0].Revents != 0
+		}
+	}
 }
 
 // read reads at least one byte. If alone is set, nothing else needs this thread.

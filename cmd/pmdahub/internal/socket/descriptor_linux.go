@@ -1,6 +1,8 @@
 package socket
 
 import (
+	"errors"
+	"os"
 	"time"
 	"unsafe"
 
@@ -25,4 +27,20 @@ func transfer(call, fd uintptr, p []byte) (int, error) {
 func awaitInput(fd uintptr, limit time.Duration) {
 	input, timeout := unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}, unix.NsecToTimespec(limit.Nanoseconds())
 	_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&input)), 1, uintptr(unsafe.Pointer(&timeout)), 0, 0, 0)
+}
+
+// awaitHangUp takes no thread. The runtime's poller watches an epoll set that reports only a hang-up.
+func awaitHangUp(fd uintptr) error {
+	set, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(unix.SetNonblock(set, true), unix.EpollCtl(set, unix.EPOLL_CTL_ADD, int(fd), &unix.EpollEvent{Events: unix.EPOLLHUP}))
+	file := os.NewFile(uintptr(set), "hang-up")
+	defer file.Close()
+	if err != nil {
+		return err
+	}
+	raw, _ := file.SyscallConn() // It fails only for a nil file.
+	return raw.Read(func(uintptr) bool { return hasHungUp(fd, 0) })
 }

@@ -15,3 +15,8 @@ func writeNow(fd uintptr, p []byte) (int, error) { return unix.Write(int(fd), p)
 func awaitInput(fd uintptr, limit time.Duration) {
 	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(limit.Milliseconds()))
 }
+
+func awaitHangUp(fd uintptr) error {
+	hasHungUp(fd, -1)
+	return nil
+}

@@ -1,7 +1,6 @@
 package socket
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/quota"
-	"github.com/pmdago/pmda/internal/refresh"
 )
 
 const (
@@ -35,8 +33,7 @@ type link struct {
 	socket *descriptor
 
 	closing sync.Once
-	closed  chan struct{}
-	fault   error // why the hub hung up, if it did; set before closed is
+	fault   error // why the hub hung up, if it did; read it only after close
 
 	maxReply int
 	memory   *quota.Quota
@@ -64,17 +61,15 @@ func (l *link) close(fault error) {
 			l.post(0, &pdu.Notice{Text: fmt.Sprintf("the hub is hanging up: %.500v", fault)})
 		}
 		l.socket.close()
-		close(l.closed)
 	})
 }
 
 // awaitEnd returns when either side has hung up.
 func (l *link) awaitEnd() {
-	for !refresh.Await(context.Background(), l.closed, time.Now().Add(hangUpCheck)) {
-		if l.socket.hasHungUp() {
-			l.close(nil)
-		}
+	if err := l.socket.awaitHangUp(); err != nil {
+		l.close(fmt.Errorf("the connection cannot be watched: %w", err))
 	}
+	l.close(nil)
 }
 
 // drop closes the link, and returns the error for the request in hand.

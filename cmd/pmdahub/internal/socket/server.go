@@ -26,10 +26,6 @@ const (
 	greetingTimeout = 5 * time.Second
 	describeTimeout = time.Minute // for the first description, which no client waits for
 
-	// hangUpCheck is how often an idle connection is looked at. A goroutine that waited
-	// to read it would be woken by every reply, at more cost than the rest of a small fetch.
-	hangUpCheck = 500 * time.Millisecond
-
 	// A user's replies may take the memory of this many of the largest at once.
 	repliesPerUser = 8
 )
@@ -104,7 +100,7 @@ func (srv *server) serveAdmitted(ctx context.Context, conn *net.UnixConn, user s
 	if err != nil {
 		return err
 	}
-	l := &link{socket: socket, closed: make(chan struct{}), maxReply: srv.table.Limits().ReplyBytes, memory: memory}
+	l := &link{socket: socket, maxReply: srv.table.Limits().ReplyBytes, memory: memory}
 	defer l.close(nil)
 	defer context.AfterFunc(ctx, func() { l.close(nil) })()
 	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout)) // If it is closed, reading fails.
