@@ -3,6 +3,8 @@ package pmda_test
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -320,4 +322,43 @@ func TestQuickPersonalSourceDoesNotGiveWayToASlowOne(t *testing.T) {
 		equal(t, crowd[0].given, crowd[0].asked)
 		time.Sleep(time.Minute)
 	})
+}
+
+// Readings stand in for calls that a client cannot wait for, and one may be older than its last values.
+func TestNoClientGetsAnOlderValueThanItHasHad(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(60) {
+		synctest.Test(t, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			var calls, takes atomic.Int64
+			r := serveInBubble(t, registry(t, group("t.calls", func(ctx context.Context) (int, error) {
+				time.Sleep(time.Duration(takes.Load()))
+				n := calls.Add(1)
+				if seed%4 == 3 && n%5 == 0 {
+					pmda.ClientFrom(ctx)
+				}
+				return int(n), nil
+			})))
+			var clients []*rig
+			for range 1 + seed%3 {
+				clients = append(clients, r.as(r.peer.NewClient(nil)))
+			}
+			had := map[*rig]int{}
+			for range 200 {
+				takes.Store(int64(random.IntN(4)) * int64(random.IntN(250)) * int64(time.Millisecond))
+				time.Sleep(time.Duration(random.IntN(2)*random.IntN(300)) * time.Millisecond)
+				c := clients[random.IntN(len(clients))]
+				if got, err := strconv.Atoi(c.fetch("t.calls")); err == nil {
+					if got < had[c] {
+						t.Errorf("seed %d: a client got %d after %d", seed, got, had[c])
+					}
+					had[c] = got
+				}
+			}
+			if len(had) != len(clients) {
+				t.Errorf("seed %d: only %d of %d clients had a value", seed, len(had), len(clients))
+			}
+			time.Sleep(time.Minute)
+		})
+	}
 }

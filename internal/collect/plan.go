@@ -23,6 +23,10 @@ type plan struct {
 
 	unsettled atomic.Bool // some output has a fault or an onReply function
 
+	// client is nil unless the sources may have shared readings. Any fetch that
+	// makes or uses one is followed by a new plan.
+	client *client.Client
+
 	// The jobs hold for the same request for as long as the registry stays at this
 	// version and the client keeps this profile.
 	version Version
@@ -76,8 +80,11 @@ func (p *plan) build(f *Fetch, include func(int) bool) (complete bool) {
 func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time) *guard.Batch {
 	mayBeSlow := !p.batch.Uneventful() // in the last fetch, or the plan is new
 	p.batch.Reset(ctx, policy, guard.Fetch, began, began.Add(policy.Timeout))
-	if load, loaded := guard.LoadOf(ctx); loaded && mayBeSlow {
-		p.share(client.From(ctx), load, policy.Log)
+	if p.client = nil; mayBeSlow {
+		p.client = client.From(ctx)
+		if load, loaded := guard.LoadOf(ctx); loaded {
+			p.share(p.client, load, policy.Log)
+		}
 	}
 	return &p.batch
 }
@@ -85,6 +92,9 @@ func (p *plan) ready(ctx context.Context, policy *guard.Policy, began time.Time)
 // settle gives each metric its outcome, once the batch has been waited for. It
 // reports whether every job simply wrote its values.
 func (p *plan) settle(values []Values, log *ratelog.Log) (plain bool) {
+	if p.client != nil {
+		p.outdateReadings()
+	}
 	if p.batch.Uneventful() && !p.unsettled.Load() {
 		return true
 	}

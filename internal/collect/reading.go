@@ -15,7 +15,7 @@ import (
 )
 
 // A reading is one call of a collector, into memory of its own. It is a guard.Task,
-// and does not change once that has run.
+// and its values do not change once that has run.
 type reading struct {
 	job    Job
 	source *Source
@@ -23,6 +23,8 @@ type reading struct {
 	ended  time.Time
 	took   time.Duration
 	given  func(*client.Client) // see RowKeeper; may be nil
+
+	outdated map[*client.Client]bool // those that have had later values
 }
 
 // A sharedJob is a job whose values come from a reading.
@@ -39,7 +41,7 @@ func (r *reading) Run(ctx context.Context) error {
 	began, c := time.Now(), client.From(ctx)
 	wasAnonymous := !c.Identified()
 	if err := r.job.Run(ctx); err != nil {
-		r.source.sharing.keep(nil)
+		r.source.sharing.latest.Store(nil)
 		return err
 	}
 	for _, out := range r.job.Outputs {
@@ -52,6 +54,7 @@ func (r *reading) Run(ctx context.Context) error {
 		r.source.sharing.personal.Store(c.Identified())
 	}
 	if c.Identified() {
+		r.source.sharing.outdate(c)
 		return nil // The values may be for this client alone.
 	}
 	r.ended = time.Now()

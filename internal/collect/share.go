@@ -17,8 +17,9 @@ import (
 // A sharing divides the calls of a slow source among its clients. They share its
 // readings if they may, and otherwise have their calls in rotation.
 type sharing struct {
-	mu      sync.Mutex // guards the fields below, and those of each asker
-	latest  *reading   // nil unless it is recent
+	latest atomic.Pointer[reading] // nil unless it is recent
+
+	mu      sync.Mutex // guards the fields below, those of each asker, and each reading's outdated
 	askedAt map[*Metric]time.Time
 	askers  map[*client.Client]*asker
 
@@ -45,6 +46,20 @@ func (p *plan) share(c *client.Client, load guard.Load, log *ratelog.Log) {
 	}
 }
 
+// outdateReadings follows the calls, and keeps readings from standing in for later values.
+func (p *plan) outdateReadings() {
+	for i := range p.jobs {
+		j := &p.jobs[i]
+		switch s := &j.Outputs[0].metric.Source.sharing; {
+		case j.shared != nil || s.latest.Load() == nil:
+		case p.batch.Uneventful(): // The plan will now serve any client without coming here.
+			s.latest.Store(nil)
+		case p.batch.Err(i) == nil:
+			s.outdate(p.client)
+		}
+	}
+}
+
 // plan may drop the i'th call of b, which is that of j, or have it make a reading.
 func (s *sharing) plan(b *guard.Batch, i int, j *Job, c *client.Client, load guard.Load, log *ratelog.Log) {
 	a, often := s.ask(c, j)
@@ -60,8 +75,8 @@ func (s *sharing) plan(b *guard.Batch, i int, j *Job, c *client.Client, load gua
 		return // A lone client needs no copy of its values while it can afford the next call too.
 	}
 	j.shared = &sharedJob{sharing: s, client: c, asker: a}
-	r, isNew := s.latest, false
-	if r != nil && load.Recent(r.ended, r.took) && r.covers(j) {
+	r, isNew := s.latest.Load(), false
+	if r != nil && !r.outdated[c] && load.Recent(r.ended, r.took) && r.covers(j) {
 		j.shared.recent, isNew = r, !r.ended.Equal(a.seen)
 	}
 	personal := c.Identified() || s.personal.Load()
@@ -112,7 +127,10 @@ func (s *sharing) admit(a *asker, often, cannotWait bool) bool {
 
 // newReading returns a reading of all that j and other clients have lately asked for.
 func (s *sharing) newReading(j *Job, log *ratelog.Log) *reading {
-	r := &reading{job: Job{collector: j.collector, unsettled: new(atomic.Bool), Selection: j.Selection}, source: j.Outputs[0].metric.Source, log: log}
+	r := &reading{
+		job:    Job{collector: j.collector, unsettled: new(atomic.Bool), Selection: j.Selection},
+		source: j.Outputs[0].metric.Source, log: log, outdated: map[*client.Client]bool{},
+	}
 	for _, a := range s.askers {
 		if !reflect.DeepEqual(a.selection, j.Selection) {
 			r.job.Selection = Selection{}
@@ -128,18 +146,17 @@ func (s *sharing) newReading(j *Job, log *ratelog.Log) *reading {
 	return r
 }
 
-// keep makes r, which may be nil, the latest reading for as long as it is recent.
+// keep makes r the latest reading for as long as it is recent.
 func (s *sharing) keep(r *reading) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.latest = r; r == nil {
-		return
-	}
-	time.AfterFunc(guard.RecentFor(r.took), func() {
+	s.latest.Store(r)
+	time.AfterFunc(guard.RecentFor(r.took), func() { s.latest.CompareAndSwap(r, nil) })
+}
+
+// outdate notes that c has had values of its own. The latest reading would take its counters back.
+func (s *sharing) outdate(c *client.Client) {
+	if r := s.latest.Load(); r != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.latest == r {
-			s.latest = nil
-		}
-	})
+		r.outdated[c] = true
+	}
 }
