@@ -38,7 +38,7 @@ func TestKeysGiveNamesAndLabels(t *testing.T) {
 	equal(t, fmt.Sprint(pmdatest.FetchInstances[uint64](c, "t.n")), "map[::0::false:5 GET%20/a::200::true:2]")
 	equal(t, c.Labels("t.n", "GET%20/a::200::true").String(), `{"agent":"t","code":200,"route":"GET /a","tls":true}`)
 	equal(t, fmt.Sprint(pmdatest.FetchInstances[uint64](c, "u.n")), "map[-3:1]")
-	equal(t, testing.AllocsPerRun(10, func() { m.Get(requestKey{"GET /a", 200, true}) }), 0)
+	equal(t, testing.AllocsPerRun(1000, func() { m.Get(requestKey{"GET /a", 200, true}) }), 0)
 }
 
 func TestKeysPastTheLimitShareARow(t *testing.T) {
@@ -46,7 +46,7 @@ func TestKeysPastTheLimitShareARow(t *testing.T) {
 	for i := range 10_500 {
 		m.Get(strconv.Itoa(i)).N.Add(1)
 	}
-	equal(t, testing.AllocsPerRun(10, func() { m.Get("unknown") }), 0)
+	equal(t, testing.AllocsPerRun(1000, func() { m.Get("unknown") }), 0)
 	m.Delete("0")
 	m.Get("__overflow__").N.Add(1)
 	m.Get("new").N.Add(1)

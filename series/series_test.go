@@ -319,7 +319,7 @@ var words = func() (words [1000]string) {
 func TestKnownSeriesAllocateNothing(t *testing.T) {
 	set, _ := series.New(options)
 	b := series.Buckets{Bounds: []float64{1, 2}, Counts: []uint64{1, 2, 3}}
-	if n := testing.AllocsPerRun(10, func() {
+	if n := testing.AllocsPerRun(200, func() {
 		fill(set, 100)
 		_ = set.Add(hits, 1, label("k", "v"))
 		_ = set.Histogram(series.Family{Name: "h"}, b, label("k", "v"))

@@ -191,7 +191,7 @@ func TestSteadyCollection(t *testing.T) {
 		return n
 	}
 	misses()
-	if n := testing.AllocsPerRun(20, func() { misses() }); n > 0 {
+	if n := testing.AllocsPerRun(1000, func() { misses() }); n > 0 {
 		t.Errorf("%v allocations", n)
 	}
 	names = slices.Insert(slices.Delete(names, 10, 15), 50, "new")

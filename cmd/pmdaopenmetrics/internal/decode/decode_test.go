@@ -426,13 +426,14 @@ func TestHistoryDoesNotMatter(t *testing.T) {
 
 func TestKnownSeriesCostsNoAllocation(t *testing.T) {
 	f := newFixture(t, "", nil)
-	doc := largeDocument(1, 1000)
+	doc := largeDocument(1, 100)
 	f.load(string(doc))
 	d := f.Begin(f.settings)
 	defer d.Close()
 	comments, samples, _ := bytes.Cut(doc, []byte("counter"))
 	_, err := d.Write(comments)
-	if allocs := testing.AllocsPerRun(3, func() { _, err = d.Write(samples) }); allocs > 0 || err != nil {
+	// The count is of the whole process, so it takes many runs to outweigh a save in the background.
+	if allocs := testing.AllocsPerRun(1000, func() { _, err = d.Write(samples) }); allocs > 0 || err != nil {
 		t.Errorf("%v allocations, and the error %v", allocs, err)
 	}
 }
