@@ -61,6 +61,18 @@ func startPostgres(t *testing.T) *pcplab.Postgres {
 	return postgres
 }
 
+// startRedis returns a server's port, and a function that makes it count misses.
+func startRedis(t *testing.T, d *pcplab.PMCD) (port int, miss func(times int)) {
+	t.Helper()
+	port, programs := pcplab.Port(t), pcplab.NeedPrograms(t, "redis")
+	redis, err := d.Launch(programs.Command(t.Context(), "redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", d.Path("tmp"), "--save", ""))
+	pcplab.Check(t, err)
+	redis.Await(t, "Ready to accept")
+	return port, func(times int) {
+		pcplab.Check(t, programs.Command(t.Context(), "redis-cli", "-p", strconv.Itoa(port), "-r", strconv.Itoa(times), "GET", "none").Run())
+	}
+}
+
 var instanceValue = regexp.MustCompile(`inst \[\d+ or "(.*)"\] value (\S+)`)
 
 // lastValues returns the last value of each instance in the output of pminfo or pmdumplog.
@@ -110,13 +122,8 @@ func TestCollectorNeedsOnlyTheEndpoint(t *testing.T) {
 		t.Run(exporter, func(t *testing.T) {
 			t.Parallel()
 			d, address := startHub(t)
-			statsd, redisPort, programs := pcplab.Port(t), pcplab.Port(t), pcplab.NeedPrograms(t, "redis")
-			redis, err := d.Launch(programs.Command(t.Context(), "redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(redisPort), "--dir", d.Path("tmp"), "--save", ""))
-			pcplab.Check(t, err)
-			redis.Await(t, "Ready to accept")
-			miss := func(times int) {
-				pcplab.Check(t, programs.Command(t.Context(), "redis-cli", "-p", strconv.Itoa(redisPort), "-r", strconv.Itoa(times), "GET", "none").Run())
-			}
+			statsd := pcplab.Port(t)
+			redisPort, miss := startRedis(t, d)
 			worker := d.Background(t, "sh", "-c", "sleep 600; :", "--password=tulip42")
 			config := d.WriteFile(t, "etc/collector.yaml", fmt.Sprintf(collectorConfig, statsd, postgres.Port, redisPort, address, processor, exporter))
 			collector := d.Background(t, pcplab.NeedPrograms(t, "otelcol").Path("otelcol"), "--config", config)
@@ -158,7 +165,7 @@ func TestCollectorNeedsOnlyTheEndpoint(t *testing.T) {
 			logger.Await(t, fmt.Sprintf(`,process.pid:%d"] value`, worker.PID()), "hub.hostmetrics.process.memory.usage")
 			awaitRecorded(t, logger, "hub.control.rejected_points", map[string]float64{"hostmetrics": 0, "postgresql": 0, "redis": 0, "statsd": 0})
 			meta, err := os.ReadFile(logger.Finish(t) + ".meta")
-			if meta = append(meta, before...); err != nil || len(sizes) != tables || strings.Contains(string(meta), "tulip42") || strings.Contains(string(meta), "run:2") {
+			if meta = append(meta, before...); err != nil || len(sizes) != tables || strings.Contains(string(meta), "tulip42") || strings.Contains(string(meta), ",run:") {
 				t.Errorf("the archive has the password or a second run, or there are %d tables (%v)", len(sizes), err)
 			}
 		})

@@ -2,6 +2,7 @@ package otlp
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -318,6 +319,96 @@ func TestTwoReceiversWithOneResource(t *testing.T) {
 		}
 		if said := push(one); !strings.Contains(said, "server.address") || r.status("redis").LastError != said {
 			r.t.Errorf("the Collector is told %q, and the status is %+v", said, r.status("redis"))
+		}
+	})
+}
+
+// A server counts at a steady rate. Its receiver works out its start anew whenever the Collector starts, as Redis's does.
+type server struct {
+	resource string
+	began    time.Time
+	rate     int
+	start    time.Time // zero while it is down
+}
+
+// Whenever servers and their Collector start and stop, an instance only ever has one server's values, and its rate.
+func TestNoServerContinuesAnothersSeries(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(12) {
+		synctest.Test(t, func(t *testing.T) {
+			r, random := newRig(t, services.Options{StateDir: t.TempDir()}), rand.New(rand.NewPCG(seed, 0))
+			servers := []*server{
+				{began: ago(time.Hour), rate: 10},
+				{began: ago(time.Hour + time.Duration(seed%2)*minute), rate: 1000, resource: []string{"", "", "redis.version=8"}[seed%3]},
+			}
+			restart := func(servers ...*server) {
+				for _, s := range servers {
+					s.start = s.began.Add(time.Duration(random.Int64N(int64(second))))
+				}
+			}
+			restart(servers...)
+			rates, before := values{}, values{}
+			for step := range 600 {
+				switch step {
+				case 100, 200, 215:
+					restart(servers...)
+				case 300:
+					servers[0].start = time.Time{}
+				case 400:
+					servers[0].began = ago(2 * second)
+					restart(servers[0])
+				case 500:
+					r.restart()
+				}
+				for _, i := range random.Perm(len(servers)) {
+					if s := servers[i]; step%10 == 0 && !s.start.IsZero() {
+						r.partial(fromReceiver("redis", s.resource, gauge("rate", since(s.start, s.rate)),
+							counter(cumulative, since(s.start, s.rate*int(time.Since(s.began)/second)))))
+					}
+					time.Sleep(time.Millisecond)
+				}
+				counts, gauges := r.fetch("hub.redis.n"), r.fetch("hub.redis.rate")
+				for instance, rate := range gauges {
+					rates[instance] = cmp.Or(rates[instance], rate)
+					if was, has := before[instance]; rates[instance] != rate || has && (counts[instance] < was || counts[instance] > was+1.2*rate) {
+						t.Fatalf("seed %d, step %d: %v and then %v, with the rates %v and then %v", seed, step, before, counts, rates, gauges)
+					}
+				}
+				if before = counts; step%100 == 99 && step != 399 && len(counts) != 2 {
+					t.Fatalf("seed %d, step %d: the counts are %v", seed, step, counts)
+				}
+				time.Sleep(second - 2*time.Millisecond)
+			}
+		})
+	}
+}
+
+func TestOneServerKeepsItsInstance(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		for round := range 12 {
+			start := r.began.Add(time.Duration(round/6) * time.Millisecond) // The Collector restarts.
+			time.Sleep(10 * second)
+			r.send(fromReceiver("redis", "", counter(cumulative, since(start, 5)), gauge("g", since(ago(minute), round))))
+			if got := r.fetch("hub.redis.n"); got[""] != 5 && (len(got) > 0 || round != 6 && round != 7) {
+				t.Errorf("in round %d the counter is %v", round, got)
+			}
+			if got := r.fetch("hub.redis.g"); round > 2 && (len(got) != 1 || got[""] != float64(round)) {
+				t.Errorf("in round %d a gauge whose start moves is %v", round, got)
+			}
+		}
+	})
+}
+
+func TestAServersHistogramStaysWithItsRun(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		for range 2 {
+			for other, count := range []int{5, 900} {
+				time.Sleep(second)
+				point := pointJSON(r.began.Add(-time.Duration(other)*minute), time.Now(), "", fmt.Sprint(`"count":`, count))
+				if rejected, _ := r.partial(fromReceiver("db", "", metricJSON("h", "histogram", cumulative, point))); rejected != other || r.fetch("hub.db.h.count")[""] != 5 {
+					t.Errorf("%d points are rejected, and the count is %v", rejected, r.fetch("hub.db.h.count"))
+				}
+			}
 		}
 	})
 }

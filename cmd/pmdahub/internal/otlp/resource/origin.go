@@ -74,7 +74,10 @@ func (r *Rules) Read(o *Origin, b *wire.Batch) error {
 	}
 	// The StatsD receiver does its own counting. An operator who makes runs of a receiver's subjects wants their total.
 	o.Mirrors = o.FromReceiver && string(receiver) != "statsd" && hashes[Run] == 0
-	if o.FromReceiver {
+	switch {
+	case o.Mirrors:
+		o.Process = totals.Mirror
+	case o.FromReceiver:
 		o.Process = 0
 	}
 	return nil

@@ -187,6 +187,7 @@ func (s *Sum[N]) Code(c *Codec) {
 
 // Code saves or loads l.
 func (l *Latest[N]) Code(c *Codec) {
+	Integer(c, &l.naming)
 	List(c, &l.writers, func(c *Codec, w *writer[N]) {
 		Integer(c, &w.start, &w.sender, &w.time)
 		Integer(c, &w.expires)

@@ -1,6 +1,7 @@
 package totals
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -74,10 +75,15 @@ func (h *Histogram) Add(o *Observations, series string, runs *Runs[histogram.Rea
 	return nil
 }
 
-// follow is Add for a server's histogram.
+var errOtherRun = errors.New("another receiver sends the series under the same resource; enable a resource attribute that names each server")
+
+// follow is Add for a server's histogram, which stays with one run until that has ended. The run's id is its start.
 func (h *Histogram) follow(o *Observations, series string, a *Arrival) error {
 	at, going := a.time()+a.sender.shift, a.Now < h.expires
-	if going && at < h.own.time {
+	switch {
+	case going && a.Start != h.own.id && a.Start < h.own.time && h.own.id < at:
+		return errOtherRun
+	case going && at < h.own.time:
 		return nil
 	}
 	if err := h.widen(o.Bounds, series, a); err != nil {
@@ -91,7 +97,8 @@ func (h *Histogram) follow(o *Observations, series string, a *Arrival) error {
 		added = o.since(h.own.highest)
 	}
 	h.add(added, o, first, a.spread(span(h.own.time, at)), a)
-	h.own.time, h.own.keep, h.own.highest, h.Min, h.Max = at, a.Now, o.copyTo(h.own.highest), o.Min, o.Max
+	h.own.run, h.own.keep = run[histogram.Reading]{a.Start, at, o.copyTo(h.own.highest)}, a.Now
+	h.Min, h.Max = o.Min, o.Max
 	return nil
 }
 

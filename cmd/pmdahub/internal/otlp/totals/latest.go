@@ -15,7 +15,22 @@ const WriterBytes = 200
 // the counter of a server that a Collector reads. The zero Latest has had no point.
 type Latest[N Number] struct {
 	writers []writer[N] // by their starts
+	naming  naming
 }
+
+// A naming is how the runs of a series are told apart. Two receivers that read two servers may
+// send one resource, and at first that looks just like a Collector that has restarted.
+type naming int
+
+const (
+	// unproven is for a server's series. While two runs are going it has no value, until
+	// one of them has gone or they are seen to overlap.
+	unproven naming = iota
+	// byRun gives each run a number that no other will have, so no server ever continues another's series.
+	byRun
+	// byRank numbers the runs that are going from 1 up.
+	byRank
+)
 
 type writer[N Number] struct {
 	start, sender uint64
@@ -41,13 +56,18 @@ func byStart[N Number](a, b writer[N]) int {
 func (l *Latest[N]) Set(value N, isCounter bool, a *Arrival) (err error) {
 	next, i, found := l.find(a)
 	if !found {
+		l.chooseNaming(next, a)
 		if i, err = l.admit(next, a); i < 0 {
 			return err
 		}
 	}
 	w := &l.writers[i]
 	for j := range l.writers { // Runs overlap if each goes on after the other has pushed.
-		a.Overlap = a.Overlap || found && j != i && l.writers[j].time >= w.time && next.time > l.writers[j].time
+		if found && j != i && l.writers[j].time >= w.time && next.time > l.writers[j].time {
+			if a.Overlap = true; a.sender.process == Mirror {
+				l.naming = byRun
+			}
+		}
 	}
 	switch going := a.Now < w.expires; {
 	case next.time < w.time && (going || w.expires == removed):
@@ -62,8 +82,29 @@ func (l *Latest[N]) Set(value N, isCounter bool, a *Arrival) (err error) {
 	return nil
 }
 
-// admit makes room for a new run, and returns its place or -1. It takes the place of any
-// that has not been seen since it started. If that one pushes again, the two overlap.
+// chooseNaming comes before a new run is admitted.
+func (l *Latest[N]) chooseNaming(next writer[N], a *Arrival) {
+	isGoing := func(w writer[N]) bool { return a.Now < w.expires }
+	isOverdue := func(w writer[N]) bool {
+		return isGoing(w) && a.sender.interval() > 0 && span(w.time, next.time) > 2*a.sender.interval()
+	}
+	switch {
+	case a.sender.process != Mirror:
+		l.naming = byRank
+	case !slices.ContainsFunc(l.writers, isGoing):
+		l.naming = unproven
+	case l.naming == unproven && len(l.writers) > 1 && slices.ContainsFunc(l.writers, isOverdue):
+		l.naming = byRank // No run comes again, as each point has a start of its own.
+	}
+}
+
+// replaces reports whether a new run takes the place of w, as when that has not been
+// seen since the new one started. If w pushes again, the two overlap.
+func (l *Latest[N]) replaces(next, w writer[N]) bool {
+	return l.naming != byRun && w.start < next.start && (w.time <= next.start || l.naming == byRank && w.sender == next.sender)
+}
+
+// admit makes room for a new run, and returns its place or -1.
 func (l *Latest[N]) admit(next writer[N], a *Arrival) (int, error) {
 	if slices.ContainsFunc(l.writers, func(w writer[N]) bool {
 		return a.Now < w.expires && next.start < w.start && next.time <= w.start
@@ -73,7 +114,7 @@ func (l *Latest[N]) admit(next writer[N], a *Arrival) (int, error) {
 	before := len(l.writers)
 	heir := writer[N]{start: next.start, sender: next.sender}
 	l.writers = slices.DeleteFunc(l.writers, func(w writer[N]) bool {
-		replaced := w.start < next.start && (w.time <= next.start || w.sender == next.sender)
+		replaced := l.replaces(next, w)
 		if replaced && w.sender == next.sender {
 			heir.time, heir.expires, heir.value = w.time, w.expires, w.value
 		}
@@ -102,19 +143,40 @@ func (l *Latest[N]) Remove(a *Arrival) {
 	}
 }
 
-// At yields the value of each run that is going, with its rank from 1 up. If none
-// is, it yields that of the last to go, unless that was before keptSince.
+// At yields the value of each run that is going, with its number, which is 1 for the series'
+// own instance. If none is, it yields that of the last to go, unless that was before keptSince.
 func (l *Latest[N]) At(now, keptSince Time) iter.Seq2[int, N] {
 	return func(yield func(int, N) bool) {
-		rank, since := 0, l.servedSince(now, keptSince)
+		number, since := 0, l.servedSince(now, keptSince)
+		if l.naming == unproven && l.hasSeveral(since) {
+			return
+		}
 		for i := range l.writers {
-			if w := &l.writers[i]; w.expires > since {
-				if rank++; !yield(rank, w.value.at(now)) {
-					return
-				}
+			w := &l.writers[i]
+			if w.expires <= since {
+				continue
+			}
+			if number++; l.naming == byRun {
+				number = w.number()
+			}
+			if !yield(number, w.value.at(now)) {
+				return
 			}
 		}
 	}
+}
+
+// number has nine digits. It is the same in all series of the run, and after a restart of the hub.
+func (w *writer[N]) number() int { return 1e8 + int(Mix(w.start, w.sender)%9e8) }
+
+func (l *Latest[N]) hasSeveral(since Time) bool {
+	served := 0
+	for i := range l.writers {
+		if l.writers[i].expires > since {
+			served++
+		}
+	}
+	return served > 1
 }
 
 func (l *Latest[N]) servedSince(now, keptSince Time) Time {

@@ -51,8 +51,11 @@ type Senders struct {
 	ledger ledger[*sender]
 }
 
+// Mirror stands for the process of a sender whose values are those of a server.
+const Mirror = 1
+
 type sender struct {
-	process uint64 // the same for all scopes of an SDK
+	process uint64 // the same for all scopes of an SDK, or Mirror
 	start   uint64 // stands in for that of a point which has none
 	expires Time
 
