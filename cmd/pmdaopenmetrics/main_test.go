@@ -236,7 +236,7 @@ func TestCredentialsStayPrivate(t *testing.T) {
 		}
 	})
 	source := func(url string) string {
-		return strings.Replace(url, "//", "//SECRET0:SECRET1@", 1) + "/m?key=SECRET2\nHEADER: X-Key: SECRET3\nX-Key: SECRET3\n"
+		return strings.Replace(url, "//", "//SECRET0:SECRET1@", 1) + "/SECRET4/metrics?key=SECRET2\nHEADER: X-Key: SECRET3\nX-Key: SECRET3\n"
 	}
 	pmcd := startGo(t, newTree(t, files{
 		"in.url":      source(guarded),
@@ -244,7 +244,7 @@ func TestCredentialsStayPrivate(t *testing.T) {
 		"invalid.url": source(guarded + "x"),
 	}))
 	pmcd.Output(t, "pmstore", "openmetrics.control.debug", "1")
-	out := await(t, pmcd, "-dfltT openmetrics", `"url":"`+guarded+`/m?key=xxxxx"`, "connection refused", "invalid URL")
+	out := await(t, pmcd, "-dfltT openmetrics", `"url":"`+guarded+`/xxxxx/metrics?key=xxxxx"`, "connection refused", "invalid URL")
 	pcplab.Eventually(t, func() error {
 		pmcd.Output(t, "pminfo", "-f", "openmetrics")
 		if log := read(t, pmcd.LogDir(), "openmetrics.log"); !strings.Contains(log, "level=DEBUG msg=scraped") {

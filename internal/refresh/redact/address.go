@@ -1,10 +1,12 @@
 package redact
 
 import (
+	"cmp"
 	"encoding/base64"
 	"net"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,19 +27,17 @@ func (s *Secrets) AddAddress(address string) (public string) {
 		s.MaskQuotations = true // A parser's error may quote any piece of it.
 		return Mask
 	}
-	s.AddURL(u)
 	if at := strings.LastIndex(address, "@"); at >= 0 {
 		_, password, _ := strings.Cut(address[len(u.Scheme)+1:at], ":")
 		s.addWords(password) // as it was written
 	}
+	public = u.Scheme + "://" + cmp.Or(u.Host, u.Path)
 	if u.Host == "" {
-		return u.Scheme + "://" + u.Path
+		u.Path = "" // It stands in for the host.
 	}
-	s.AddPossible(u.Path) // Some services take a token in the path.
-	for segment := range strings.SplitSeq(u.Path, "/") {
-		s.AddPossible(segment)
-	}
-	return u.Scheme + "://" + u.Host
+	s.AddURL(u)
+	s.AddPossible(u.Path)
+	return public
 }
 
 // hasPlainHost reports whether u is a URL whose host, or whose path if it has none,
@@ -87,8 +87,9 @@ func (s *Secrets) addWords(text string) {
 	}
 }
 
-// AddURL adds what [URL] leaves out of u.
-func (s *Secrets) AddURL(u *url.URL) {
+// AddURL adds all of a URL that is not plainly public, and returns the rest. That has no user,
+// password or fragment, and masks for what may be a token in the path or the query.
+func (s *Secrets) AddURL(u *url.URL) (public string) {
 	s.public = u.Host
 	if u.User != nil {
 		user := u.User.Username()
@@ -98,15 +99,27 @@ func (s *Secrets) AddURL(u *url.URL) {
 		s.addWords(password)
 	}
 	s.AddPossible(u.Fragment)
-	s.addQuery(u.RawQuery)
+	shown := url.URL{Scheme: u.Scheme, Host: u.Host, Path: s.addPath(u.EscapedPath()), RawQuery: s.addQuery(u.RawQuery)}
+	return shown.String()
 }
 
-// URL returns u without its user, password and fragment, and with the values of
-// its query masked.
-func URL(u *url.URL) string {
-	public := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
-	public.RawQuery = new(Secrets).addQuery(u.RawQuery)
-	return public.String()
+// publicSegment matches the parts of a path that are too short to be a token, such as "api"
+// and "v1", and the longer words that common exporters use. Any other part may be a token.
+var publicSegment = regexp.MustCompile(`^([a-z\d._-]{0,5}|_?(` +
+	`actuator|application|bucket|cadvisor|cluster|exporter|federate|internal|manage|management|metrics?|monitor|monitoring|` +
+	`openmetrics|probes|prometheus|resource|scrape|server-status|status|system|telemetry)(\.[a-z]{1,4})?)$`)
+
+func (s *Secrets) addPath(escaped string) (masked string) {
+	segments := strings.Split(escaped, "/")
+	for i, segment := range segments {
+		if !publicSegment.MatchString(segment) {
+			plain, _ := url.PathUnescape(segment)
+			s.Add(segment)
+			s.Add(plain)
+			segments[i] = Mask
+		}
+	}
+	return strings.Join(segments, "/")
 }
 
 // publicParameters select what common exporters serve. Any other parameter

@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -35,6 +36,26 @@ func TestAddress(t *testing.T) {
 	} {
 		if got := new(Secrets).AddAddress(address); got != want {
 			t.Errorf("%s: got %s, want %s", address, got, want)
+		}
+	}
+}
+
+func TestURL(t *testing.T) {
+	for address, want := range map[string]string{
+		"http://h.example:9100/metrics":                 "",
+		"http://h.example:9100":                         "",
+		"http://h.example/actuator/prometheus/":         "",
+		"http://h.example/api/v1/_metrics.txt":          "",
+		"https://me:pw@h.example/m#pw":                  "https://h.example/m",
+		"https://h.example/t/4f1c9a/metrics":            "https://h.example/t/xxxxx/metrics",
+		"https://h.example/opensesame":                  "https://h.example/xxxxx",
+		"https://h.example/metrics;id=1/a%2Fb/Zq8":      "https://h.example/xxxxx/xxxxx/xxxxx",
+		"http://h.example/?format=text&k=pw&pw&cHc=":    "http://h.example/?format=text&k=xxxxx&xxxxx&xxxxx",
+		"http://h.example/?collect[]=cpu&module=a;k=pw": "http://h.example/?collect[]=cpu&module=xxxxx",
+	} {
+		u, _ := url.Parse(address)
+		if got := new(Secrets).AddURL(u); got != cmp.Or(want, address) {
+			t.Errorf("%s is shown as %s", address, got)
 		}
 	}
 }

@@ -130,7 +130,7 @@ func clusterLabels(name string, s *config.Source) pcp.Labels {
 	}
 	host, address := "localhost", "file://"+s.File
 	if s.URL != nil {
-		host, address = s.URL.Host, redact.URL(s.URL)
+		host, address = s.URL.Host, new(redact.Secrets).AddURL(s.URL)
 	}
 	if host == "localhost" {
 		if local, err := os.Hostname(); err == nil {

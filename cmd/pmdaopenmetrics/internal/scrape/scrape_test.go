@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
-	"github.com/pmdago/pmda/internal/refresh/redact"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -198,7 +197,7 @@ func TestErrorsHoldNoCredentials(t *testing.T) {
 	echo := func(format string) string {
 		return serve(t, func(w http.ResponseWriter, r *http.Request) {
 			conn, _, _ := w.(http.Hijacker).Hijack()
-			fmt.Fprintf(conn, format, r.URL.RawQuery+r.Header.Get("X-Key"))
+			fmt.Fprintf(conn, format, r.URL.RequestURI()+r.Header.Get("X-Key"))
 			conn.Close()
 		})
 	}
@@ -209,23 +208,10 @@ func TestErrorsHoldNoCredentials(t *testing.T) {
 		echo("HTTP/1.1 200 OK\r\n%s\r\n\r\n"):               "malformed MIME header",
 		echo("HTTP/1.1 302 Found\r\nLocation: :%s\r\n\r\n"): "failed to parse Location",
 	} {
-		source := web(strings.Replace(address, "//", "//PIN1:PIN2@", 1) + "/?t=PIN3")
+		source := web(strings.Replace(address, "//", "//PIN1:PIN2@", 1) + "/PIN0/?t=PIN3")
 		source.Header.Set("X-Key", "PIN4")
 		if _, err := New(source).Scrape(t.Context(), new(bytes.Buffer)); !strings.Contains(fmt.Sprint(err), cause) || strings.Contains(err.Error(), "PIN") {
 			t.Errorf("got the error %v, want %s", err, cause)
-		}
-	}
-}
-
-func TestPublicURL(t *testing.T) {
-	for address, want := range map[string]string{
-		"http://h.example:9100/a%2Fb":                   "http://h.example:9100/a%2Fb",
-		"https://me:pw@h.example/m#pw":                  "https://h.example/m",
-		"http://h.example/?format=text&k=pw&pw&cHc=":    "http://h.example/?format=text&k=xxxxx&xxxxx&xxxxx",
-		"http://h.example/?collect[]=cpu&module=a;k=pw": "http://h.example/?collect[]=cpu&module=xxxxx",
-	} {
-		if got := redact.URL(must(url.Parse(address))); got != want {
-			t.Errorf("%s is shown as %s, want %s", address, got, want)
 		}
 	}
 }
