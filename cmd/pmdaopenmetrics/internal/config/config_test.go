@@ -61,11 +61,18 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"UTF-16":       string(wide),
 		"spaces":       strings.ReplaceAll(fullFile, "\n", " \u00a0\n\n\t "),
 		"loose":        strings.NewReplacer("FILTER: EXCLUDE METRIC", "filter :exclude\tmetric ", "u64 ", "u64   ", "=a\n", "=a # prod\n").Replace(fullFile),
+		"comments":     strings.NewReplacer("b  c\n", "b  c\n", "$\n", "$\u00a0#(\n", "\n", "\t # why: not\n").Replace(fullFile),
 		"no last LF":   strings.TrimSpace(fullFile),
 	} {
 		if s, err := parse(content); err != nil || describe(s) != want {
 			t.Errorf("%s: %v\n got %s\nwant %s", name, err, describe(s), want)
 		}
+	}
+}
+
+func TestAHeaderHasNoComment(t *testing.T) {
+	if s, err := parse("file:///x\nHEADER: X-Key: a #b"); err != nil || s.Header.Get("X-Key") != "a #b" {
+		t.Errorf("got %q and %v", s.Header, err)
 	}
 }
 
@@ -104,14 +111,12 @@ func TestBadLinesAreNamedButNotQuoted(t *testing.T) {
 
 func TestPatternsThatCannotMatch(t *testing.T) {
 	for line, want := range map[string]error{
-		"FILTER: EXCLUDE METRIC go_   # noise":     errComment,
-		"FILTER: EXCLUDE METRIC a|(?=g)go_ #noise": errComment,
-		"FILTER: EXCLUDE METRIC go_ process_":      errNeverMatches,
-		"FILTER: EXCLUDE METRIC go_,process_":      errNeverMatches,
-		`FILTER: EXCLUDE METRIC "go_"`:             errNeverMatches,
-		`FILTER: EXCLUDE METRIC up{job="a"}`:       errNeverMatches,
-		"FILTER: EXCLUDE LABEL pod=web":            errNeverMatches,
-		"METADATA: disk-read u64 - counter Kbyte":  errNeverMatches,
+		"FILTER: EXCLUDE METRIC go_ process_":     errNeverMatches,
+		"FILTER: EXCLUDE METRIC go_,process_":     errNeverMatches,
+		`FILTER: EXCLUDE METRIC "go_"`:            errNeverMatches,
+		`FILTER: EXCLUDE METRIC up{job="a"}`:      errNeverMatches,
+		"FILTER: EXCLUDE LABEL pod=web":           errNeverMatches,
+		"METADATA: disk-read u64 - counter Kbyte": errNeverMatches,
 
 		"FILTER: EXCLUDE METRIC":                nil,
 		"FILTER: EXCLUDE METRIC ^(?i)GO_.*$":    nil,

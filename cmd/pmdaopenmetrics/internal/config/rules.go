@@ -47,19 +47,14 @@ func addRule[T any](rules *[]rule[T], pattern string, inName func(rune) bool, re
 	if err != nil {
 		return err
 	}
-	switch *rules = append(*rules, rule[T]{matches, result}); {
-	case trailingComment.MatchString(pattern):
-		return warning{errComment}
-	case strings.ContainsFunc(start, func(r rune) bool { return !inName(r) }):
+	*rules = append(*rules, rule[T]{matches, result})
+	if strings.ContainsFunc(start, func(r rune) bool { return !inName(r) }) {
 		return warning{errNeverMatches}
 	}
 	return nil
 }
 
-var (
-	errNeverMatches = errors.New("the pattern can never match a name, unless the document has that name in quotes")
-	errComment      = errors.New("the pattern runs to the end of the line, so a comment after it keeps it from matching; give the comment a line of its own")
-)
+var errNeverMatches = errors.New("the pattern can never match a name, unless the document has that name in quotes")
 
 func inMetricName(r rune) bool { return expo.IsBareName(string(r)) }
 func inLabelName(r rune) bool  { return r > ' ' && !strings.ContainsRune(`=,}"`, r) }

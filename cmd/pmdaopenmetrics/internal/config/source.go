@@ -119,12 +119,17 @@ func (s *Source) parse(data []byte, dir string) error {
 
 func (s *Source) located() bool { return s.URL != nil || s.File != "" || s.Script != "" }
 
+var trailingComment = regexp.MustCompile(`[\t\pZ]+#.*`)
+
 func (s *Source) parseLine(line, dir string) error {
 	if strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }) {
 		return errors.New("it has a control character")
 	}
 	keyword, value, _ := strings.Cut(line, ":")
-	keyword, value = strings.ToUpper(strings.TrimSpace(keyword)), strings.TrimSpace(value)
+	if keyword = strings.ToUpper(strings.TrimSpace(keyword)); keyword != "HEADER" { // Its value may be any text.
+		line, value = trailingComment.ReplaceAllString(line, ""), trailingComment.ReplaceAllString(value, "")
+	}
+	value = strings.TrimSpace(value)
 	var err error
 	switch keyword {
 	case "HTTP", "HTTPS", "FILE":
@@ -164,13 +169,10 @@ func (s *Source) parseLine(line, dir string) error {
 	return nil
 }
 
-var trailingComment = regexp.MustCompile(`\s+#.*`)
-
 func (s *Source) setURL(line string) error {
 	if s.located() {
 		return warning{errors.New("ignored: a source has only one URL")}
 	}
-	line = trailingComment.ReplaceAllString(line, "")
 	if scheme, path, _ := strings.Cut(line, "://"); strings.EqualFold(scheme, "file") {
 		if s.File = path; !filepath.IsAbs(path) {
 			return errors.New("a file URL needs an absolute path, as in file:///var/tmp/metrics")
