@@ -59,11 +59,12 @@ func TestThirtyClientsOfSlowSources(t *testing.T) {
 	logger.Finish(t)
 }
 
-// Most of the sources hang together, as when a rack loses power.
+// Most of the sources hang together, as when a rack loses power. Package openmetrics has
+// the same test with hundreds of sources, on a clock that no load affects.
 func TestHungSourcesCostOnlyThemselves(t *testing.T) {
 	t.Parallel()
 	pcplab.SkipSecondRun(t)
-	const all, hung = 500, 400
+	const all, hung = 50, 40
 	var outage sync.RWMutex
 	url := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/rack0" {
@@ -101,22 +102,15 @@ func TestHungSourcesCostOnlyThemselves(t *testing.T) {
 		}
 		return nil
 	}
-	// A machine that starves the agent costs values with or without an outage, so one outage that
-	// costs none will do. Package openmetrics has the same test on a clock that no load affects.
-	logger.Eventually(t, func() error {
-		if err := allAreUp(); err != nil {
-			return err
+	logger.Eventually(t, allAreUp)
+	outage.Lock()
+	for i, ofHung := 0, hung; (i < 3 || ofHung > 0) && !t.Failed(); i++ {
+		var ofHealthy int
+		if ofHung, ofHealthy = sample(); ofHealthy < all-hung || i > 10 {
+			t.Errorf("sample %d of the outage has values of %d hung sources and %d healthy ones", i, ofHung, ofHealthy)
 		}
-		outage.Lock()
-		defer outage.Unlock()
-		for i, ofHung := 0, hung; i < 3 || ofHung > 0; i++ {
-			var ofHealthy int
-			if ofHung, ofHealthy = sample(); ofHealthy < all-hung || i > 10 {
-				return fmt.Errorf("sample %d of the outage has values of %d hung sources and %d healthy ones", i, ofHung, ofHealthy)
-			}
-		}
-		return nil
-	})
+	}
+	outage.Unlock()
 	logger.Eventually(t, allAreUp)
 	logger.Finish(t)
 }

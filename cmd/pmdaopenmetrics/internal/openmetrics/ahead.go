@@ -30,7 +30,7 @@ type usage struct {
 type use struct {
 	counted bool      // in the client's usage
 	fetched time.Time // when it last did
-	missed  bool      // a fetch has given up on a scrape
+	missed  bool      // a fetch has given up on a scrape, and the source has not shown itself to be the cause
 }
 
 // scrapeAhead starts the scrapes that the client of ctx is likely to need after this request
@@ -47,7 +47,7 @@ func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (_ *use, 
 	}
 	// If the client cannot wait for a scrape, one is timed to end shortly before its next sample.
 	before, now, wait := this.fetched, time.Now(), s.agent.wait()
-	this.fetched = now
+	this.fetched, this.missed = now, this.missed && last.Err == nil && last.Took <= wait
 	pause := now.Sub(before) - last.Took - wait/2
 	if last.Err == nil && (last.Took > wait || this.missed) && !before.IsZero() && pause > 0 {
 		time.AfterFunc(pause, func() { s.job.Start(0) })

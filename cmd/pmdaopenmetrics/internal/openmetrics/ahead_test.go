@@ -296,7 +296,7 @@ func TestClientOfOneSourceScrapesNoOther(t *testing.T) {
 // for which the last scrape of another stands in for one that a busy host has delayed.
 func TestHealthySourcesKeepTheirValuesWhileOthersHang(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const all, hung = 200, 40
+		const all, hung = 600, 550 // More hang than may start at once.
 		exporters := &slowExporters{takes: 10 * time.Millisecond}
 		sampler, metrics := startSlow(t, exporters, all), make([]pcp.PMID, all)
 		for i := range metrics {
@@ -314,6 +314,23 @@ func TestHealthySourcesKeepTheirValuesWhileOthersHang(t *testing.T) {
 				t.Errorf("sample %d lacks the source s%d", sample, hung+i)
 			}
 			time.Sleep(time.Second)
+		}
+	})
+}
+
+func TestSamplesAreFreshAgainAfterAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		exporters := &slowExporters{takes: 10 * time.Millisecond}
+		sampler := startSlow(t, exporters, 1)
+		desc, err := sampler.Metric(t.Context(), "openmetrics.s0.m0")
+		pcplab.Check(t, err)
+		for _, hang := range []int64{0, 1, 1, 0, 0} {
+			exporters.hang.Store(hang)
+			_, _ = sampler.Samples(t.Context(), desc) // Those of the outage fail.
+			time.Sleep(10 * time.Second)
+		}
+		if asked := time.Now(); sampler.read(0, 0).Before(asked) {
+			t.Error("the source is still scraped ahead of its samples")
 		}
 	})
 }
