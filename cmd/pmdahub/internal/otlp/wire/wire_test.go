@@ -273,13 +273,13 @@ func FuzzJSON(f *testing.F) {
 	}
 	f.Add([]byte(`{"resourceMetrics":[{"scopeMetrics":[{"metrics":[{"gauge":{"dataPoints":[{"timeUnixNano":1.7e18,"asInt":-2.0}]}}]}]}]}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		body, _, err := AppendFromJSON(nil, text)
+		body, unknown, err := AppendFromJSON(nil, text)
 		data := new(metricspb.MetricsData)
 		switch {
 		case protojson.Unmarshal(text, data) != nil || errors.Is(err, errNesting) || err != nil && numberAndMore.Match(text):
 			_, _ = transcript(body)
-		case err != nil:
-			t.Errorf("%s: %v", text, err)
+		case err != nil || unknown != "":
+			t.Errorf("%s: %v, and %q is unknown", text, err, unknown)
 		default:
 			compare(t, body, data)
 		}
@@ -288,9 +288,10 @@ func FuzzJSON(f *testing.F) {
 
 func TestJSONOfAnotherShape(t *testing.T) {
 	for text, want := range map[string]string{
-		``: "EOF", `[]`: "{ is expected", `{} {}`: "more after", `{"resourceMetrics":{}}`: "[ is expected",
-		`{"resourceMetrics":[{"schemaUrl":1}]}`:                                `at "/resourceMetrics/0/schemaUrl": a string is expected`,
-		`{"resourceMetrics":[{"resource":{"droppedAttributesCount":"many"}}]}`: "no uint32",
+		``: "EOF", `[]`: `"{" expected`, `{} {}`: "more after", `{} x`: "more after", `{"resourceMetrics":{}}`: `"[" expected`,
+		`{"resourceMetrics":[{"scopeMetrics":[{"scope":{"name":1}}]}]}`:                     "resourceMetrics: scopeMetrics: scope: name: a string is expected",
+		`{"resourceMetrics":[{"resource":{"attributes":[{"value":{"intValue":"many"}}]}}]}`: "an integer is expected",
+		`{"resourceMetrics":[{},]}`: "expected", `{"resourceMetrics":[]`: "EOF",
 	} {
 		if _, _, err := AppendFromJSON(nil, []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", text, err, want)
