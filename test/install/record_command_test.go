@@ -268,3 +268,14 @@ func TestAPackageRefusesToRecordAMistypedName(t *testing.T) {
 	manifest := s.WriteFile(t, "pmda.yaml", "version: 1.0.0\nrecord:\n  metrics:\n    - acme.pids: 10s\n")
 	s.fails("The nearest names are: acme.pid,", "package", s.acme, "--format=deb", "--manifest", manifest, "--output", t.TempDir())
 }
+
+func TestAPackageThatStopsRecordingEndsItsOwnDefault(t *testing.T) {
+	s := newRecordedSite(t)
+	s.ok("install", s.depot, "--default-record=0s depot=off")
+	s.hasNoGroups()
+	s.ok("install", s.depot, "--default-record=0s")
+	s.ok("install", s.depot, "--default-record=0s depot=off")
+	s.configures("")
+	s.ok("install", s.depot, "--default-record=0s depot.jobs")
+	s.configures("default { depot.jobs }")
+}

@@ -294,6 +294,8 @@ func TestTrialRunLeavesTheLiveAgentsAddressesAlone(t *testing.T) {
 	s.answers("tcp", "127.0.0.1:"+port, s.pid())
 	s.answers("unix", path, s.pid())
 
+	s.fails("no such file", "install", s.acme, "--pmns", s.Path("absent"))
+
 	// An agent that needs the host's network too is compared once it runs.
 	dial := "-dial=" + strconv.Itoa(s.Port)
 	s.has(s.fails("  acme.size: its type", "install", s.acme, "--", listen, dial, "-size=string"), "All changes were undone")

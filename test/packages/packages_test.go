@@ -253,7 +253,6 @@ func testMistakes(h *host) {
 		"--format deb --manifest empty.yaml":     "a package needs a version",
 		"--format deb --manifest bad.yaml":       `bad.yaml: line 1: there is no key "licence"`,
 		"--format deb --schema schema.json":      "depot.crates: its semantics changed",
-		"--format rpm --selinux depot.pp":        "depot.pp is no .cil file",
 		"--format deb --doc 3":                   "3/key is a secret",
 		"--format deb --pmdactl $PWD/empty.yaml": "is no Linux program",
 	} {

@@ -193,8 +193,8 @@ func TestProfiles(t *testing.T) {
 
 	h.await(0, "profile sick stacks", `goroutine \d+ \[sleep[^\]]*\]: time.Sleep.* main.waitForever`)
 	for _, kind := range []string{"cpu", "heap"} {
-		path := h.Path(kind + ".pprof")
-		h.await(0, "profile sick "+kind+" --duration 1s -o "+path, "go tool pprof")
+		path := h.Path("sick-" + kind + ".pprof")
+		h.Output(t, "sh", "-c", `cd "$0" && "$@"`, h.Dir, pcplab.Build(t, "./cmd/pmdactl"), "profile", "sick", kind, "--duration", "1s")
 		if top := pprofTop(t, path); !strings.Contains(top, "main.burn") {
 			t.Errorf("the %s profile lacks the collector:\n%s", kind, top)
 		}

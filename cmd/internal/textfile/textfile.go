@@ -27,3 +27,13 @@ func Read(path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	return Decode(data), err
 }
+
+// Head returns at most the first n bytes of the file at path, as they are.
+func Head(path string, n int64) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.LimitReader(f, n))
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,20 +34,21 @@ type describer struct {
 	wait           time.Duration
 	static         bool // list every name, and gather the help
 
-	target   string // a program's path, or a service's address
-	program  launch.Program
-	config   launch.Config
-	occupied sandbox.Addresses // by the running version of the agent
+	pmnsNames []pmns.Leaf // those of pmnsFile
+	target    string      // a program's path, or a service's address
+	program   launch.Program
+	config    launch.Config
+	occupied  sandbox.Addresses // by the running version of the agent
 }
 
 func (d *describer) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.IntVarP(&d.domain, "domain", "d", 0, "use domain `N` in place of the agent's own")
+	f.VarP(domainFlag(&d.domain), "domain", "d", "use domain `N` in place of the agent's own")
 	f.StringVar(&d.name, "name", "", "call the agent `NAME` in place of its own")
 	f.StringSliceVar(&d.roots, "root", nil, "hand the agent all metrics below `NAME` (repeatable; default: those it has)")
 	f.StringVar(&d.pmnsFile, "pmns", "", "take the metric names from this namespace `FILE`")
 	f.BoolVar(&d.notReady, "notready", false, "the agent tells pmcd when it is ready")
-	f.DurationVar(&d.wait, "wait", launch.DefaultWait, "how long the agent may take to start")
+	addWaitFlag(cmd, &d.wait, "the agent to start")
 	f.StringVar(&d.manifestPath, "manifest", "", "read the manifest from `FILE` (default: "+manifest.FileName+" beside AGENT)")
 	cmd.MarkFlagsMutuallyExclusive("root", "pmns")
 }
@@ -64,17 +66,13 @@ func agentThenArgs(cmd *cobra.Command, args []string) error {
 
 // withProgram checks the flags, builds the agent if it is source, and calls use with a temporary folder.
 func (d *describer) withProgram(cmd *cobra.Command, agent string, use func(dir string) error) (err error) {
-	if cmd.Flags().Changed("domain") {
-		err = agentdir.CheckDomain(d.domain)
-	}
-	if cmd.Flags().Changed("name") {
-		err = errors.Join(err, agentdir.CheckName(d.name))
-	}
-	if d.wait <= 0 {
-		err = errors.Join(err, errors.New("--wait must be positive, such as 10s"))
-	}
-	if err != nil {
+	if err := agentdir.CheckName(d.name); err != nil && cmd.Flags().Changed("name") {
 		return usageError{err}
+	}
+	if d.pmnsFile != "" {
+		if d.pmnsNames, err = pmns.Load(d.pmnsFile, pmns.Options{Domain: cmp.Or(d.domain, 1)}); len(d.pmnsNames) == 0 || err != nil {
+			return cmp.Or(err, fmt.Errorf("%s has no metric names", d.pmnsFile))
+		}
 	}
 	dir, removeDir, err := sandbox.TempDir()
 	if err != nil {
@@ -93,7 +91,7 @@ func (d *describer) withProgram(cmd *cobra.Command, agent string, use func(dir s
 // describe returns the agent as it is with args. Its Domain is the built-in one, or 0 if --domain hides that.
 func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Agent, err error) {
 	a = agentdir.Agent{
-		Name: d.name, Roots: d.roots, Names: pmns.Roots(d.roots),
+		Name: d.name, Roots: d.roots, Names: slices.Concat(pmns.Roots(d.roots), d.pmnsNames),
 		Program: d.program.Path, Args: args, Manifest: d.config.Manifest, Kind: pmcdconf.Pipe, NotReady: d.notReady,
 		LongFlags: d.program.Language == launch.Go,
 	}
@@ -103,13 +101,6 @@ func (d *describer) describe(ctx context.Context, args []string) (a agentdir.Age
 	if a.Program == "" {
 		if a.Kind, a.Addr, err = parseChannel(d.target); err != nil {
 			return a, err
-		}
-	}
-	if d.pmnsFile != "" {
-		if a.Names, err = pmns.Load(d.pmnsFile, pmns.Options{Domain: cmp.Or(d.domain, 1)}); err != nil {
-			return a, err
-		} else if len(a.Names) == 0 {
-			return a, fmt.Errorf("%s has no metric names", d.pmnsFile)
 		}
 	}
 	if a.Name != "" && d.domain != 0 && len(a.Names) > 0 && !d.static {
@@ -147,7 +138,7 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) error {
 			a.Domain = id.Domain
 		}
 		if d.static {
-			return d.freeze(ctx, a, c, id)
+			return d.describeStatic(ctx, a, c, id)
 		}
 		if len(a.Names) == 0 {
 			a.Names = id.Names
@@ -157,8 +148,8 @@ func (d *describer) trial(ctx context.Context, a *agentdir.Agent) error {
 	})
 }
 
-// freeze gives a the help of each metric and, unless it has a namespace file, the name too.
-func (d *describer) freeze(ctx context.Context, a *agentdir.Agent, c *pmcd.Client, id launch.Identity) error {
+// describeStatic gives a the help of each metric and, unless it has a namespace file, the name too.
+func (d *describer) describeStatic(ctx context.Context, a *agentdir.Agent, c *pmcd.Client, id launch.Identity) error {
 	for _, m := range id.Metrics {
 		if d.pmnsFile == "" && m.Desc.PMID != pcp.NullPMID {
 			a.Names = append(a.Names, pmns.Leaf{Name: m.Name, Cluster: m.Desc.PMID.Cluster(), Item: m.Desc.PMID.Item()})

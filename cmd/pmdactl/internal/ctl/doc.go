@@ -42,7 +42,7 @@ func (d *docCommand) run(cmd *cobra.Command, args []string) error {
 		if err != nil {
 			return err
 		}
-		ref, err := reference.Describe(cmd.Context(), c, id)
+		ref, err := reference.Describe(cmd.Context(), a, c, id)
 		if err != nil {
 			return a.Explain(err)
 		}

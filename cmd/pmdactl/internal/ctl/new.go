@@ -113,9 +113,6 @@ func (c *newCommand) parseName(cmd *cobra.Command, args []string) (dir string, e
 		dir = filepath.Clean(names[0])
 		err = agentdir.CheckName(filepath.Base(dir))
 	}
-	if err == nil && cmd.Flags().Changed("domain") {
-		err = agentdir.CheckDomain(c.Domain)
-	}
 	if !cmd.Flags().Changed("from") {
 		cmd.Flags().Visit(func(f *pflag.Flag) {
 			if f.Name != "domain" && f.Name != "lib" {

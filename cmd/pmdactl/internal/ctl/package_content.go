@@ -52,15 +52,17 @@ func (c *packageCommand) gather(cmd *cobra.Command, meta *packaging.Metadata) (p
 		if id, err = agent.Identify(cmd.Context(), client); err != nil && !errors.Is(err, launch.ErrNoNames) { // Its metrics may come later.
 			return err
 		}
+		if content.Groups, err = shippedGroups(cmd.Context(), a, meta.Record, client, id.Metrics); err != nil {
+			return err
+		}
 		id.Name, id.Domain = a.Name, a.Domain
-		ref, err := reference.Describe(cmd.Context(), client, id)
+		ref, err := reference.Describe(cmd.Context(), agent, client, id)
 		if err != nil {
 			return err
 		}
 		ref.Summary, ref.Version, ref.Date = meta.Description, meta.Version, meta.Time
 		content.ManPage = ref.ManPage()
-		content.Groups, err = shippedGroups(cmd.Context(), a, meta.Record, client, id.Metrics)
-		return err
+		return nil
 	})
 	if err != nil {
 		return content, explainForeign(err)
@@ -91,8 +93,8 @@ func (c *packageCommand) installFlags(a agentdir.Agent, record manifest.Recordin
 	if a.NotReady {
 		flags = append(flags, "--notready")
 	}
-	if record.Off {
-		return flags
+	if record.Off { // An earlier version may have had it recorded.
+		record.Choice = recording.Nothing(pmns.Tops(a.Names))
 	}
 	return append(flags, "--default-record", record.String())
 }

@@ -42,7 +42,7 @@ func (c *packageCommand) addNativeFlags(cmd *cobra.Command) {
 	f.StringArrayVar(&c.docs, "doc", nil, "add the file or folder `PATH` to the packages' documentation (repeatable)")
 	f.StringArrayVar(&c.pmdactls, "pmdactl", nil, "put this pmdactl-hook or pmdactl `FILE` in the packages of its architecture (repeatable)")
 	f.BoolVar(&c.self, "self", false, "AGENT is a pmdactl, to be packaged as a plain command")
-	cobra.CheckErr(f.MarkHidden("self")) // It serves scripts/release.
+	cobra.CheckErr(errors.Join(f.MarkHidden("self"), f.MarkHidden("selinux"))) // They serve scripts/release.
 	cmd.MarkFlagsMutuallyExclusive("format", "static")
 }
 
@@ -66,9 +66,6 @@ func (c *packageCommand) checkNativeFlags(cmd *cobra.Command, agentArgs []string
 		if !slices.Contains(packaging.Arches, arch) {
 			return usagef("--arch: %q is none of %s", arch, strings.Join(packaging.Arches, ", "))
 		}
-	}
-	if c.selinuxPath != "" && filepath.Ext(c.selinuxPath) != ".cil" {
-		return usagef("--selinux: %s is no .cil file", c.selinuxPath)
 	}
 	if err := manifest.CheckVersion(c.version); err != nil && cmd.Flags().Changed("version") {
 		return usagef("--version: %w", err)

@@ -1,9 +1,8 @@
 package ctl
 
 import (
-	"cmp"
 	"fmt"
-	"io"
+	"os"
 	"slices"
 	"time"
 
@@ -13,16 +12,10 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/status"
 	"github.com/pmdago/pmda/internal/host/diagnose"
-	"github.com/pmdago/pmda/internal/state/atomicfile"
 )
 
-type profileCommand struct {
-	duration time.Duration
-	output   string
-}
-
 func newProfileCommand() *cobra.Command {
-	var p profileCommand
+	var duration time.Duration
 	cmd := &cobra.Command{
 		Use:   "profile NAME stacks|cpu|heap",
 		Short: "Get a running agent's goroutine stacks, or a profile",
@@ -31,39 +24,34 @@ prints the stacks, and writes a profile to NAME-cpu.pprof or NAME-heap.pprof for
 go tool pprof. Only root and the agent's own user may do this.`,
 		Example: `  pmdactl profile acme stacks
   pmdactl profile acme cpu --duration 30s
-  pmdactl profile acme heap -o /tmp/heap.pprof`,
+  pmdactl profile acme heap`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: completeInstalled,
-		RunE:              onSite(p.run),
+		RunE: onSite(func(cmd *cobra.Command, site *install.Site, args []string) error {
+			return profile(cmd, site, args[0], diagnose.Kind(args[1]), duration)
+		}),
 	}
-	cmd.Flags().DurationVar(&p.duration, "duration", 10*time.Second, "how long to profile the CPU")
-	cmd.Flags().StringVarP(&p.output, "output", "o", "", "write to this `file`, or - for standard output")
+	cmd.Flags().Var(limitFlag(&duration, 10*time.Second), "duration", "how long to profile the CPU")
 	return cmd
 }
 
-func (p *profileCommand) run(cmd *cobra.Command, site *install.Site, args []string) error {
-	name, kind := args[0], diagnose.Kind(args[1])
+func profile(cmd *cobra.Command, site *install.Site, name string, kind diagnose.Kind, duration time.Duration) error {
 	switch {
 	case !slices.Contains([]diagnose.Kind{diagnose.Stacks, diagnose.CPU, diagnose.Heap}, kind):
 		return usagef("there is no profile %q: choose stacks, cpu or heap", kind)
-	case p.duration <= 0 || p.duration > time.Hour:
-		return usagef("--duration must be positive, and at most 1h")
-	case kind == diagnose.Stacks:
-		p.output = cmp.Or(p.output, "-")
+	case duration > time.Hour:
+		return usagef("--duration must be at most 1h")
 	}
-	data, err := status.Profile(cmd.Context(), site, name, kind, p.duration)
+	data, err := status.Profile(cmd.Context(), site, name, kind, duration)
 	if err != nil {
 		return err
 	}
-	write := func(w io.Writer) error {
-		_, err := w.Write(data)
+	if kind == diagnose.Stacks {
+		_, err := cmd.OutOrStdout().Write(data)
 		return err
 	}
-	if p.output == "-" {
-		return write(cmd.OutOrStdout())
-	}
-	path := cmp.Or(p.output, fmt.Sprintf("%s-%s.pprof", name, kind))
-	if err := atomicfile.Write(path, 0o644, write); err != nil || kind == diagnose.Stacks {
+	path := fmt.Sprintf("%s-%s.pprof", name, kind)
+	if err := os.WriteFile(path, data, 0o644); err != nil {
 		return err
 	}
 	cmd.Printf("Wrote %s. See it with: go tool pprof -top %[1]s\n", agentdir.Quote(path))

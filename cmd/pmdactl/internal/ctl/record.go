@@ -3,6 +3,8 @@ package ctl
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -14,7 +16,7 @@ import (
 
 type recordCommand struct {
 	options          install.Options
-	every            intervalFlag
+	every            time.Duration
 	stop, allowLarge bool
 }
 
@@ -34,27 +36,24 @@ upgrades keep what it sets. With no NAME, it lists what is recorded.`,
 		RunE:              onSite(c.run),
 	}
 	f := cmd.Flags()
-	f.Var(&c.every, "every", "record every `DURATION`, such as 10s (default: as before, or as pmlogger does)")
+	f.Var(intervalFlag(&c.every), "every", "record every `DURATION`, such as 10s (default: as before, or as pmlogger does)")
 	f.BoolVar(&c.stop, "stop", false, "stop recording NAME and all below it")
 	f.BoolVar(&c.allowLarge, "allow-large", false, fmt.Sprintf("go ahead even if that takes over %d MB a day", install.LargeRecording))
 	f.BoolVarP(&c.options.DryRun, "dry-run", "n", false, "show the cost, and change nothing")
-	addWaitFlag(cmd, &c.options, "PCP's lock and for pmcd")
+	addWaitFlag(cmd, &c.options.Timeout, "PCP's lock and for pmcd")
 	cmd.MarkFlagsMutuallyExclusive("every", "stop")
 	return cmd
 }
 
 func (c *recordCommand) run(cmd *cobra.Command, site *install.Site, args []string) error {
-	changes, err := recording.ParseSubtrees(args...)
+	changes, err := parseNames(args)
 	if err != nil {
 		return usageError{err}
 	}
-	for i, change := range changes {
-		if change.Off || change.Interval != 0 {
-			return usagef("give %s by its name alone, with --every or --stop", change.Name)
-		}
-		changes[i].Off, changes[i].Interval = c.stop, c.every.Duration
+	for i := range changes {
+		changes[i].Off, changes[i].Interval = c.stop, c.every
 	}
-	if len(changes) == 0 && (c.stop || c.every.Duration != 0) {
+	if len(changes) == 0 && (c.stop || c.every != 0) {
 		return usagef("name an agent, or a subtree of its metrics")
 	}
 	if len(changes) == 0 {
@@ -62,6 +61,14 @@ func (c *recordCommand) run(cmd *cobra.Command, site *install.Site, args []strin
 	}
 	c.options.Out = cmd.OutOrStdout()
 	return site.Record(cmd.Context(), changes, c.allowLarge, c.options)
+}
+
+// parseNames reads the subtrees of a command line, on which flags say how they are recorded.
+func parseNames(names []string) ([]recording.Subtree, error) {
+	if i := slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, "=") }); i >= 0 {
+		return nil, fmt.Errorf("%.80q: give a subtree by its name alone; pmdactl record has --every and --stop", names[i])
+	}
+	return recording.ParseSubtrees(names...)
 }
 
 func listRecordings(cmd *cobra.Command, site *install.Site) error {
@@ -80,27 +87,10 @@ func listRecordings(cmd *cobra.Command, site *install.Site) error {
 	return errors.Join(err, table.Flush())
 }
 
-// An intervalFlag is a time between records, or zero if it was not given.
-type intervalFlag struct{ time.Duration }
-
-func (f *intervalFlag) Set(text string) (err error) {
-	f.Duration, err = recording.ParseInterval(text)
-	return err
-}
-
-func (f *intervalFlag) String() string {
-	if f.Duration == 0 {
-		return ""
-	}
-	return f.Duration.String()
-}
-
-func (f *intervalFlag) Type() string { return "duration" }
-
 // recordFlags are install's flags about recording.
 type recordFlags struct {
 	on, optional bool
-	interval     intervalFlag
+	interval     time.Duration
 	metrics      []string
 
 	// A package gives its manifest's choice apart, so that the operator's flags can follow.
@@ -111,7 +101,7 @@ func (r *recordFlags) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.BoolVar(&r.on, "record", false, "have the host's pmlogger record the agent; --record=false ends that")
 	f.BoolVar(&r.optional, "record-optional", false, "like --record, but only warn if a running pmlogger cannot be made to")
-	f.Var(&r.interval, "record-interval", "record every `DURATION`, such as 10s (default: as pmlogger does)")
+	f.Var(intervalFlag(&r.interval), "record-interval", "record every `DURATION`, such as 10s (default: as pmlogger does)")
 	f.StringSliceVar(&r.metrics, "record-metrics", nil, "record only what is at or below `NAME` (repeatable; default: all)")
 	f.StringVar(&r.byDefault, "default-record", "", "")
 	f.Lookup("default-record").Hidden = true
@@ -119,7 +109,7 @@ func (r *recordFlags) addFlags(cmd *cobra.Command) {
 
 // request returns what the flags ask for. Choosing how to record implies --record.
 func (r *recordFlags) request(cmd *cobra.Command) (request install.RecordRequest, err error) {
-	chosen := r.interval.Duration != 0 || len(r.metrics) > 0 || r.optional
+	chosen := r.interval != 0 || len(r.metrics) > 0 || r.optional
 	request = install.RecordRequest{On: r.on || chosen, Off: cmd.Flags().Changed("record") && !r.on, Optional: r.optional || r.byDefault != ""}
 	switch {
 	case chosen && request.Off:
@@ -128,8 +118,8 @@ func (r *recordFlags) request(cmd *cobra.Command) (request install.RecordRequest
 		request.On, request.Default = true, true
 		err = request.Set(r.byDefault)
 	default:
-		request.Interval = r.interval.Duration
-		request.Subtrees, err = recording.ParseSubtrees(r.metrics...)
+		request.Interval = r.interval
+		request.Subtrees, err = parseNames(r.metrics)
 	}
 	return request, err
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/install"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 )
 
 func newRemoveCommand() *cobra.Command {
@@ -28,12 +27,8 @@ An agent that it replaced returns. Logs, saved ids and files of your own stay.`,
 	}
 	addChangeFlags(cmd, &o)
 	cmd.Flags().BoolVar(&o.Force, "force", false, "remove an agent that pmdactl did not install, keeping its files")
-	addWaitFlag(cmd, &o, "PCP's lock and for pmcd")
+	addWaitFlag(cmd, &o.Timeout, "PCP's lock and for pmcd")
 	return cmd
-}
-
-func addWaitFlag(cmd *cobra.Command, o *install.Options, forWhat string) {
-	cmd.Flags().DurationVar(&o.Timeout, "wait", launch.DefaultWait, "how long to wait for "+forWhat)
 }
 
 func oneName(_ *cobra.Command, args []string) error {

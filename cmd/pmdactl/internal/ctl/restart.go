@@ -31,6 +31,6 @@ shows the agent's error and leaves the old process serving.`,
 	}
 	cmd.Flags().BoolVar(&o.Force, "force", false, "restart without a trial run")
 	cmd.Flags().BoolVar(&o.AllowChanges, "allow-changes", false, "restart even if old and new archives can then not be merged")
-	addWaitFlag(cmd, &o, "PCP's lock, for pmcd and for the agent")
+	addWaitFlag(cmd, &o.Timeout, "PCP's lock, for pmcd and for the agent")
 	return cmd
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
-	"github.com/pmdago/pmda/pcp"
 )
 
 const trialHelp = `AGENT is a Go package folder, an executable, a Python or Perl script, or an
@@ -35,12 +34,12 @@ type trial struct {
 
 func (t *trial) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
-	f.IntVarP(&t.Domain, "domain", "d", 0, "run the agent with this domain `number`")
+	f.VarP(domainFlag(&t.Domain), "domain", "d", "run the agent with this domain `number`")
 	f.StringVar(&t.PMNS, "pmns", "", "take static names from this namespace `file` (default: the one beside the agent)")
 	f.StringVar(&t.Socket, "socket", "", "reach the started agent at this `address` instead of on a pipe")
 	f.BoolVar(&t.NotReady, "notready", false, "act as if the agent's line in pmcd.conf said notready")
-	f.DurationVar(&t.Timeout, "timeout", pmcd.AnswerLimit, "wait this long for each answer")
-	f.DurationVar(&t.Wait, "wait", launch.DefaultWait, "wait this long for the agent to finish starting")
+	f.Var(limitFlag(&t.Timeout, pmcd.AnswerLimit), "timeout", "how long to wait for each answer")
+	addWaitFlag(cmd, &t.Wait, "the agent to finish starting")
 	f.StringVar(&t.container, "container", "", "ask about the container with this `name`")
 	f.BoolVar(&t.trace, "trace", false, "show every PDU on standard error")
 }
@@ -57,13 +56,8 @@ func (t *trial) parse(cmd *cobra.Command, args []string) (agent string, rest []s
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 		args, t.Args = args[:dash], args[dash:]
 	}
-	switch {
-	case len(args) == 0:
+	if len(args) == 0 {
 		return "", nil, usagef("name the agent: a Go package folder such as '.', an executable, or a socket")
-	case cmd.Flags().Changed("domain") && (t.Domain < 1 || t.Domain > pcp.MaxDomain):
-		return "", nil, usagef("--domain is %d, outside 1 to %d", t.Domain, pcp.MaxDomain)
-	case t.Timeout <= 0 || t.Wait <= 0:
-		return "", nil, usagef("--timeout and --wait must be positive, such as 10s")
 	}
 	if t.forceHub {
 		t.Hub = launch.HubAlways
@@ -107,13 +101,10 @@ func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) e
 		err = use(a)
 		err = errors.Join(err, a.Close())
 	}
-	switch {
-	case err == nil:
-		return nil
-	case cmd.Context().Err() != nil:
+	if err != nil && cmd.Context().Err() != nil {
 		return errors.New("interrupted")
 	}
-	return errors.New(view.EscapeLines(err.Error())) // it may quote the agent
+	return err
 }
 
 // identify starts the agent, and returns a client of it with what it says of itself.

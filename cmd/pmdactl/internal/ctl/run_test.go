@@ -124,7 +124,7 @@ func TestRunFails(t *testing.T) {
 		{exitFailure, "--wait=1ms -- -delay=1h", "still starting after 1ms: allow it longer with --wait"},
 		{exitUsage, "--store=shop.stock", "METRIC=VALUE"},
 		{exitUsage, "--interval=0", "at least 10ms"},
-		{exitUsage, "--domain=511", "outside 1 to 510"},
+		{exitUsage, "--domain=511", "use 1 to 510"},
 		{exitUsage, "shop.[", "neither a metric's name nor a pattern"},
 	} {
 		_, errs := tryAgent(t, tc.status, "run", append([]string{shop}, strings.Fields(tc.args)...)...)

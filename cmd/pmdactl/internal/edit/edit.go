@@ -61,7 +61,7 @@ func Read(path string) (Content, error) {
 	case err != nil:
 		return Content{}, err
 	case info.IsDir():
-		return Folder, nil
+		return Content{Mode: fs.ModeDir | info.Mode().Perm()}, nil
 	}
 	data, err := os.ReadFile(path)
 	return Content{info.Mode().Perm(), data}, err
@@ -126,6 +126,8 @@ func Write(path string, c Content) error {
 
 func (c Change) apply() error {
 	switch {
+	case c.After.Mode.IsDir() && Exists(c.Path):
+		return nil
 	case c.After.Mode.IsDir():
 		if err := os.MkdirAll(c.Path, c.After.Mode.Perm()); err != nil {
 			return err

@@ -1,12 +1,14 @@
 package edit
 
 import (
-	"github.com/pmdago/pmda/internal/testing/pcplab"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // pmcd would ignore a second change within one tick of the file system's clock.
@@ -21,5 +23,18 @@ func TestEveryReplacementAdvancesTheTime(t *testing.T) {
 			t.Fatalf("the time went from %v to %v", last, info.ModTime())
 		}
 		last = info.ModTime()
+	}
+}
+
+// A folder that holds others' files outlasts its deletion, so there is nothing to undo.
+func TestUndoingOpensNoPrivateFolder(t *testing.T) {
+	for _, inside := range []string{".", "password"} {
+		dir := filepath.Join(t.TempDir(), "acme")
+		pcplab.Check(t, os.MkdirAll(filepath.Join(dir, inside), 0o700))
+		var changes List
+		pcplab.Check(t, errors.Join(changes.Set(dir, Content{}), changes.Apply(), changes.Reversed().Apply()))
+		if info, err := os.Stat(dir); err != nil || info.Mode().Perm() != 0o700 {
+			t.Errorf("with %s inside, the folder is now %v, %v", inside, info, err)
+		}
 	}
 }

@@ -109,3 +109,16 @@ func TestLeftoverNames(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAgentsTextCannotDriveTheTerminal(t *testing.T) {
+	s := siteOf(t, map[string]string{"pmcd.conf": "", "pmns/root": "root { }", "pmdaacme": "#!/bin/sh\nprintf '\\033[2Jgone' >&2\nexit 1\n"})
+	a := agentdir.Agent{Name: "acme", Domain: 400, Kind: pmcdconf.Pipe, Names: pmns.Roots([]string{"acme"}), Program: s.get("PCP_VAR_DIR") + "/pmdaacme"}
+	must(t, os.Chmod(a.Program, 0o755))
+	var out strings.Builder
+	o := offline
+	o.Out, o.ShippedRules = &out, []byte{}
+	must(t, s.Install(t.Context(), a, 0, o))
+	if !strings.Contains(out.String(), `\x1b[2Jgone`) {
+		t.Errorf("got %q", &out)
+	}
+}

@@ -35,7 +35,7 @@ func (r RecordRequest) choice(old *recording.Choice, roots []string) *recording.
 	switch {
 	case r.Off:
 		return new(recording.Nothing(roots))
-	case !r.On, r.Default && old != nil && !old.Default:
+	case !r.On, r.Default && old != nil && !old.Default, r.Default && r.IsNothing() && (old == nil || old.IsNothing()):
 		return old
 	case r.Default || old == nil || old.IsNothing():
 		return &r.Choice

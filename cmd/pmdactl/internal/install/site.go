@@ -20,6 +20,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
 // A Site is one installation of PCP, with its pmcd.
@@ -57,7 +58,10 @@ type Options struct {
 	Out          io.Writer     // progress and warnings
 }
 
-func (o Options) printf(format string, args ...any) { fmt.Fprintf(o.Out, format+"\n", args...) }
+// printf prints a line, which may quote an agent or its log.
+func (o Options) printf(format string, args ...any) {
+	fmt.Fprintln(o.Out, view.EscapeLines(fmt.Sprintf(format, args...)))
+}
 
 func (s *Site) agentDir(name string) string { return filepath.Join(s.agentsDir, name) }
 

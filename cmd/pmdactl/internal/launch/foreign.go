@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -17,6 +15,7 @@ import (
 	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -44,13 +43,8 @@ func (p Program) findSibling(names ...string) string {
 }
 
 func (p Program) readSibling(name string) []byte {
-	f, err := os.Open(p.findSibling(name))
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, 1<<20))
-	return textfile.Decode(data)
+	text, _ := textfile.Read(p.findSibling(name)) // One that is absent says nothing.
+	return text
 }
 
 // headerDomain returns the number in the agent's domain.h, or 0.
@@ -164,4 +158,27 @@ func (a *Agent) namespace() (ns pmcd.Namespace) {
 		}
 	}
 	return ns
+}
+
+// describeForeign works from the agent's metrics and labels. First is the id of one of them.
+func (a *Agent) describeForeign(ctx context.Context, c *pmcd.Client, metrics []pmcd.Metric, first pcp.PMID) (*about.Agent, error) {
+	self := &about.Agent{Domain: first.Domain(), NotReady: a.conn.Stats().UnaskedReady}
+	for _, m := range metrics {
+		if root, _, _ := strings.Cut(m.Name, "."); !slices.Contains(self.Roots, root) {
+			self.Roots = append(self.Roots, root)
+		}
+	}
+	self.Name = cmp.Or(a.Program.Name, self.Roots[0])
+	sets, err := c.Labels(ctx, pcp.Subject{Level: pcp.LevelDomain, PMID: first})
+	if pmcd.IsDrop(err) {
+		return nil, err
+	}
+	for _, set := range sets {
+		for _, label := range set.Labels() {
+			if label.Name() == "agent" {
+				self.Name = cmp.Or(label.Text(), self.Name)
+			}
+		}
+	}
+	return self, nil
 }

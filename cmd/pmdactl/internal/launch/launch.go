@@ -12,12 +12,14 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
+	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
@@ -150,7 +152,11 @@ func (a *Agent) prepareProgram(ctx context.Context, agent string) (err error) {
 	if err := a.prepareFiles(); err != nil {
 		return err
 	}
-	self := a.askIfInDoubt(ctx)
+	// A Go program may or may not use this library. It is asked if its flag for the domain, or the files beside it, depend on that.
+	var self *about.Agent
+	if a.Program.Language == Go && (a.o.Domain != 0 && a.o.DomainArgs == nil || a.o.Names == nil && a.hasConventionalFiles()) {
+		self = a.askOnce(ctx) // Any fault shows again in the next run.
+	}
 	if err := a.settleFlags(self); err != nil {
 		return err
 	}
@@ -181,6 +187,33 @@ func (a *Agent) prepareFiles() (err error) {
 	a.o.Args = slices.Concat(first, a.sandbox.LinkArgs(a.o.Args))
 	a.Program.Path, err = a.sandbox.Adopt(a.Program.Path)
 	return err
+}
+
+// settleFlags decides how the program is told its domain, and whether it is waited for.
+// Without its own description, PCP's conventions hold.
+func (a *Agent) settleFlags(self *about.Agent) error {
+	o, flag := &a.o, "-d"
+	isScript := a.Program.Language == Python || a.Program.Language == Perl
+	if self == nil {
+		o.NotReady = o.NotReady || notReadyLine.Match(a.Program.readSibling("Install"))
+	}
+	switch {
+	case isScript && (o.Domain == 0 || o.Names != nil):
+		o.DomainArgs = nil
+		return nil
+	case self != nil && cmp.Or(o.Domain, self.Domain) == self.Domain:
+		return nil
+	case isScript, self != nil && self.Flags == nil:
+		return fmt.Errorf("%s takes no -d flag: change the domain in its source instead", a.Program.Path)
+	case self == nil:
+		o.Domain = cmp.Or(o.Domain, a.Program.headerDomain())
+	case self.Owns(flag):
+		flag = "--domain"
+	}
+	if o.Domain != 0 && o.DomainArgs == nil {
+		o.DomainArgs = []string{flag, strconv.Itoa(o.Domain)}
+	}
+	return nil
 }
 
 // Attached reports whether the agent is someone else's process, so that

@@ -6,7 +6,6 @@ import (
 	"debug/buildinfo"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -14,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/gotool"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 )
@@ -163,12 +163,7 @@ func inspect(path string) (Program, error) {
 }
 
 func readShebang(path string) string {
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	start, _ := io.ReadAll(io.LimitReader(f, 256))
+	start, _ := textfile.Head(path, 256) // Starting the program reports any error.
 	if line, _, _ := strings.Cut(string(start), "\n"); strings.HasPrefix(line, "#!") {
 		return line
 	}

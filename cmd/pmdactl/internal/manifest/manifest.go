@@ -3,15 +3,15 @@
 package manifest
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
 )
 
@@ -58,12 +58,7 @@ func Find(dir string) (*Manifest, error) {
 
 // Load reads the manifest at path, and checks that the configuration files that it names are there.
 func Load(path string) (*Manifest, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	data, err := textfile.Head(path, maxBytes+1)
 	if err != nil {
 		return nil, err
 	}
@@ -94,15 +89,14 @@ func (m *Manifest) HasFiles() bool { return len(m.Config)+len(m.Secrets) > 0 }
 
 // ForInstall returns a manifest file with just what install reads.
 func (m *Manifest) ForInstall() []byte {
-	// JSON is also YAML, and its quoting keeps every argument as it is.
-	text, _ := json.MarshalIndent(struct { // These fields always encode.
-		Format  int      `json:"format"`
-		Config  []string `json:"config,omitempty"`
-		Secrets []string `json:"secrets,omitempty"`
-		Args    []string `json:"args,omitempty"`
-		Replace bool     `json:"replace,omitempty"`
-	}{format, m.Config, m.Secrets, m.Args, m.Replace}, "", "  ")
-	return append(text, '\n')
+	list := func(texts []string) string {
+		var quoted []string
+		for _, text := range texts {
+			quoted = append(quoted, strconv.Quote(text)) // YAML has all of Go's escapes.
+		}
+		return strings.Join(quoted, ", ")
+	}
+	return fmt.Appendf(nil, "format: %d\nconfig: [%s]\nsecrets: [%s]\nargs: [%s]\nreplace: %t\n", format, list(m.Config), list(m.Secrets), list(m.Args), m.Replace)
 }
 
 // Starter returns the manifest of a new agent, whose name must be valid.

@@ -86,7 +86,7 @@ func TestDefaults(t *testing.T) {
 
 func TestForInstallKeepsEveryArgument(t *testing.T) {
 	t.Parallel()
-	m := manifest.Manifest{Secrets: []string{"key"}, Args: []string{"", " a ", "x\ny", "<é😀>", "null", `"\`}, Replace: true}
+	m := manifest.Manifest{Secrets: []string{"key"}, Args: []string{"", " a ", "x\ny", "<é😀>", "null", `"\`, "\x7f", "a\u0085b", "\ufffe\U000e0001"}, Replace: true}
 	got := find(t, source(t, string(m.ForInstall())))
 	if m.Path = got.Path; !reflect.DeepEqual(*got, m) {
 		t.Errorf("got %+v", got)
@@ -104,32 +104,37 @@ func TestStarterHoldsWithItsExamplesTurnedOn(t *testing.T) {
 func TestMistakesNameTheirLine(t *testing.T) {
 	t.Parallel()
 	for text, want := range map[string]string{
-		"licence: MIT":                      `line 2: there is no key "licence"; the keys are args,`,
-		"version: 1\nversion: 2":            "line 3: version is given twice",
-		"version: one":                      `line 2: "one" is no version`,
-		"format: 2":                         "line 2: it has format 2",
-		"package: Acme":                     "line 2: \"Acme\" cannot name a package",
-		"maintainer: ops":                   "line 2: \"ops\" is not of the form",
-		"homepage: example.com":             "line 2: \"example.com\" is no URL",
-		"description: |\n  one\n  two":      "line 2: expected one line",
-		"description: a: b":                 "line 2: mapping values",
-		"config: acme.conf":                 "line 2: expected a list",
-		"config:\n- acme.conf\n- lost":      "line 4: there is no file lost",
-		"config: [../acme.conf]":            `line 2: "../acme.conf" is not a path below`,
-		"secrets: [/etc/password]":          `line 2: "/etc/password" is not a path below`,
-		"config: [link]\nsecrets: [link]":   "line 3: link is named already",
-		"secrets: [key]\nconfig: [link]":    "line 3: link and key are one file",
-		"config: [link]\nsecrets: [key]":    "line 3: key and link are one file",
-		"args: [\"${HOME}\"]":               "line 2: \"${HOME}\": the only variable",
-		"record:\n  metrics: [a: soon]":     `line 3: "soon" is no interval`,
-		"record: sometimes":                 "line 2: expected true or false",
-		"record:\n  interval: 10":           `line 3: "10" is no interval`,
-		"record:\n  metrics: [\"a }\"]":     `line 3: "a }" is not the name`,
-		"version: 1\n---\nversion: 2":       "line 3: a manifest is one YAML document",
-		"record:\n\tinterval: 1s":           "line 3: found character that cannot start any token; the file has tabs",
-		"just words":                        "line 2: expected lines of the form",
-		"description: caf\xe9 au lait":      "save it as plain text in UTF-8",
-		"# " + strings.Repeat("x", 100_000): "larger than 64 KiB",
+		"args: [-skip, !tmp ]":                 "line 2: expected an argument; put it in quotes",
+		"args:\n- -colour\n- #fff":             "line 4: expected an argument; put it in quotes",
+		"args: [&a b]":                         "line 2: expected an argument; put it in quotes",
+		"description: !urgent queues":          "line 2: expected one line of text; put it in quotes",
+		"record: {metrics: [acme.debug: off]}": "line 2: this names only what is not recorded",
+		"licence: MIT":                         `line 2: there is no key "licence"; the keys are args,`,
+		"version: 1\nversion: 2":               "line 3: version is given twice",
+		"version: one":                         `line 2: "one" is no version`,
+		"format: 2":                            "line 2: it has format 2",
+		"package: Acme":                        "line 2: \"Acme\" cannot name a package",
+		"maintainer: ops":                      "line 2: \"ops\" is not of the form",
+		"homepage: example.com":                "line 2: \"example.com\" is no URL",
+		"description: |\n  one\n  two":         "line 2: expected one line",
+		"description: a: b":                    "line 2: mapping values",
+		"config: acme.conf":                    "line 2: expected a list",
+		"config:\n- acme.conf\n- lost":         "line 4: there is no file lost",
+		"config: [../acme.conf]":               `line 2: "../acme.conf" is not a path below`,
+		"secrets: [/etc/password]":             `line 2: "/etc/password" is not a path below`,
+		"config: [link]\nsecrets: [link]":      "line 3: link is named already",
+		"secrets: [key]\nconfig: [link]":       "line 3: link and key are one file",
+		"config: [link]\nsecrets: [key]":       "line 3: key and link are one file",
+		"args: [\"${HOME}\"]":                  "line 2: \"${HOME}\": the only variable",
+		"record:\n  metrics: [a: soon]":        `line 3: "soon" is no interval`,
+		"record: sometimes":                    "line 2: expected true or false",
+		"record:\n  interval: 10":              `line 3: "10" is no interval`,
+		"record:\n  metrics: [\"a }\"]":        `line 3: "a }" is not the name`,
+		"version: 1\n---\nversion: 2":          "line 3: a manifest is one YAML document",
+		"record:\n\tinterval: 1s":              "line 3: found character that cannot start any token; the file has tabs",
+		"just words":                           "line 2: expected lines of the form",
+		"description: caf\xe9 au lait":         "save it as plain text in UTF-8",
+		"# " + strings.Repeat("x", 100_000):    "larger than 64 KiB",
 	} {
 		dir := source(t, "# The first line.\n"+text+"\n", "acme.conf", "", "key", "")
 		pcplab.Check(t, os.Symlink("key", filepath.Join(dir, "link")))

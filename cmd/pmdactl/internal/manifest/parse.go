@@ -88,6 +88,11 @@ func syntaxError(err error, data []byte) error {
 
 func isEmpty(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
+// isText reports whether n is a word or a string, of which YAML has taken no part for a comment, a tag or an anchor.
+func isText(n *yaml.Node) bool {
+	return n.Kind == yaml.ScalarNode && (n.Value != "" || n.Style != 0) && n.Anchor == "" && strings.HasPrefix(n.ShortTag(), "!!")
+}
+
 func mapping(keys map[string]setter) setter {
 	return func(n *yaml.Node) error {
 		if n.Kind != yaml.MappingNode && !isEmpty(n) {
@@ -117,8 +122,8 @@ func mapping(keys map[string]setter) setter {
 func text(to *string, check func(string) error) setter {
 	return func(n *yaml.Node) error {
 		value := strings.TrimSpace(n.Value)
-		if n.Kind != yaml.ScalarNode || strings.ContainsFunc(value, unicode.IsControl) {
-			return errorAt(n, "expected one line of text; put it in quotes if it has any of [ ] { } : #")
+		if !isText(n) || strings.ContainsFunc(value, unicode.IsControl) {
+			return errorAt(n, "expected one line of text; put it in quotes if it has any of [ ] { } : # ! &")
 		}
 		if check != nil {
 			if err := check(value); err != nil {
@@ -153,8 +158,8 @@ func (m *Manifest) setArgs(n *yaml.Node) error {
 		return errorAt(n, "expected a list, such as [-port, 7000]")
 	}
 	for _, arg := range n.Content {
-		if arg.Kind != yaml.ScalarNode {
-			return errorAt(arg, "expected an argument; put it in quotes if it has any of [ ] { } : #")
+		if !isText(arg) {
+			return errorAt(arg, "expected an argument; put it in quotes if it has any of [ ] { } : # ! &")
 		}
 		if err := CheckArg(arg.Value); err != nil {
 			return errorAt(arg, "%v", err)
@@ -195,11 +200,15 @@ func (r *Recording) setMetrics(n *yaml.Node) error {
 			*item = yaml.Node{Kind: yaml.ScalarNode, Line: item.Line, Value: pair[0].Value + "=" + pair[1].Value}
 		}
 	}
-	return list(new([]string), func(text string) error {
+	err := list(new([]string), func(text string) error {
 		subtrees, err := recording.ParseSubtrees(text)
 		r.Subtrees = append(r.Subtrees, subtrees...)
 		return err
 	})(n)
+	if err == nil && r.IsNothing() {
+		return errorAt(n, "this names only what is not recorded; add the subtree that holds the rest, or write record: false")
+	}
+	return err
 }
 
 func checkFormat(value string) error {

@@ -7,11 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 )
 
@@ -24,11 +24,7 @@ func (l *Logger) command(ctx context.Context, program string, args ...string) *e
 	if os.Geteuid() == 0 && l.owner.Uid != 0 {
 		cmd.SysProcAttr.Credential = &l.owner
 	}
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return !slices.ContainsFunc([]string{"PCP_", "PMCD_", "PATH=", "LD_LIBRARY_PATH="}, func(prefix string) bool {
-			return strings.HasPrefix(entry, prefix)
-		})
-	}), "LC_ALL=C")
+	cmd.Env = append(proc.PCPEnviron(), "LC_ALL=C")
 	return cmd
 }
 

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 	"github.com/pmdago/pmda/internal/protocol/ident"
 )
 
@@ -24,7 +25,7 @@ type Options struct {
 // Load reads a namespace file: either a complete one, or an agent's pmns file,
 // which may lack the root block or be nothing but root's entries.
 func Load(path string, o Options) ([]Leaf, error) {
-	data, err := readFile(path)
+	data, err := textfile.Head(path, maxBytes+1)
 	if err != nil {
 		return nil, err
 	}

@@ -3,9 +3,7 @@ package pmns
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -43,15 +41,6 @@ type preprocessor struct {
 type conditions []bool
 
 func (c conditions) hold() bool { return len(c) == 0 || c[len(c)-1] }
-
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, maxBytes+1))
-}
 
 var (
 	spaceBraces = strings.NewReplacer("{", " { ", "}", " } ")
@@ -143,7 +132,7 @@ func (p *preprocessor) include(at token, name string) error {
 		if !filepath.IsAbs(name) {
 			path = filepath.Join(dir, name)
 		}
-		data, err := readFile(path)
+		data, err := textfile.Head(path, maxBytes+1)
 		if err == nil {
 			return p.file(path, data)
 		}

@@ -85,3 +85,12 @@ func usesPmdaroot(pmcd Process) bool {
 	i := slices.IndexFunc(all, func(p Process) bool { return p.isNamed("pmdaroot") && p.Parent() == pmcd })
 	return i >= 0 && slices.ContainsFunc(all, func(agent Process) bool { return agent.Parent() == all[i] })
 }
+
+// PCPEnviron returns the part of our environment that PCP's programs need. The rest may hold secrets.
+func PCPEnviron() []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return !slices.ContainsFunc([]string{"PCP_", "PMCD_", "PATH=", "LD_LIBRARY_PATH="}, func(prefix string) bool {
+			return strings.HasPrefix(entry, prefix)
+		})
+	})
+}

@@ -31,10 +31,13 @@ type Reference struct {
 	flags     []about.Flag
 }
 
-// Describe asks a running agent, through a client of it. A foreign agent tells no flags.
-func Describe(ctx context.Context, c *pmcd.Client, id launch.Identity) (*Reference, error) {
+// Describe asks a running agent through a client of it, and may then stop it. A foreign agent tells no flags.
+func Describe(ctx context.Context, a *launch.Agent, c *pmcd.Client, id launch.Identity) (*Reference, error) {
 	inv, err := inventory.Take(ctx, c, id.Domain, id.Metrics)
-	return &Reference{Name: id.Name, inventory: inv, flags: cmp.Or(id.Self, new(about.Agent)).Flags}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Reference{Name: id.Name, inventory: inv, flags: a.Flags(ctx, id)}, nil
 }
 
 func (r *Reference) command() string { return "pmda" + r.Name }

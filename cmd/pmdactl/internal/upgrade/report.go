@@ -45,7 +45,7 @@ func (c *Comparison) Print(w io.Writer) {
 			if kind == Added || kind == Removed {
 				fmt.Fprintf(w, "%-7s %s\n", kind, view.Escape(change.Name))
 			} else {
-				fmt.Fprintf(w, "%-7s %s: %s\n", Lossless, view.Escape(change.Name), change.What)
+				fmt.Fprintf(w, "%-7s %s: %s\n", Lossless, view.Escape(change.Name), view.Escape(change.What))
 			}
 		}
 		if more := len(changes) - maxPrinted; more > 0 {

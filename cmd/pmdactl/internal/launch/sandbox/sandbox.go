@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,6 +21,8 @@ import (
 // A Sandbox is the temporary home of one agent.
 type Sandbox struct {
 	Conf *pcpconf.Config // the host's
+	// Environ is the environment to which programs get the sandbox's settings added. At first it is ours.
+	Environ []string
 	// Occupied are addresses of a running agent, which programs must leave alone.
 	Occupied Addresses
 	// Remove deletes the folder.
@@ -37,7 +40,7 @@ func New() (*Sandbox, error) {
 		return nil, err
 	}
 	conf, _ := pcpconf.Load() // It is usable whatever the error.
-	s := &Sandbox{Conf: conf, Remove: remove, top: top, home: filepath.Join(top, rand.Text()[:16])}
+	s := &Sandbox{Conf: conf, Environ: os.Environ(), Remove: remove, top: top, home: filepath.Join(top, rand.Text()[:16])}
 	errs := []error{os.Mkdir(s.BinDir(), 0o700), os.MkdirAll(s.StateDir(), 0o755), os.Mkdir(s.WorkDir(), 0o755), os.Mkdir(s.tmpDir(), 0o755)}
 	if os.Geteuid() == 0 {
 		// The agent may become any user, so all may write in home. Others cannot find
@@ -91,7 +94,7 @@ func linkShared(shared, private string) {
 }
 
 func (s *Sandbox) env() []string {
-	env := append(os.Environ(),
+	env := append(slices.Clone(s.Environ),
 		"PWD="+s.WorkDir(), "TMPDIR="+s.WorkDir(), "PCP_TMPFILE_DIR="+s.WorkDir(), "PCP_LOG_DIR="+s.WorkDir(),
 		"PCP_VAR_DIR="+s.varDir(), "PCP_PMDAS_DIR="+s.Conf.Get("PCP_PMDAS_DIR"), "PYTHONDONTWRITEBYTECODE=1",
 		"PCP_TMP_DIR="+s.tmpDir(), "PMDA_HUB=")

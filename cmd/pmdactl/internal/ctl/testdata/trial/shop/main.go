@@ -19,6 +19,7 @@ var (
 	kilos = flag.Bool("kilos", false, "change the units of shop.sold")
 	twice = flag.Bool("twice", false, "add a row twice")
 	_     = flag.String("ledger", pmda.Config("PCP_VAR_DIR")+"/shop", "a default that depends on the host")
+	_     = flag.String("dsn", "shop:"+os.Getenv("SHOP_PASSWORD")+"@localhost", "a default that holds a secret")
 )
 
 func main() {
