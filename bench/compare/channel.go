@@ -1,7 +1,7 @@
 package main
 
 import (
-	"errors"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -26,85 +26,50 @@ type channel struct {
 	in, out *os.File // one file, for a socket
 }
 
-func (c channel) close() error {
-	if c.in == c.out {
-		return c.out.Close()
-	}
-	return errors.Join(c.out.Close(), c.in.Close())
+// close may be called again, as a socket's file is.
+func (c channel) close() {
+	c.out.Close()
+	c.in.Close()
 }
 
 // launch starts cmd in tree and connects to it.
-func (t transport) launch(tree *pcplab.Tree, cmd *exec.Cmd) (*pcplab.Process, channel, error) {
+func (t transport) launch(tree *pcplab.Tree, cmd *exec.Cmd) (*pcplab.Process, channel) {
 	switch t {
 	case overUnix:
 		path := tree.Path("run", "bench.socket")
 		cmd.Args = append(cmd.Args, "-u", path)
-		return launchOnSocket(tree, cmd, "unix", path)
+		return must(tree.Launch(cmd)), dialAgent("unix", path)
 	case overInet:
 		port := strconv.Itoa(tree.Port) // no pmcd runs in this tree
 		cmd.Args = append(cmd.Args, "-i", port)
-		return launchOnSocket(tree, cmd, "tcp", net.JoinHostPort("127.0.0.1", port))
+		return must(tree.Launch(cmd)), dialAgent("tcp", net.JoinHostPort("127.0.0.1", port))
 	default:
 		return launchOnPipe(tree, cmd)
 	}
 }
 
-func launchOnPipe(tree *pcplab.Tree, cmd *exec.Cmd) (*pcplab.Process, channel, error) {
-	stdin, requests, err := os.Pipe()
-	if err != nil {
-		return nil, channel{}, err
-	}
-	defer stdin.Close()
+func launchOnPipe(tree *pcplab.Tree, cmd *exec.Cmd) (*pcplab.Process, channel) {
+	requests, replies := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
 	defer requests.Close()
-	replies, stdout, err := os.Pipe()
-	if err != nil {
-		return nil, channel{}, err
-	}
 	defer replies.Close()
-	defer stdout.Close()
-
-	cmd.Stdin, cmd.Stdout = stdin, stdout
-	process, err := tree.Launch(cmd)
-	if err != nil {
-		return nil, channel{}, err
-	}
-	in, inErr := blockingCopy(replies)
-	out, outErr := blockingCopy(requests)
-	return process, channel{in, out}, errors.Join(inErr, outErr)
+	pipes := channel{in: blockingCopy(replies), out: blockingCopy(requests)}
+	return must(tree.Launch(cmd)), pipes
 }
 
-func launchOnSocket(tree *pcplab.Tree, cmd *exec.Cmd, network, addr string) (*pcplab.Process, channel, error) {
-	process, err := tree.Launch(cmd)
-	if err != nil {
-		return nil, channel{}, err
-	}
+func dialAgent(network, addr string) channel {
 	var conn net.Conn
-	err = pcplab.Poll(func() (err error) {
-		conn, err = net.Dial(network, addr)
-		return err
-	})
-	if err != nil {
-		return nil, channel{}, err
-	}
+	await(func() { conn = must(net.Dial(network, addr)) })
 	defer conn.Close()
-	socket, err := blockingCopy(conn.(syscall.Conn))
-	return process, channel{socket, socket}, err
+	socket := blockingCopy(conn)
+	return channel{socket, socket}
 }
 
-// blockingCopy duplicates a descriptor outside Go's poller, whose wake-ups would be timed too.
-func blockingCopy(conn syscall.Conn) (*os.File, error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
+// blockingCopy duplicates the descriptor of a file or socket outside Go's poller, whose wake-ups would be timed too.
+func blockingCopy(conn io.Closer) *os.File {
 	var fd int
-	var dupErr error
-	err = raw.Control(func(original uintptr) { fd, dupErr = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	if err := errors.Join(err, dupErr); err != nil {
-		return nil, err
-	}
-	if err := unix.SetNonblock(fd, false); err != nil {
-		return nil, errors.Join(err, unix.Close(fd))
-	}
-	return os.NewFile(uintptr(fd), "channel"), nil
+	check(must(conn.(syscall.Conn).SyscallConn()).Control(func(original uintptr) {
+		fd = must(unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0))
+	}))
+	check(unix.SetNonblock(fd, false))
+	return os.NewFile(uintptr(fd), "channel")
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -164,10 +163,7 @@ func (c *checker) needsList() bool {
 
 // checkList checks a list of instances, in which none may have changed its id, and remembers it.
 func (c *checker) checkList(reply pdu.PDU) error {
-	list, err := decode[*pdu.Instances](reply)
-	if err != nil {
-		return err
-	}
+	list := decode[*pdu.Instances](reply)
 	numbers := make(map[int32]int, len(list.Instances))
 	for _, inst := range list.Instances {
 		i, err := strconv.Atoi(strings.TrimPrefix(inst.Name, "i"))
@@ -185,10 +181,7 @@ func (c *checker) checkList(reply pdu.PDU) error {
 }
 
 func (c *checker) checkLabels(reply pdu.PDU) error {
-	labels, err := decode[*pdu.Labels](reply)
-	if err != nil {
-		return err
-	}
+	labels := decode[*pdu.Labels](reply)
 	if len(labels.Sets) != c.spec.Instances {
 		return fmt.Errorf("want %d label sets, got %d", c.spec.Instances, len(labels.Sets))
 	}
@@ -200,11 +193,10 @@ func (c *checker) checkLabels(reply pdu.PDU) error {
 	return nil
 }
 
-func decode[M pdu.Message](reply pdu.PDU) (M, error) {
-	message, err := pdu.Decode(reply)
-	m, ok := message.(M)
-	if err == nil && !ok {
-		err = errors.New("unexpected reply: " + pdu.Describe(reply))
+func decode[M pdu.Message](reply pdu.PDU) M {
+	m, ok := must(pdu.Decode(reply)).(M)
+	if !ok {
+		failf("unexpected reply: %s", pdu.Describe(reply))
 	}
-	return m, err
+	return m
 }

@@ -22,11 +22,16 @@ func testLab(t testing.TB, python bool) *lab {
 	if runtime.GOOS != "linux" {
 		t.Skip("the comparison needs Linux")
 	}
-	l, err := newLab(t.Context(), python)
-	pcplab.Check(t, err)
+	l := newLab(t.Context(), t, python)
 	l.pacedInterval = 10 * time.Millisecond
-	t.Cleanup(func() { pcplab.Check(t, l.cleanUp()) })
 	return l
+}
+
+// inLab gives the failure that ends f to the test.
+func inLab(t testing.TB, f func(*lab)) {
+	t.Helper()
+	l := testLab(t, false)
+	pcplab.Check(t, l.try(func() { f(l) }))
 }
 
 func mentions(err error, text string) bool { return err != nil && strings.Contains(err.Error(), text) }
@@ -55,7 +60,7 @@ func TestEveryRowRuns(t *testing.T) {
 				if strings.HasPrefix(r.id, "scrape/") {
 					l.pacedInterval = 100 * time.Millisecond // vmagent gives up a scrape that outlasts its interval.
 				}
-				pcplab.Check(t, l.measurePaced([]row{r}))
+				pcplab.Check(t, l.try(func() { l.measurePaced([]row{r}) }))
 				o, err := l.measure(r)
 				pcplab.Check(t, err)
 				if o.Cells[0] == "" || r.python && o.Cells[2] == "" || math.IsNaN(o.Ratio) || o.Ratio < 0 {
@@ -80,11 +85,11 @@ func TestEveryWrongByteOfAResultIsCaught(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := testLab(t, false)
-			s, err := l.start(l.cAgent, r)
-			pcplab.Check(t, err)
-			_, err = s.turn((*session).fetch, 2)
-			pcplab.Check(t, err)
+			var s *session
+			inLab(t, func(l *lab) {
+				s = l.start(l.cAgent, r)
+				s.turn((*session).fetch, 2)
+			})
 
 			if err := s.checkResult(s.reply); !mentions(err, "fetch 3: metric 0") {
 				t.Errorf("a repeated reply gave %v", err)
@@ -138,11 +143,8 @@ func TestWrongListsAndLabelsAreCaught(t *testing.T) {
 func TestClientCatchesAWrongValue(t *testing.T) {
 	t.Parallel()
 	l := testLab(t, false)
-	pmcd, err := l.startPMCD(l.goAgent, plain(3, 5))
-	pcplab.Check(t, err)
-	fetch, err := l.startClient(pmcd, plain(2, 5), 1)
-	pcplab.Check(t, err)
-	if _, err := fetch(); !mentions(err, "wrong value") {
+	err := l.try(func() { l.startClient(l.startPMCD(l.goAgent, plain(3, 5)), plain(2, 5), 1)() })
+	if !mentions(err, "wrong value") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -150,10 +152,11 @@ func TestClientCatchesAWrongValue(t *testing.T) {
 func TestASilentAgentIsStopped(t *testing.T) {
 	t.Parallel()
 	l := testLab(t, false)
-	s, err := l.start(l.cAgent, row{spec: plain(1, 1)})
-	pcplab.Check(t, err)
-	unanswered := pdu.Append(nil, 0, &pdu.Profile{})
-	if err := s.within(time.Millisecond, func() error { return s.exchange(unanswered) }); !errors.Is(err, errTooSlow) {
+	err := l.try(func() {
+		s := l.start(l.cAgent, row{spec: plain(1, 1)})
+		s.within(time.Millisecond, func() { s.exchange(profileRequest) }) // It has no answer.
+	})
+	if !errors.Is(err, errTooSlow) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -169,19 +172,20 @@ func TestPacedRowsShareTheirSetupsAndFailAlone(t *testing.T) {
 	t.Parallel()
 	l := testLab(t, false)
 	starts, fetches := 0, 0
-	counted := pacedSetup{"counted", func(*lab, row) (turnTimer, int, error) {
+	counted := pacedSetup{"counted", func(*lab, row) (turnTimer, int) {
 		starts++
-		return func() (time.Duration, error) {
+		return func() time.Duration {
 			fetches++
-			return time.Duration(fetches) * time.Second, nil
-		}, os.Getpid(), nil
+			return time.Duration(fetches) * time.Second
+		}, os.Getpid()
 	}}
 	errBroken := errors.New("broken")
-	broken := pacedSetup{"broken", func(*lab, row) (turnTimer, int, error) { return nil, 0, errBroken }}
+	broken := pacedSetup{"broken", func(*lab, row) (turnTimer, int) { panic(failure{errBroken}) }}
 	good := row{paced: []pacedSetup{counted, counted}, rounds: 3, measure: pacedReply}
 	bad := row{paced: []pacedSetup{counted, broken}, rounds: 3, measure: pacedCPU}
-	pcplab.Check(t, l.measurePaced([]row{good, bad}))
-
+	if err := l.try(func() { l.measurePaced([]row{good, bad}) }); !errors.Is(err, errBroken) {
+		t.Errorf("got %v", err)
+	}
 	if starts != 1 {
 		t.Errorf("the setup was started %d times", starts)
 	}

@@ -37,60 +37,41 @@ type record struct {
 	Rows    map[string]result `json:"rows"`
 }
 
-func readRecord(root string) (rec record, err error) {
-	text, err := os.ReadFile(filepath.Join(root, recordPath))
-	if err != nil {
-		return rec, err
+func readRecord(root string) (rec record) {
+	if err := json.Unmarshal(must(os.ReadFile(filepath.Join(root, recordPath))), &rec); err != nil {
+		failf("%s: %w", recordPath, err)
 	}
-	if err := json.Unmarshal(text, &rec); err != nil {
-		return rec, fmt.Errorf("%s: %w", recordPath, err)
-	}
-	return rec, nil
+	return rec
 }
 
 // readRecordOf refuses the record of another machine, since the page names only one.
-func readRecordOf(root, machine string) (record, error) {
-	rec, err := readRecord(root)
-	if err == nil && rec.Machine != machine {
-		err = fmt.Errorf("the other rows were measured on %s, and this is %s: leave out -rows", rec.Machine, machine)
+func readRecordOf(root, machine string) record {
+	rec := readRecord(root)
+	if rec.Machine != machine {
+		failf("the other rows were measured on %s, and this is %s: leave out -rows", rec.Machine, machine)
 	}
-	return rec, err
+	return rec
 }
 
 // write saves the record and rewrites the pages from it.
-func (rec record) write(root string) error {
-	files, err := rec.files(root)
-	if err != nil {
-		return err
+func (rec record) write(root string) {
+	for path, text := range rec.files(root) {
+		check(os.WriteFile(filepath.Join(root, path), []byte(text), 0o644))
 	}
-	for path, text := range files {
-		if err := os.WriteFile(filepath.Join(root, path), []byte(text), 0o644); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // files returns what each file that shows the figures should hold, by its path below root.
-func (rec record) files(root string) (map[string]string, error) {
-	encoded, err := json.MarshalIndent(rec, "", "\t")
-	if err != nil {
-		return nil, err
-	}
-	files := map[string]string{recordPath: string(encoded) + "\n", "docs/performance.svg": chart(rec.headlines())}
+func (rec record) files(root string) map[string]string {
+	files := map[string]string{recordPath: string(must(json.MarshalIndent(rec, "", "\t"))) + "\n", "docs/performance.svg": chart(rec.headlines())}
 	for path, report := range map[string]string{"docs/performance.md": rec.report(), "README.md": rec.summary()} {
-		page, err := os.ReadFile(filepath.Join(root, path))
-		if err != nil {
-			return nil, err
-		}
-		before, rest, _ := strings.Cut(string(page), reportStart)
+		before, rest, _ := strings.Cut(string(must(os.ReadFile(filepath.Join(root, path)))), reportStart)
 		_, after, found := strings.Cut(rest, reportEnd)
 		if !found {
-			return nil, fmt.Errorf("%s: want the lines %q and %q", path, reportStart, reportEnd)
+			failf("%s: want the lines %q and %q", path, reportStart, reportEnd)
 		}
 		files[path] = before + reportStart + "\n" + report + "\n" + reportEnd + after
 	}
-	return files, nil
+	return files
 }
 
 // outcomes returns the rows of s that have been measured.

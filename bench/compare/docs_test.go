@@ -17,14 +17,11 @@ const moduleRoot = "../.."
 var update = flag.Bool("update", false, "rewrite the pages from "+recordPath)
 
 func TestPagesShowTheRecordedFigures(t *testing.T) {
-	rec, err := readRecord(moduleRoot)
-	pcplab.Check(t, err)
+	rec := readRecord(moduleRoot)
 	if *update {
-		pcplab.Check(t, rec.write(moduleRoot))
+		rec.write(moduleRoot)
 	}
-	files, err := rec.files(moduleRoot)
-	pcplab.Check(t, err)
-	for path, want := range files {
+	for path, want := range rec.files(moduleRoot) {
 		got, err := os.ReadFile(filepath.Join(moduleRoot, path))
 		pcplab.Check(t, err)
 		if string(got) != want {
@@ -86,7 +83,7 @@ func TestReport(t *testing.T) {
 
 func TestFiguresOfTwoMachinesAreNotMixed(t *testing.T) {
 	t.Parallel()
-	if _, err := readRecordOf(moduleRoot, "an abacus"); !mentions(err, "leave out -rows") {
+	if err := catch(func() { readRecordOf(moduleRoot, "an abacus") }); !mentions(err, "leave out -rows") {
 		t.Errorf("got %v", err)
 	}
 }

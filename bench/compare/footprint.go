@@ -1,11 +1,9 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"time"
 
-	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/bench/internal/workload"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/pcp"
@@ -27,37 +25,20 @@ var footprintRows = []row{{
 }}
 
 // ownMemory reports the most anonymous memory that each agent had resident after any round.
-func ownMemory(l *lab, r row) (result, error) {
-	return compareBytes(l, r, func(p program) (most float64, err error) {
-		s, err := l.start(p, r)
-		if err != nil {
-			return 0, err
-		}
+func ownMemory(l *lab, r row) result {
+	return bytesResult(eachProgram(l, r, func(p program) (most float64) {
+		s := l.start(p, r)
 		for range r.rounds {
-			if _, err := s.turn((*session).requestCycle, r.repeats); err != nil {
-				return 0, err
-			}
-			if err := s.awaitSavedIDs(); err != nil {
-				return 0, err
-			}
-			resident, err := measure.MemoryBytes(s.process.PID(), "RssAnon")
-			if err != nil {
-				return 0, err
-			}
-			most = max(most, resident)
+			s.turn((*session).requestCycle, r.repeats)
+			s.awaitSavedIDs()
+			most = max(most, memoryBytes(s.process.PID(), "RssAnon"))
 		}
-		return most, nil
-	})
+		return most
+	})...)
 }
 
-func executableSize(l *lab, r row) (result, error) {
-	return compareBytes(l, r, func(p program) (float64, error) {
-		info, err := os.Stat(p.argv[0])
-		if err != nil {
-			return 0, err
-		}
-		return float64(info.Size()), nil
-	})
+func executableSize(l *lab, r row) result {
+	return bytesResult(eachProgram(l, r, func(p program) float64 { return float64(must(os.Stat(p.argv[0])).Size()) })...)
 }
 
 // A lookup is a request other than a fetch, with the type of its reply.
@@ -94,21 +75,15 @@ func newLookups() []lookup {
 
 // requestCycle sends all that pmcd would for one client: a profile, one request of
 // every kind, and word that the client has left. It is not timed.
-func (s *session) requestCycle() (time.Duration, error) {
-	if _, err := s.out.Write(profileRequest); err != nil {
-		return 0, err
-	}
-	if _, err := s.fetch(); err != nil {
-		return 0, err
-	}
+func (s *session) requestCycle() time.Duration {
+	must(s.out.Write(profileRequest))
+	s.fetch()
 	for _, l := range lookups {
-		if err := s.exchange(l.request); err != nil {
-			return 0, err
-		}
+		s.exchange(l.request)
 		if got := s.reply.Type(); got != l.reply && (s.servesNames || got != pdu.TypeError) {
-			return 0, fmt.Errorf("%s was answered with %s", pdu.Describe(l.request), pdu.Describe(s.reply))
+			failf("%s was answered with %s", pdu.Describe(l.request), pdu.Describe(s.reply))
 		}
 	}
-	_, err := s.out.Write(clientEnd)
-	return 0, err
+	must(s.out.Write(clientEnd))
+	return 0
 }

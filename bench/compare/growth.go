@@ -14,41 +14,21 @@ func (r row) withInstances(n int) row {
 }
 
 // timeGrowth compares the Go agent's time for each instance, at r's size and at a hundredth of it.
-func timeGrowth(l *lab, large row) (result, error) {
+func timeGrowth(l *lab, large row) result {
 	small := large.withInstances(large.spec.Instances / growthFactor)
 	small.repeats *= growthFactor / 5
-	var timers []turnTimer
-	for _, r := range []row{large, small} {
-		c, err := l.warmTimer(l.goAgent, r, (*session).fetch)
-		if err != nil {
-			return result{}, err
-		}
-		timers = append(timers, c)
-	}
-	seconds, err := runRounds(large.rounds, timers)
-	if err != nil {
-		return result{}, err
-	}
+	seconds := runRounds(large.rounds, l.warmTimer(l.goAgent, large, (*session).fetch), l.warmTimer(l.goAgent, small, (*session).fetch))
 	nLarge, nSmall := float64(large.spec.Instances), float64(small.spec.Instances)
 	return result{
 		Cells: cells{formatSeconds(measure.Median(seconds[1])/nSmall) + " → " + formatSeconds(measure.Median(seconds[0])/nLarge)},
 		Ratio: measure.MedianRatio(seconds[0], seconds[1]) * nSmall / nLarge,
-	}, nil
+	}
 }
 
 // memoryGrowth does the same for peak memory, less that of an agent with one instance.
-func memoryGrowth(l *lab, large row) (result, error) {
-	base, err := l.peakOf(l.goAgent, large.withInstances(1))
-	if err != nil {
-		return result{}, err
-	}
-	var each []float64
-	for _, r := range []row{large.withInstances(large.spec.Instances / growthFactor), large} {
-		peak, err := l.peakOf(l.goAgent, r)
-		if err != nil {
-			return result{}, err
-		}
-		each = append(each, max(1, peak-base)/float64(r.spec.Instances))
-	}
-	return result{Cells: cells{digits(each[0]) + " B → " + digits(each[1]) + " B"}, Ratio: each[1] / each[0]}, nil
+func memoryGrowth(l *lab, r row) result {
+	base := l.peakOf(l.goAgent, r.withInstances(1))
+	each := func(r row) float64 { return max(1, l.peakOf(l.goAgent, r)-base) / float64(r.spec.Instances) }
+	small, large := each(r.withInstances(r.spec.Instances/growthFactor)), each(r)
+	return result{Cells: cells{digits(small) + " B → " + digits(large) + " B"}, Ratio: large / small}
 }

@@ -41,7 +41,7 @@ func main() {
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, o, os.Stdout)
+	err := catch(func() { run(ctx, o, os.Stdout) })
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "compare:", err)
@@ -49,56 +49,45 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, o options, stdout io.Writer) error {
-	chosen, err := choose(o)
-	if err != nil {
-		return err
-	}
+func run(ctx context.Context, o options, stdout io.Writer) {
+	chosen := choose(o)
 	if o.list {
 		for _, s := range chosen {
 			for _, r := range s.rows {
 				fmt.Fprintf(stdout, "%-26s%s\n", r.id, r.title)
 			}
 		}
-		return nil
+		return
 	}
-	l, err := newLab(ctx, o.python)
-	if err != nil {
-		return err
-	}
-	root, err := pcplab.ModuleRoot()
-	if err != nil {
-		return err
-	}
-	saved := record{Machine: describeMachine(l.pcp), Rows: map[string]result{}}
+	whole := new(scope)
+	l, root := newLab(ctx, whole, o.python), pcplab.ModuleRoot(whole)
+	saved := record{Machine: describeMachine(pcplab.Need(whole)), Rows: map[string]result{}}
 	if o.docs && o.rows != "" {
-		if saved, err = readRecordOf(root, saved.Machine); err != nil {
-			return err
-		}
+		saved = readRecordOf(root, saved.Machine)
 	}
 	busy := machineIsBusy()
 	fmt.Fprintln(stdout, preamble(saved.Machine, busy))
-	outcomes, err := l.measureAll(chosen, stdout)
-	if !o.docs || len(outcomes) == 0 {
-		return err
+	outcomes, failures := l.measureAll(chosen, stdout)
+	if o.docs && len(outcomes) > 0 {
+		for _, measured := range outcomes {
+			measured.Busy = busy
+			saved.Rows[measured.id] = measured.result
+		}
+		saved.write(root)
 	}
-	for _, measured := range outcomes {
-		measured.Busy = busy
-		saved.Rows[measured.id] = measured.result
-	}
-	return errors.Join(err, saved.write(root))
+	check(failures)
 }
 
 // choose returns the sections with just the rows that o asks for.
-func choose(o options) ([]section, error) {
+func choose(o options) []section {
 	pattern, err := regexp.Compile(o.rows)
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("-rows: %w", err)
+		failf("-rows: %w", err)
 	case o.rounds < 0:
-		return nil, errors.New("-rounds must not be negative")
+		failf("-rounds must not be negative")
 	case o.docs && o.cpu:
-		return nil, errors.New("-docs and -cpu do not go together: the docs give round trips")
+		failf("-docs and -cpu do not go together: the docs give round trips")
 	}
 	var chosen []section
 	for _, s := range sections {
@@ -118,9 +107,9 @@ func choose(o options) ([]section, error) {
 		}
 	}
 	if chosen == nil {
-		return nil, fmt.Errorf("no row matches %q: -list shows them", o.rows)
+		failf("no row matches %q: -list shows them", o.rows)
 	}
-	return chosen, nil
+	return chosen
 }
 
 // measureAll prints each row as soon as it is measured. A row that fails does not stop the rest.
@@ -129,18 +118,17 @@ func (l *lab) measureAll(sections []section, w io.Writer) (outcomes []outcome, f
 	for _, s := range sections {
 		rows = append(rows, s.rows...)
 	}
-	failures = l.measurePaced(rows)
+	failures = l.try(func() { l.measurePaced(rows) })
+	check(context.Cause(l.ctx))
 	for _, s := range sections {
 		t := startTable(w, s)
 		for _, r := range s.rows {
 			o, err := l.measure(r)
-			switch {
-			case l.ctx.Err() != nil:
-				return nil, context.Cause(l.ctx)
-			case err != nil:
+			check(context.Cause(l.ctx))
+			if err != nil {
 				t.addFailed(r)
 				failures = errors.Join(failures, fmt.Errorf("%s: %w", r.id, err))
-			default:
+			} else {
 				t.add(o)
 				outcomes = append(outcomes, o)
 			}
@@ -150,6 +138,7 @@ func (l *lab) measureAll(sections []section, w io.Writer) (outcomes []outcome, f
 }
 
 func (l *lab) measure(r row) (outcome, error) {
-	res, err := r.measure(l, r)
-	return outcome{r, res}, errors.Join(err, l.cleanUp())
+	o := outcome{row: r}
+	err := l.try(func() { o.result = r.measure(l, r) })
+	return o, err
 }

@@ -4,63 +4,44 @@ import (
 	"os"
 
 	"github.com/pmdago/pmda/bench/internal/measure"
-	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // startAndFetch returns an agent that has served r's fetches, and has saved its ids if it keeps any.
-func (l *lab) startAndFetch(p program, r row) (*session, error) {
-	s, err := l.start(p, r)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := s.turn((*session).fetch, r.repeats); err != nil {
-		return nil, err
-	}
-	return s, s.awaitSavedIDs()
+func (l *lab) startAndFetch(p program, r row) *session {
+	s := l.start(p, r)
+	s.turn((*session).fetch, r.repeats)
+	s.awaitSavedIDs()
+	return s
 }
 
 // awaitSavedIDs waits for the file that the Go agent writes some time after its first fetch.
-func (s *session) awaitSavedIDs() error {
-	if !s.savesIDs {
-		return nil
+func (s *session) awaitSavedIDs() {
+	if s.savesIDs {
+		await(func() { must(os.Stat(idFile(s.tree))) })
 	}
-	return pcplab.Poll(func() error {
-		_, err := os.Stat(idFile(s.tree))
-		return err
-	})
 }
 
 // peakOf returns the median peak memory of a new agent in each round.
-func (l *lab) peakOf(p program, r row) (float64, error) {
+func (l *lab) peakOf(p program, r row) float64 {
 	peaks := make([]float64, r.rounds)
 	for i := range peaks {
-		s, err := l.startAndFetch(p, r)
-		if err != nil {
-			return 0, err
-		}
-		if peaks[i], err = measure.MemoryBytes(s.process.PID(), "VmHWM"); err != nil {
-			return 0, err
-		}
-		if err := l.cleanUp(); err != nil {
-			return 0, err
-		}
+		check(l.try(func() { peaks[i] = peakBytes(l.startAndFetch(p, r).process.PID()) }))
 	}
-	return measure.Median(peaks), nil
+	return measure.Median(peaks)
 }
 
-func peakMemory(l *lab, r row) (result, error) {
-	return compareBytes(l, r, func(p program) (float64, error) { return l.peakOf(p, r) })
+func peakMemory(l *lab, r row) result {
+	return bytesResult(eachProgram(l, r, func(p program) float64 { return l.peakOf(p, r) })...)
 }
 
-// compareBytes measures a size for each of the row's programs.
-func compareBytes(l *lab, r row, measure func(program) (float64, error)) (res result, err error) {
-	var sizes [len(res.Cells)]float64
-	for i, p := range l.programs(r) {
-		if sizes[i], err = measure(p); err != nil {
-			return result{}, err
-		}
-		res.Cells[i] = formatBytes(sizes[i])
+// bytesResult shows sizes. The ratio is of the first to the second, if there is one.
+func bytesResult(sizes ...float64) result {
+	res := result{Bytes: sizes[0]}
+	for i, size := range sizes {
+		res.Cells[i] = formatBytes(size)
 	}
-	res.Bytes, res.Ratio = sizes[0], sizes[0]/sizes[1]
-	return res, nil
+	if len(sizes) > 1 {
+		res.Ratio = sizes[0] / sizes[1]
+	}
+	return res
 }

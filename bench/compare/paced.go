@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -48,21 +47,18 @@ func pacedRows() []row {
 // timer of one checked fetch, and the process whose CPU time counts.
 type pacedSetup struct {
 	name  string
-	start func(*lab, row) (fetch turnTimer, pid int, err error)
+	start func(*lab, row) (fetch turnTimer, pid int)
 }
 
 var (
-	pacedGo = pacedSetup{"Go", func(l *lab, r row) (turnTimer, int, error) { return l.startPaced(l.goAgent, r) }}
-	pacedC  = pacedSetup{"C", func(l *lab, r row) (turnTimer, int, error) { return l.startPaced(l.cAgent, r) }}
+	pacedGo = pacedSetup{"Go", func(l *lab, r row) (turnTimer, int) { return l.startPaced(l.goAgent, r) }}
+	pacedC  = pacedSetup{"C", func(l *lab, r row) (turnTimer, int) { return l.startPaced(l.cAgent, r) }}
 )
 
-func (l *lab) startPaced(p program, r row) (turnTimer, int, error) {
+func (l *lab) startPaced(p program, r row) (turnTimer, int) {
 	r.repeats = 1
-	s, err := l.startAndFetch(p, r)
-	if err != nil {
-		return nil, 0, err
-	}
-	return func() (time.Duration, error) { return s.turn((*session).fetch, 1) }, s.process.PID(), nil
+	s := l.startAndFetch(p, r)
+	return func() time.Duration { return s.turn((*session).fetch, 1) }, s.process.PID()
 }
 
 // A pacedKey identifies a series. Rows with the same key share one.
@@ -84,8 +80,8 @@ type pacedSeries struct {
 
 // measurePaced runs the setups of all paced rows together, so that they share
 // the waits between fetches. Each has its own part of the second, and so finds
-// the machine idle. A setup's failure is left for its rows to report.
-func (l *lab) measurePaced(rows []row) error {
+// the machine idle. A setup's failure ends only its own series.
+func (l *lab) measurePaced(rows []row) {
 	l.paced = map[pacedKey]*pacedSeries{}
 	var all []*pacedSeries
 	rounds := 0
@@ -94,13 +90,13 @@ func (l *lab) measurePaced(rows []row) error {
 			rounds = max(rounds, r.rounds)
 			if key := (pacedKey{setup.name, r.spec, r.over}); l.paced[key] == nil {
 				s := new(pacedSeries)
-				s.fetch, s.pid, s.err = setup.start(l, r)
+				s.do(func() { s.fetch, s.pid = setup.start(l, r) })
 				l.paced[key], all = s, append(all, s)
 			}
 		}
 	}
 	if all == nil {
-		return nil
+		return
 	}
 	ticker := time.NewTicker(l.pacedInterval / time.Duration(len(all)))
 	defer ticker.Stop()
@@ -108,36 +104,33 @@ func (l *lab) measurePaced(rows []row) error {
 	for range settlingRounds + rounds + 1 {
 		runtime.GC() // now, rather than during a fetch
 		for _, s := range all {
-			s.readCPU()
+			s.do(s.readCPU)
 			select {
 			case <-ticker.C:
 			case <-l.ctx.Done():
-				return errors.Join(context.Cause(l.ctx), l.cleanUp())
+				check(context.Cause(l.ctx))
 			}
-			s.timeFetch()
+			s.do(func() { s.reply = append(s.reply, s.fetch().Seconds()) })
 		}
 	}
-	return l.cleanUp()
+	for _, s := range all {
+		check(s.err) // to have the logs shown
+	}
+}
+
+// do takes the next step of a series that has not failed.
+func (s *pacedSeries) do(step func()) {
+	if s.err == nil {
+		s.err = catch(step)
+	}
 }
 
 // readCPU records the CPU time that the previous fetch has caused, whenever it was spent.
 func (s *pacedSeries) readCPU() {
-	if s.err != nil {
-		return
-	}
 	before := s.used
-	if s.used, s.err = cpuTime(s.pid); len(s.reply) > 0 {
+	if s.used = cpuTime(s.pid); len(s.reply) > 0 {
 		s.cpu = append(s.cpu, (s.used - before).Seconds())
 	}
-}
-
-func (s *pacedSeries) timeFetch() {
-	if s.err != nil {
-		return
-	}
-	var took time.Duration
-	took, s.err = s.fetch()
-	s.reply = append(s.reply, took.Seconds())
 }
 
 // The methods of paced rows, which report what measurePaced found.
@@ -147,15 +140,13 @@ var (
 )
 
 func pacedFigure(figure func(*pacedSeries) []float64) method {
-	return func(l *lab, r row) (result, error) {
+	return func(l *lab, r row) result {
 		var seconds [][]float64
 		for _, setup := range r.paced {
 			s := l.paced[pacedKey{setup.name, r.spec, r.over}]
-			if s.err != nil {
-				return result{}, s.err
-			}
+			check(s.err)
 			seconds = append(seconds, figure(s)[settlingRounds:][:r.rounds])
 		}
-		return timeResult(seconds...), nil
+		return timeResult(seconds)
 	}
 }

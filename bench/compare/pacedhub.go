@@ -24,12 +24,8 @@ var (
 
 // publishedSetup has a client fetch from one service, through pmcd and a hub, and watches one of those processes.
 func publishedSetup(name string, watched func(benchHub) (pid int)) pacedSetup {
-	return pacedSetup{name, func(l *lab, r row) (turnTimer, int, error) {
-		h, err := l.startHub(r.spec, "bench")
-		if err != nil {
-			return nil, 0, err
-		}
-		fetch, err := l.startClient(h.PMCD, r.spec, 1, "hub.bench")
-		return fetch, watched(h), err
+	return pacedSetup{name, func(l *lab, r row) (turnTimer, int) {
+		h := l.startServices(r.spec, "bench")
+		return l.startClient(h.PMCD, r.spec, 1, "hub.bench"), watched(h)
 	}}
 }

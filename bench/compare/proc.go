@@ -4,56 +4,70 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/pmdago/pmda/bench/internal/measure"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// cpuTime returns how long all threads of some processes have run, to the nanosecond.
-func cpuTime(pids ...int) (time.Duration, error) {
-	var total time.Duration
-	for _, pid := range pids {
-		pattern := fmt.Sprintf("/proc/%d/task/*/schedstat", pid)
-		threads, _ := filepath.Glob(pattern) // the pattern is well-formed
-		if len(threads) == 0 {
-			return 0, fmt.Errorf("%s: %w", pattern, os.ErrNotExist)
-		}
-		for _, path := range threads {
-			text, err := os.ReadFile(path)
-			if err != nil {
-				return 0, err
-			}
-			var ran time.Duration
-			if _, err := fmt.Sscan(string(text), &ran); err != nil {
-				return 0, fmt.Errorf("%s: %w", path, err)
-			}
-			total += ran
+// procField returns the value in a /proc file of "name: value" lines, or "".
+func procField(path, name string) string {
+	for line := range strings.Lines(string(must(os.ReadFile(path)))) {
+		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == name {
+			return strings.TrimSpace(value)
 		}
 	}
-	return total, nil
+	return ""
+}
+
+// memoryBytes returns a size from a process's status file, such as RssAnon.
+func memoryBytes(pid int, name string) float64 {
+	var kib float64
+	must(fmt.Sscan(procField(fmt.Sprintf("/proc/%d/status", pid), name), &kib))
+	return kib * 1024
+}
+
+func peakBytes(pid int) float64 { return memoryBytes(pid, "VmHWM") }
+
+// onlyChild returns the one process that pid has started, such as a pmcd's agent.
+func onlyChild(pid int) int {
+	return must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid)))))))
+}
+
+// cpuTime returns how long all threads of some processes have run, to the nanosecond.
+func cpuTime(pids ...int) (total time.Duration) {
+	for _, pid := range pids {
+		tasks := fmt.Sprintf("/proc/%d/task/", pid)
+		for _, thread := range must(os.ReadDir(tasks)) {
+			if text, err := os.ReadFile(tasks + thread.Name() + "/schedstat"); err == nil { // The thread may have just ended.
+				var ran time.Duration
+				must(fmt.Sscan(string(text), &ran))
+				total += ran
+			}
+		}
+	}
+	if total == 0 {
+		failf("the kernel gives no run time for the processes %v", pids)
+	}
+	return total
 }
 
 // byCPU returns a timer that reports the CPU time of some processes for each of a turn's n requests.
-func byCPU(turn turnTimer, n int, pids ...int) (turnTimer, error) {
-	last, err := cpuTime(pids...)
-	return func() (time.Duration, error) {
-		if _, err := turn(); err != nil {
-			return 0, err
-		}
-		now, err := cpuTime(pids...)
-		used := now - last
-		last = now
-		return used / time.Duration(n), err
-	}, err
+func byCPU(turn func(), n int, pids ...int) turnTimer {
+	last := cpuTime(pids...)
+	return func() time.Duration {
+		turn()
+		before := last
+		last = cpuTime(pids...)
+		return (last - before) / time.Duration(n)
+	}
 }
 
 // describeMachine leaves out what /proc does not tell.
 func describeMachine(pcp *pcplab.PCP) string {
-	cpu, _ := measure.ProcField("/proc/cpuinfo", "model name")
+	cpu := procField("/proc/cpuinfo", "model name")
 	kernel, _ := os.ReadFile("/proc/sys/kernel/osrelease")
 	release, _, _ := strings.Cut(strings.TrimSpace(string(kernel)), "-")
 	return fmt.Sprintf("%d cores of %s (%s), Linux %s, %s and PCP %s",

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -41,12 +40,14 @@ type pusher struct {
 	round   int
 }
 
-func (l *lab) newPusher(address string, spec workload.Spec, t traffic) (*pusher, error) {
-	conn, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err == nil {
-		l.onCleanup(conn.Close)
-	}
-	return &pusher{traffic: t, lab: l, spec: spec, address: address, conn: conn, start: time.Now()}, err
+// newPusher waits until the address takes pushes.
+func (l *lab) newPusher(address string, spec workload.Spec, t traffic) *pusher {
+	conn := must(grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	l.Cleanup(func() { conn.Close() })
+	p := &pusher{traffic: t, lab: l, spec: spec, address: address, conn: conn}
+	await(func() { p.send(new(metricspb.MetricsData)) })
+	p.start = time.Now() // A process that is older than the hub adds only its increases.
+	return p
 }
 
 func textAttributes(pairs ...string) (all []*commonpb.KeyValue) {
@@ -94,58 +95,53 @@ func (p *pusher) request(service string, metric int) *metricspb.MetricsData {
 }
 
 // pushAll sends the next values of all series.
-func (p *pusher) pushAll(service string) (err error) {
+func (p *pusher) pushAll(service string) {
 	p.round++
-	for m := 0; m < p.spec.Metrics && err == nil; m++ {
-		err = p.send(p.request(service, m))
+	for m := range p.spec.Metrics {
+		p.send(p.request(service, m))
 	}
-	return err
 }
 
 // send fails unless all of data is taken.
-func (p *pusher) send(data *metricspb.MetricsData) error {
-	var reply []byte
-	var err error
+func (p *pusher) send(data *metricspb.MetricsData) {
+	send := p.post
 	if p.grpc {
-		var unread emptypb.Empty
-		err = p.conn.Invoke(p.lab.ctx, "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export", data, &unread)
-		reply = unread.ProtoReflect().GetUnknown()
-	} else {
-		reply, err = p.post(data)
+		send = p.invoke
 	}
-	if err == nil && len(reply) > len(`{"partialSuccess":{}}`) {
-		err = fmt.Errorf("the reply is %q", reply)
+	if reply := send(data); len(reply) > len(`{"partialSuccess":{}}`) {
+		failf("the reply is %q", reply)
 	}
-	return err
 }
 
-func (p *pusher) post(data *metricspb.MetricsData) ([]byte, error) {
+func (p *pusher) invoke(data *metricspb.MetricsData) []byte {
+	var unread emptypb.Empty
+	check(p.conn.Invoke(p.lab.ctx, "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export", data, &unread))
+	return unread.ProtoReflect().GetUnknown()
+}
+
+func (p *pusher) post(data *metricspb.MetricsData) []byte {
 	marshal, header := proto.Marshal, http.Header{"Content-Type": {"application/x-protobuf"}}
 	if p.json {
 		marshal = protojson.MarshalOptions{UseEnumNumbers: true}.Marshal
 		header.Set("Content-Type", "application/json")
 	}
-	body, err := marshal(data)
+	body := must(marshal(data))
 	if p.gzip {
 		var compressed bytes.Buffer
 		w := gzip.NewWriter(&compressed)
-		_, _ = w.Write(body) // Close has any error.
-		err, body = errors.Join(err, w.Close()), compressed.Bytes()
+		must(w.Write(body))
+		check(w.Close())
+		body = compressed.Bytes()
 		header.Set("Content-Encoding", "gzip")
 	}
-	request, badURL := http.NewRequestWithContext(p.lab.ctx, http.MethodPost, "http://"+p.address+"/v1/metrics", bytes.NewReader(body))
-	if err = errors.Join(err, badURL); err != nil {
-		return nil, err
-	}
+	request := must(http.NewRequestWithContext(p.lab.ctx, http.MethodPost, "http://"+p.address+"/v1/metrics", bytes.NewReader(body)))
 	request.Header = header
 	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
+	check(err)
 	defer reply.Body.Close()
-	text, err := io.ReadAll(reply.Body)
+	text := must(io.ReadAll(reply.Body))
 	if reply.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the reply is %s %q", reply.Status, text)
+		failf("the reply is %s %q", reply.Status, text)
 	}
-	return text, err
+	return text
 }

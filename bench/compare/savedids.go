@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/pmdago/pmda/bench/internal/workload"
@@ -21,82 +22,60 @@ func idFile(tree *pcplab.Tree) string {
 }
 
 // writeSavedIDs writes a pmdaCache file, the format of both libraries.
-func writeSavedIDs(tree *pcplab.Tree, r row) error {
+func writeSavedIDs(tree *pcplab.Tree, r row) {
 	text := []byte("2 0 2147483647\n")
 	now := time.Now().Unix()
 	for id := range r.saved - 1 {
 		text = fmt.Appendf(text, "%d %d s%d\n", id, now, id)
 	}
 	text = fmt.Appendf(text, "%d %d %s\n", r.saved-1, now, workload.Name(1))
-	return os.WriteFile(idFile(tree), text, 0o644)
+	check(os.WriteFile(idFile(tree), text, 0o644))
 }
 
 // loadIDs times an agent from its start until it serves the last id in the file.
-func loadIDs(s *session, r row) (time.Duration, error) {
-	took, err := firstFetch(s, r)
-	if err != nil {
-		return 0, err
-	}
+func loadIDs(s *session) time.Duration {
+	took := firstFetch(s)
 	// A load that overruns the agent's deadline costs it a fetch, and then a later instance is served.
-	if id := int32(r.saved - 1); s.fetches == 1 && s.number(id) != 1 {
-		return 0, fmt.Errorf("the instance did not get its saved id %d", id)
+	if id := int32(s.saved - 1); s.fetches == 1 && s.number(id) != 1 {
+		failf("the instance did not get its saved id %d", id)
 	}
-	return took, nil
+	return took
 }
 
 // saveIDs times an agent from a fetch that brings one new name until it has saved all and exited.
-func saveIDs(s *session, r row) (time.Duration, error) {
-	if _, err := loadIDs(s, r); err != nil {
-		return 0, err
-	}
-	return fetchAndExit(s, time.Now(), r.saved+1)
+func saveIDs(s *session) time.Duration {
+	loadIDs(s)
+	return fetchAndExit(s, time.Now(), s.saved+1)
 }
 
 // assignIDs times the whole life of an agent that starts with no file and serves one fetch.
-func assignIDs(s *session, r row) (time.Duration, error) {
-	return fetchAndExit(s, s.started, r.spec.Instances)
-}
+func assignIDs(s *session) time.Duration { return fetchAndExit(s, s.started, s.spec.Instances) }
 
 // fetchAndExit returns the time from start to the agent's exit. The ids in the
 // reply are checked against the file, which must have at least want of them.
-func fetchAndExit(s *session, start time.Time, want int) (time.Duration, error) {
-	if _, err := s.ask(s.fetchRequest); err != nil {
-		return 0, err
-	}
-	if err := s.hangUp(); err != nil {
-		return 0, err
-	}
+func fetchAndExit(s *session, start time.Time, want int) time.Duration {
+	s.ask(s.fetchRequest)
+	s.close()
+	check(s.process.Wait())
 	took := time.Since(start)
 
-	text, err := os.ReadFile(idFile(s.tree))
-	if err != nil {
-		return 0, err
-	}
-	_, entries, _ := bytes.Cut(text, []byte("\n"))
+	_, entries, _ := bytes.Cut(must(os.ReadFile(idFile(s.tree))), []byte("\n"))
 	if got := bytes.Count(entries, []byte("\n")); got < want {
-		return 0, fmt.Errorf("want %d saved ids, got %d", want, got)
+		failf("want %d saved ids, got %d", want, got)
 	}
-	if s.numbers, err = savedNumbers(entries); err != nil {
-		return 0, err
-	}
-	return took, s.checkResult(s.reply)
+	s.numbers = savedNumbers(string(entries))
+	check(s.checkResult(s.reply))
+	return took
 }
 
 // savedNumbers returns the numbers of the workload's instances, by id.
-func savedNumbers(entries []byte) (map[int32]int, error) {
+func savedNumbers(entries string) map[int32]int {
 	numbers := map[int32]int{}
-	for line := range bytes.Lines(entries) {
-		id, _, _ := bytes.Cut(line, []byte(" "))
-		_, number, ours := bytes.Cut(bytes.TrimSpace(line), []byte(" i"))
-		if !ours {
-			continue
+	for line := range strings.Lines(entries) {
+		id, _, _ := strings.Cut(line, " ")
+		if _, number, ours := strings.Cut(strings.TrimSpace(line), " i"); ours {
+			numbers[int32(must(strconv.ParseInt(id, 10, 32)))] = must(strconv.Atoi(number))
 		}
-		n, idErr := strconv.ParseInt(string(id), 10, 32)
-		i, numberErr := strconv.Atoi(string(number))
-		if idErr != nil || numberErr != nil {
-			return nil, fmt.Errorf("bad line among the saved ids: %q", line)
-		}
-		numbers[int32(n)] = i
 	}
-	return numbers, nil
+	return numbers
 }

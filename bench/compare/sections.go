@@ -53,7 +53,7 @@ type row struct {
 }
 
 // A method measures a row. It takes every size from the row, so that a test can make it small.
-type method func(*lab, row) (result, error)
+type method func(*lab, row) result
 
 // cells are figures with their units, one for each column of the section.
 type cells [3]string

@@ -95,8 +95,7 @@ func TestSourcesShareFewDescriptors(t *testing.T) {
 		sources[fmt.Sprintf("s%d.url", i)] = url
 	}
 	tree := newTree(t, sources)
-	config, err := omlab.Go("-t", "60")
-	pcplab.Check(t, err)
+	config := omlab.Go(t, "-t", "60")
 	limited := tree.WriteFile(t, "limited.sh", "ulimit -n 128\nexec \"$@\"\n")
 	config.Agents[0] = strings.Replace(config.Agents[0], " binary ", " binary /bin/sh "+limited+" ", 1)
 	pmcd := start(t, tree, config)

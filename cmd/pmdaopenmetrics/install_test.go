@@ -12,8 +12,7 @@ func TestPmdactlReplacesAndRestoresThePythonAgent(t *testing.T) {
 	t.Parallel()
 	pmdactl, agent := pcplab.Build(t, "./cmd/pmdactl"), pcplab.Build(t, "./cmd/pmdaopenmetrics")
 	tree := newTree(t, files{"app.url": newExporter(t, "# TYPE n_count gauge\nn_count 1\n").URL})
-	python, err := omlab.Python(tree)
-	pcplab.Check(t, err)
+	python := omlab.Python(t, tree)
 	python.Self = true
 	pmcd := tree.Start(t, python)
 	await(t, pmcd, "-f openmetrics.app.n_count", "value 1")

@@ -34,16 +34,14 @@ func write(t *testing.T, tree *pcplab.Tree, sources files) {
 // startGo returns once the agent has started, though its first scrapes may not have ended.
 func startGo(t *testing.T, tree *pcplab.Tree, args ...string) *pcplab.PMCD {
 	t.Helper()
-	config, err := omlab.Go(args...)
-	pcplab.Check(t, err)
+	config := omlab.Go(t, args...)
 	config.Self = true // for pmlogger
 	return start(t, tree, config)
 }
 
 func startPython(t *testing.T, tree *pcplab.Tree) *pcplab.PMCD {
 	t.Helper()
-	config, err := omlab.Python(tree)
-	pcplab.Check(t, err)
+	config := omlab.Python(t, tree)
 	config.Self = true // for pmlogger
 	return start(t, tree, config)
 }

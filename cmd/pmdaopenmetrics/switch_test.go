@@ -14,8 +14,7 @@ import (
 // switchToGo has a running pmcd replace the Python agent with ours.
 func switchToGo(t *testing.T, pmcd *pcplab.PMCD, args ...string) {
 	t.Helper()
-	config, err := omlab.Go(args...)
-	pcplab.Check(t, err)
+	config := omlab.Go(t, args...)
 	var conf string
 	for line := range strings.Lines(read(t, pmcd.Get("PCP_PMCDCONF_PATH"))) {
 		if strings.HasPrefix(line, "openmetrics") {

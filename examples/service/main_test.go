@@ -32,8 +32,7 @@ func startShop(t *testing.T, tree *pcplab.Tree, args ...string) (*pcplab.Process
 func TestServiceThroughTheHub(t *testing.T) {
 	t.Parallel()
 	tree := pcplab.NewTree(t)
-	config, err := hublab.Config(tree)
-	pcplab.Check(t, err)
+	config := hublab.Config(t, tree)
 	pmcd := tree.Start(t, config)
 	logger := pmcd.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub"}, Interval: "200 msec"})
 	service, order := startShop(t, tree)

@@ -41,8 +41,7 @@ func startHub(t *testing.T) (d *pcplab.PMCD, address string) {
 	t.Helper()
 	tree, address := pcplab.NewTree(t), fmt.Sprint("127.0.0.1:", pcplab.Port(t))
 	tree.Setenv("PMCD_RESTART_AGENTS", "0") // An outage lasts until the test ends it.
-	config, err := hublab.Config(tree, "--otlp", address)
-	pcplab.Check(t, err)
+	config := hublab.Config(t, tree, "--otlp", address)
 	return tree.Start(t, config), address
 }
 

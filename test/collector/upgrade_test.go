@@ -63,8 +63,7 @@ func push(t *testing.T, address string, start time.Time, value int) {
 func TestUpgradeKeepsDescriptorsAndShrinksArchives(t *testing.T) {
 	t.Parallel()
 	tree, address, start := pcplab.NewTree(t), fmt.Sprint("127.0.0.1:", pcplab.Port(t)), time.Now()
-	today, err := hublab.Config(tree, "--otlp", address)
-	pcplab.Check(t, err)
+	today := hublab.Config(t, tree, "--otlp", address)
 	tree.Output(t, "dpkg-deb", "-x", filepath.Join(pcplab.NeedSecondRelease(t), "pmdahub_0.0.2_"+runtime.GOARCH+".deb"), tree.Path("old"))
 	released := today
 	released.Agents = []string{pcplab.Pipe("hub", 470, tree.Path("old/usr/lib/pmdahub/agent/pmdahub"), "--listen", hublab.Socket(tree), "--otlp", address)}
@@ -88,7 +87,7 @@ func TestUpgradeKeepsDescriptorsAndShrinksArchives(t *testing.T) {
 	}
 	before, _, oldSize := record("0::route:/r7", 1)
 	described := d.Output(t, "pminfo", "-md", "hub.shop")
-	pcplab.Check(t, tree.Configure(today))
+	tree.Configure(t, today)
 	pcplab.Check(t, d.Restart())
 	after, first, size := record("route:/r7", 2, 3, 4)
 

@@ -161,7 +161,7 @@ func TestHostOfTheSecondRelease(t *testing.T) {
 		t.Run(result, func(t *testing.T) {
 			t.Parallel()
 			s := newSecondTranscript(t)
-			pcplab.Check(t, s.Configure(pcplab.Config{Self: true}))
+			s.Configure(t, pcplab.Config{Self: true})
 			marks := strings.NewReplacer(pmcdMark, s.confLine("pmcd"), treeMark, s.Dir)
 			for name, text := range filesIn(t, fleetHost) {
 				// An upgrade that is cut off has not started the agent that saved this state.

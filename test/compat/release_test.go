@@ -69,8 +69,7 @@ func sourceRoot(t *testing.T) string {
 	if recording() {
 		return *releaseSource
 	}
-	root, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
+	root := pcplab.ModuleRoot(t)
 	return root
 }
 

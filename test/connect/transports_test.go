@@ -53,7 +53,7 @@ func TestUnderDBPMDA(t *testing.T) {
 	simple := pcplab.Build(t, simplePackage)
 	session := func(t *testing.T, tree *pcplab.Tree, open string) {
 		t.Helper()
-		pcplab.Check(t, tree.Configure(simpleConfig(pcplab.Pipe("simple", 253, simple))))
+		tree.Configure(t, simpleConfig(pcplab.Pipe("simple", 253, simple)))
 		script := open + "\ngetdesc on\ndesc 253.0.1\nfetch 253.0.1\ninstance 253.0\ntext 253.0.0\n" +
 			"pmid simple.color\nname 253.0.0\nchildren simple.time\ntraverse simple\nlabel domain\nclose\n"
 		var out string

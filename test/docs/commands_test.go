@@ -19,9 +19,9 @@ import (
 
 // A trial runs a page's commands, in order, as one script on a host of its own.
 type trial struct {
-	agents func(*pcplab.Tree) (pcplab.Config, error) // those that pmcd has already, if any
-	before func(*host)                               // supplies what the page takes for granted
-	prints []string                                  // parts of the commands' output
+	agents func(*testing.T, *pcplab.Tree) pcplab.Config // those that pmcd has already, if any
+	before func(*host)                                  // supplies what the page takes for granted
+	prints []string                                     // parts of the commands' output
 	after  func(*host)
 	anyPCP bool // set if the commands ask nothing of PCP, so that one version is enough
 }
@@ -139,11 +139,10 @@ var trials = map[string]trial{
 		prints: []string{"value 0.25", `"node"] value "success"`},
 	},
 	"openmetrics-switching.md": {
-		agents: func(tree *pcplab.Tree) (pcplab.Config, error) {
-			if err := omlab.WriteSource(tree, "shop.sh", "#!/bin/sh\necho orders 42\n"); err != nil {
-				return pcplab.Config{}, err
-			}
-			return omlab.Python(tree)
+		agents: func(t *testing.T, tree *pcplab.Tree) pcplab.Config {
+			t.Helper()
+			pcplab.Check(t, omlab.WriteSource(tree, "shop.sh", "#!/bin/sh\necho orders 42\n"))
+			return omlab.Python(t, tree)
 		},
 		before: func(h *host) { h.run("pminfo -f openmetrics.shop.orders") },
 		prints: []string{"restored the agent"},

@@ -52,7 +52,7 @@ package)
 esac
 exec %s "$command" "$@"`
 
-func newHost(t *testing.T, common *common, agents func(*pcplab.Tree) (pcplab.Config, error)) *host {
+func newHost(t *testing.T, common *common, agents func(*testing.T, *pcplab.Tree) pcplab.Config) *host {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("the pages are written for Linux")
@@ -65,9 +65,7 @@ func newHost(t *testing.T, common *common, agents func(*pcplab.Tree) (pcplab.Con
 	hublab.Socket(tree)
 	var config pcplab.Config
 	if agents != nil {
-		var err error
-		config, err = agents(tree)
-		pcplab.Check(t, err)
+		config = agents(t, tree)
 	}
 	config.Self, config.Options = true, []string{"-t", "60", "-q", "60"}
 	h := &host{PMCD: tree.Start(t, config), t: t, common: common}

@@ -123,7 +123,8 @@ func TestPMCDDialsTwice(t *testing.T) {
 	pid := number(t, daemon, "faulty.pid")
 
 	config.Agents = append(config.Agents, fmt.Sprintf("other 494 socket inet %s %s -d494 -l- %s", other.addr, program, other.flag()))
-	pcplab.Check(t, errors.Join(daemon.Configure(config), daemon.Reload()))
+	daemon.Configure(t, config)
+	pcplab.Check(t, daemon.Reload())
 	pcplab.Eventually(t, func() error {
 		if n := strings.Count(agentLog(tree, "faulty")(), "connected to pmcd"); n != 2 {
 			return fmt.Errorf("%d connections", n)

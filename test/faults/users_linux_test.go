@@ -27,7 +27,7 @@ func dialAsPCPUser(t *testing.T, tree *pcplab.Tree, a address) *pcplab.PMCD {
 	daemon := tree.Start(t, pcplab.Config{Self: true})
 	config := a.config()
 	config.Self = true
-	pcplab.Check(t, tree.Configure(config))
+	tree.Configure(t, config)
 	pcplab.Check(t, daemon.Reload())
 	return daemon
 }

@@ -13,8 +13,7 @@ import (
 func TestAnotherRootAndAFolderThatIsPutRight(t *testing.T) {
 	t.Parallel()
 	tree := pcplab.NewTree(t)
-	config, err := hublab.Config(tree, "-r", "apps", "--forget-after", "2s")
-	pcplab.Check(t, err)
+	config := hublab.Config(t, tree, "-r", "apps", "--forget-after", "2s")
 	config.Roots = []string{pcplab.Dynamic("apps", 470)}
 	socket := hublab.Socket(tree)
 	stray := filepath.Join(filepath.Dir(socket), "stray")

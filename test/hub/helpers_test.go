@@ -34,8 +34,7 @@ func startHost(t *testing.T, args ...string) host {
 // startHostIn gives the hub more time than usual, as the machine may be loaded.
 func startHostIn(t *testing.T, tree *pcplab.Tree, args ...string) host {
 	t.Helper()
-	config, err := hublab.Config(tree, append([]string{"--timeout", "16s"}, args...)...)
-	pcplab.Check(t, err)
+	config := hublab.Config(t, tree, append([]string{"--timeout", "16s"}, args...)...)
 	config.Options = []string{"-t", "30", "-q", "30"}
 	h := host{tree.Start(t, config), hublab.Socket(tree)}
 	h.Await(t, strconv.Quote(h.socket), "pminfo", "-f", "hub.control.socket")

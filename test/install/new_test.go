@@ -29,8 +29,7 @@ func TestThreeCommands(t *testing.T) {
 func TestNew(t *testing.T) {
 	s := newSite(t)
 	dir := s.asUser()
-	root, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
+	root := pcplab.ModuleRoot(t)
 	domain := func(folder string) string {
 		s.ok("new", filepath.Join(dir, folder, "shop"), "--lib", root)
 		return regexp.MustCompile(`Domain: (\d+)`).FindStringSubmatch(s.read(filepath.Join(dir, folder, "shop/main.go")))[1]

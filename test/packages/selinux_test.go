@@ -32,8 +32,7 @@ secilc -o policy -f contexts {base,unconfined,apache,others}.cil "$MODULE"
 func TestHubSELinuxModule(t *testing.T) {
 	t.Parallel()
 	tools, dir := pcplab.NeedPrograms(t, "selinux"), t.TempDir()
-	module, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
+	module := pcplab.ModuleRoot(t)
 	run := func(script string) string {
 		t.Helper()
 		cmd := tools.Command(t.Context(), "bash", "-euo", "pipefail", "-c", script)

@@ -16,8 +16,7 @@ import (
 // TestSwitchFromPython takes a host that records PCP's Python agent to our package, back, and there again.
 func TestSwitchFromPython(t *testing.T) {
 	t.Parallel()
-	module, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
+	module := pcplab.ModuleRoot(t)
 	tree := pcplab.NewTree(t)
 	serve := func(orders int) {
 		tree.WriteFile(t, "shop.new", fmt.Sprintf("# TYPE orders_total counter\norders_total{item=\"tea\"} %d\n", orders))
@@ -25,8 +24,7 @@ func TestSwitchFromPython(t *testing.T) {
 	}
 	serve(1)
 	pcplab.Check(t, omlab.WriteSource(tree, "shop.url", "file://"+tree.Path("shop.txt")+"\n"))
-	python, err := omlab.Python(tree)
-	pcplab.Check(t, err)
+	python := omlab.Python(t, tree)
 	h := newHostIn(t, tree, python)
 	h.installPythonAgentsPackage()
 	h.run(fmt.Sprintf(`pmdactl package --format deb,rpm --version 1 %s --manifest %s/scripts/manifests/pmdaopenmetrics.yaml --pmdactl "$(command -v pmdactl)"`,

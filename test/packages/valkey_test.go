@@ -15,8 +15,7 @@ func TestValkeyShipsAsAPackage(t *testing.T) {
 	server, err := h.Launch(pcplab.NeedPrograms(t, "redis").Command(t.Context(), "redis-server",
 		"--bind", "127.0.0.1", "--port", fmt.Sprint(port), "--dir", t.TempDir(), "--save", "", "--requirepass", "sesame"))
 	pcplab.Check(t, err)
-	module, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
+	module := pcplab.ModuleRoot(t)
 	h.Setenv("SOURCE", module+"/examples/valkey")
 	h.Setenv("AGENT", pcplab.Build(t, "./examples/valkey"))
 	h.Setenv("CONFIG", h.Path("etc/pcp/valkey"))

@@ -16,8 +16,7 @@ const unoptimised = "-gcflags=all=-N -l -dwarf=false"
 // goForS390X runs the go command for the one architecture of the release that is big-endian.
 func goForS390X(t *testing.T, command string, args ...string) string {
 	t.Helper()
-	root, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
+	root := pcplab.ModuleRoot(t)
 	cmd := exec.CommandContext(t.Context(), "go", append([]string{command, unoptimised}, args...)...)
 	cmd.Dir, cmd.Env = root, append(os.Environ(), "GOARCH=s390x", "CGO_ENABLED=0", "GOGC=400")
 	out, err := cmd.CombinedOutput()

@@ -27,8 +27,7 @@ func newUser(t *testing.T) user {
 		t.Skip("releases are for Linux")
 	}
 	pcplab.SkipSecondRun(t) // test/install and test/packages install agents on both.
-	checkout, err := pcplab.ModuleRoot()
-	pcplab.Check(t, err)
+	checkout := pcplab.ModuleRoot(t)
 	u := user{pcplab.Start(t, pcplab.Config{Self: true}), t, t.TempDir(), checkout}
 	u.Setenv("CHECKOUT", checkout)
 	u.Setenv("CGO_ENABLED", "0")

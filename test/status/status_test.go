@@ -139,8 +139,7 @@ func TestTheScrapersSources(t *testing.T) {
 	tree := newTree(t)
 	pcplab.Check(t, omlab.WriteSource(tree, "shop.sh", "#!/bin/sh\necho orders 42\n"))
 	pcplab.Check(t, omlab.WriteSource(tree, "gone.url", "file://"+tree.Path("absent")+"\n"))
-	config, err := omlab.Go()
-	pcplab.Check(t, err)
+	config := omlab.Go(t)
 	out := start(t, tree, config).await(0, "status openmetrics", `CAUSE gone openmetrics.control.up no .*no such file`)
 	if strings.Contains(out, "\nshop ") {
 		t.Error("a source that is up is listed")
@@ -149,8 +148,7 @@ func TestTheScrapersSources(t *testing.T) {
 
 func TestTheHubsRejectedPoints(t *testing.T) {
 	tree, address := newTree(t), fmt.Sprint("127.0.0.1:", pcplab.Port(t))
-	config, err := hublab.Config(tree, "--otlp", address)
-	pcplab.Check(t, err)
+	config := hublab.Config(t, tree, "--otlp", address)
 	h := start(t, tree, config)
 	h.await(0, "status hub", "No service has published")
 	body := `{"resourceMetrics":[{"resource":{"attributes":[{"key":"service.name","value":{"stringValue":"shop"}}]},"scopeMetrics":[{"metrics":[

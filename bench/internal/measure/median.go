@@ -1,4 +1,4 @@
-// Package measure has what the benchmarks share: medians, and readings from /proc.
+// Package measure has the medians that the benchmarks share.
 package measure
 
 import "slices"

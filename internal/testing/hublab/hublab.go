@@ -4,6 +4,7 @@ package hublab
 import (
 	"net"
 	"path/filepath"
+	"testing"
 
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/publish"
@@ -20,11 +21,11 @@ func Socket(tree *pcplab.Tree) string {
 
 // Config builds the hub, and returns a pmcd that runs it with args on the tree's
 // [Socket], and that a pmlogger can record.
-func Config(tree *pcplab.Tree, args ...string) (pcplab.Config, error) {
+func Config(t testing.TB, tree *pcplab.Tree, args ...string) pcplab.Config {
+	t.Helper()
 	const domain = 470
-	program, err := pcplab.BuildGo("./cmd/pmdahub")
-	line := pcplab.Pipe("hub", domain, program, append([]string{"--listen", Socket(tree)}, args...)...)
-	return pcplab.Config{Agents: []string{line}, Roots: []string{pcplab.Dynamic("hub", domain)}, Self: true}, err
+	line := pcplab.Pipe("hub", domain, pcplab.Build(t, "./cmd/pmdahub"), append([]string{"--listen", Socket(tree)}, args...)...)
+	return pcplab.Config{Agents: []string{line}, Roots: []string{pcplab.Dynamic("hub", domain)}, Self: true}
 }
 
 // PID returns the id of the process that listens on the tree's [Socket].

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
@@ -32,22 +33,22 @@ func WriteSource(tree *pcplab.Tree, name, content string) error {
 }
 
 // Go returns a pmcd that runs pmdaopenmetrics on the line that pmdactl install writes.
-func Go(args ...string) (pcplab.Config, error) {
-	binary, err := pcplab.BuildGo("./cmd/pmdaopenmetrics")
-	return config(pcplab.Pipe("openmetrics", 144, binary, args...)), err
+func Go(t testing.TB, args ...string) pcplab.Config {
+	t.Helper()
+	return config(pcplab.Pipe("openmetrics", 144, pcplab.Build(t, "./cmd/pmdaopenmetrics"), args...))
 }
 
 // Python returns a pmcd that runs the Python agent.
-func Python(tree *pcplab.Tree) (pcplab.Config, error) {
+func Python(t testing.TB, tree *pcplab.Tree) pcplab.Config {
+	t.Helper()
 	python, err := tree.PCP.Python()
-	if err != nil {
-		return pcplab.Config{}, err
-	}
+	pcplab.Check(t, err)
 	script, err := tree.PCP.Shipped("openmetrics", "pmdaopenmetrics.python")
+	pcplab.Check(t, err)
 	c := config(fmt.Sprintf("openmetrics 144 pipe binary notready %s %s -c %s -u %s -t 30 -l python.log",
 		python, script, ConfigDir(tree), tree.Get("PCP_USER")))
 	c.Options = []string{"-t", "60"} // a busy machine must not get it dropped
-	return c, err
+	return c
 }
 
 func config(line string) pcplab.Config {

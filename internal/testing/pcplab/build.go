@@ -2,7 +2,6 @@ package pcplab
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,30 +11,31 @@ import (
 	"testing"
 )
 
+var findModule = sync.OnceValues(exec.Command("go", "env", "GOMOD").Output)
+
 // ModuleRoot returns the folder that holds go.mod.
-var ModuleRoot = sync.OnceValues(func() (string, error) {
-	out, err := exec.Command("go", "env", "GOMOD").Output()
-	if err != nil {
-		return "", fmt.Errorf("go env GOMOD: %w", err)
-	}
-	return filepath.Dir(strings.TrimSpace(string(out))), nil
-})
+func ModuleRoot(t testing.TB) string {
+	t.Helper()
+	out, err := findModule()
+	Check(t, err)
+	return filepath.Dir(strings.TrimSpace(string(out)))
+}
 
 var built sync.Map // package name to func() (string, error)
 
-// BuildGo builds a main package, named by import path or from the module's root
+// Build builds a main package, named by import path or from the module's root
 // ("./examples/simple"), into a static binary with the package's name. Test
-// processes share the binary, and Go relinks it only when its source changes.
-func BuildGo(pkg string) (string, error) {
-	build, _ := built.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return buildGo(pkg) }))
-	return build.(func() (string, error))()
+// processes share the binary, and Go relinks it only when its source changes. It needs no PCP.
+func Build(t testing.TB, pkg string) string {
+	t.Helper()
+	root := ModuleRoot(t)
+	build, _ := built.LoadOrStore(pkg, sync.OnceValues(func() (string, error) { return buildGo(root, pkg) }))
+	binary, err := build.(func() (string, error))()
+	Check(t, err)
+	return binary
 }
 
-func buildGo(pkg string) (binary string, err error) {
-	root, err := ModuleRoot()
-	if err != nil {
-		return "", err
-	}
+func buildGo(root, pkg string) (binary string, err error) {
 	linkFlags := "" // Benchmarks report the size of an ordinary build.
 	if testing.Testing() {
 		linkFlags = "-s" // A program without symbols is quicker to link, copy and compress.
@@ -50,45 +50,35 @@ func buildGo(pkg string) (binary string, err error) {
 	return binary, err
 }
 
-// BuildC compiles C files with -O2 against libpcp_pmda into a binary of the
+// BuildC compiles a C file with -O2 against libpcp_pmda into a binary of the
 // given name, which needs the environment of a [Tree] to run.
-func (p *PCP) BuildC(name string, sources ...string) (binary string, err error) {
-	cc, err := p.Tool("cc")
-	if err != nil {
-		return "", err
-	}
+func BuildC(t testing.TB, name, source string) (binary string) {
+	t.Helper()
+	p := Need(t)
 	include := p.Get("PCP_INC_DIR")
 	if !exists(filepath.Join(include, "pmda.h")) {
-		return "", fmt.Errorf("%s/pmda.h %w", include, ErrMissing)
+		Check(t, fmt.Errorf("%s/pmda.h %w", include, ErrMissing))
 	}
-	key := []string{name, include, p.Get("PCP_VERSION")}
-	for _, source := range sources {
-		key = append(key, readText(source))
-	}
-	err = withScratch(digest(key...), func(dir string) error {
+	Check(t, withScratch(digest(name, include, p.Get("PCP_VERSION"), readText(source)), func(dir string) error {
 		if binary = filepath.Join(dir, name); exists(binary) {
 			return nil
 		}
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-		args := append([]string{"-O2", "-o", binary + ".new", "-I", filepath.Dir(include)}, sources...)
+		Check(t, os.MkdirAll(dir, 0o755))
+		args := []string{"-O2", "-o", binary + ".new", "-I", filepath.Dir(include), source}
 		for _, lib := range p.libDirs() {
 			args = append(args, "-L", lib)
 		}
-		cmd := exec.Command(cc, append(args, "-lpcp_pmda", "-lpcp", "-lm")...)
+		cmd := exec.Command(NeedTool(t, "cc"), append(args, "-lpcp_pmda", "-lpcp", "-lm")...)
 		cmd.Env = p.environ()
-		if err := runBuild(cmd); err != nil {
-			return err
-		}
+		Check(t, runBuild(cmd))
 		return os.Rename(binary+".new", binary)
-	})
-	return binary, err
+	}))
+	return binary
 }
 
 func runBuild(cmd *exec.Cmd) error {
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return errors.Join(fmt.Errorf("%s: %w", cmd, err), errors.New(string(out)))
+		return fmt.Errorf("%s: %w\n%s", cmd, err, out)
 	}
 	return nil
 }

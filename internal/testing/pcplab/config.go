@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing"
 )
 
 // Config describes a pmcd.
@@ -36,21 +37,14 @@ func Pipe(name string, domain int, program string, args ...string) string {
 func Dynamic(root string, domain int) string { return fmt.Sprintf("%s %d:*:*", root, domain) }
 
 // Configure writes pmcd.conf and the namespace, for the next start or reload.
-func (tr *Tree) Configure(c Config) error {
+func (tr *Tree) Configure(t testing.TB, c Config) {
+	t.Helper()
 	agents, roots, blocks := c.Agents, c.Roots, c.Blocks
 	if c.Self {
 		dso, err := tr.PCP.Shipped("pmcd", "pmda_pmcd.so")
-		if err != nil {
-			return err
-		}
-		own, err := tr.Blocks(filepath.Join(tr.PCP.Get("PCP_VAR_DIR"), "pmns/root_pmcd"))
-		if err != nil {
-			return err
-		}
+		Check(t, err)
 		if link := tr.Path("var/pmdas/pmcd"); !exists(link) { // for its help text
-			if err := os.Symlink(filepath.Dir(dso), link); err != nil {
-				return err
-			}
+			Check(t, os.Symlink(filepath.Dir(dso), link))
 		}
 		// After the others, as pmdaroot must come first, but before any [access] section.
 		at := slices.IndexFunc(agents, func(line string) bool { return strings.HasPrefix(line, "[") })
@@ -59,13 +53,11 @@ func (tr *Tree) Configure(c Config) error {
 		}
 		agents = slices.Insert(slices.Clone(agents), at, "pmcd 2 dso pmcd_init "+dso)
 		roots = append(slices.Clone(roots), "pmcd")
-		blocks += "\n" + own
+		blocks += "\n" + tr.blocks(t, filepath.Join(tr.PCP.Get("PCP_VAR_DIR"), "pmns/root_pmcd"))
 	}
 	namespace := "root {\n" + strings.Join(roots, "\n") + "\n}\n" + blocks + "\n"
-	if err := os.WriteFile(tr.Namespace(), []byte(namespace), 0o644); err != nil {
-		return err
-	}
-	return os.WriteFile(tr.Get("PCP_PMCDCONF_PATH"), []byte(strings.Join(agents, "\n")+"\n"), 0o644)
+	Check(t, os.WriteFile(tr.Namespace(), []byte(namespace), 0o644))
+	Check(t, os.WriteFile(tr.Get("PCP_PMCDCONF_PATH"), []byte(strings.Join(agents, "\n")+"\n"), 0o644))
 }
 
 // Namespace returns the path of the namespace file that pmcd loads.
@@ -73,27 +65,19 @@ func (tr *Tree) Namespace() string { return tr.Path("var/pmns/root") }
 
 var rootBlock = regexp.MustCompile(`(?m)^root\s*\{[^}]*\}`)
 
-// Blocks preprocesses a pmns file, with NAME=value definitions, into [Config.Blocks].
-func (tr *Tree) Blocks(pmns string, defines ...string) (string, error) {
-	args := []string{"-P"}
-	for _, define := range defines {
-		args = append(args, "-D"+define)
-	}
-	text, err := tr.Run("pmcpp", append(args, pmns)...)
-	return rootBlock.ReplaceAllString(text, ""), err
+// blocks preprocesses a pmns file into [Config.Blocks].
+func (tr *Tree) blocks(t testing.TB, pmns string) string {
+	t.Helper()
+	return rootBlock.ReplaceAllString(tr.Output(t, "pmcpp", "-P", pmns), "")
 }
 
 // ipv6Env makes localhost resolve to both loopback addresses, whatever /etc/hosts says.
-func (tr *Tree) ipv6Env() ([]string, error) {
+func (tr *Tree) ipv6Env(t testing.TB) []string {
+	t.Helper()
 	wrapper, err := tr.PCP.Library("libnss_wrapper.so")
-	if err != nil {
-		return nil, err
-	}
+	Check(t, err)
 	host, err := os.Hostname()
-	if err != nil {
-		return nil, err
-	}
-	hosts := tr.Path("etc/hosts")
-	err = os.WriteFile(hosts, []byte("127.0.0.1 localhost\n::1 localhost\n127.0.0.1 "+host+"\n"), 0o644)
-	return []string{"LD_PRELOAD=" + wrapper, "NSS_WRAPPER_HOSTS=" + hosts}, err
+	Check(t, err)
+	hosts := tr.WriteFile(t, "etc/hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.0.1 "+host+"\n")
+	return []string{"LD_PRELOAD=" + wrapper, "NSS_WRAPPER_HOSTS=" + hosts}
 }

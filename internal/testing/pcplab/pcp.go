@@ -1,8 +1,7 @@
 // Package pcplab runs tests and benchmarks against a real PCP, in private
 // trees that touch none of the system's files or services.
 //
-// Functions that take a [testing.TB] fail or skip the test and clean up after
-// it. Each rests on a counterpart that returns errors, for use in commands:
+// Functions that take a [testing.TB] fail or skip the test, and clean up after it:
 //
 //	pmcd := pcplab.Start(t, pcplab.Config{
 //		Agents: []string{pcplab.Pipe("simple", 253, pcplab.Build(t, "./examples/simple"))},
@@ -18,7 +17,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+	"testing"
 )
 
 // ErrMissing reports that PCP, or a part of it, is not on this machine.
@@ -30,9 +32,10 @@ type PCP struct {
 	settings map[string]string
 }
 
-// Find returns the PCP that PMDA_PCP_CONF, PCP_CONF or PCP_DIR names, or the
-// installed one, or else the one that scripts/unpack-pcp left in the cache folder.
-func Find() (*PCP, error) {
+// Need returns the PCP that PMDA_PCP_CONF, PCP_CONF or PCP_DIR names, or the installed one, or else
+// the one that scripts/unpack-pcp left in the cache folder. See [Check] for what happens without PCP.
+func Need(t testing.TB) *PCP {
+	t.Helper()
 	candidates := []string{
 		cmp.Or(os.Getenv("PMDA_PCP_CONF"), os.Getenv("PCP_CONF"), os.Getenv("PCP_DIR")+"/etc/pcp.conf"),
 		filepath.Join(cmp.Or(os.Getenv("PMDA_PCP_CACHE"), filepath.Join(cacheDir(), "pcp")), "etc/pcp.conf"),
@@ -50,10 +53,12 @@ func Find() (*PCP, error) {
 			p.prefix = prefix
 		}
 		if exists(filepath.Join(p.Get("PCP_BINADM_DIR"), "pmcd")) {
-			return p, nil
+			noteUser(t)
+			return p
 		}
 	}
-	return nil, fmt.Errorf("PCP %w (scripts/test fetches it)", ErrMissing)
+	Check(t, fmt.Errorf("PCP %w (scripts/test fetches it)", ErrMissing))
+	return nil
 }
 
 // cacheDir returns the folder that scripts/lib/unpack.sh fills.
@@ -93,6 +98,14 @@ func (p *PCP) Tool(name string) (string, error) {
 		return "", fmt.Errorf("%s %w", name, ErrMissing)
 	}
 	return path, nil
+}
+
+// NeedTool is [PCP.Tool] for a program that the test cannot do without.
+func NeedTool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := Need(t).Tool(name)
+	Check(t, err)
+	return path
 }
 
 // Shipped returns the path of a file that PCP ships with one of its agents.
@@ -146,14 +159,11 @@ func multiarchDirs(prefix string) []string {
 	return dirs
 }
 
+var pcpSetting = regexp.MustCompile("^(PCP_|PMCD_|PMLOGGER_|PMPROXY_|PMNS_|" + usersVariable + "|" + secondRunVariable + ")")
+
 // environ is our environment without PCP's settings, plus the search paths that this copy needs.
 func (p *PCP) environ() []string {
-	var env []string
-	for _, entry := range os.Environ() {
-		if !hasAnyPrefix(entry, "PCP_", "PMCD_", "PMLOGGER_", "PMPROXY_", "PMNS_", usersVariable, secondRunVariable) {
-			env = append(env, entry)
-		}
-	}
+	env := slices.DeleteFunc(os.Environ(), pcpSetting.MatchString)
 	env = append(env, prependPath(env, "PATH", p.binDirs()), "LC_ALL=C", "PYTHONDONTWRITEBYTECODE=1")
 	if p.prefix != "" {
 		perl, _ := filepath.Glob(p.prefix + "/usr/lib/*/perl5/*") // the pattern is well-formed
@@ -174,15 +184,6 @@ func prependPath(env []string, name string, first []string) string {
 		}
 	}
 	return name + "=" + strings.Join(append(first, filepath.SplitList(rest)...), ":")
-}
-
-func hasAnyPrefix(s string, prefixes ...string) bool {
-	for _, prefix := range prefixes {
-		if strings.HasPrefix(s, prefix) {
-			return true
-		}
-	}
-	return false
 }
 
 func exists(path string) bool {

@@ -32,7 +32,7 @@ func TestDropReloadAndRestart(t *testing.T) {
 	simple, trivial := tree.Stock(t, "simple"), tree.Stock(t, "trivial")
 	pmcd := tree.Start(t, trivial.Config())
 
-	pcplab.Check(t, pmcd.Configure(simple.Config()))
+	pmcd.Configure(t, simple.Config())
 	pcplab.Check(t, pmcd.Reload())
 	if out := pmcd.Output(t, "pmprobe", "-h", pmcd.Addr(), "-v", "simple.numfetch"); out != "simple.numfetch 1 1\n" {
 		t.Errorf("after a reload: %q", out)
@@ -44,7 +44,7 @@ func TestDropReloadAndRestart(t *testing.T) {
 	if n := pmcd.Drops("simple"); n != 0 {
 		t.Errorf("%d drops of a healthy agent", n)
 	}
-	pcplab.Check(t, pmcd.Configure(trivial.Config()))
+	pmcd.Configure(t, trivial.Config())
 	pcplab.Check(t, pmcd.Reload())
 	if n := pmcd.Drops("simple"); n != 1 {
 		t.Errorf("%d drops of a removed agent, want 1", n)
@@ -61,8 +61,9 @@ func TestSelfAndIPv6(t *testing.T) {
 
 func TestBadConfigurationIsExplained(t *testing.T) {
 	t.Parallel()
-	_, err := pcplab.NewTree(t).StartPMCD(pcplab.Config{Agents: []string{"odd 7 carrier pigeon"}})
-	if err == nil || !strings.Contains(err.Error(), "line 1") {
+	pmcd := pcplab.Start(t, pcplab.Config{Self: true})
+	pmcd.Configure(t, pcplab.Config{Agents: []string{"odd 7 carrier pigeon"}})
+	if err := pmcd.Restart(); err == nil || !strings.Contains(err.Error(), "line 1") {
 		t.Errorf("got %v, want pmcd's complaint", err)
 	}
 }

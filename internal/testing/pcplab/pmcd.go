@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -25,17 +26,23 @@ type PMCD struct {
 	stopped bool
 }
 
-// StartPMCD configures the tree's pmcd, starts it and waits until it greets clients.
+// Start starts a pmcd in a new tree, for the length of the test.
+func Start(t testing.TB, c Config) *PMCD {
+	t.Helper()
+	return NewTree(t).Start(t, c)
+}
+
+// Start configures the tree's pmcd, starts it and waits until it greets clients.
 // Go agents may still be starting then, and answering "try again".
-func (tr *Tree) StartPMCD(c Config) (*PMCD, error) {
-	if err := tr.Configure(c); err != nil {
-		return nil, err
+func (tr *Tree) Start(t testing.TB, c Config) *PMCD {
+	t.Helper()
+	tr.Configure(t, c)
+	if c.IPv6 {
+		c.Env = append(tr.ipv6Env(t), c.Env...)
 	}
 	d := &PMCD{Tree: tr, config: c}
-	if err := d.start(); err != nil {
-		return nil, err
-	}
-	return d, nil
+	Check(t, d.start())
+	return d
 }
 
 func (d *PMCD) start() error {
@@ -46,13 +53,6 @@ func (d *PMCD) start() error {
 		"-q", "30", // a loaded machine can miss the usual 3 s; Options come later and override this
 	}, d.config.Options...)...)
 	cmd.Env = append(cmd.Env, d.config.Env...)
-	if d.config.IPv6 {
-		env, err := d.ipv6Env()
-		if err != nil {
-			return err
-		}
-		cmd.Env = append(cmd.Env, env...)
-	}
 	process, err := d.launch(cmd)
 	if err != nil {
 		return err

@@ -16,20 +16,13 @@ type Programs struct {
 	Dir string
 }
 
-// FindPrograms returns the programs of that name, or an error that wraps [ErrMissing].
-func FindPrograms(name string) (Programs, error) {
-	p := Programs{Dir: filepath.Join(cacheDir(), "programs", name)}
-	if readText(filepath.Join(p.Dir, ".unpacked")) == "" {
-		return p, fmt.Errorf("%s %w (scripts/unpack-programs fetches it)", p.Dir, ErrMissing)
-	}
-	return p, nil
-}
-
-// NeedPrograms is [FindPrograms] for a test; see [Check] for what happens without them.
+// NeedPrograms returns the programs of that name. See [Check] for what happens without them.
 func NeedPrograms(t testing.TB, name string) Programs {
 	t.Helper()
-	p, err := FindPrograms(name)
-	Check(t, err)
+	p := Programs{Dir: filepath.Join(cacheDir(), "programs", name)}
+	if readText(filepath.Join(p.Dir, ".unpacked")) == "" {
+		Check(t, fmt.Errorf("%s %w (scripts/unpack-programs fetches it)", p.Dir, ErrMissing))
+	}
 	return p
 }
 

@@ -8,23 +8,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
-	"time"
+	"testing"
 )
-
-// Poll calls try until it returns nil, or until [Timeout] runs out.
-func Poll(try func() error) error {
-	deadline := time.Now().Add(Timeout)
-	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		err := try()
-		if err == nil {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return fmt.Errorf("after %v: %w", Timeout, err)
-		}
-		time.Sleep(pause)
-	}
-}
 
 // tempDir leaves room for socket paths, which end at about 100 bytes.
 func tempDir() string {
@@ -58,11 +43,12 @@ func withScratch(name string, use func(path string) error) error {
 	return use(filepath.Join(dir, name))
 }
 
-// ReservePort returns a free loopback port that no other test will be given
-// soon. It lies below the range from which the kernel picks ports by itself.
-func ReservePort() (port int, err error) {
+// Port returns a free loopback port that no other test will be given soon. It
+// lies below the range from which the kernel picks ports by itself. It needs no PCP.
+func Port(t testing.TB) (port int) {
+	t.Helper()
 	const first, count = 20000, 12000
-	err = withScratch("port", func(path string) error {
+	Check(t, withScratch("port", func(path string) error {
 		last, err := strconv.Atoi(readText(path))
 		if err != nil {
 			last = os.Getpid() // keeps different users apart
@@ -75,8 +61,8 @@ func ReservePort() (port int, err error) {
 			}
 		}
 		return errors.New("no free loopback port")
-	})
-	return port, err
+	}))
+	return port
 }
 
 // isFree holds off forks, as a child's copy of the socket would keep the port busy.

@@ -15,18 +15,15 @@ const (
 )
 
 // noteUser has a test, or the top-level one above it, run again on the other PCP.
-func noteUser(test string) error {
-	path := os.Getenv(usersVariable)
-	if path == "" {
-		return nil
+func noteUser(t testing.TB) {
+	t.Helper()
+	if path := os.Getenv(usersVariable); path != "" {
+		list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		Check(t, err)
+		name, _, _ := strings.Cut(t.Name(), "/")
+		_, err = fmt.Fprintln(list, name)
+		Check(t, errors.Join(err, list.Close()))
 	}
-	list, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
-	if err != nil {
-		return err
-	}
-	name, _, _ := strings.Cut(test, "/")
-	_, err = fmt.Fprintln(list, name)
-	return errors.Join(err, list.Close())
 }
 
 // SkipSecondRun is for a costly test on which PCP's version has no bearing.

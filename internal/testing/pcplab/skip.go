@@ -30,7 +30,7 @@ var announceOnce sync.Once
 // command discards all that a passing test prints, so this writes to the go
 // command's own standard error, or else to the terminal.
 func announce(test string, reason error) {
-	if testing.Verbose() {
+	if !testing.Testing() || testing.Verbose() {
 		return
 	}
 	parent := fmt.Sprintf("/proc/%d/fd/", os.Getppid())

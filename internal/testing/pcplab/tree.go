@@ -1,12 +1,10 @@
 package pcplab
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"os/user"
 	"path/filepath"
 	"slices"
@@ -14,11 +12,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
+	"testing"
 )
-
-// Timeout is how long anything here waits before it gives up. Only failures take that long.
-const Timeout = 60 * time.Second
 
 // privatePaths are the settings that name something writable, and their places in a tree.
 var privatePaths = map[string]string{
@@ -67,33 +62,47 @@ type Tree struct {
 	processes []*Process
 }
 
-// NewTree makes a tree in the temporary folder. The caller must close it.
-func (p *PCP) NewTree() (*Tree, error) {
+// NewTree makes a tree that lasts as long as the test. If the test fails, it shows the tree's logs.
+func NewTree(t testing.TB) *Tree {
+	t.Helper()
 	me, err := user.Current()
-	if err != nil {
-		return nil, err
-	}
-	return p.newTree(me)
+	Check(t, err)
+	return newTree(t, me)
 }
 
-func (p *PCP) newTree(pcpUser *user.User) (*Tree, error) {
-	port, err := ReservePort()
-	if err != nil {
-		return nil, err
-	}
+func newTree(t testing.TB, pcpUser *user.User) *Tree {
+	t.Helper()
+	p, port := Need(t), Port(t)
 	dir, err := os.MkdirTemp(tempDir(), "pcp")
-	if err != nil {
-		return nil, err
-	}
+	Check(t, err)
 	tr := &Tree{PCP: p, Dir: dir, Port: port, settings: maps.Clone(p.settings)}
+	t.Cleanup(func() {
+		if t.Failed() {
+			tr.showLogs(t)
+		}
+		if err := tr.Close(); err != nil {
+			t.Error(err)
+		}
+	})
 	tr.env = append(p.environ(),
 		"PCP_CONF="+tr.Conf(),
 		"PMCD_PORT="+strconv.Itoa(port), // or clients would fall back on the system's pmcd
 		"PMLOGGER_LOCAL=1", "PMPROXY_LOCAL=1", "PCP_DERIVED_CONFIG=")
-	if err := tr.populate(pcpUser); err != nil {
-		return nil, errors.Join(err, tr.Close())
+	Check(t, tr.populate(pcpUser))
+	return tr
+}
+
+func (tr *Tree) showLogs(t testing.TB) {
+	t.Helper()
+	const tail = 3000
+	for _, pattern := range []string{"log/*.out", "log/*/*.log*"} {
+		paths, _ := filepath.Glob(tr.Path(pattern)) // the patterns are well-formed
+		for _, path := range paths {
+			if text := readText(path); text != "" {
+				t.Logf("%s:\n%s", path, text[max(0, len(text)-tail):])
+			}
+		}
 	}
-	return tr, nil
 }
 
 func (tr *Tree) populate(pcpUser *user.User) error {
@@ -130,6 +139,15 @@ func (tr *Tree) Path(elem ...string) string {
 	return filepath.Join(tr.Dir, filepath.Join(elem...))
 }
 
+// WriteFile writes a file in the tree, making its folder if need be, and returns its path.
+func (tr *Tree) WriteFile(t testing.TB, name, text string) string {
+	t.Helper()
+	path := tr.Path(name)
+	Check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	Check(t, os.WriteFile(path, []byte(text), 0o644))
+	return path
+}
+
 // Conf returns the path of the tree's pcp.conf.
 func (tr *Tree) Conf() string { return tr.Path("etc/pcp.conf") }
 
@@ -154,36 +172,6 @@ func (tr *Tree) Setenv(name, value string) {
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
 	tr.env = append(tr.env, name+"="+value)
-}
-
-// Command prepares any program to run in the tree, looking first among PCP's own.
-func (tr *Tree) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	path, err := tr.PCP.Tool(name)
-	cmd := exec.CommandContext(ctx, path, args...)
-	cmd.Err = err
-	cmd.Env = tr.Env()
-	cmd.Dir = tr.LogDir()
-	cmd.WaitDelay = time.Second // a child may have inherited the output pipe
-	return cmd
-}
-
-// Run runs a program in the tree and returns its standard output and error,
-// interleaved. Clients need no -h to reach the tree's pmcd.
-func (tr *Tree) Run(name string, args ...string) (string, error) {
-	return tr.RunInput("", name, args...)
-}
-
-// RunInput is like Run, with text on standard input, as dbpmda needs.
-func (tr *Tree) RunInput(input, name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
-	defer cancel()
-	cmd := tr.Command(ctx, name, args...)
-	cmd.Stdin = strings.NewReader(input)
-	out, err := cmd.CombinedOutput()
-	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return string(out), fmt.Errorf("%s %s: %w\n%s", name, strings.Join(args, " "), err, out)
-	}
-	return string(out), nil
 }
 
 // Close kills all that was launched in the tree, with its descendants, and removes the tree.

@@ -30,44 +30,22 @@ func NewUnprivilegedTree(t testing.TB) *Tree {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can run PCP as another user")
 	}
-	tr, err := Need(t).NewUnprivilegedTree()
-	Check(t, err)
-	tr.closeAfter(t)
-	return tr
-}
-
-// NewUnprivilegedTree is [NewUnprivilegedTree] for commands. The caller must close the tree.
-func (p *PCP) NewUnprivilegedTree() (*Tree, error) {
 	entry, err := user.Lookup(UnprivilegedUser)
 	if err != nil {
-		return nil, fmt.Errorf("account %w: %w", ErrMissing, err)
+		Check(t, fmt.Errorf("account %w: %w", ErrMissing, err))
 	}
-	tr, err := p.newTree(entry)
-	if err != nil {
-		return nil, err
-	}
-	if err := tr.handOver(entry); err != nil {
-		return nil, errors.Join(err, tr.Close())
-	}
-	return tr, nil
-}
-
-func (tr *Tree) handOver(entry *user.User) error {
 	uid, uidErr := strconv.Atoi(entry.Uid)
 	gid, gidErr := strconv.Atoi(entry.Gid)
-	if err := errors.Join(uidErr, gidErr); err != nil {
-		return err
-	}
+	Check(t, errors.Join(uidErr, gidErr))
+	tr := newTree(t, entry)
 	tr.account = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 	for _, dir := range userDirs {
-		if err := errors.Join(os.Chown(tr.Path(dir), uid, gid), os.Chmod(tr.Path(dir), 0o775)); err != nil {
-			return err
-		}
+		Check(t, errors.Join(os.Chown(tr.Path(dir), uid, gid), os.Chmod(tr.Path(dir), 0o775)))
 	}
 	if err := tr.AsPCPUser(exec.Command("test", "-x", tr.PCP.Get("PCP_BINADM_DIR")+"/pmcd")).Run(); err != nil {
-		return fmt.Errorf("a PCP that user %s can run %w: %w", entry.Username, ErrMissing, err)
+		Check(t, fmt.Errorf("a PCP that user %s can run %w: %w", entry.Username, ErrMissing, err))
 	}
-	return nil
+	return tr
 }
 
 // UID returns the id of the tree's PCP user.

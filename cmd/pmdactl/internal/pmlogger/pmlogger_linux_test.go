@@ -26,7 +26,7 @@ func start(t *testing.T) *pcplab.PMCD {
 	tree := newTree(t)
 	config := tree.Stock(t, "sample").Config()
 	config.Self = true
-	tree.Enter(t)
+	enter(t, tree)
 	return tree.Start(t, config)
 }
 
@@ -91,9 +91,9 @@ func TestABusyLoggerOutlivesChanges(t *testing.T) {
 	pmcd := start(t)
 	simple := pcplab.Build(t, "./examples/simple")
 	serveAs := func(domain int) {
-		pcplab.Check(t, pmcd.Configure(pcplab.Config{
+		pmcd.Configure(t, pcplab.Config{
 			Agents: []string{pcplab.Pipe("simple", domain, simple)}, Roots: []string{pcplab.Dynamic("simple", domain)}, Self: true,
-		}))
+		})
 		pcplab.Check(t, pmcd.Reload())
 		pmcd.Await(t, "value", "pminfo", "-f", "simple.numfetch")
 	}
@@ -210,5 +210,16 @@ func TestParseOptions(t *testing.T) {
 	}
 	if (options{host: "db1"}).recordsThisHost("db1.invalid") || !(options{host: "localhost"}).recordsThisHost("renamed") {
 		t.Error("a remote logger passes for a local one, or the other way round")
+	}
+}
+
+// enter gives this process the tree's environment for the rest of the test, for
+// code under test that starts PCP's programs itself. The test cannot be parallel.
+func enter(t *testing.T, tree *pcplab.Tree) {
+	t.Helper()
+	for _, entry := range tree.Env() {
+		if name, value, _ := strings.Cut(entry, "="); os.Getenv(name) != value {
+			t.Setenv(name, value)
+		}
 	}
 }

@@ -29,8 +29,7 @@ func startHub(t *testing.T, args ...string) (*pcplab.PMCD, string) {
 	t.Helper()
 	address := "127.0.0.1:" + strconv.Itoa(pcplab.Port(t))
 	tree := pcplab.NewTree(t)
-	config, err := hublab.Config(tree, append(args, "--otlp", address)...)
-	pcplab.Check(t, err)
+	config := hublab.Config(t, tree, append(args, "--otlp", address)...)
 	d := tree.Start(t, config)
 	pcplab.Eventually(t, func() error {
 		_, err := post(t.Context(), http.DefaultClient, "http://"+address+"/none", "")
