@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/internal/testing/omlab"
-	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
 // A gate is a server for many sources. It counts rounds of scrapes, by holding each

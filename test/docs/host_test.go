@@ -1,7 +1,6 @@
 package docs
 
 import (
-	"context"
 	_ "embed"
 	"fmt"
 	"os"
@@ -128,22 +127,14 @@ func (h *host) run(commands string) string {
 	h.t.Helper()
 	pcplab.Check(h.t, checkPrivate(commands, h.private))
 
-	ctx, cancel := context.WithTimeout(h.t.Context(), 8*pcplab.Timeout) // It may compile.
-	h.t.Cleanup(cancel)
 	// The trace goes to a file of its own, so that a command's text cannot pass for its output.
 	trace := h.Path("log/trace")
-	cmd := h.Command(ctx, "bash", "-c", "exec 9>"+trace+"; BASH_XTRACEFD=9\n"+prelude+strings.NewReplacer(h.private...).Replace(commands))
-	cmd.Dir = h.Path("work")
-	shell, err := h.Launch(cmd) // Closing the tree ends what the commands leave in the background.
-	pcplab.Check(h.t, err)
-	for shell.Running() {
-		_ = shell.Wait() // It gives up sooner than ctx does.
-	}
-	if err := shell.Wait(); err != nil {
+	out, err := h.Shell(h.t, h.Path("work"), "exec 9>"+trace+"; BASH_XTRACEFD=9\n"+prelude+strings.NewReplacer(h.private...).Replace(commands))
+	if err != nil {
 		ran, _ := os.ReadFile(trace) // Without it, the output must do.
-		h.t.Fatalf("%v, after:\n%s\nThe output was:\n%s", err, ran, shell.Output())
+		h.t.Fatalf("%v, after:\n%s\nThe output was:\n%s", err, ran, out)
 	}
-	return shell.Output()
+	return out
 }
 
 // pmcdFiles returns pmcd.conf and the namespace.

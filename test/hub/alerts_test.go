@@ -78,8 +78,7 @@ func TestTheRulesForTheScraperFire(t *testing.T) {
 	for name, commands := range map[string]string{"broken": "exit 1", "sluggish": "sleep 1.1; echo n 1", "sound": "echo n 1"} {
 		pcplab.Check(t, omlab.WriteSource(tree, name+".sh", "#!/bin/sh\n"+commands+"\n"))
 	}
-	config := omlab.Go(t)
-	d := tree.Start(t, config)
+	d := tree.Start(t, omlab.Go(t, "-t", "60")) // A busy machine must not take the sound source down.
 	d.Await(t, "value 1", "pminfo", "-f", "openmetrics.sluggish.n")
 	// A source is scraped only while a client wants it.
 	d.Background(t, "sh", "-c", "while sleep 0.2; do pminfo -f openmetrics >/dev/null; done")

@@ -2,7 +2,6 @@
 package install_test
 
 import (
-	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -142,15 +141,11 @@ func (s *site) ended(pid int) {
 // shell runs a script in dir, which must succeed.
 func (s *site) shell(dir, script string) string {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), 5*pcplab.Timeout) // It may compile.
-	defer cancel()
-	cmd := s.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
-	cmd.Dir = dir
-	out, err := cmd.CombinedOutput()
+	out, err := s.Shell(s.t, dir, script)
 	if err != nil {
 		s.t.Fatalf("%s\n%v\n%s", script, err, out)
 	}
-	return string(out)
+	return out
 }
 
 // putOnPath makes a script the first of its name on PATH, and returns its folder.

@@ -1,7 +1,6 @@
 package packages
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -53,14 +52,7 @@ func newHostIn(t *testing.T, tree *pcplab.Tree, config pcplab.Config) *host {
 	return h
 }
 
-func (h *host) try(script string) (string, error) {
-	ctx, cancel := context.WithTimeout(h.t.Context(), 8*pcplab.Timeout) // It may compile.
-	defer cancel()
-	cmd := h.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
-	cmd.Dir = h.work
-	out, err := cmd.CombinedOutput()
-	return string(out), err
-}
+func (h *host) try(script string) (string, error) { return h.Shell(h.t, h.work, script) }
 
 // run runs a script, which must succeed and print each of wants.
 func (h *host) run(script string, wants ...string) string {

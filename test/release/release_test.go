@@ -2,7 +2,6 @@
 package release_test
 
 import (
-	"context"
 	"debug/elf"
 	"os"
 	"path/filepath"
@@ -41,15 +40,11 @@ func newUser(t *testing.T) user {
 
 func (u user) run(script string) string {
 	u.t.Helper()
-	ctx, cancel := context.WithTimeout(u.t.Context(), 8*pcplab.Timeout) // it may compile everything
-	defer cancel()
-	cmd := u.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
-	cmd.Dir = u.home
-	out, err := cmd.CombinedOutput()
+	out, err := u.Shell(u.t, u.home, script)
 	if err != nil {
 		u.t.Fatalf("%s\n%v\n%s", script, err, out)
 	}
-	return string(out)
+	return out
 }
 
 func (u user) expect(want, script string) {

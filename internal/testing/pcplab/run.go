@@ -55,3 +55,21 @@ func (tr *Tree) Background(t testing.TB, name string, args ...string) *Process {
 	Check(t, err)
 	return p
 }
+
+// Shell runs a bash script in dir until a command fails, and returns all that it printed. A script may compile
+// everything on a busy machine, so its only limit is go test's own. Closing the tree ends what it leaves running.
+func (tr *Tree) Shell(t *testing.T, dir, script string) (string, error) {
+	t.Helper()
+	ctx := t.Context()
+	if deadline, ok := t.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-5*time.Second)) // in time to show the logs
+		defer cancel()
+	}
+	cmd := tr.Command(ctx, "bash", "-euo", "pipefail", "-c", script)
+	cmd.Dir = dir
+	shell, err := tr.Launch(cmd)
+	Check(t, err)
+	<-shell.done
+	return shell.Output(), shell.err
+}

@@ -1,5 +1,4 @@
 # This runs ahead of each page's commands. It changes where they act and how long they wait, not what they do.
-set -euo pipefail
 
 # A reader who sees no value yet tries again.
 pminfo() {
