@@ -23,7 +23,7 @@ func testLab(t testing.TB, python bool) *lab {
 		t.Skip("the comparison needs Linux")
 	}
 	l := newLab(t.Context(), t, python)
-	l.pacedInterval = 10 * time.Millisecond
+	l.pacedInterval, l.hubArgs = 10*time.Millisecond, []string{"--timeout", "50s"}
 	return l
 }
 
@@ -40,8 +40,11 @@ func mentions(err error, text string) bool { return err != nil && strings.Contai
 func tiny(r row) row {
 	r.spec.Metrics = min(r.spec.Metrics, 1030) // more than a cluster holds
 	r.spec.Instances = min(r.spec.Instances, 200)
-	if strings.HasPrefix(r.id, "scrape/") { // Its exporter runs in this process, by the clock.
+	switch group, _, _ := strings.Cut(r.id, "/"); group {
+	case "scrape": // Its exporter runs in this process, by the clock.
 		r.spec.Metrics, r.spec.Instances = 4, seriesPerHistogram
+	case "otlp", "hub", "bridge": // Each metric may be a request, and each instance a process.
+		r.spec.Metrics, r.spec.Instances = min(r.spec.Metrics, 10), min(r.spec.Instances, 10)
 	}
 	r.profile, r.saved = min(r.profile, 20), min(r.saved, 50)
 	r.rounds, r.repeats = 1, 2

@@ -46,7 +46,7 @@ type benchHub struct {
 
 func (l *lab) startHub(spec workload.Spec, args ...string) benchHub {
 	tree := l.newTree(spec)
-	config := hublab.Config(l, tree, args...)
+	config := hublab.Config(l, tree, append(args, l.hubArgs...)...)
 	config.Self, config.Options = false, patient // as for the agent that it is compared with
 	h := benchHub{PMCD: tree.Start(l, config)}
 	await(func() { h.pid = must(hublab.PID(tree)) })

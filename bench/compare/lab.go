@@ -30,6 +30,7 @@ type lab struct {
 	pyAgent program // with no argv if Python is left out
 	client  string
 
+	hubArgs       []string // Tests give the hub more time than it has by default.
 	pacedInterval time.Duration
 	paced         map[pacedKey]*pacedSeries // what the paced rows have measured
 }
