@@ -70,7 +70,8 @@ type Set struct {
 // units is refused until then.
 func New(o Options) (*Set, pmda.Source) {
 	s := &Set{updated: o.newSet()}
-	return s, s.updated.Updated(cmp.Or(o.Expire, time.Hour))
+	s.updated.TakeUpdates(cmp.Or(o.Expire, time.Hour))
+	return s, s.updated.Updated()
 }
 
 // Gather returns a source that calls read once for each fetch, as it may for a request

@@ -1,9 +1,9 @@
 package otel
 
 import (
+	"cmp"
 	"slices"
 
-	"github.com/pmdago/pmda/internal/histogram"
 	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
@@ -43,22 +43,16 @@ func (s *Stream) shared(labels pcp.Labels) engine.Desc {
 	return d
 }
 
-// Describe returns the metrics of s, with a histogram's derived ones, for a caller that
-// serves its points itself. Their suffixes say which is which.
-func (s *Stream) Describe(labels pcp.Labels) (metrics []engine.Desc) {
-	shared := s.shared(labels)
-	descs := (&family{streams: []*Stream{s}, parts: s.Parts}).describe(shared)
-	for _, d := range descs {
-		if d != nil {
-			metrics = append(metrics, *d)
-		}
-	}
-	for _, p := range histogram.Parts {
-		if s.Kind == Histogram && (p.Kind != histogram.AllSum || descs[value] != nil) {
-			metrics = append(metrics, descs[count].Part(p, shared.Units))
-		}
-	}
-	return metrics
+// First returns the first metric of s, by which it is told from others of its name.
+func (s *Stream) First() *engine.Desc {
+	descs := (&family{streams: []*Stream{s}}).describe(s.shared(nil))
+	return cmp.Or(descs[:]...)
+}
+
+// Declare passes each metric of s to add, for a caller that works out their values itself.
+// Their suffixes say which is which.
+func (s *Stream) Declare(w *engine.Writer, labels pcp.Labels, add func(*engine.Desc) *engine.Metric) {
+	(&family{streams: []*Stream{s}, parts: s.Parts}).declare(w, s.shared(labels), add)
 }
 
 // describe returns the metrics of f, with nil for those that it lacks. d has what they share.
@@ -98,21 +92,29 @@ func (f *family) describe(d engine.Desc) (descs [metricsOfAFamily]*engine.Desc) 
 	return descs
 }
 
-// write writes all that it can of f.
-func (f *family) write(w *engine.Writer, shared engine.Desc) {
-	var metrics [metricsOfAFamily]*engine.Metric
+// declare returns the metrics of f, unless add refuses one.
+func (f *family) declare(w *engine.Writer, shared engine.Desc, add func(*engine.Desc) *engine.Metric) (metrics [metricsOfAFamily]*engine.Metric, ok bool) {
 	for i, d := range f.describe(shared) {
 		if d == nil {
 			continue
 		}
-		if metrics[i] = w.Metric(d); metrics[i] == nil {
-			return
+		if metrics[i] = add(d); metrics[i] == nil {
+			return metrics, false
 		}
 	}
-	kind := f.streams[0].Kind
-	if kind == Histogram {
+	if f.streams[0].Kind == Histogram {
 		w.Summarize(metrics[steps], metrics[count], metrics[value], shared.Units)
 	}
+	return metrics, true
+}
+
+// write writes all that it can of f.
+func (f *family) write(w *engine.Writer, shared engine.Desc) {
+	metrics, ok := f.declare(w, shared, w.Metric)
+	if !ok {
+		return
+	}
+	kind := f.streams[0].Kind
 	var labels []labelset.Label
 	sample := func(metric int, has bool, v engine.Value) {
 		if has {

@@ -56,12 +56,13 @@ const (
 	ranges   = "range"
 )
 
-// An identity is what makes a metric the same one over time.
-type identity struct{ family, suffix, variant string }
+// An Identity is what makes a metric the same one over time.
+type Identity struct{ family, suffix, variant string }
 
-func (d *Desc) identity() identity { return identity{d.Family, d.Suffix, d.Variant} }
+// Identity returns that of d.
+func (d *Desc) Identity() Identity { return Identity{d.Family, d.Suffix, d.Variant} }
 
-func (id identity) name() string { return id.family + id.suffix }
+func (id Identity) name() string { return id.family + id.suffix }
 
 // Shape returns the part of d that a descriptor shows.
 func (d *Desc) Shape() shape.Shape {
@@ -83,7 +84,7 @@ func (d *Desc) InDomHelp() string { return "series of " + labelset.Shorten(d.Fam
 // as name. The error says why it has no labels.
 func (d *Desc) Declaration(name string) (pmda.Metric, error) {
 	m := pmda.Metric{Help: labelset.CutHelp(d.Help), Sem: d.Sem, Units: d.Units, Labels: d.Labels, PerProcess: d.PerProcess}
-	if original := d.identity().name(); name != original {
+	if original := d.Identity().name(); name != original {
 		m.Labels = append(slices.Clip(m.Labels), pcp.NewLabel("original_name", labelset.Shorten(original)).Optional())
 	}
 	err := m.Labels.Validate()
@@ -93,9 +94,9 @@ func (d *Desc) Declaration(name string) (pmda.Metric, error) {
 	return m, err
 }
 
-// Part returns the description of a part of the histogram whose count d describes.
+// partOf returns the description of a part of the histogram whose count d describes.
 // The units are those of the observations.
-func (d *Desc) Part(p histogram.Part, units pcp.Units) Desc {
+func (d *Desc) partOf(p histogram.Part, units pcp.Units) Desc {
 	part := *d
 	part.Suffix, part.Type, part.Sem, part.Units, part.Help = p.Suffix, p.Type, p.Sem, p.Units(units), p.Help(d.Help)
 	part.Derived, part.Instances = true, d.Instances && p.Kind == histogram.Percentile

@@ -2,14 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"time"
+	"sync"
 
-	"github.com/pmdago/pmda"
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/histogram"
@@ -22,9 +20,8 @@ type derivation struct {
 	buckets, count, sum *Metric // sum may be nil
 	parts               []*Metric
 	summary             *histogram.Summary
-	read                func(context.Context) (reading, error)
 
-	// Only read uses these, and its calls never overlap.
+	mu        sync.Mutex // guards the fields below, and each reading
 	groups    []group
 	groupedAt uint64 // the changes of the three metrics together
 }
@@ -41,10 +38,10 @@ type bucketRow struct {
 	row   int
 }
 
-// A reading is a histogram as one request finds it.
+// A reading is a histogram as one request finds it. All its parts share that.
 type reading struct {
 	*histogram.View
-	groups []group
+	texts []packed.Text
 }
 
 // Summarize says that three metrics are one histogram, which then has percentiles and
@@ -59,11 +56,10 @@ func (w *Writer) Summarize(buckets, count, sum *Metric, units pcp.Units) {
 		return
 	}
 	if d = nil; count != nil {
-		d = &derivation{buckets: buckets, count: count, sum: sum, summary: w.summaryOf(buckets.identity())}
-		d.read = pmda.OncePerFetch(func(ctx context.Context) (reading, error) { return d.readFor(client.From(ctx), s) })
+		d = &derivation{buckets: buckets, count: count, sum: sum, summary: w.summaryOf(buckets.Identity())}
 		for _, p := range histogram.Parts {
 			if p.Kind != histogram.AllSum || sum != nil {
-				d.parts = append(d.parts, &Metric{Desc: count.Part(p, units), histogram: d, part: p})
+				d.parts = append(d.parts, &Metric{Desc: count.partOf(p, units), histogram: d, part: p})
 			}
 		}
 	}
@@ -77,10 +73,10 @@ func (w *Writer) Summarize(buckets, count, sum *Metric, units pcp.Units) {
 
 // summaryOf keeps a summary for a while after its histogram has gone, so that the
 // totals go on from where they were if it returns.
-func (w *Writer) summaryOf(id identity) *histogram.Summary {
+func (w *Writer) summaryOf(id Identity) *histogram.Summary {
 	const maxGone = 1000
 	if len(w.summaries) > len(w.set.metrics)+len(w.added)+maxGone {
-		maps.DeleteFunc(w.summaries, func(id identity, _ *histogram.Summary) bool { return cmp.Or(w.set.metrics[id], w.added[id]) == nil })
+		maps.DeleteFunc(w.summaries, func(id Identity, _ *histogram.Summary) bool { return cmp.Or(w.set.metrics[id], w.added[id]) == nil })
 	}
 	if w.summaries[id] == nil {
 		w.summaries[id] = new(histogram.Summary)
@@ -88,27 +84,44 @@ func (w *Writer) summaryOf(id identity) *histogram.Summary {
 	return w.summaries[id]
 }
 
-func (d *derivation) appendParts(list []listed) []listed {
+func (d *derivation) appendParts(list []Listed) []Listed {
 	for _, m := range d.parts {
 		if m.part.Kind == histogram.Percentile {
-			list = append(list, listed{m, d.count.contents})
+			list = append(list, Listed{m, d.count.contents})
 		} else {
-			list = append(list, listed{Metric: m})
+			list = append(list, Listed{Metric: m})
 		}
 	}
 	return list
 }
 
-func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if d.buckets.missing {
-		return reading{}, errMissing
+// read returns the same reading for all parts in one request.
+func (d *derivation) read(r Reader) *reading {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	shared := client.RequestLocal[reading](r.client, d)
+	if shared.View != nil {
+		return shared
 	}
+	var series []histogram.Series
+	if computed := d.buckets.computed; computed == nil {
+		shared.texts, series = d.stored(r.set.writer.isUpdate())
+	} else {
+		for text, s := range computed.Histograms(r.now) {
+			s.Counts = slices.Clone(s.Counts)
+			shared.texts, series = append(shared.texts, text), append(series, s)
+		}
+	}
+	shared.View = d.summary.View(r.client, r.now, series)
+	return shared
+}
+
+// stored returns the series that the rows of the three metrics make up.
+func (d *derivation) stored(updated bool) ([]packed.Text, []histogram.Series) {
 	if changes := d.buckets.changes + d.count.changes + cmp.Or(d.sum, d.count).changes; changes != d.groupedAt {
 		d.groups, d.groupedAt = d.group(), changes
 	}
-	series := make([]histogram.Series, len(d.groups))
+	texts, series := make([]packed.Text, len(d.groups)), make([]histogram.Series, len(d.groups))
 	var steps []histogram.Step[float64]
 	var bounds []float64
 	for i, g := range d.groups {
@@ -116,7 +129,7 @@ func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
 		_, last := d.buckets.rows.At(g.buckets[len(g.buckets)-1].row)
 		for _, b := range g.buckets {
 			// A bound that the last update lacked stays until it expires, with a count that no longer holds.
-			if _, r := d.buckets.rows.At(b.row); !s.writer.isUpdate() || r.staged == last.staged {
+			if _, r := d.buckets.rows.At(b.row); !updated || r.staged == last.staged {
 				steps = append(steps, histogram.Step[float64]{At: b.bound, Value: r.value.get().float(d.buckets.Type)})
 			}
 		}
@@ -125,10 +138,10 @@ func (d *derivation) readFor(c *client.Client, s *Set) (reading, error) {
 			_, r := d.sum.rows.At(g.sum)
 			sum = r.value.get().float(d.sum.Type)
 		}
-		series[i] = histogram.Series{Name: g.text.Name(), Reading: histogram.FromSteps(steps, sum, bounds)}
+		texts[i], series[i] = g.text, histogram.Series{Name: g.text.Name(), Reading: histogram.FromSteps(steps, sum, bounds)}
 		bounds = series[i].Bounds
 	}
-	return reading{d.summary.View(c, time.Now(), series), d.groups}, nil
+	return texts, series
 }
 
 // group matches the rows of the three metrics by their labels. A series has the
@@ -197,30 +210,33 @@ func cutBound(labels pcp.Labels) (bound float64, rest pcp.Labels) {
 	return bound, rest
 }
 
-// EachOfPart visits the instances of a derived metric. textOf returns that of the view's i'th series.
-// Only a fetch moves a client's window on, and so only then have percentiles values.
-func EachOfPart(v *histogram.View, p histogram.Part, fetching bool, textOf func(i int) packed.Text, visit func(_ packed.Text, _ Value, has bool)) {
-	value, has := 0.0, false
+// each visits the samples of one part.
+func (d *derivation) each(r Reader, p histogram.Part, visit func(Sample)) error {
+	if d.buckets.missing {
+		return errMissing
+	}
+	v, value, has := d.read(r), 0.0, false
 	switch p.Kind {
 	case histogram.Percentile:
-		for i := range v.Len() {
-			if fetching {
+		for i, text := range v.texts {
+			if r.fetching {
 				value, has = v.Percentile(p, i)
 			}
-			visit(textOf(i), ValueOf(value), has)
+			visit(Sample{Text: text, Value: ValueOf(value), Absent: !has})
 		}
 	case histogram.AllPercentile:
-		if fetching {
+		if r.fetching {
 			value, has = v.AllPercentile(p)
 		}
-		visit("", ValueOf(value), has)
+		visit(Sample{Value: ValueOf(value), Absent: !has})
 	case histogram.AllCount:
-		visit("", Value(histogram.Whole(v.Total().Count())), true)
+		visit(Sample{Value: Value(histogram.Whole(v.Total().Count()))})
 	case histogram.AllSum:
-		visit("", ValueOf(v.Total().Sum), true)
+		visit(Sample{Value: ValueOf(v.Total().Sum)})
 	case histogram.AllBucket:
 		for name, count := range v.Total().Ranges() {
-			visit(packed.Pack(name, nil), Value(count), true)
+			visit(Sample{Text: packed.Pack(name, nil), Value: Value(count)})
 		}
 	}
+	return nil
 }

@@ -22,7 +22,7 @@ type Mirror struct {
 	mu      sync.Mutex // guards the fields below
 	closed  bool
 	version uint64 // of the set, or 0 if an entry needs looking at each time
-	entries map[identity]*entry
+	entries map[Identity]*entry
 	naming  Naming
 	inDoms  inDoms
 }
@@ -50,7 +50,7 @@ type RegisterFunc func(m pmda.Metric, inDom *pmda.InDom) error
 
 // An entry is one metric in the registry.
 type entry struct {
-	listed
+	Listed
 	name string // below the prefix, before the rule for shapes
 
 	// served has two members when a series without labels stays under a name that the
@@ -95,11 +95,10 @@ func (mr *Mirror) Close() {
 func (mr *Mirror) Sync() (problems []string) {
 	mr.mu.Lock()
 	defer mr.mu.Unlock()
-	list, version := mr.set.list(mr.version)
-	if mr.closed || version == mr.version {
+	if mr.closed || mr.set.Version() == mr.version {
 		return nil
 	}
-	slices.SortFunc(list, func(a, b listed) int { return a.compare(&b.Desc) })
+	list, version := mr.set.List()
 	for _, e := range mr.replaceEntries(list) {
 		change, err := mr.place(e)
 		if errors.Is(err, pmda.ErrConflict) { // with one of the program's own
@@ -124,24 +123,24 @@ func (mr *Mirror) Sync() (problems []string) {
 
 // replaceEntries returns the entries for list. It first withdraws all that have gone, changed
 // or given way, so that their names are free.
-func (mr *Mirror) replaceEntries(list []listed) []*entry {
+func (mr *Mirror) replaceEntries(list []Listed) []*entry {
 	descs := make([]*Desc, len(list))
 	for i, l := range list {
 		descs[i] = &l.Desc
 	}
 	old, entries := mr.entries, make([]*entry, len(list))
-	mr.entries = make(map[identity]*entry, len(list))
+	mr.entries = make(map[Identity]*entry, len(list))
 	names, usual := mr.naming.Names(descs)
 	for i, name := range names {
-		id := descs[i].identity()
+		id := descs[i].Identity()
 		e := old[id]
 		if e == nil {
-			e = &entry{listed: list[i], name: usual[i]}
+			e = &entry{Listed: list[i], name: usual[i]}
 		}
 		if e.Metric != list[i].Metric {
 			mr.withdraw(e)
 		}
-		if e.listed = list[i]; e.name != name {
+		if e.Listed = list[i]; e.name != name {
 			mr.rename(e, name)
 		}
 		entries[i], mr.entries[id] = e, e
@@ -160,7 +159,7 @@ func (mr *Mirror) rename(e *entry, name string) {
 }
 
 func (d *Desc) subject() slog.Attr {
-	return slog.String("metric", labelset.Shorten(d.identity().name()))
+	return slog.String("metric", labelset.Shorten(d.Identity().name()))
 }
 
 // place registers e where the rule for shapes puts it, unless it is there already.

@@ -12,7 +12,7 @@ import (
 const maxName = 255
 
 // usualName returns a metric's name below the prefix, if nothing is in its way.
-func (id identity) usualName() string {
+func (id Identity) usualName() string {
 	// Cutting or respelling would leave too little to tell such names apart.
 	if len(id.name()) > maxName || strings.ContainsFunc(id.name(), func(r rune) bool { return r > unicode.MaxASCII }) {
 		return id.spareName()
@@ -21,7 +21,7 @@ func (id identity) usualName() string {
 }
 
 // spareName returns the name of a metric that has had to give way.
-func (id identity) spareName() string {
+func (id Identity) spareName() string {
 	text := id.name()
 	if id.variant != "" {
 		text += " " + id.variant
@@ -37,9 +37,9 @@ func (id identity) spareName() string {
 // FirstName returns the name that a metric has until it gives way to another.
 func (d *Desc) FirstName() string {
 	if d.Spare {
-		return d.identity().spareName()
+		return d.Identity().spareName()
 	}
-	return d.identity().usualName()
+	return d.Identity().usualName()
 }
 
 // compare orders metrics by rank and name, with those that are derived last.

@@ -12,7 +12,7 @@ func FuzzMetricName(f *testing.F) {
 		f.Add(name, "counter int64 By/s")
 	}
 	f.Fuzz(func(t *testing.T, name, variant string) {
-		id := identity{family: name, variant: variant}
+		id := Identity{family: name, variant: variant}
 		if usual, spare := id.usualName(), id.spareName(); !ident.ValidDynamicPath(usual) || !ident.Valid(spare) || len(spare) > maxName {
 			t.Errorf("%q is called %q or %q", id, usual, spare)
 		}

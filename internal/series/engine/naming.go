@@ -10,7 +10,7 @@ import (
 // A dataNaming is the Naming in which names and ids follow from the data alone.
 type dataNaming struct {
 	*Mirror
-	moved map[identity]bool // to their spare names, where they stay for as long as they exist
+	moved map[Identity]bool // to their spare names, where they stay for as long as they exist
 }
 
 // A claim counts the metrics that want one name.
@@ -21,12 +21,12 @@ type claim struct{ all, verbatim int }
 func (n *dataNaming) Names(metrics []*Desc) (names, usual []string) {
 	claims, subtrees := map[string]claim{}, map[string]bool{}
 	for _, d := range metrics {
-		name := d.identity().usualName()
+		name := d.Identity().usualName()
 		if names, usual = append(names, name), append(usual, d.FirstName()); d.Derived {
 			continue
 		}
 		c := claims[name]
-		if c.all++; name == d.identity().name() {
+		if c.all++; name == d.Identity().name() {
 			c.verbatim++
 		}
 		claims[name] = c
@@ -44,9 +44,9 @@ func (n *dataNaming) Names(metrics []*Desc) (names, usual []string) {
 		return false
 	}
 	old := n.moved
-	n.moved = map[identity]bool{}
+	n.moved = map[Identity]bool{}
 	for i, d := range metrics {
-		id, c := d.identity(), claims[names[i]]
+		id, c := d.Identity(), claims[names[i]]
 		wins := c.all == 1 || c.verbatim == 1 && names[i] == id.name()
 		if d.Derived {
 			wins = c.all == 0 && !belowMetric(names[i])
@@ -59,8 +59,8 @@ func (n *dataNaming) Names(metrics []*Desc) (names, usual []string) {
 }
 
 func (n *dataNaming) GiveWay(d *Desc) string {
-	n.moved[d.identity()] = true
-	return d.identity().spareName()
+	n.moved[d.Identity()] = true
+	return d.Identity().spareName()
 }
 
 func (n *dataNaming) Plan(_ *Desc, name string, offered shape.Shape) shape.Plan {

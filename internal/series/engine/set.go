@@ -1,6 +1,6 @@
 // Package engine is the inside of package series. It holds the metrics that another
-// program defines, and serves them from a registry. The bridges and pmdaopenmetrics
-// write to it directly, as they bring their own spelling of names.
+// program defines, and serves them from a registry or to a [Reader]. The bridges,
+// pmdaopenmetrics and the hub write to it directly, as they bring their own spelling of names.
 //
 // An embedded agent often cannot write PCP's state directory. So by default names and ids
 // follow from the data alone, and not from the order in which it arrived.
@@ -9,6 +9,7 @@ package engine
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
@@ -30,15 +31,15 @@ type Set struct {
 	// mu guards what clients are served. Only the Writer changes that, and so it
 	// reads it without the lock.
 	mu      sync.RWMutex
-	metrics map[identity]*Metric
+	metrics map[Identity]*Metric
 	version uint64 // counts changes to the metrics, and to whether each has labels
 }
 
 // NewSet returns an empty set, to be served below prefix. The limits are on names, series
 // and their bytes. Each bucket is a series. Until a snapshot ends, the last one counts too.
 func NewSet(prefix string, limits quota.Amount) *Set {
-	s := &Set{prefix: prefix, quota: quota.New(prefix, limits), metrics: map[identity]*Metric{}, version: 1}
-	s.writer = Writer{set: s, added: map[identity]*Metric{}, summaries: map[identity]*histogram.Summary{}}
+	s := &Set{prefix: prefix, quota: quota.New(prefix, limits), metrics: map[Identity]*Metric{}, version: 1}
+	s.writer = Writer{set: s, added: map[Identity]*Metric{}, summaries: map[Identity]*histogram.Summary{}}
 	return s
 }
 
@@ -49,8 +50,8 @@ func metricCost(d *Desc) quota.Amount {
 	return quota.Amount{quota.Names: 1, quota.Bytes: metricBytes + len(d.Family) + len(d.Help)}
 }
 
-// seriesCost goes by the name, which is the same in all spellings of a series.
-func seriesCost(text packed.Text) quota.Amount {
+// SeriesCost returns what a series counts as. It goes by the name, which is the same in all spellings of a series.
+func SeriesCost(text packed.Text) quota.Amount {
 	return quota.Amount{quota.Series: 1, quota.Bytes: seriesBytes + len(text.Name())}
 }
 
@@ -58,8 +59,9 @@ func seriesCost(text packed.Text) quota.Amount {
 type Metric struct {
 	Desc
 
-	rows  index.Table[Row]
-	texts []string // what the values of a metric of strings refer to
+	rows     index.Table[Row]
+	texts    []string // what the values of a metric of strings refer to
+	computed Computed // if set, it has the series, and there are no rows
 
 	contents
 	changes uint64 // counts the times that rows have come, gone or moved
@@ -125,26 +127,32 @@ func (v Value) float(t pcp.Type) float64 {
 	}
 }
 
-// A listed is a metric as it was at one moment.
-type listed struct {
+// A Listed is a metric as it was at one moment.
+type Listed struct {
 	*Metric
 	contents
 }
 
-// list returns the metrics and their version, or nothing if that is still known.
-func (s *Set) list(known uint64) (list []listed, version uint64) {
+// Version returns a number that changes with the result of List, and is never 0.
+func (s *Set) Version() uint64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if s.version == known {
-		return nil, known
-	}
+	return s.version
+}
+
+// List returns the metrics in order, with those that are derived, and their version.
+func (s *Set) List() (list []Listed, version uint64) {
+	s.mu.RLock()
 	for _, m := range s.metrics {
-		list = append(list, listed{m, m.contents})
+		list = append(list, Listed{m, m.contents})
 		if m.histogram != nil {
 			list = m.histogram.appendParts(list)
 		}
 	}
-	return list, s.version
+	version = s.version
+	s.mu.RUnlock()
+	slices.SortFunc(list, func(a, b Listed) int { return a.compare(&b.Desc) })
+	return list, version
 }
 
 // settle removes the rows of m for which keep does not hold. It must leave the others a value.
@@ -156,7 +164,7 @@ func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 		served := r.value != 0
 		kept := keep(r)
 		if changed = changed || !kept || !served; !kept {
-			s.quota.Release(seriesCost(text))
+			s.quota.Release(SeriesCost(text))
 			return true
 		}
 		now.note(text)
@@ -175,10 +183,10 @@ func (s *Set) settle(m *Metric, keep func(*Row) bool) {
 func (s *Set) drop(m *Metric) {
 	s.quota.Release(metricCost(&m.Desc))
 	for text := range m.rows.All() {
-		s.quota.Release(seriesCost(text))
+		s.quota.Release(SeriesCost(text))
 	}
 	m.rows, m.changes, m.missing = index.Table[Row]{}, m.changes+1, false
-	if id := m.identity(); s.metrics[id] == m {
+	if id := m.Identity(); s.metrics[id] == m {
 		delete(s.metrics, id)
 		s.version++
 	}

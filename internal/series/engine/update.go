@@ -19,10 +19,14 @@ type expiry struct {
 	updates uint32 // counts the calls of Update
 }
 
-// Updated makes s a set that takes updates, and returns a source that serves it. A series
-// lasts for expire after its last update, or for ever if that is not positive.
-func (s *Set) Updated(expire time.Duration) *pmda.Tree {
+// TakeUpdates makes s a set that takes updates. A stored series lasts for expire after
+// its last one, or for ever if that is not positive.
+func (s *Set) TakeUpdates(expire time.Duration) {
 	s.writer.expiry = &expiry{expire: expire, began: time.Now()}
+}
+
+// Updated returns a source that serves a set which takes updates.
+func (s *Set) Updated() *pmda.Tree {
 	return s.tree(func(context.Context, *ratelog.Log) (refused, err error) {
 		w := s.Update() // This removes what has expired.
 		defer w.Done()
@@ -39,12 +43,36 @@ func (s *Set) Update() *Writer {
 		w.sweepAt = w.now + 1 + uint32(w.expire/sweepsPerExpiry/time.Second)
 		for _, m := range s.metrics {
 			s.settle(m, func(r *Row) bool { return time.Duration(w.now-uint32(r.staged>>32))*time.Second <= w.expire })
-			if m.rows.Len() == 0 {
+			if m.rows.Len() == 0 && m.computed == nil {
 				s.drop(m)
 			}
 		}
 	}
 	return w
+}
+
+// Compute returns the metric that d describes, whose series are those of c. It takes the
+// place of any other with that identity, and lasts until Remove. The caller limits and expires it.
+func (w *Writer) Compute(d *Desc, c Computed) *Metric {
+	s := w.set
+	m := s.metrics[d.Identity()]
+	if m != nil && m.computed == c && m.equal(d) {
+		return m
+	}
+	if m != nil {
+		s.drop(m)
+	}
+	s.quota.Force(metricCost(d))
+	m = &Metric{Desc: *d, computed: c}
+	s.metrics[d.Identity()] = m
+	s.version++
+	return m
+}
+
+// Remove takes a metric out, with all that is derived from it.
+func (w *Writer) Remove(m *Metric) {
+	w.set.drop(m)
+	delete(w.summaries, m.Identity())
 }
 
 // stamp returns the time and the number of this update.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 
 	"github.com/pmdago/pmda/internal/collect/packed"
@@ -25,8 +24,8 @@ type Writer struct {
 	set       *Set
 	now       uint32               // counts snapshots, or the seconds of a Set that takes updates
 	wrote     uint32               // when a metric was last declared
-	added     map[identity]*Metric // by this snapshot
-	summaries map[identity]*histogram.Summary
+	added     map[Identity]*Metric // by this snapshot
+	summaries map[Identity]*histogram.Summary
 	*expiry   // nil unless the Set takes updates
 
 	// Refused is the latest refusal. The caller may clear it.
@@ -43,7 +42,7 @@ func (w *Writer) isUpdate() bool { return w.expiry != nil }
 // the other methods do nothing. In a snapshot, a new description replaces the old metric
 // and all its series.
 func (w *Writer) Metric(d *Desc) *Metric {
-	s, id := w.set, d.identity()
+	s, id := w.set, d.Identity()
 	w.wrote = w.now
 	m := w.added[id]
 	if m == nil {
@@ -67,7 +66,7 @@ func (w *Writer) Metric(d *Desc) *Metric {
 	}
 	m = &Metric{Desc: *d, written: w.now}
 	m.Family, m.Help = strings.Clone(d.Family), strings.Clone(d.Help) // They may be slices of a whole document.
-	if id = m.identity(); w.isUpdate() {
+	if id = m.Identity(); w.isUpdate() {
 		s.metrics[id] = m
 		s.version++
 	} else {
@@ -80,7 +79,7 @@ func (w *Writer) Metric(d *Desc) *Metric {
 // is complete only at the end of a snapshot. Its name and its type must be those of old.
 // The snapshot must then be committed.
 func (w *Writer) Redescribe(old *Metric, d *Desc) *Metric {
-	s, id := w.set, d.identity()
+	s, id := w.set, d.Identity()
 	s.quota.Force(metricCost(d))
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -105,7 +104,7 @@ func (w *Writer) Insert(m *Metric, key []byte, text packed.Text) (*Row, error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 	}
-	r, err := m.rows.Insert(key, text, func() error { return s.quota.Take(seriesCost(text)) })
+	r, err := m.rows.Insert(key, text, func() error { return s.quota.Take(SeriesCost(text)) })
 	if before := m.contents; w.isUpdate() && err == nil {
 		m.changes++
 		if m.note(text); m.contents != before {
@@ -164,7 +163,7 @@ func Steps[N histogram.Number](w *Writer, m *Metric, labels []labelset.Label, st
 		key := binary.LittleEndian.AppendUint64(w.key, math.Float64bits(step.At))
 		w.key = key[:len(w.key)]
 		r := w.row(m, key, func() []labelset.Label {
-			w.steps = append(append(w.steps[:0], labels...), labelset.Label{Name: m.Step, Value: strconv.FormatFloat(step.At, 'g', -1, 64)})
+			w.steps = append(append(w.steps[:0], labels...), labelset.Step(m.Step, step.At))
 			return w.steps
 		})
 		if !w.putOnce(m, r, ValueOf(step.Value)) {

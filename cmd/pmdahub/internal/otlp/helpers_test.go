@@ -19,6 +19,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/store"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
+	"github.com/pmdago/pmda/internal/guard/client"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -135,7 +136,11 @@ func (r *rig) status(service string) services.Status {
 	return services.Status{}
 }
 
+// call begins a request, as a session does.
 func (r *rig) call() services.Call {
+	if r.client != nil {
+		(*client.Client)(r.client).ClearRequest()
+	}
 	return services.Call{Client: r.client, Deadline: r.table.Deadline()}
 }
 

@@ -276,3 +276,20 @@ func FuzzPush(f *testing.F) {
 		}
 	})
 }
+
+func TestACounterOfBothAnSDKAndAReceiverIsTwoMetrics(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		start := time.Now()
+		r.send(requestOf(batch("service.name=shop", "lib", counter(cumulative, since(start, 1)))))
+		r.send(requestOf(batch("service.name=shop", "otelcol/redisreceiver", counter(cumulative, since(start, 2)))))
+		for range 2 {
+			names := r.names("hub.shop")
+			if len(names) != 2 {
+				r.t.Fatalf("the names are %q", names)
+			}
+			r.want(names[0], values{"": 1})
+			r.want(names[1], values{"": 2})
+			r.restart()
+		}
+	})
+}

@@ -249,7 +249,7 @@ func (j *job) request() Request {
 		if b := j.process.view.bindings[m]; b != nil {
 			r.PMIDs = append(r.PMIDs, b.own.PMID)
 			if j.process.isPushed() {
-				r.Cursors = append(r.Cursors, b.mapping.pushedCursor())
+				r.cursors = append(r.cursors, b.mapping.pushedCursor())
 			}
 		} else {
 			r.Missing = true

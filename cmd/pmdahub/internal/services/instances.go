@@ -123,7 +123,7 @@ func (t *Table) instanceLabels(call Call, id pcp.InDomID) (sets []pcp.LabelSet) 
 // labels returns a set for each of the mapping's instances.
 func (f *mapping) labels(call Call) ([]pcp.LabelSet, error) {
 	if f.process.isPushed() {
-		call.Cursor = f.pushedCursor()
+		call.cursor = f.pushedCursor()
 		return f.process.source.Labels(call, f.from)
 	}
 	p, own := f.process, map[int32]pcp.Labels{}

@@ -64,7 +64,7 @@ const instancesLinger = 5 * time.Second
 func (f *mapping) list(call Call) error {
 	p, instances := f.process, []pdu.Row{{ID: pcp.NoInstance}}
 	if p.isPushed() {
-		call.Cursor = f.pushedCursor()
+		call.cursor = f.pushedCursor()
 		_, err := p.source.Instances(call, f.from)
 		return err
 	}

@@ -63,17 +63,16 @@ type Call struct {
 	// Alone says that no other Source is being asked, so this one may hold on to its thread.
 	Alone bool
 
-	// Cursor numbers the instances that a [Pushed] source is asked about.
-	Cursor *instcache.Cursor
+	cursor *instcache.Cursor // numbers the instances that a pushedSource is asked about
 }
 
 // A Request asks a Source for values.
 type Request struct {
 	PMIDs []pcp.PMID
 
-	// Cursors has one for each metric of a [Pushed] source. Where it is nil, clients know the
+	// cursors has one for each metric of a pushedSource. Where it is nil, clients know the
 	// metric without instances, and get only the value of the series that has no labels.
-	Cursors []*instcache.Cursor
+	cursors []*instcache.Cursor
 
 	// Skip lists instances that the client does not want. A Source may ignore it.
 	Skip []Skip

@@ -29,7 +29,7 @@ type Status struct {
 
 // Statuses returns, by name, the services that have not been forgotten.
 func (t *Table) Statuses() (statuses []Status) {
-	pushed := map[int]Pushed{} // by the place of its status
+	pushed := map[int]Receiver{} // by the place of its status
 	t.mu.Lock()
 	for _, s := range t.sortedServices() {
 		status := Status{
@@ -47,7 +47,7 @@ func (t *Table) Statuses() (statuses []Status) {
 			}
 		}
 		for _, p := range s.processes {
-			if source, is := p.source.(Pushed); is {
+			if source, is := p.source.(Receiver); is {
 				pushed[len(statuses)] = source
 			}
 		}

@@ -70,8 +70,8 @@ func (p *Process) describe(call Call) error {
 // declare gives the process a new view. Ids are saved before clients can see them.
 func (p *Process) declare(description *pdu.Description) error {
 	t, s := p.table, p.service
-	if source, isPushed := p.source.(Pushed); isPushed {
-		defer source.Declared(func(own pcp.PMID) bool { return p.view != nil && p.view.byOwnID[own] != nil })
+	if source, isPushed := p.source.(*pushedSource); isPushed {
+		defer func() { source.declared(p.view) }()
 	}
 	d := newDeclaration(p, description)
 	growth := d.view.bytes

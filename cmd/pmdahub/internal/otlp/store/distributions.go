@@ -7,8 +7,6 @@ import (
 	"iter"
 	"math"
 	"slices"
-	"strconv"
-	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/totals"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
@@ -36,12 +34,7 @@ type distributions struct {
 	runs      totals.Runs[histogram.Reading]
 	quantiles latest[float64]
 	mirrored  bool
-	summary   histogram.Summary
-
-	// Series mostly have the same bounds, and then share these.
-	bounds     []float64
-	named      []float64
-	boundNames []string
+	bounds    []float64 // Series mostly have the same, and then share these.
 }
 
 func (d *distributions) take(in *intake, f *family) error {
@@ -67,12 +60,10 @@ func (d *distributions) take(in *intake, f *family) error {
 		Value: engine.ValueOf(p.Sum), Count: p.Count, Min: p.Min, Max: p.Max, HasSum: p.HasSum, HasMin: p.HasMin, HasMax: p.HasMax,
 	})
 	for _, q := range p.Quantiles {
-		err = cmp.Or(err, d.quantiles.set(in, labelset.Label{Name: engine.Quantile, Value: formatStep(q.At)}, q.Value))
+		err = cmp.Or(err, d.quantiles.set(in, labelset.Step(engine.Quantile, q.At), q.Value))
 	}
 	return err
 }
-
-func formatStep(at float64) string { return strconv.FormatFloat(at, 'g', -1, 64) }
 
 // read checks the value of a point, and puts it in o.
 func (d *distributions) read(p *wire.Distribution, o *totals.Observations) error {
@@ -165,76 +156,26 @@ func (d *distributions) served(h horizon) iter.Seq2[packed.Text, *totals.Histogr
 	}
 }
 
-func (d *distributions) serve(out *output, m *metric) {
-	switch {
-	case m.part != nil:
-		d.servePart(out, *m.part)
-	case m.Step == engine.Quantile:
-		d.quantiles.serve(out, m)
-	case m.Step == engine.Bound:
-		d.serveBuckets(out)
-	default:
-		d.serveSeries(out, m.Suffix)
+func (d *distributions) each(suffix string, h horizon, visit func(engine.Sample)) {
+	if suffix == ".quantile" {
+		d.quantiles.each(suffix, h, visit)
+		return
 	}
-}
-
-func (d *distributions) serveSeries(out *output, suffix string) {
 	var r histogram.Reading
-	for text, row := range d.served(out.horizon) {
-		switch r = row.At(out.now, r.Counts); suffix {
+	for text, row := range d.served(h) {
+		one := engine.Sample{Text: text}
+		switch r = row.At(h.now, r.Counts); suffix {
 		case ".count":
-			out.add(text, engine.ValueOf(histogram.Whole(r.Count())), true)
+			one.Value = engine.ValueOf(histogram.Whole(r.Count()))
 		case ".sum":
-			out.add(text, engine.ValueOf(r.Sum), true)
+			one.Value = engine.ValueOf(r.Sum)
 		case ".min":
-			out.add(text, engine.ValueOf(row.Min), !math.IsNaN(row.Min))
+			one.Value, one.Absent = engine.ValueOf(row.Min), math.IsNaN(row.Min)
 		case ".max":
-			out.add(text, engine.ValueOf(row.Max), !math.IsNaN(row.Max))
+			one.Value, one.Absent = engine.ValueOf(row.Max), math.IsNaN(row.Max)
 		}
+		visit(one)
 	}
-}
-
-func (d *distributions) serveBuckets(out *output) {
-	var r histogram.Reading
-	for text, row := range d.served(out.horizon) {
-		r = row.At(out.now, r.Counts)
-		below := 0.0
-		for i, bound := range d.namesOf(r.Bounds) {
-			below += r.Counts[i]
-			out.addWith(text, engine.Bound, bound, engine.ValueOf(histogram.Whole(below)))
-		}
-	}
-}
-
-// namesOf spells bounds, and then infinity.
-func (d *distributions) namesOf(bounds []float64) []string {
-	if d.boundNames == nil || !slices.Equal(bounds, d.named) {
-		d.named, d.boundNames = bounds, d.boundNames[:0]
-		for _, bound := range append(slices.Clip(bounds), math.Inf(1)) {
-			d.boundNames = append(d.boundNames, formatStep(bound))
-		}
-	}
-	return d.boundNames
-}
-
-// A view is a histogram as one request finds it. All its parts share that.
-type view struct {
-	*histogram.View
-	texts []packed.Text
-}
-
-func (d *distributions) servePart(out *output, p histogram.Part) {
-	v, known := out.views[d]
-	if !known {
-		series := make([]histogram.Series, 0, d.Len())
-		for text, row := range d.served(out.horizon) {
-			series = append(series, histogram.Series{Name: text.Name(), Reading: row.At(out.now, nil), Idle: row.Recent(out.now)})
-			v.texts = append(v.texts, text)
-		}
-		v.View = d.summary.View(out.client, time.Now(), series)
-		out.views[d] = v
-	}
-	engine.EachOfPart(v.View, p, out.vector != nil, func(i int) packed.Text { return v.texts[i] }, out.add)
 }
 
 func (d *distributions) sweep(h horizon, q *quota.Quota) quota.Amount {

@@ -11,6 +11,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
 	"github.com/pmdago/pmda/internal/naming/otel"
 	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/series/labelset"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -63,8 +64,8 @@ func kindOf(m *wire.Metric, mirrors bool) (kind otel.Kind, latest bool, _ error)
 type rows interface {
 	// take applies the current point.
 	take(in *intake, f *family) error
-	// serve writes each series of one of the family's metrics.
-	serve(out *output, m *metric)
+	// each visits the samples of the family's metric with that suffix.
+	each(suffix string, h horizon, visit func(engine.Sample))
 	// sweep removes what has gone, and returns the size of the rest.
 	sweep(h horizon, q *quota.Quota) quota.Amount
 	code(*totals.Codec)
@@ -90,13 +91,15 @@ func (f *family) newRows(interrupted bool) rows {
 	}
 }
 
-// A family is one instrument of a service, whichever senders have it. The service's lock guards it.
+// A family is one instrument of a service, whichever senders have it. It is the
+// [engine.Computed] of its metrics.
 type family struct {
 	instrument
-	stream otel.Stream // without points
-	rows   rows
-	quota  *quota.Quota
-	size   quota.Amount // at the last sweep
+	service *service
+	stream  otel.Stream // without points
+	rows    rows
+	quota   *quota.Quota
+	size    quota.Amount // at the last sweep
 
 	sender          uint64 // of its last point
 	several, scopes bool   // more than one sender has it, or scope
@@ -104,14 +107,15 @@ type family struct {
 	lastPoint       totals.Time
 	warned          bool // of two writers
 
-	serial  int       // in the order of arrival
-	metrics []*metric // as last described
-	points  int       // that it has taken
-	refused bool      // by the table, so it has no rows
+	serial  int    // in the order of arrival
+	variant string // tells it from a family that differs only in latest, if there was one
+	metrics []*engine.Metric
+	points  int  // that it has taken
+	refused bool // by the table, so it has no rows
 }
 
-func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric) {
-	f, err := sv.familyOf(in, b, m)
+func (sv *service) takeMetric(w *engine.Writer, in *intake, b *wire.Batch, m *wire.Metric) {
+	f, err := sv.familyOf(w, in, b, m)
 	if err != nil {
 		in.reject(m.Len, m.Name, err)
 		return
@@ -137,8 +141,8 @@ func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric) {
 	case isNew:
 		sv.add(f)
 	}
-	if f.points, f.lastPoint = f.points+taken, a.Now; changed || parts != f.stream.Parts {
-		sv.changed.Store(true)
+	if f.points, f.lastPoint = f.points+taken, a.Now; isNew || changed || parts != f.stream.Parts {
+		f.declare(w)
 	}
 	if a.Overlap && !f.scopes && !f.warned {
 		id := in.origin.ChosenID()
@@ -152,7 +156,7 @@ func (sv *service) takeMetric(in *intake, b *wire.Batch, m *wire.Metric) {
 }
 
 // familyOf returns the family of a metric that has points, or a new one that the service does not yet have.
-func (sv *service) familyOf(in *intake, b *wire.Batch, m *wire.Metric) (*family, error) {
+func (sv *service) familyOf(w *engine.Writer, in *intake, b *wire.Batch, m *wire.Metric) (*family, error) {
 	kind, latest, err := kindOf(m, in.origin.Mirrors)
 	if err != nil {
 		return nil, err
@@ -164,7 +168,7 @@ func (sv *service) familyOf(in *intake, b *wire.Batch, m *wire.Metric) (*family,
 	case !f.stream.Integer || allWhole(m, &in.point):
 		return f, nil
 	default: // Clients know a descriptor that cannot hold a fraction, so the table gives a second name.
-		sv.remove(f)
+		sv.remove(w, f)
 	}
 	if len(sv.families) >= maxFamilies {
 		return nil, errFamilies
@@ -186,7 +190,10 @@ func (sv *service) familyOf(in *intake, b *wire.Batch, m *wire.Metric) (*family,
 func cut(text []byte) string { return string(text[:min(len(text), maxText)]) }
 
 func (sv *service) newFamily(stream otel.Stream, latest, interrupted bool) *family {
-	f := &family{instrument: instrument{stream.Name, stream.Unit, stream.Kind, latest}, stream: stream, quota: sv.quota.Child(stream.Name, quota.Amount{})}
+	f := &family{
+		instrument: instrument{stream.Name, stream.Unit, stream.Kind, latest}, service: sv, stream: stream,
+		quota: sv.quota.Child(stream.Name, quota.Amount{}),
+	}
 	f.rows = f.newRows(interrupted)
 	return f
 }
@@ -194,14 +201,14 @@ func (sv *service) newFamily(stream otel.Stream, latest, interrupted bool) *fami
 func (sv *service) add(f *family) {
 	sv.added++
 	f.serial, sv.families[f.instrument] = sv.added, f
-	sv.changed.Store(true)
+	twin := f.instrument
+	if twin.latest = !f.latest; sv.families[twin] != nil {
+		f.variant = fmt.Sprint(" latest=", f.latest)
+	}
 }
 
-func (sv *service) remove(f *family) {
-	if !f.refused {
-		sv.changed.Store(true)
-	}
-	f.refuse()
+func (sv *service) remove(w *engine.Writer, f *family) {
+	f.refuse(w)
 	f.quota.Close()
 	delete(sv.families, f.instrument)
 }
@@ -239,7 +246,10 @@ func (f *family) sweep(h horizon) {
 	f.quota.Force(f.size)
 }
 
-func (f *family) refuse() {
-	f.refused, f.rows = true, f.newRows(false)
+func (f *family) refuse(w *engine.Writer) {
+	for _, m := range f.metrics {
+		w.Remove(m)
+	}
+	f.refused, f.metrics, f.rows = true, nil, f.newRows(false)
 	f.sweep(horizon{})
 }

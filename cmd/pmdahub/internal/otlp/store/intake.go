@@ -15,6 +15,7 @@ import (
 	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/naming/otel"
 	"github.com/pmdago/pmda/internal/quota"
+	"github.com/pmdago/pmda/internal/series/engine"
 	"github.com/pmdago/pmda/internal/series/index"
 	"github.com/pmdago/pmda/internal/series/labelset"
 )
@@ -23,8 +24,6 @@ const (
 	maxInstance = 4000 // bytes in the name of a series
 	maxMessages = 8    // for one service in one request, and in a reply
 
-	// rowBytes is the memory for a series with its instance, but for its text.
-	rowBytes = 200
 )
 
 var (
@@ -105,7 +104,11 @@ func findRow[V any](rows *index.Table[V], in *intake, step labelset.Label) (*V, 
 
 // rowSize returns what a series counts as if it is served as that many instances.
 func rowSize(text packed.Text, instances int) quota.Amount {
-	return quota.Amount{quota.Series: instances, quota.Bytes: instances * (rowBytes + len(text))}
+	size := engine.SeriesCost(text)
+	for kind := range size {
+		size[kind] *= instances
+	}
+	return size
 }
 
 func plus(a, b quota.Amount) quota.Amount {

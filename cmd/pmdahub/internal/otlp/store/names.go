@@ -20,14 +20,14 @@ func (sv *service) usualName(d engine.Desc) string {
 
 // servedType returns the type by which clients know the first metric of a new instrument.
 func (sv *service) servedType(s *otel.Stream) (_ pcp.Type, known bool) {
-	first := s.Describe(nil)[0]
+	first := *s.First()
 	desc, known, _ := sv.process.Lookup(sv.place(sv.usualName(first), nil, nil))
 	return desc.Type, known && desc.Sem == first.Sem && desc.Units == first.Units
 }
 
 // place keeps a name from being both a metric and a subtree, which no archive can hold.
 // One that clients know stays as it is, so the result survives a restart.
-func (sv *service) place(name string, metrics map[string]*metric, subtrees map[string]bool) string {
+func (sv *service) place(name string, metrics map[string]*claim, subtrees map[string]bool) string {
 	for moved := true; moved; {
 		moved = false
 		for parent := range ident.Parents(name) {
@@ -45,20 +45,21 @@ func (sv *service) place(name string, metrics map[string]*metric, subtrees map[s
 	}
 }
 
-// yields reports whether a metric is one that the hub adds to a histogram. The sender's own has its name.
-func (m *metric) yields() bool { return m.Derived || m.Suffix == ".min" || m.Suffix == ".max" }
-
 // A claim is a metric's wish for a name.
 type claim struct {
-	*metric
+	*engine.Desc
 	usual string
-	rank  int // the lowest gets the name
+	rank  int     // the lowest gets the name
+	name  *string // where the result goes
 }
 
-func (sv *service) claimOf(m *metric) claim {
-	c := claim{metric: m, usual: sv.usualName(m.Desc)}
+// yields reports whether a metric is one that the hub adds to a histogram. The sender's own has its name.
+func (c *claim) yields() bool { return c.Derived || c.Suffix == ".min" || c.Suffix == ".max" }
+
+func (sv *service) claimOf(d *engine.Desc, name *string) *claim {
+	c := &claim{Desc: d, usual: sv.usualName(*d), name: name}
 	desc, known, _ := sv.process.Lookup(c.usual)
-	for _, weakness := range []bool{!known || shape.Of(desc) != m.Shape(), m.yields(), m.Suffix != "", c.usual != m.Family+m.Suffix} {
+	for _, weakness := range []bool{!known || shape.Of(desc) != d.Shape(), c.yields(), d.Suffix != "", c.usual != d.Family+d.Suffix} {
 		if c.rank *= 2; weakness {
 			c.rank++
 		}
@@ -66,32 +67,33 @@ func (sv *service) claimOf(m *metric) claim {
 	return c
 }
 
-// nameAll names metrics, which are all that the service has.
-func (sv *service) nameAll(metrics []*metric) {
-	claims, subtrees, named := make([]claim, len(metrics)), map[string]bool{}, make(map[string]*metric, len(metrics))
-	for i, m := range metrics {
-		if claims[i] = sv.claimOf(m); !m.yields() {
+// Names implements [services.Receiver].
+func (sv *service) Names(metrics []*engine.Desc) []string {
+	names, claims := make([]string, len(metrics)), make([]*claim, len(metrics))
+	subtrees, named := map[string]bool{}, make(map[string]*claim, len(metrics))
+	for i, d := range metrics {
+		if claims[i] = sv.claimOf(d, &names[i]); !claims[i].yields() {
 			for parent := range ident.Parents(claims[i].usual) {
 				subtrees[parent] = true
 			}
 		}
 	}
-	slices.SortStableFunc(claims, func(a, b claim) int { return a.rank - b.rank })
+	slices.SortStableFunc(claims, func(a, b *claim) int { return a.rank - b.rank })
 	for _, c := range claims {
-		c.name = sv.place(c.usual, named, subtrees)
-		switch rival := named[c.name]; {
+		name := sv.place(c.usual, named, subtrees)
+		switch rival := named[name]; {
 		case rival == nil:
 		case c.yields():
-			c.name = ""
 			continue
 		case rival.Family+rival.Suffix != c.Family+c.Suffix:
-			spare := c.Desc
+			spare := *c.Desc
 			spare.Spare = true
-			c.name = spare.FirstName()
+			name = spare.FirstName()
 		}
-		for named[c.name] != nil { // The instrument has another kind or unit too.
-			c.name = shape.SecondName(c.name, c.Shape())
+		for named[name] != nil { // The instrument has another kind or unit too.
+			name = shape.SecondName(name, c.Shape())
 		}
-		named[c.name] = c.metric
+		*c.name, named[name] = name, c
 	}
+	return names
 }

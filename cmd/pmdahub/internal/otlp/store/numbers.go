@@ -68,9 +68,9 @@ func (s *sums[N]) take(in *intake, f *family) error {
 	return row.Add(value, f.kind == otel.UpDown, string(s.Found()), &s.runs, &in.arrival)
 }
 
-func (s *sums[N]) serve(out *output, _ *metric) {
+func (s *sums[N]) each(_ string, h horizon, visit func(engine.Sample)) {
 	for text, row := range s.All() {
-		out.add(text, engine.ValueOf(row.At(out.now)), !row.SilentSince(out.totals))
+		visit(engine.Sample{Text: text, Value: engine.ValueOf(row.At(h.now)), Absent: row.SilentSince(h.totals)})
 	}
 }
 
@@ -117,14 +117,14 @@ func (l *latest[N]) set(in *intake, step labelset.Label, value N) error {
 	return row.Set(value, l.isCounter, &in.arrival)
 }
 
-func (l *latest[N]) serve(out *output, _ *metric) {
+func (l *latest[N]) each(_ string, h horizon, visit func(engine.Sample)) {
 	for text, row := range l.All() {
-		for rank, value := range row.At(out.now, out.gauges) {
-			if rank == 1 {
-				out.add(text, engine.ValueOf(value), true)
-			} else {
-				out.addWith(text, "run", strconv.Itoa(rank), engine.ValueOf(value))
+		for rank, value := range row.At(h.now, h.gauges) {
+			one := engine.Sample{Text: text, Value: engine.ValueOf(value)}
+			if rank > 1 {
+				one.With = labelset.NewExtra(labelset.Label{Name: "run", Value: strconv.Itoa(rank)})
 			}
+			visit(one)
 		}
 	}
 }

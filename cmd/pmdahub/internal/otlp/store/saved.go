@@ -48,6 +48,8 @@ func (st *Store) Close(path string) error {
 	for _, sv := range all {
 		c.String(&sv.name)
 		totals.Integer(c, &sv.uid)
+		labels := string(packed.Pack("", sv.process.Labels()))
+		c.String(&labels)
 		sv.code(c)
 	}
 	if err := c.Flush(); err != nil {
@@ -90,31 +92,33 @@ func (st *Store) Load(path string) error {
 }
 
 func (st *Store) loadService(c *totals.Codec) error {
-	var name string
+	var name, labels string
 	var uid int
 	c.String(&name)
 	totals.Integer(c, &uid)
+	c.String(&labels)
 	sv, err := st.admit(name, publish.Component(name), st.user(uid), true)
 	if err != nil { // The name has been given to another, and its values are read past.
-		(&service{store: st, families: map[instrument]*family{}, quota: quota.New(name, quota.Amount{})}).code(c)
+		sv = newService(st, name, name, uid)
+		sv.quota = quota.New(name, quota.Amount{})
+		sv.code(c)
 		return err
 	}
+	sv.process.SetLabels(packed.Text(labels).Labels())
 	sv.code(c)
 	sv.sweep()
 	return nil
 }
 
 func (sv *service) code(c *totals.Codec) {
-	sv.mu.Lock()
-	defer sv.mu.Unlock()
-	labels, families := string(packed.Pack("", sv.labels)), sv.inOrder()
-	c.String(&labels)
+	w := sv.set.Update()
+	defer w.Done()
+	families := sv.inOrder()
 	totals.Integer(c, &sv.description)
 	totals.Integer(c, &sv.lastPush)
 	totals.Integer(c, &sv.rejected)
 	bytes := sv.senders.Code(c)
 	if c.Loading() {
-		sv.labels = packed.Text(labels).Labels()
 		sv.quota.Force(quota.Amount{quota.Bytes: bytes})
 	}
 	for i := range c.Len(len(families)) {
@@ -126,6 +130,7 @@ func (sv *service) code(c *totals.Codec) {
 		if c.Bool(&f.latest); c.Loading() {
 			f = sv.newFamily(f.stream, f.latest, false)
 			sv.add(f)
+			f.declare(w)
 		}
 		totals.Integer(c, &f.lastPoint)
 		c.Bool(&f.scopes)

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/resource"
@@ -14,12 +12,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
 	"github.com/pmdago/pmda/internal/naming/otel"
 	"github.com/pmdago/pmda/internal/quota"
-	"github.com/pmdago/pmda/pcp"
-)
-
-const (
-	declareTimeout = 5 * time.Second
-	manyMetrics    = 200
+	"github.com/pmdago/pmda/internal/series/engine"
 )
 
 var (
@@ -27,55 +20,53 @@ var (
 	errShadowed = errors.New("a process publishes the service, so pushed values are not served until it ends")
 )
 
-// A service is all that has been pushed under one name. It is a [services.Pushed].
+// A service is all that has been pushed under one name. It is the [services.Receiver] of its set.
 type service struct {
 	store           *Store
 	name, component string // as the first sender spelled it, and as the hub does
 	uid             int    // of the first sender
-	process         *services.Process
+	set             *engine.Set
+	process         *services.Pushed
 	quota           *quota.Quota
 	keepsGauges     bool
+	notices         chan string // for the next reply
 
-	changed atomic.Bool // since it was described
-	resting atomic.Bool // from being declared
-	notices chan string // for the next reply
-
-	// mu guards the fields below, and the families. The table's lock may be taken after it.
-	mu       sync.Mutex
-	senders  totals.Senders
-	families map[instrument]*family
-	added    int // families
-	lastPush totals.Time
-	rejected uint64 // points
-	leftOut  int    // those whose names the table has refused, and that no reply has counted
-
-	labels      pcp.Labels
-	description uint64 // the hash of the attributes that labels has
-
-	lastID  pcp.PMID
-	metrics map[pcp.PMID]*metric
-	inDoms  map[pcp.InDomID]*metric // the first of each
+	// An update of the set guards the fields below, and the families. The table's lock may be taken during one.
+	senders     totals.Senders
+	families    map[instrument]*family
+	added       int // families
+	lastPush    totals.Time
+	rejected    uint64 // points
+	leftOut     int    // those whose names the table has refused, and that no reply has counted
+	description uint64 // the hash of the attributes in its labels
 }
 
-func newService(st *Store, name, component string, user services.User) (_ *service, err error) {
+// newService returns one that has yet to join the table.
+func newService(st *Store, name, component string, uid int) *service {
 	sv := &service{
-		store: st, name: name, component: component, uid: user.UID, notices: make(chan string, maxMessages), families: map[instrument]*family{},
+		store: st, name: name, component: component, uid: uid, set: engine.NewSet(component, quota.Amount{}),
+		notices: make(chan string, maxMessages), families: map[instrument]*family{},
 		senders: totals.Senders{Horizon: st.started, Lifetime: st.opts.Lifetime}, lastPush: st.now(),
 	}
+	sv.set.TakeUpdates(0)
 	// A client of StatsD sets a gauge once, and it stands until it is set again.
 	sv.keepsGauges = component == "statsd" || slices.Contains(st.opts.KeepGauges, component)
-	// Without a start, it gives way to any process that publishes the service.
-	if sv.process, err = st.table.Join(services.Publisher{Name: name, User: user}, sv); err != nil {
-		return nil, err
+	return sv
+}
+
+// join names no start, so the service gives way to any process that publishes it.
+func (sv *service) join(user services.User) (err error) {
+	defer sv.set.Update().Done() // The table may ask for a report at once.
+	if sv.process, err = sv.store.table.JoinPushed(services.Publisher{Name: sv.name, User: user}, sv.set, sv); err == nil {
+		sv.quota = sv.process.Quota()
 	}
-	sv.quota = sv.process.Quota()
-	return sv, nil
+	return err
 }
 
 // take applies a batch, or rejects its points if its origin is bad.
 func (sv *service) take(in *intake, b *wire.Batch, bad error) {
-	sv.mu.Lock()
-	defer sv.mu.Unlock()
+	w := sv.set.Update()
+	defer w.Done()
 	if _, reached := in.services[sv]; !reached {
 		in.services[sv] = nil
 	}
@@ -88,7 +79,7 @@ func (sv *service) take(in *intake, b *wire.Batch, bad error) {
 		case bad != nil:
 			in.reject(m.Len, m.Name, bad)
 		case m.Len > 0 && (m.Temporality != wire.Delta || !in.push.Retry):
-			sv.takeMetric(in, b, m)
+			sv.takeMetric(w, in, b, m)
 		}
 	}
 }
@@ -115,19 +106,18 @@ func (sv *service) relabel(in *intake) (err error) {
 		return nil
 	}
 	if in.attributes, err = in.origin.Append(in.attributes[:0], resource.Descriptive); err == nil {
-		sv.labels, sv.description = otel.ResourceLabels(in.attributes), in.origin.Description
-		sv.changed.Store(true)
+		sv.process.SetLabels(otel.ResourceLabels(in.attributes))
+		sv.description = in.origin.Description
 	}
 	return err
 }
 
 // announce tells the table of new metrics, and the sender of what the table had to say.
 func (sv *service) announce(in *intake) {
-	if sv.declare(); sv.process.IsShadowed() {
+	if sv.process.Sync(); sv.process.IsShadowed() {
 		sv.warn(errShadowed)
 	}
-	sv.mu.Lock()
-	defer sv.mu.Unlock()
+	defer sv.set.Update().Done()
 	in.outcome.Rejected, sv.leftOut = in.outcome.Rejected+sv.leftOut, 0
 	for len(sv.notices) > 0 {
 		in.say(<-sv.notices)
@@ -140,44 +130,52 @@ func (sv *service) warn(err error) {
 	sv.Tell(err.Error())
 }
 
-// declare has the table read any new description. The cost grows with the
-// service's names, so a large service then rests from it for a while.
-func (sv *service) declare() {
-	if !sv.changed.Load() || sv.resting.Load() {
-		return
+// Declared implements [services.Receiver]. It rejects the points of the families that the table has left out.
+func (sv *service) Declared(taken map[engine.Identity]bool) {
+	w := sv.set.Update()
+	defer w.Done()
+	mayBeServed := func(m *engine.Metric) bool {
+		is, described := taken[m.Identity()]
+		return is || !described
 	}
-	began := time.Now()
-	if err := sv.process.Refresh(began.Add(declareTimeout)); err != nil && !errors.Is(err, pcp.ErrAgain) {
-		sv.process.Fault(fmt.Errorf("its new metrics cannot be declared: %w", err))
-	}
-	sv.mu.Lock()
-	defer sv.mu.Unlock()
-	if len(sv.metrics) > manyMetrics && !sv.resting.Swap(true) {
-		time.AfterFunc(min(10*time.Since(began), time.Second), func() {
-			sv.resting.Store(false)
-			sv.declare()
-		})
-	}
-}
-
-// Declared implements [services.Pushed]. It rejects the points of the families that the table has left out.
-func (sv *service) Declared(has func(pcp.PMID) bool) {
-	sv.mu.Lock()
-	defer sv.mu.Unlock()
 	for _, f := range sv.families {
-		if len(f.metrics) > 0 && !f.refused && !slices.ContainsFunc(f.metrics, func(m *metric) bool { return has(m.id) }) {
+		if !f.refused && !slices.ContainsFunc(f.metrics, mayBeServed) {
 			sv.rejected, sv.leftOut = sv.rejected+uint64(f.points), sv.leftOut+f.points
 			sv.warn(fmt.Errorf("metric %.200q: %w", f.name, errNames))
-			f.refuse()
+			f.refuse(w)
 		}
 	}
 }
 
+// Report implements [services.Receiver].
+func (sv *service) Report(status *services.Status) {
+	defer sv.set.Update().Done()
+	status.LastPush, status.RejectedPoints = time.Unix(0, int64(sv.lastPush)), sv.rejected
+	status.Connections--
+	if status.Replicas > 0 && !sv.process.IsShadowed() {
+		status.Replicas, status.Instances = sv.senders.Living(sv.store.now()), sv.quota.Held()[quota.Series]
+		if status.Connections += status.Replicas; status.Replicas == 0 {
+			status.Labels = nil
+		}
+	}
+}
+
+// Tell implements [services.Receiver]. The reply to the next push passes the text on.
+func (sv *service) Tell(text string) {
+	select {
+	case sv.notices <- text:
+	default:
+	}
+}
+
+// Close implements [services.Receiver]. The next push joins the table again.
+func (sv *service) Close(error) { sv.store.remove(sv) }
+
 // A horizon has the times before which values are no longer served.
 type horizon struct{ now, totals, gauges totals.Time }
 
-func (sv *service) horizon() horizon {
-	now := sv.store.now()
+func (sv *service) horizon(at time.Time) horizon {
+	now := sv.store.at(at)
 	h := horizon{now, now.Add(-sv.store.opts.Forget), now}
 	if sv.keepsGauges {
 		h.gauges = h.totals
@@ -187,20 +185,20 @@ func (sv *service) horizon() horizon {
 
 // sweep frees what has gone.
 func (sv *service) sweep() {
-	sv.mu.Lock()
-	h := sv.horizon()
+	w := sv.set.Update()
+	h := sv.horizon(time.Now())
 	sv.senders.Sweep(h.now, h.now.Add(-rememberRuns), sv.quota)
 	for _, f := range sv.families {
 		if f.sweep(h); f.refused || f.lastPoint < h.totals && f.size[quota.Series] == 0 {
-			sv.remove(f)
+			sv.remove(w, f)
 		}
 	}
 	gone, lastPush := sv.senders.Living(h.now) == 0 && sv.lastPush < h.totals, sv.lastPush
-	sv.mu.Unlock()
+	w.Done()
 	if gone {
 		sv.store.remove(sv)
 		sv.process.LeaveSince(time.Unix(0, int64(lastPush)))
 	} else {
-		sv.declare()
+		sv.process.Sync()
 	}
 }

@@ -1,6 +1,6 @@
-// Package store keeps what has been pushed, and presents each service to the hub's
-// table as one source. A service has a family for each instrument, and a family has a
-// row for each series.
+// Package store keeps what has been pushed. Each service is an engine.Set in the hub's
+// table. It has a family for each instrument, and a family has a total for each series,
+// from which the set's values are computed when a client reads them.
 package store
 
 import (
@@ -60,7 +60,9 @@ func New(table *services.Table, o Options) *Store {
 	}
 }
 
-func (st *Store) now() totals.Time { return st.started.Add(time.Since(st.epoch)) }
+func (st *Store) now() totals.Time { return st.at(time.Now()) }
+
+func (st *Store) at(t time.Time) totals.Time { return st.started.Add(t.Sub(st.epoch)) }
 
 // Consume applies a push. An error means that the table refused all of it.
 func (st *Store) Consume(push receiver.Push) (receiver.Outcome, error) {
@@ -100,7 +102,8 @@ func (st *Store) admit(name, component string, user services.User, add bool) (sv
 	if sv = st.services[component]; sv != nil {
 		err = sv.process.Admit(user)
 	} else if add {
-		sv, err = newService(st, name, component, user)
+		sv = newService(st, name, component, user.UID)
+		err = sv.join(user)
 	}
 	if sv == nil || err != nil {
 		return nil, err
