@@ -12,12 +12,12 @@ import (
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// serveRecordable is serve with the default timeout, and a pmcd that pmlogger can record.
-func serveRecordable(t *testing.T, sources ...pmda.Source) (*client, *logBuffer) {
+// serveRecordable is serveHandler with the default timeout, and a pmcd that pmlogger can record.
+func serveRecordable(t *testing.T, h pmda.Handler) (*client, *logBuffer) {
 	t.Helper()
 	tree := pcplab.NewTree(t)
 	a := newAddress(t, tree, pmda.Unix)
-	log, config := a.embedWithTimeout(t, tree, newRegistry(t, sources...), 0), a.config()
+	log, config := a.embedWithTimeout(t, tree, h, 0), a.config()
 	config.Self = true
 	daemon := tree.Start(t, config)
 	t.Cleanup(func() { wantDrops(t, daemon, 0) })
@@ -33,7 +33,7 @@ func TestThirtyClientsOfASlowCollector(t *testing.T) {
 		time.Sleep(450 * time.Millisecond)
 		return calls.Add(1)
 	})
-	c, _ := serveRecordable(t, slow)
+	c, _ := serveRecordable(t, newRegistry(t, slow))
 	daemon := c.daemon
 	logger := daemon.Record(t, "pmcd.pid", "faulty.pid")
 	var samplers []*pcplab.Process
@@ -84,7 +84,7 @@ func TestHungTargetsCostOnlyThemselves(t *testing.T) {
 		targets[i] = rack.With(pmda.Target{Name: fmt.Sprint("s", i)}, i/400)
 	}
 	pcplab.Check(t, servers.SetTargets(targets...))
-	c, _ := serveRecordable(t, servers)
+	c, _ := serveRecordable(t, newRegistry(t, servers))
 	logger := c.daemon.Record(t, "faulty.pid")
 	desc := c.desc(t, "faulty.rack")
 	awaitValues := func(want, least int) {
@@ -143,7 +143,7 @@ func TestPollerRecordsNoSecretAndClosesNoConnectionInUse(t *testing.T) {
 	}
 	pcplab.Check(t, servers.SetTargets(pmda.Target{Name: "hung"},
 		pmda.Target{Addr: "scott/tiger@db:1521/orcl"}, pmda.Target{Addr: "AccountName=a;AccountKey=tiger"}, pmda.Target{Addr: "db://db/?key=tiger"}))
-	c, log := serveRecordable(t, servers)
+	c, log := serveRecordable(t, newRegistry(t, servers))
 	logger := c.daemon.Record(t, "faulty.poll")
 	logger.Await(t, `"target-2"] value "xxxxx refuses xxxxx"`, "faulty.poll.last_error")
 	logger.Await(t, "no answer within 1s", "faulty.poll.last_error")

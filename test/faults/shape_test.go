@@ -15,7 +15,7 @@ func TestTreeThatChangesATypeSpoilsNoArchive(t *testing.T) {
 	whole, fraction := pmda.Func(name, func() uint64 { return 7 }), pmda.Func(name, func() float64 { return 2.5 })
 	var changed atomic.Bool
 	var current pmda.Source
-	c, log := serveRecordable(t, &pmda.Tree{Prefix: "faulty.found", Refresh: func(_ context.Context, reg *pmda.Registry) error {
+	c, log := serveRecordable(t, newRegistry(t, &pmda.Tree{Prefix: "faulty.found", Refresh: func(_ context.Context, reg *pmda.Registry) error {
 		var wanted pmda.Source = whole
 		if changed.Load() {
 			wanted = fraction
@@ -26,7 +26,7 @@ func TestTreeThatChangesATypeSpoilsNoArchive(t *testing.T) {
 		reg.Unregister(current)
 		current = wanted
 		return reg.Register(wanted)
-	}})
+	}}))
 	logger := c.daemon.Record(t, "faulty.found")
 	logger.Await(t, "value 7", name.Name)
 	changed.Store(true)
