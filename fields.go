@@ -34,6 +34,8 @@ func fieldMetric(f fields.Metric) Metric {
 
 // allColumns returns the columns of a layout's fields, and then the declared ones.
 func allColumns[R any](layout *fields.Layout, declared []Column[R]) (readers []collect.Column[R], metrics []registry.Metric, err error) {
+	count := len(layout.Metrics) + len(declared)
+	readers, metrics = make([]collect.Column[R], 0, count), make([]registry.Metric, 0, count)
 	for _, f := range layout.Metrics {
 		readers, metrics = append(readers, collect.Column[R]{Field: f.Value}), append(metrics, fieldMetric(f).declare(f.Value.Type))
 	}

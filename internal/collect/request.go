@@ -36,7 +36,7 @@ func (f *Fetch) indexRequest() {
 		f.plan.version = 0 // A handler may answer this request without the registry, and the next with it.
 	}
 	clear(f.index)
-	f.ids, f.values = f.ids[:0], f.values[:0]
+	f.ids, f.values = f.ids[:0], slices.Grow(f.values[:0], len(f.request.PMIDs))
 	for _, id := range f.request.PMIDs {
 		if _, repeated := f.index[id]; repeated {
 			continue

@@ -67,7 +67,7 @@ func (p *parser) addFields(l *Layout, at place, t reflect.Type) error {
 	if slices.Contains(p.open, t) {
 		return fmt.Errorf(`the type %v contains itself; tag the field pcp:"-" to leave it out`, t)
 	}
-	p.open = append(p.open, t)
+	p.open, l.Metrics = append(p.open, t), slices.Grow(l.Metrics, t.NumField())
 	defer func() { p.open = p.open[:len(p.open)-1] }()
 	for f := range t.Fields() {
 		tag, err := parseTag(f.Tag)

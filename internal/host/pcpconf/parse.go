@@ -1,8 +1,10 @@
 package pcpconf
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode"
 )
@@ -10,9 +12,11 @@ import (
 // parse returns the NAME=VALUE settings in a file, and an error for the first
 // line that is not one. As in the shell, a later setting replaces an earlier one.
 func parse(data []byte) (map[string]string, error) {
-	values := make(map[string]string)
+	values := make(map[string]string, bytes.Count(data, []byte("=")))
 	var firstErr error
-	for i, line := range lines(data) {
+	number := 0
+	for line := range lines(data) {
+		number++
 		line = strings.TrimSpace(line)
 		if line == "" || line[0] == '#' {
 			continue
@@ -21,15 +25,16 @@ func parse(data []byte) (map[string]string, error) {
 		if err == nil {
 			values[name] = value
 		} else if firstErr == nil {
-			firstErr = fmt.Errorf("line %d: %w", i+1, err)
+			firstErr = fmt.Errorf("line %d: %w", number, err)
 		}
 	}
 	return values, firstErr
 }
 
 // lines splits a file whatever line ends and byte order mark an editor gave it.
-func lines(data []byte) []string {
-	return strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(string(data), "\ufeff")), "\n")
+func lines(data []byte) iter.Seq[string] {
+	text := strings.ReplaceAll(strings.TrimPrefix(string(data), "\ufeff"), "\r\n", "\n")
+	return strings.Lines(strings.ReplaceAll(text, "\r", "\n"))
 }
 
 func parseSetting(line string) (name, value string, err error) {

@@ -3,6 +3,7 @@
 package pcpconf
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -77,11 +78,13 @@ func readBounded(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(data) > maxFileSize {
+	// Each size that a growing buffer passed through would cost a small agent 20 kB for good.
+	data := bytes.NewBuffer(make([]byte, 0, 16<<10))
+	_, err = data.ReadFrom(io.LimitReader(f, maxFileSize+1))
+	if data.Len() > maxFileSize {
 		return nil, fmt.Errorf("%s is larger than %d bytes", path, maxFileSize)
 	}
-	return data, err
+	return data.Bytes(), err
 }
 
 // Get returns a setting: the environment variable of that name unless it is

@@ -84,7 +84,7 @@ func (d *Dir) Write(name string, durable bool, write func(w *bufio.Writer)) erro
 		return err
 	}
 	defer f.Discard()
-	w := bufio.NewWriterSize(f, 64<<10)
+	w := bufio.NewWriter(f)
 	write(w)
 	if err = w.Flush(); err == nil && durable && f.Replaces() {
 		err = f.Sync()
