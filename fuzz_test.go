@@ -37,7 +37,7 @@ func FuzzServe(f *testing.F) {
 	for _, m := range []pdu.Message{
 		&pdu.Attr{Key: pdu.AttrUserID, Value: "0"},
 		&pdu.Profile{InDoms: []pdu.InDomProfile{{InDom: inDom, Exclude: true, Except: []int32{1}}}},
-		&pdu.Fetch{PMIDs: []pcp.PMID{id, id + 1, id, id + 2}}, &pdu.Fetch{}, &pdu.Fetch{HighRes: true},
+		&pdu.Fetch{PMIDs: []pcp.PMID{id, id + 1, id, id + 2}}, &pdu.Fetch{},
 		&pdu.Result{Vectors: []*pdu.Vector{stored}}, &pdu.DescRequest{PMID: id}, &pdu.DescsRequest{},
 		&pdu.InstanceRequest{Query: pcp.InstanceQuery{InDom: inDom, ID: -1, Name: "n1"}},
 		&pdu.TextRequest{Ident: uint32(id), Kind: 5}, &pdu.LabelRequest{Ident: uint32(inDom), Level: pcp.LevelInstances},

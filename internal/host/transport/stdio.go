@@ -32,7 +32,7 @@ func Stdio() (*Channel, error) {
 	if stdio.channel != nil {
 		return nil, errors.New("standard input and output are already in use as a channel")
 	}
-	if OnTerminal() {
+	if isTerminal(unix.Stdin) || isTerminal(unix.Stdout) {
 		return nil, ErrTerminal
 	}
 	c, err := newPipeChannel(unix.Stdin, unix.Stdout)
@@ -46,9 +46,6 @@ func Stdio() (*Channel, error) {
 	stdio.channel = c
 	return c, nil
 }
-
-// OnTerminal reports whether standard input or output is a terminal.
-func OnTerminal() bool { return isTerminal(unix.Stdin) || isTerminal(unix.Stdout) }
 
 func isTerminal(fd int) bool {
 	_, err := unix.IoctlGetTermios(fd, getTerminalState)

@@ -90,9 +90,7 @@ func (a *Agent) answer(ctx context.Context, request pdu.Message) (pdu.Message, e
 	case *pdu.Traverse:
 		return a.traverse(ctx, m.Name)
 	case *pdu.Result:
-		if !m.HighRes {
-			return &pdu.Error{}, a.store(ctx, m.Vectors)
-		}
+		return &pdu.Error{}, a.store(ctx, m.Vectors)
 	}
 	return nil, pcp.ErrNotImplemented
 }

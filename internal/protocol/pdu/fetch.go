@@ -4,18 +4,12 @@ import "github.com/pmdago/pmda/pcp"
 
 // Fetch asks for the values of metrics.
 type Fetch struct {
-	HighRes bool // only between a client and pmcd
-	Slot    int32
-	PMIDs   []pcp.PMID
+	Slot  int32
+	PMIDs []pcp.PMID
 }
 
 // Type implements Message.
-func (m *Fetch) Type() Type {
-	if m.HighRes {
-		return TypeHighResFetch
-	}
-	return TypeFetch
-}
+func (*Fetch) Type() Type { return TypeFetch }
 
 func (m *Fetch) encode(e *encoder) {
 	e.int32(m.Slot)

@@ -43,8 +43,6 @@ const (
 	TypeAttr            Type = 0x7011
 	TypeLabelRequest    Type = 0x7012
 	TypeLabels          Type = 0x7013
-	TypeHighResFetch    Type = 0x7014
-	TypeHighResResult   Type = 0x7015
 	TypeDescsRequest    Type = 0x7016
 	TypeDescs           Type = 0x7017
 )
@@ -71,8 +69,6 @@ var types = map[Type]struct {
 	TypeAttr:            {"ATTR", func() Message { return new(Attr) }},
 	TypeLabelRequest:    {"LABEL_REQ", func() Message { return new(LabelRequest) }},
 	TypeLabels:          {"LABEL", func() Message { return new(Labels) }},
-	TypeHighResFetch:    {"HIGHRES_FETCH", func() Message { return &Fetch{HighRes: true} }},
-	TypeHighResResult:   {"HIGHRES_RESULT", func() Message { return &Result{HighRes: true} }},
 	TypeDescsRequest:    {"DESC_IDS", func() Message { return new(DescsRequest) }},
 	TypeDescs:           {"DESCS", func() Message { return new(Descs) }},
 

@@ -108,7 +108,7 @@ func (r random) messages() []Message {
 		&Error{Code: pcp.Error(r.int32()), Server: uint32(r.IntN(2))},
 		&Creds{Version: uint8(r.Uint32()), Flags: uint16(r.Uint32())},
 		&Attr{Key: r.int32(), Value: r.text(), Terminated: r.bool()},
-		&Fetch{HighRes: r.bool(), Slot: r.int32(), PMIDs: r.pmids()},
+		&Fetch{Slot: r.int32(), PMIDs: r.pmids()},
 		&Profile{Slot: r.int32(), Exclude: r.bool(), InDoms: listOf(n, func() InDomProfile {
 			return InDomProfile{InDom: r.indom(), Exclude: r.bool(), Except: listOf(r.IntN(4), r.int32)}
 		})},

@@ -18,19 +18,13 @@ const (
 
 // Result answers a Fetch, or asks to store values.
 type Result struct {
-	HighRes  bool  // only from pmcd to a client
 	Seconds  int64 // from an agent: LabelsChanged, NamesChanged, both or 0
-	Fraction int64 // microseconds, or nanoseconds if HighRes
+	Fraction int64 // microseconds
 	Vectors  []*Vector
 }
 
 // Type implements Message.
-func (m *Result) Type() Type {
-	if m.HighRes {
-		return TypeHighResResult
-	}
-	return TypeResult
-}
+func (*Result) Type() Type { return TypeResult }
 
 func (m *Result) encode(e *encoder) { m.encodeHead(e, math.MaxInt, nil) }
 
@@ -94,15 +88,9 @@ func (m *Result) encodeHead(e *encoder, apart int, last *setMemo) int {
 }
 
 func (m *Result) encodeCounts(e *encoder) {
-	if m.HighRes {
-		e.int(len(m.Vectors))
-		e.int64(m.Seconds)
-		e.int64(m.Fraction)
-	} else {
-		e.int32(int32(m.Seconds))
-		e.int32(int32(m.Fraction))
-		e.int(len(m.Vectors))
-	}
+	e.int32(int32(m.Seconds))
+	e.int32(int32(m.Fraction))
+	e.int(len(m.Vectors))
 }
 
 const loneSetSize = 5 * wordSize
@@ -162,13 +150,8 @@ func putPair(dst []byte, inst int32, word uint32) {
 }
 
 func (m *Result) decode(d *decoder) {
-	var n int
-	if m.HighRes {
-		n, m.Seconds, m.Fraction = d.int(), d.int64(), d.int64()
-	} else {
-		m.Seconds, m.Fraction, n = int64(d.int32()), int64(d.int32()), d.int()
-	}
-	for range d.bound(n, 2*wordSize) {
+	m.Seconds, m.Fraction = int64(d.int32()), int64(d.int32())
+	for range d.count(2 * wordSize) {
 		m.Vectors = append(m.Vectors, d.valueSet())
 	}
 	firstBlock := d.offset()

@@ -14,7 +14,7 @@ func TestResultsRoundTripWholeAndGathered(t *testing.T) {
 	var gather Gather // reused, as a connection does
 	for seed := range uint64(30) {
 		r := newRandom(seed)
-		result := &Result{HighRes: r.bool(), Seconds: int64(r.int32()), Fraction: r.Int64N(1e6)}
+		result := &Result{Seconds: int64(r.int32()), Fraction: r.Int64N(1e6)}
 		var want [][]pcp.Sample
 		var typs []pcp.Type
 		size := 0
@@ -28,7 +28,7 @@ func TestResultsRoundTripWholeAndGathered(t *testing.T) {
 			result.Vectors, want, typs, size = append(result.Vectors, v), append(want, samples), append(typs, typ), size+v.Size()
 		}
 		parts, length := gather.Encode(result)
-		if fixed := len(Append(nil, 0, &Result{HighRes: result.HighRes})); length != fixed+size {
+		if fixed := len(Append(nil, 0, &Result{})); length != fixed+size {
 			t.Fatalf("seed %d: %d bytes, but the vectors claim %d", seed, length-fixed, size)
 		}
 		for _, p := range []PDU{Append([]byte("odd"), 0, result)[3:], bytes.Join(parts, nil)} {

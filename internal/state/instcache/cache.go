@@ -121,10 +121,10 @@ func (c *Cache) List() *Listing {
 			l.instances = append(l.instances, inst)
 		}
 	}
-	ascending := d.ascending()
+	shuffled := d.shuffled
 	d.mu.Unlock()
 	d.logNewIDs()
-	if !ascending {
+	if shuffled {
 		slices.SortFunc(l.instances, func(a, b pcp.Instance) int { return cmp.Compare(a.ID, b.ID) })
 	}
 	return l

@@ -29,7 +29,7 @@ func (d *domain) openView() *view {
 	d.readers++
 	return &view{
 		d: d, header: d.header, next: d.next, end: slot(len(d.entries)), unlogged: d.unlogged,
-		numbered: d.numbered, ascending: d.ascending(), now: stampOf(time.Now()),
+		numbered: d.numbered, ascending: !d.shuffled, now: stampOf(time.Now()),
 	}
 }
 

@@ -73,8 +73,6 @@ func extend[S ~[]E, E any](list S, n int) S {
 	return list[:max(n, len(list))]
 }
 
-func (t *table) ascending() bool { return !t.shuffled }
-
 // reserve makes room for n entries in all.
 func (t *table) reserve(n int) {
 	t.entries = slices.Grow(t.entries, max(0, n-len(t.entries)))
@@ -86,7 +84,7 @@ func (t *table) findName(name string) slot {
 }
 
 func (t *table) findID(id int32) slot {
-	if !t.ascending() {
+	if t.shuffled {
 		return t.ids().Find(hashID(id), func(s slot) bool { return t.entries[s].id == id })
 	}
 	n := len(t.entries)
