@@ -10,9 +10,13 @@ import (
 )
 
 const (
-	maxDump = 16 << 20
-	// A dump pauses the process, so calls that are late together share one.
-	keepDumpFor = 250 * time.Millisecond
+	// A dump pauses the process for a time that grows with its goroutines. So it is tried
+	// once, never with very many of them, and calls that are late together share one.
+	maxGoroutines = 4000
+	keepDumpFor   = 250 * time.Millisecond
+
+	// roomForStack is several times what the text of a usual stack takes.
+	roomForStack = 4 << 10
 )
 
 // A dump is the stacks of all goroutines, which is the only way to see that of another.
@@ -24,12 +28,10 @@ type dump struct {
 func (d *dump) get() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for size := 1 << 16; d.text == ""; size *= 4 {
-		buffer := make([]byte, size)
-		if n := runtime.Stack(buffer, true); n < size || size >= maxDump {
-			d.text = string(buffer[:n])
-			time.AfterFunc(keepDumpFor, d.clear)
-		}
+	if n := runtime.NumGoroutine(); d.text == "" && n <= maxGoroutines {
+		buffer := make([]byte, roomForStack*(n+16))
+		d.text = string(buffer[:runtime.Stack(buffer, true)])
+		time.AfterFunc(keepDumpFor, d.clear)
 	}
 	return d.text
 }
