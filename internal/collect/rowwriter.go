@@ -31,8 +31,7 @@ type RowWriter[R any] struct {
 	narrow  []narrowField
 	vectors []*pdu.Vector // one for each of the above
 
-	block     []uint64   // row after row of numbers
-	held      [][]uint64 // full blocks that the vectors have no room for
+	block     []uint64 // row after row of numbers
 	instances []int32
 	begun     int // rows, including any that a panic cut short
 	texts     []textField
@@ -138,8 +137,6 @@ func (w *RowWriter[R]) writeRest(instance int32, row R, addr unsafe.Pointer) {
 			switch {
 			case f.Lacking(at):
 				continue
-			case f.Size == 8:
-				o.Vector.AddNumber(atomic.LoadUint64((*uint64)(at)))
 			case f.IsNumber():
 				o.Vector.AddNumber(f.Bits(at))
 			default:
@@ -167,29 +164,22 @@ func (w *RowWriter[R]) fail(out *Output, instance int32, err error) {
 
 // MakeRoom lets the block take so many more rows. It grows to its full size, and
 // from then on is emptied.
-//
-// Growing the vectors step by step would leave up to three times their size as garbage.
-// So blocks that do not fit are held until End, which knows the number of rows.
 func (w *RowWriter[R]) MakeRoom(rows int) {
 	cells := rows * len(w.vectors)
 	if cap(w.block) >= blockSize && cap(w.block)-len(w.block) < cells {
-		if len(w.held) == 0 && w.vectors[0].Room()*len(w.vectors) >= len(w.block) {
-			w.encode(w.block)
-			w.block = w.block[:0]
-		} else {
-			w.held, w.block = append(w.held, w.block), make([]uint64, 0, max(cells, blockSize))
-		}
+		w.flush()
 	}
 	w.block = slices.Grow(w.block, cells)
 }
 
-func (w *RowWriter[R]) encode(block []uint64) {
-	if len(block) == 0 {
+func (w *RowWriter[R]) flush() {
+	if len(w.block) == 0 {
 		return
 	}
 	for i, v := range w.vectors {
-		v.AddNumbers(block[i:], len(w.vectors), len(block)/len(w.vectors))
+		v.AddNumbers(w.block[i:], len(w.vectors), len(w.block)/len(w.vectors))
 	}
+	w.block = w.block[:0]
 }
 
 // Reserve makes room for so many rows in all.
@@ -198,17 +188,6 @@ func (w *RowWriter[R]) Reserve(rows int) {
 	for _, v := range w.vectors {
 		v.Reserve(rows)
 	}
-}
-
-func (w *RowWriter[R]) flush() {
-	if len(w.held) > 0 {
-		w.Reserve(w.begun)
-	}
-	for _, block := range w.held {
-		w.encode(block)
-	}
-	w.encode(w.block)
-	w.held, w.block = nil, w.block[:0]
 }
 
 // Len returns the number of rows written.

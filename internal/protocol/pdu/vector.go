@@ -87,14 +87,9 @@ func (v *Vector) HoldsNumbers() bool { return v.header != 0 || v.Format == Forma
 // size64 is the length of the block of a 64-bit number.
 const size64 = 12
 
-func (v *Vector) numberSize() int { return max(wordSize, blockLength(v.header)) }
-
-// Room returns how many more numbers v can take without allocating.
-func (v *Vector) Room() int { return (cap(v.Data) - len(v.Data)) / v.numberSize() }
-
 // Reserve makes room for n numbers in all, and if that takes memory, for a few more.
 func (v *Vector) Reserve(n int) {
-	if size := n * v.numberSize(); size > cap(v.Data) {
+	if size := n * max(wordSize, blockLength(v.header)); size > cap(v.Data) {
 		v.Data = append(make([]byte, 0, max(size+size/16, 2*len(v.Data))), v.Data...)
 	}
 }
