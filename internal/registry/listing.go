@@ -36,10 +36,10 @@ type lastListing struct {
 func (l *lastListing) current(id pcp.InDomID, cache *instcache.Cache) *pdu.Encoded {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	version := cache.Version() // first, so that a change during Active is not missed
+	version := cache.Version() // first, so that a change during List is not missed
 	reply := l.reply.Value()
 	if reply == nil || l.version != version {
-		reply = pdu.Encode(&pdu.Instances{InDom: id, Instances: cache.Active()})
+		reply = cache.List().Encode(id)
 		l.version, l.reply = version, weak.Make(reply)
 	}
 	return reply

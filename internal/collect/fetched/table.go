@@ -17,10 +17,11 @@ const maxLabelled = 100_000
 type Table struct {
 	closed atomic.Bool
 
-	kept  labelledRows  // of the last fetch; never changed in place, as records share it
-	same  int           // how many rows of this fetch have come as they did in the last
-	fresh labelledRows  // this fetch so far, once it differs from the last
-	index map[int32]int // into kept, once this fetch differs from the last
+	kept    labelledRows  // of the last fetch; never changed in place, as records share it
+	same    int           // how many rows of this fetch have come as they did in the last
+	differs bool          // some row has not
+	fresh   labelledRows  // this fetch so far, once it differs from the last
+	index   map[int32]int // into kept, once Reuse needs it
 }
 
 // labelledRows are two columns, which take less room than rows would.
@@ -35,12 +36,12 @@ func (r labelledRows) first(n, size int) labelledRows {
 }
 
 // BeginFetch starts on the rows of a fetch.
-func (t *Table) BeginFetch() { t.same, t.fresh, t.index = 0, labelledRows{}, nil }
+func (t *Table) BeginFetch() { t.same, t.differs, t.fresh, t.index = 0, false, labelledRows{}, nil }
 
-// Reuse adds a row to the fetch with the labels that it had in the last. If it
-// returns false, the caller must call Add.
-func (t *Table) Reuse(id int32) bool {
-	if t.index == nil {
+// Next adds a row to the fetch if it and all before it have come as they did in the last.
+// If it returns false, the caller must call Reuse or Add.
+func (t *Table) Next(id int32) bool {
+	if !t.differs {
 		if t.same < len(t.kept.ids) && t.kept.ids[t.same] == id {
 			t.same++
 			return true
@@ -48,13 +49,19 @@ func (t *Table) Reuse(id int32) bool {
 		if t.same == maxLabelled {
 			return true
 		}
-		t.fresh, t.index = t.kept.first(t.same, cap(t.kept.ids)), make(map[int32]int, len(t.kept.ids)-t.same)
+		t.differs, t.fresh = true, t.kept.first(t.same, cap(t.kept.ids))
+	}
+	return len(t.fresh.ids) == maxLabelled
+}
+
+// Reuse adds a row to the fetch with the labels that it had in the last. If it
+// returns false, the caller must call Add.
+func (t *Table) Reuse(id int32) bool {
+	if t.index == nil {
+		t.index = make(map[int32]int, len(t.kept.ids)-t.same)
 		for i := t.same; i < len(t.kept.ids); i++ {
 			t.index[t.kept.ids[i]] = i
 		}
-	}
-	if len(t.fresh.ids) == maxLabelled {
-		return true
 	}
 	i, known := t.index[id]
 	if known {
@@ -70,7 +77,7 @@ func (t *Table) Add(id int32, labels packed.Text) {
 
 func (t *Table) endFetch() labelledRows {
 	switch n := len(t.fresh.ids); {
-	case t.index == nil:
+	case !t.differs:
 		t.keepFirst(t.same)
 	case cap(t.fresh.ids) > n: // This gives back what was taken in advance.
 		t.kept = t.fresh.first(n, n)

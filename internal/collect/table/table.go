@@ -51,7 +51,7 @@ func New[R any](name string, columns []collect.Column[R], labels func(R) pcp.Lab
 	t := &Table[R]{name: name, columns: columns, labels: labels, rows: rows, addRows: addRows}
 	t.packed, _ = any(&t.row).(packed.Row)
 	rows.keepLabels = func(id int32, row R) {
-		if !t.fetched.Reuse(id) {
+		if !t.fetched.Next(id) && (t.packed != nil || !t.fetched.Reuse(id)) { // A packed row has its labels at hand.
 			t.fetched.Add(id, t.packLabels(row))
 		}
 	}

@@ -101,6 +101,9 @@ func (m *InstanceRequest) decode(d *decoder) {
 type Instances struct {
 	InDom     pcp.InDomID
 	Instances []pcp.Instance
+
+	// AppendName, if set, spells each name that is sent, as with its id in front.
+	AppendName func(b []byte, id int32, name string) []byte
 }
 
 // Type implements Message.
@@ -109,20 +112,27 @@ func (*Instances) Type() Type { return TypeInstances }
 func (m *Instances) encode(e *encoder) {
 	e.uint32(uint32(m.InDom))
 	e.int(len(m.Instances))
-	size := 0
+	size := wordSize
 	for _, inst := range m.Instances {
 		size += 2*wordSize + padded(len(inst.Name))
 	}
-	start := len(e.buf)
-	e.buf = slices.Grow(e.buf, size)[:start+size]
-	rest := e.buf[start:]
-	for _, inst := range m.Instances {
-		end := 2*wordSize + padded(len(inst.Name))
-		copy(rest[end-wordSize:end], "~~~~") // first, for the rest to overwrite what is not padding
-		putPair(rest, inst.ID, uint32(len(inst.Name)))
-		copy(rest[2*wordSize:], inst.Name)
-		rest = rest[end:]
+	if m.AppendName != nil {
+		size += 2 * wordSize * len(m.Instances)
 	}
+	b := slices.Grow(e.buf, size)
+	for _, inst := range m.Instances {
+		b = be.AppendUint64(b, 0)
+		start := len(b)
+		if m.AppendName == nil {
+			b = append(b, inst.Name...)
+		} else {
+			b = m.AppendName(b, inst.ID, inst.Name)
+		}
+		length := len(b) - start
+		putPair(b[start-2*wordSize:], inst.ID, uint32(length))
+		b = append(b, "~~~~"...)[:start+padded(length)]
+	}
+	e.buf = b
 }
 
 func (m *Instances) decode(d *decoder) {

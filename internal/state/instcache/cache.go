@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/state/statedir"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -144,6 +145,15 @@ func (l *Listing) Shown() []pcp.Instance {
 		shown[i] = pcp.Instance{ID: inst.ID, Name: numberedName(inst.ID, inst.Name)}
 	}
 	return shown
+}
+
+// Encode returns the reply that lists the instances of Shown. It makes no string of a numbered name.
+func (l *Listing) Encode(id pcp.InDomID) *pdu.Encoded {
+	reply := pdu.Instances{InDom: id, Instances: l.instances}
+	if l.numbered {
+		reply.AppendName = appendNumbered
+	}
+	return pdu.Encode(&reply)
 }
 
 // Name returns the name that clients see for an id.

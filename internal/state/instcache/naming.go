@@ -21,10 +21,14 @@ func firstWord(name string) string {
 func withoutNUL(name string) string { return strings.ReplaceAll(name, "\x00", `\0`) }
 
 func numberedName(id int32, name string) string {
-	if name == "" {
-		return strconv.Itoa(int(id))
+	return string(appendNumbered(make([]byte, 0, 128), id, name))
+}
+
+func appendNumbered(b []byte, id int32, name string) []byte {
+	if b = strconv.AppendInt(b, int64(id), 10); name == "" {
+		return b
 	}
-	return strconv.Itoa(int(id)) + " " + withoutNUL(name)
+	return append(append(b, ' '), withoutNUL(name)...)
 }
 
 // shown returns the name that clients see.

@@ -8,8 +8,9 @@ import (
 	"github.com/pmdago/pmda/internal/state/statedir"
 )
 
-// batchSize is how many entries a writer copies each time it has the lock.
-const batchSize = 1024
+// batchSize is how many entries a writer copies each time it has the lock. It is small, as
+// a domain whose rows keep changing makes a batch for each fetch.
+const batchSize = 32
 
 // A view lets a file be written from a domain that is in use. It covers the
 // entries that existed when it was opened, and until it is closed they stay in
@@ -75,7 +76,7 @@ func (v *view) write(w io.Writer, buf []byte, n int, slotAt func(int) slot, form
 		for i := range batch {
 			buf = format(buf, &batch[i])
 		}
-		if len(buf) >= 64<<10 {
+		if len(buf) >= 32<<10 {
 			if _, err := w.Write(buf); err != nil {
 				return nil, err
 			}
