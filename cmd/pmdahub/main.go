@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	heap.KeepTight(10)
+	heap.KeepTight(10, 4<<20)
 	c := hub.NewCommand(flag.CommandLine)
 	c.Agent.Main(c.Setup)
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda"
-	"github.com/pmdago/pmda/cmd/internal/heap"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/config"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/ids"
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
@@ -30,10 +29,6 @@ const (
 	restPerScan = 10
 	longestRest = 200 * time.Millisecond
 )
-
-// garbagePerSource is what a few scrapes of a small source leave. A collection in each fetch
-// from thousands of them would make that fetch late on a busy host.
-const garbagePerSource = 64 << 10
 
 // An agent keeps its sources in step with the config directory.
 type agent struct {
@@ -159,7 +154,6 @@ func (a *agent) rescan() (complete bool) {
 		}
 	}
 	a.clusters.Flush()
-	heap.Allow(garbagePerSource * int64(len(a.byName)))
 	for _, s := range a.byName {
 		s.job.Start(s.idleAfter())
 	}
