@@ -56,7 +56,7 @@ func (v *view) logged() {
 // write formats the saved entries among n slots after buf. It returns the last
 // of the text unwritten, so that a small file takes one system call.
 func (v *view) write(w io.Writer, buf []byte, n int, slotAt func(int) slot, format func([]byte, *record) []byte) ([]byte, error) {
-	batch, buf := make([]record, 0, min(n, batchSize)), slices.Grow(buf, 128*min(n, batchSize))
+	batch, buf := make([]record, 0, min(n, batchSize)), slices.Grow(buf, min(128*n, 40<<10))
 	for start := 0; start < n; start += batchSize {
 		batch = batch[:0]
 		v.d.mu.Lock()
