@@ -53,7 +53,6 @@ func (j *Job[T]) Reset(p Policy) {
 	defer j.mu.Unlock()
 	if r := j.run; r != nil {
 		if r.cancel(); r.began.IsZero() {
-			r.pool.remove(&r.place)
 			r.announce()
 			close(r.returned)
 			j.run = nil
@@ -113,7 +112,7 @@ func (j *Job[T]) Ask(ctx context.Context) Pending {
 			r.awaited = now
 		}
 		if healthy {
-			r.pool.add(&r.place, true)
+			r.hurry()
 		}
 	}
 	r := j.run

@@ -59,11 +59,12 @@ func TestCostlyFailureRests(t *testing.T) {
 
 func TestAwaitedRunPassesThoseThatNobodyNeedsYet(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		policy := Policy{OnDemand: true, Wait: time.Minute, Pool: &Pool{Active: 2, Limit: 2}}
+		policy := Policy{OnDemand: true, Wait: time.Minute, Pool: NewPool(2, 2)}
 		var last *Job[time.Time]
 		for range 10 {
 			last = sleeper(policy, time.Second, nil)
 			last.Start(0)
+			synctest.Wait()
 		}
 		began := time.Now()
 		if s := last.Get(t.Context()); !s.Current || time.Since(began) != time.Second {

@@ -8,7 +8,6 @@ package refresh
 
 import (
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"time"
 )
@@ -105,7 +104,7 @@ type CostlyError struct {
 func (e *CostlyError) Error() string { return e.Err.Error() }
 func (e *CostlyError) Unwrap() error { return e.Err }
 
-// A TimeoutError is the outcome of a run that outlasted Policy.Timeout.
-type TimeoutError struct{ Timeout time.Duration }
+// A timeoutError is the outcome of a run that outlasted Policy.Timeout.
+type timeoutError time.Duration
 
-func (e *TimeoutError) Error() string { return fmt.Sprint("no answer within ", e.Timeout) }
+func (e timeoutError) Error() string { return "no answer within " + time.Duration(e).String() }

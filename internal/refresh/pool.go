@@ -1,114 +1,57 @@
 package refresh
 
 import (
+	"context"
 	"sync"
 	"time"
 )
 
-// activeFor is how long a run counts against Pool.Active. One that lasts longer is
+// activeFor is how long a run counts as active. One that lasts longer is
 // waiting for something, and costs no processor.
 const activeFor = 50 * time.Millisecond
 
 // A Pool shares a limited number of runs among jobs. Runs that no client needs now,
 // and those of failing jobs, get at most half of each limit. It is safe for
 // concurrent use. A nil Pool has no limits.
-type Pool struct {
-	// Active is the most runs that are in their first 50 ms. So jobs that hang
-	// together hold up the others only briefly.
-	Active int
-	// Limit is the most runs at once, until their deadlines.
-	Limit int
+type Pool struct{ running, active, runningHalf, activeHalf semaphore }
 
-	mu           sync.Mutex // guards the fields below, and those of each place
-	urgent, rest lane
+// NewPool returns a pool that allows limit runs at once, until their deadlines. Of those,
+// at most active are in their first 50 ms. So jobs that hang together hold up the others only briefly.
+func NewPool(active, limit int) *Pool {
+	return &Pool{make(semaphore, limit), make(semaphore, active), make(semaphore, max(1, limit/2)), make(semaphore, max(1, active/2))}
 }
 
-type lane struct {
-	queue           []*place
-	active, running int
-}
-
-// A place is one run's place in the queue, and then among the runs.
-type place struct {
-	start  func()
-	urgent bool
-	lane   *lane       // nil until it starts, and after it has left
-	timer  *time.Timer // nil unless it is active
-	taken  bool        // it has started, or will not
-}
-
-// add calls p.start on a new goroutine when there is room. It may be called again
-// to make p urgent.
-func (pool *Pool) add(p *place, urgent bool) {
-	if pool == nil {
-		if !p.taken {
-			p.taken = true
-			go p.start()
-		}
-		return
+// enter waits for room, or for ctx to end, and returns the function that frees the room. Until
+// patience ends, which it must with ctx, the run keeps to the halves.
+func (p *Pool) enter(ctx, patience context.Context) (leave func()) {
+	if p == nil {
+		return func() {}
 	}
-	pool.mu.Lock()
-	defer pool.mu.Unlock()
-	switch {
-	case p.taken || p.urgent:
-	case urgent:
-		p.urgent, pool.urgent.queue = true, append(pool.urgent.queue, p)
-	default:
-		pool.rest.queue = append(pool.rest.queue, p)
+	runningHalf, activeHalf := p.runningHalf.take(patience), p.activeHalf.take(patience)
+	running, active := p.running.take(ctx), p.active.take(ctx)
+	deactivate := func() {
+		active()
+		activeHalf()
 	}
-	pool.dispatch()
-}
-
-// remove frees the room that p has, or takes it out of the queue.
-func (pool *Pool) remove(p *place) {
-	if pool == nil {
-		return
-	}
-	pool.mu.Lock()
-	defer pool.mu.Unlock()
-	if p.taken = true; p.lane != nil {
-		p.deactivate()
-		p.lane.running--
-		p.lane = nil
-		pool.dispatch()
+	timer := time.AfterFunc(activeFor, deactivate)
+	return func() {
+		timer.Stop()
+		deactivate()
+		running()
+		runningHalf()
 	}
 }
 
-func (p *place) deactivate() {
-	if p.timer != nil {
-		p.timer.Stop()
-		p.timer = nil
-		p.lane.active--
-	}
-}
+type semaphore chan struct{}
 
-func (pool *Pool) dispatch() {
-	urgent, rest := &pool.urgent, &pool.rest
-	for urgent.active+rest.active < pool.Active && urgent.running+rest.running < pool.Limit {
-		l := urgent
-		if len(rest.queue) > 0 && rest.active < max(1, pool.Active/2) && rest.running < max(1, pool.Limit/2) {
-			l = rest
-		}
-		if len(l.queue) == 0 {
-			return
-		}
-		p := l.queue[0]
-		l.queue[0], l.queue = nil, l.queue[1:]
-		if !p.taken {
-			pool.begin(p, l)
+// take waits for a place, unless ctx ends first. Only the first call of release counts.
+func (s semaphore) take(ctx context.Context) (release func()) {
+	if ctx.Err() == nil {
+		select {
+		case s <- struct{}{}:
+			return sync.OnceFunc(func() { <-s })
+		case <-ctx.Done():
 		}
 	}
-}
-
-func (pool *Pool) begin(p *place, l *lane) {
-	p.taken, p.lane = true, l
-	l.active++
-	l.running++
-	p.timer = time.AfterFunc(activeFor, func() {
-		pool.mu.Lock()
-		defer pool.mu.Unlock()
-		p.deactivate()
-		pool.dispatch()
-	})
-	go p.start()
+	return func() {}
 }

@@ -12,8 +12,8 @@ import (
 type run struct {
 	ctx    context.Context // ends on Reset
 	cancel context.CancelFunc
-	pool   *Pool
-	place  place
+	hurry  context.CancelFunc // makes it urgent, if it is still queued
+	leave  func()             // frees its room in the pool
 
 	beat    time.Time // when it was due, if it keeps to the rhythm of the runs before it
 	began   time.Time // zero while it is queued
@@ -27,12 +27,18 @@ type run struct {
 
 // enqueue adds a run to a job that has none. The caller holds mu.
 func (j *Job[T]) enqueue(urgent bool) *run {
-	r := &run{pool: j.policy.Pool, settled: make(chan struct{}), returned: make(chan struct{})}
+	r, pool := &run{settled: make(chan struct{}), returned: make(chan struct{})}, j.policy.Pool
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.announce = sync.OnceFunc(func() { close(r.settled) })
-	r.place.start = func() { j.execute(r) }
+	patience, hurry := context.WithCancel(r.ctx)
+	if r.hurry = hurry; urgent {
+		hurry()
+	}
 	j.run = r
-	r.pool.add(&r.place, urgent)
+	go func() {
+		r.leave = pool.enter(r.ctx, patience)
+		j.execute(r)
+	}()
 	return r
 }
 
@@ -47,9 +53,10 @@ func (j *Job[T]) begin(r *run) (timeout time.Duration, ok bool) {
 func (j *Job[T]) execute(r *run) {
 	timeout, ok := j.begin(r)
 	if !ok {
+		r.leave()
 		return
 	}
-	ctx := r.ctx
+	ctx, timedOut := r.ctx, error(timeoutError(timeout))
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
@@ -58,12 +65,12 @@ func (j *Job[T]) execute(r *run) {
 	var none, value T
 	// The outcome is known at the timeout, even if Run never returns.
 	stop := context.AfterFunc(ctx, func() {
-		j.record(r, none, &TimeoutError{timeout})
+		j.record(r, none, timedOut)
 		r.announce()
 	})
 	guard.Protect(func() (err error) {
 		if value, err = j.Run(ctx); err != nil && timeout > 0 && time.Since(r.began) >= timeout {
-			return &TimeoutError{timeout}
+			return timedOut
 		}
 		return err
 	}, func(err error) {
@@ -78,7 +85,7 @@ func (j *Job[T]) execute(r *run) {
 // record gives r its outcome. Only the first call counts.
 func (j *Job[T]) record(r *run, value T, err error) {
 	r.settle.Do(func() {
-		r.pool.remove(&r.place)
+		r.leave()
 		j.mu.Lock()
 		before, cancelled := j.health, r.ctx.Err() != nil
 		if !cancelled {

@@ -40,7 +40,7 @@ func (o Options[R]) Check() error {
 func (o Options[R]) policy(agent Agent) refresh.Policy {
 	p := refresh.Policy{
 		OnDemand: o.OnDemand, Timeout: cmp.Or(o.Timeout, 5*time.Second), Wait: agent.Wait,
-		Pool: &refresh.Pool{Active: cmp.Or(o.Concurrency, 64), Limit: cmp.Or(o.Concurrency, math.MaxInt)},
+		Pool: refresh.NewPool(cmp.Or(o.Concurrency, 64), cmp.Or(o.Concurrency, math.MaxInt32)),
 	}
 	if o.OnDemand {
 		p.Interval = cmp.Or(o.Interval, 100*time.Millisecond)
@@ -135,11 +135,8 @@ func (s *Set[R]) Stop() {
 	}
 	s.agent = nil
 	s.resetJobs()
-	targets, limit := s.targets, time.Now().Add(s.policy.Wait)
+	limit := time.Now().Add(s.policy.Wait)
 	s.mu.Unlock()
-	for _, t := range targets {
-		t.job.AwaitReturn(limit)
-	}
 	if work := s.working.Current(); work != nil {
 		refresh.Await(context.Background(), work.Over, limit)
 	}

@@ -227,7 +227,7 @@ func TestSourceThatOutlastsRequestsIsScrapedForEachSample(t *testing.T) {
 func TestWalkFailsRatherThanLackASourceThatHasNotHadItsChance(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := &agent{Command: NewCommand(flag.NewFlagSet("", flag.ContinueOnError))}
-		a.requests.Active, a.requests.Limit = 1, 1
+		a.requests = refresh.NewPool(1, 1)
 		// The first source hangs and fails alone, and the second never gets its turn.
 		for _, incomplete := range []bool{false, true} {
 			s := &source{agent: a, ids: new(ids.Source), describePythons: func() {}}
@@ -236,7 +236,7 @@ func TestWalkFailsRatherThanLackASourceThatHasNotHadItsChance(t *testing.T) {
 				<-ctx.Done()
 				return struct{}{}, ctx.Err()
 			}
-			s.job.Reset(refresh.Policy{OnDemand: true, Wait: a.wait(), Pool: &a.requests})
+			s.job.Reset(refresh.Policy{OnDemand: true, Wait: a.wait(), Pool: a.requests})
 			defer s.job.Reset(refresh.Policy{})
 			if err := s.refresh(t.Context(), nil); !errors.Is(err, pcp.ErrAgain) || errors.Is(err, answer.ErrIncomplete) != incomplete {
 				t.Errorf("got %v, want it incomplete: %v", err, incomplete)

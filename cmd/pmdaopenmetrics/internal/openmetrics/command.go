@@ -91,7 +91,6 @@ func (c *Command) Setup(ctx context.Context, reg *pmda.Registry) error {
 	if err != nil {
 		return err
 	}
-	a := &agent{Command: c, ctx: ctx, reg: reg, log: c.Agent.Logger, byName: map[string]*source{}}
-	a.share()
+	a := &agent{Command: c, capacity: newCapacity(), ctx: ctx, reg: reg, log: c.Agent.Logger, byName: map[string]*source{}}
 	return a.start(earlier)
 }

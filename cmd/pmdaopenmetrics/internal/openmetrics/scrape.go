@@ -33,18 +33,19 @@ func newScraper(settings *config.Source) scraper { return scrape.New(settings) }
 
 // A capacity shares the process's file descriptors among the sources.
 type capacity struct {
-	requests, scripts refresh.Pool
+	requests, scripts *refresh.Pool
 	connections       *quota.Quota // those that stay open between scrapes
 }
 
-// share leaves each request two descriptors, and each script the six that it needs while it starts.
-func (c *capacity) share() {
+// newCapacity leaves each request two descriptors, and each script the six that it needs while it starts.
+func newCapacity() capacity {
 	limit := syscall.Rlimit{Cur: 1024}
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // After a failure, the usual limit stands.
 	descriptors := int(max(min(limit.Cur, 1<<14), 24))
-	c.requests.Active, c.requests.Limit = 512, descriptors/4
-	c.scripts.Active, c.scripts.Limit = 64, descriptors/24
-	c.connections = quota.New("the agent", quota.Amount{quota.Connections: descriptors / 8})
+	return capacity{
+		requests: refresh.NewPool(512, descriptors/4), scripts: refresh.NewPool(64, descriptors/24),
+		connections: quota.New("the agent", quota.Amount{quota.Connections: descriptors / 8}),
+	}
 }
 
 var oneConnection = quota.Amount{quota.Connections: 1}

@@ -78,9 +78,9 @@ func (s *source) configure(entry config.Entry) {
 	}
 	s.settings.Store(&settings{loaded, entry, err, clusterLabels(entry.Name, loaded)})
 	s.began.Store(nil)
-	maxAge, pool := time.Duration(loaded.Limits.MaxAge), &s.agent.requests
+	maxAge, pool := time.Duration(loaded.Limits.MaxAge), s.agent.requests
 	if entry.Script {
-		pool = &s.agent.scripts
+		pool = s.agent.scripts
 	}
 	pause := min(maxAge, maxFailureAge)
 	s.job.Reset(refresh.Policy{OnDemand: true, Interval: maxAge, Wait: s.agent.wait(), Backoff: refresh.Backoff{Shortest: pause, Longest: pause}, Pool: pool})
