@@ -32,7 +32,7 @@ type lookup struct {
 func (l *lookup) of(rows int, hash func(row int) uint32) *hashindex.Index {
 	if l.used = true; l.index == nil {
 		l.index = new(hashindex.Index)
-		l.index.Reserve(rows)
+		l.index.Reserve(rows + rows/8) // It is usually made because rows are being added.
 		for i := range rows {
 			l.index.Add(hash(i), hashindex.Slot(i))
 		}

@@ -149,7 +149,7 @@ func (sv *service) takeMetric(w *engine.Writer, in *intake, b *wire.Batch, m *wi
 		if f.warned = id != nil || in.origin.Mirrors; id != nil {
 			sv.warn(fmt.Errorf("two processes push %.200q with the service.instance.id %.200q; give each its own", m.Name, id))
 		} else if f.warned {
-			sv.warn(fmt.Errorf("two receivers push %.200q under one resource, so their instances may trade places; "+
+			sv.warn(fmt.Errorf("two receivers push %.200q under one resource, so each has a new instance whenever it starts; "+
 				"enable a resource attribute that names each server, such as server.address", m.Name))
 		}
 	}
