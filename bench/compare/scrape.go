@@ -79,6 +79,7 @@ func (l *lab) startOurScraper(spec workload.Spec) *scraper {
 }
 
 // startVMAgent has vmagent parse each reply as it arrives, and write the samples to a server that drops them.
+// To tell which series have ended, it keeps each whole reply, which doubles its cost. It does so only where some end.
 func (l *lab) startVMAgent(spec workload.Spec) *scraper {
 	tree, s := l.newTree(spec), &scraper{exporter: exporter{spec: spec}}
 	config := tree.WriteFile(l, "vmagent.yaml", fmt.Sprintf("scrape_configs: [{job_name: bench, scrape_interval: %dms, static_configs: [{targets: [%q]}]}]\n",
@@ -91,7 +92,7 @@ func (l *lab) startVMAgent(spec workload.Spec) *scraper {
 	}))
 	vmagent := must(tree.Launch(pcplab.NeedPrograms(l, "vmagent").Command(l.ctx, "vmagent", "-httpListenAddr="+l.address(),
 		"-promscrape.config="+config, "-promscrape.streamParse", "-promscrape.maxScrapeSize=100MB",
-		"-remoteWrite.url="+sink, "-remoteWrite.tmpDataPath="+tree.Path("queue"))))
+		fmt.Sprint("-promscrape.noStaleMarkers=", spec.Kind != workload.Churn), "-remoteWrite.url="+sink, "-remoteWrite.tmpDataPath="+tree.Path("queue"))))
 	s.pid, s.checkOutput = vmagent.PID(), func() {
 		if written.Load() < int64(spec.Metrics*spec.Instances) {
 			failf("vmagent wrote only %d bytes", written.Load())
