@@ -218,11 +218,9 @@ func TestBurstCostsOneScrape(t *testing.T) {
 	for range 3 {
 		await(t, pmcd, "-dfltT openmetrics.kept openmetrics.plain", `x:1"] value 1`, "    value 1")
 	}
+	await(t, pmcd, "-f openmetrics.control.max_age", `"plain"] value 1000`)
 	plain.doc.Store("a 2\n")
-	time.Sleep(time.Second) // the default age is what is tested
-	if out := pmcd.Output(t, "pminfo", "-f", "openmetrics.plain.a"); !strings.Contains(out, "value 2") {
-		t.Errorf("a second after the change, the value is not the new one:\n%s", out)
-	}
+	await(t, pmcd, "-f openmetrics.plain.a", "value 2")
 	if n := kept.scrapes.Load(); n != 1 {
 		t.Errorf("%d scrapes, want 1", n)
 	}

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,6 +15,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pmdago/pmda/cmd/internal/textfile"
 )
 
 // A Stamp changes whenever a file does, or is replaced. The zero Stamp stands for no file.
@@ -169,20 +170,11 @@ func newEntry(path, rel string) (e Entry, ok bool, err error) {
 }
 
 func isProgram(path string) (bool, error) {
-	start, err := readStart(path, 4)
+	start, err := textfile.Head(path, 4)
 	if errors.Is(err, fs.ErrPermission) {
 		return false, nil // Loading it will put the cause in the source's status.
 	}
 	return bytes.HasPrefix(start, []byte("#!")) || string(start) == "\x7fELF", err
-}
-
-func readStart(path string, limit int64) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, limit))
 }
 
 func withoutPath(err error) error {

@@ -76,7 +76,7 @@ func Load(e Entry, defaults Limits) (*Source, error) {
 var errTooLarge = errors.New("the file is larger than 1MiB")
 
 func readSettings(path string) ([]byte, error) {
-	data, err := readStart(path, maxFileSize+1)
+	data, err := textfile.Head(path, maxFileSize+1)
 	switch {
 	case err != nil:
 		return nil, unreadableError{withoutPath(err)}
