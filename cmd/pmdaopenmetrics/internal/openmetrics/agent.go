@@ -16,6 +16,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdaopenmetrics/internal/python"
 	"github.com/pmdago/pmda/internal/guard"
 	"github.com/pmdago/pmda/internal/protocol/answer"
+	"github.com/pmdago/pmda/internal/protocol/ident"
 	"github.com/pmdago/pmda/internal/refresh"
 	"github.com/pmdago/pmda/internal/refresh/trees"
 	"github.com/pmdago/pmda/internal/registry"
@@ -154,7 +155,14 @@ func (a *agent) rescan() (complete bool) {
 		}
 	}
 	a.clusters.Flush()
-	for _, s := range a.byName {
+	below := map[string][]*source{}
+	for name, s := range a.byName {
+		for parent := range ident.Parents(name) {
+			below[parent] = append(below[parent], s)
+		}
+	}
+	for name, s := range a.byName {
+		s.below.Store(new(below[name]))
 		s.job.Start(s.idleAfter())
 	}
 

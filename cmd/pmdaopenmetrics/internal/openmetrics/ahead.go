@@ -66,6 +66,16 @@ func (s *source) scrapeAhead(ctx context.Context, last refresh.Health) (_ *use, 
 	return this, last.Err == nil && now.Sub(last.Ended) < s.maxAge()
 }
 
+// scrapeBelow starts the scrapes of the sources below the name of s. Their trees are refreshed
+// only after that of s, which takes all of a request's time if it hangs.
+func (s *source) scrapeBelow() {
+	if below := s.below.Load(); below != nil {
+		for _, inner := range *below {
+			inner.job.Start(inner.maxAge())
+		}
+	}
+}
+
 // scrapeNextInWalk starts the scrapes of the healthy sources that a walk lists after s,
 // each in time to end a little before its last is too old.
 func (s *source) scrapeNextInWalk() {

@@ -80,7 +80,8 @@ func (pipeListener) Addr() net.Addr { return &net.UnixAddr{Net: "pipe"} }
 type tool struct {
 	*testing.T
 	*pmcd.Client
-	waits int
+	configDir string
+	waits     int
 }
 
 // startSlow returns a client of an agent whose sources are all stale.
@@ -112,7 +113,7 @@ func startSlow(t *testing.T, exporters *slowExporters, sources int) *tool {
 	})
 	time.Sleep(time.Minute)
 	exporters.scrapes.Store(0)
-	return &tool{T: t, Client: agent.NewClient(nil)}
+	return &tool{T: t, Client: agent.NewClient(nil), configDir: c.configDir}
 }
 
 func (c *tool) ask(request func(context.Context) error) {
@@ -331,6 +332,21 @@ func TestSamplesAreFreshAgainAfterAnOutage(t *testing.T) {
 		}
 		if asked := time.Now(); sampler.read(0, 0).Before(asked) {
 			t.Error("the source is still scraped ahead of its samples")
+		}
+	})
+}
+
+func TestHungSourceDoesNotCostThoseBelowItsName(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		exporters := &slowExporters{takes: 200 * time.Millisecond}
+		sampler := startSlow(t, exporters, 1)
+		writeSource(t, sampler.configDir+"/s0.inner.url", "file:///1")
+		desc, err := sampler.Metric(t.Context(), "openmetrics.s0.inner.m0")
+		pcplab.Check(t, err)
+		time.Sleep(time.Minute)
+		exporters.hang.Store(1)
+		if values, err := sampler.Samples(t.Context(), desc); len(values) != 1 {
+			t.Errorf("got %v and %v", values, err)
 		}
 	})
 }

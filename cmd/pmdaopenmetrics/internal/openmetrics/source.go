@@ -33,6 +33,7 @@ type source struct {
 
 	settings        atomic.Pointer[settings]
 	began           atomic.Pointer[time.Time] // the latest scrape under these settings
+	below           atomic.Pointer[[]*source] // those whose names lie below its own
 	place           atomic.Uint64             // in a walk, which lists sources in the order of their first success; 0 until then
 	describePythons func()                    // once
 
@@ -123,6 +124,7 @@ func (s *source) refresh(ctx context.Context, _ *pmda.Registry) error {
 		defer cancel()
 	}
 	if !served {
+		defer time.AfterFunc(s.agent.wait()/8, s.scrapeBelow).Stop()
 		last = s.job.Get(ctx).Health
 	}
 	switch began := s.began.Load(); {
