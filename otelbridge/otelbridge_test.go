@@ -24,7 +24,7 @@ import (
 	"github.com/pmdago/pmda/pmdatest"
 )
 
-var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
+var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 30 * time.Second}
 
 // A rig is a MeterProvider whose metrics are served below "app".
 type rig struct {

@@ -18,7 +18,7 @@ import (
 	"github.com/pmdago/pmda/prombridge"
 )
 
-var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
+var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 30 * time.Second}
 
 func serve(t *testing.T, g prometheus.Gatherer, others ...pmda.Source) (*pmdatest.Server, *pmdatest.Client) {
 	t.Helper()

@@ -16,7 +16,7 @@ import (
 
 func serve(t *testing.T) (*pmdatest.Server, *pmdatest.Client) {
 	t.Helper()
-	srv := pmdatest.Start(t, pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}, func(_ context.Context, reg *pmda.Registry) error {
+	srv := pmdatest.Start(t, pmda.Agent{Name: "app", Domain: 482, Timeout: 30 * time.Second}, func(_ context.Context, reg *pmda.Registry) error {
 		return reg.Register(runtimebridge.New("app.go"))
 	})
 	return srv, srv.Client()

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,12 +24,7 @@ type server struct {
 
 func startServer(t *testing.T, tree *pcplab.Tree, port int) server {
 	t.Helper()
-	cmd := pcplab.NeedPrograms(t, "redis").Command(context.Background(), "redis-server",
-		"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", t.TempDir(), "--save", "",
-		"--requirepass", password, "--masterauth", password, "--repl-diskless-sync", "no")
-	process, err := tree.Launch(cmd)
-	pcplab.Check(t, err)
-	process.Await(t, "Ready to accept connections")
+	process := tree.StartKeyServer(t, "redis", port, "--requirepass", password, "--masterauth", password, "--repl-diskless-sync", "no")
 	return server{process, port}
 }
 

@@ -64,9 +64,7 @@ func startPostgres(t *testing.T) *pcplab.Postgres {
 func startRedis(t *testing.T, d *pcplab.PMCD) (port int, miss func(times int)) {
 	t.Helper()
 	port, programs := pcplab.Port(t), pcplab.NeedPrograms(t, "redis")
-	redis, err := d.Launch(programs.Command(t.Context(), "redis-server", "--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", d.Path("tmp"), "--save", ""))
-	pcplab.Check(t, err)
-	redis.Await(t, "Ready to accept")
+	d.StartKeyServer(t, "redis", port)
 	return port, func(times int) {
 		pcplab.Check(t, programs.Command(t.Context(), "redis-cli", "-p", strconv.Itoa(port), "-r", strconv.Itoa(times), "GET", "none").Run())
 	}

@@ -111,14 +111,16 @@ func TestServiceNames(t *testing.T) {
 	for s, names := range map[socket][]string{inet: {"dict", "mtn", "hkp"}, ipv6: {"distcc", "daap", "sieve"}} {
 		t.Run(s.kind, func(t *testing.T) {
 			t.Parallel()
-			name, port := freeService(t, s, names...)
-			for _, inConf := range []string{name, port} {
-				tree := pcplab.NewTree(t)
-				agent := tree.Background(t, pcplab.Build(t, simplePackage), s.flag, name)
-				s.await(t, port)
-				checkSimple(t, tree.Start(t, simpleConfig(s.line(inConf))))
-				pcplab.Check(t, agent.Stop())
-			}
+			pcplab.Exclusive(t, s.kind+"-services", func() { // Another run of the suite would find the same ports free.
+				name, port := freeService(t, s, names...)
+				for _, inConf := range []string{name, port} {
+					tree := pcplab.NewTree(t)
+					agent := tree.Background(t, pcplab.Build(t, simplePackage), s.flag, name)
+					s.await(t, port)
+					checkSimple(t, tree.Start(t, simpleConfig(s.line(inConf))))
+					pcplab.Check(t, agent.Stop())
+				}
+			})
 		})
 	}
 }

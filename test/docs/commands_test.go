@@ -221,12 +221,9 @@ func withPostgres(h *host) {
 
 // withValkey supplies a server on the page's port.
 func withValkey(h *host) {
-	port := fmt.Sprint(pcplab.Port(h.t))
-	server, err := h.Launch(pcplab.NeedPrograms(h.t, "valkey").Command(h.t.Context(), "valkey-server",
-		"--bind", "127.0.0.1", "--port", port, "--dir", h.Path("tmp"), "--save", "", "--requirepass", "secret"))
-	pcplab.Check(h.t, err)
-	server.Await(h.t, "Ready to accept connections")
-	h.replace("127.0.0.1:6379", "127.0.0.1:"+port)
+	port := pcplab.Port(h.t)
+	h.StartKeyServer(h.t, "valkey", port, "--requirepass", "secret")
+	h.replace("127.0.0.1:6379", fmt.Sprint("127.0.0.1:", port))
 }
 
 // checkTutorial checks the merged archive, and that the removal has left nothing in pmcd's files.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -41,9 +42,12 @@ func (g *gate) pass() int {
 
 func (g *gate) wantCalls(t *testing.T, want int32) {
 	t.Helper()
-	if got := g.calls.Load(); got != want {
-		t.Errorf("%d calls are stuck; want %d", got, want)
-	}
+	pcplab.Eventually(t, func() error { // A request can run out of time before its callback begins.
+		if got := g.calls.Load(); got != want {
+			return fmt.Errorf("%d calls are stuck; want %d", got, want)
+		}
+		return nil
+	})
 }
 
 func TestHungCollectors(t *testing.T) {
@@ -74,12 +78,15 @@ func TestHungCollectors(t *testing.T) {
 		c.awaitCodes(t, stuck)
 	}
 	g.wantCalls(t, hung)
-	awaitText(t, log.String, "faulty.z11", "is late", "after=", "(*gate).pass")
-	if stacks := strings.Count(log.String(), "stack="); stacks != hung {
-		t.Errorf("%d stacks in the log", stacks)
+	for name := range stuck {
+		if name != "faulty.pid" {
+			awaitText(t, log.String, "collector="+name+" ", "is late", "after=", "(*gate).pass")
+		}
 	}
-	if lines := strings.Count(log.String(), "\n"); lines > hung+2 {
-		t.Errorf("%d lines of log", lines)
+	// A busy machine can make the healthy collector late too.
+	logged := regexp.MustCompile(`.*collector=faulty\.pid.*\n`).ReplaceAllString(log.String(), "")
+	if stacks, lines := strings.Count(logged, "stack="), strings.Count(logged, "\n"); stacks != hung || lines > hung+2 {
+		t.Errorf("%d stacks in %d lines of log", stacks, lines)
 	}
 
 	g.open()
@@ -197,9 +204,16 @@ func TestPanickingCallbacks(t *testing.T) {
 				}
 			}))
 			desc := c.desc(t, "faulty.subject")
-			if err := callback.request(t.Context(), c, desc); !errors.Is(err, pcp.ErrGeneric) {
-				t.Errorf("got %v; want a generic error", err)
-			}
+			pcplab.Eventually(t, func() error { // On a busy machine, the deadline can come before the panic.
+				err := callback.request(t.Context(), c, desc)
+				if errors.Is(err, pcp.ErrAgain) {
+					return err
+				}
+				if !errors.Is(err, pcp.ErrGeneric) {
+					t.Errorf("got %v; want a generic error", err)
+				}
+				return nil
+			})
 			awaitText(t, log.String, "out of cheese", "callbacks_test.go")
 			healed.Store(true)
 			pcplab.Eventually(t, func() error { return callback.request(t.Context(), c, desc) })

@@ -28,8 +28,8 @@ func TestOneServiceFailsAlone(t *testing.T) {
 		return 0
 	})))
 	pcplab.Check(t, stopped.Signal(syscall.SIGSTOP))
-	wantAll(t, h.Await(t, "hub.hung.fine\n    value 2", "pminfo", "-f", "hub.healthy", "hub.hung", "hub.stopped.size"),
-		"hub.healthy.n\n    value 1", "hub.hung.stuck\nError: Try again", "hub.stopped.size\nError: Try again")
+	wantAll(t, h.Await(t, "hub.healthy.n\n    value 1\n\nhub.hung.fine\n    value 2", "pminfo", "-f", "hub.healthy", "hub.hung", "hub.stopped.size"),
+		"hub.hung.stuck\nError: Try again", "hub.stopped.size\nError: Try again")
 	wantAll(t, h.Output(t, "pminfo"), "hub.stopped.size", "pmcd.pid")
 
 	pcplab.Check(t, stopped.Signal(syscall.SIGCONT))

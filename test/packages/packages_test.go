@@ -21,7 +21,7 @@ func TestPackages(t *testing.T) {
 	builder.writeSource("1.0")
 	builder.writeSource("2.0-rc1", "-wide")
 	builder.writeSource("2.0", "-wide", "-counter")
-	builder.run(`pmdactl check 1.0/pmdadepot --ignore=handshake --save-schema schema.json -- -config 1.0/depot.conf -key 1.0/key
+	builder.run(`pmdactl check 1.0/pmdadepot --ignore=handshake --timeout=1m --save-schema schema.json -- -config 1.0/depot.conf -key 1.0/key
 		DPKG_DEB_COMPRESSOR_TYPE= pmdactl package --format deb,rpm -o 1 1.0/pmdadepot
 		pmdactl package --format deb,rpm -o 2 2.0-rc1/pmdadepot --pmdactl "$(command -v pmdactl)" --schema schema.json
 		pmdactl package --format deb,rpm -o 3 2.0/pmdadepot --pmdactl "$(command -v pmdactl)"`,

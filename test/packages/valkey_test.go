@@ -12,9 +12,7 @@ func TestValkeyShipsAsAPackage(t *testing.T) {
 	t.Parallel()
 	// The agent can read its secret only if it starts as the user who installed it, as under pmdaroot.
 	h, port := newHostIn(t, pcplab.NewTree(t), pcplab.Config{}), pcplab.Port(t)
-	server, err := h.Launch(pcplab.NeedPrograms(t, "redis").Command(t.Context(), "redis-server",
-		"--bind", "127.0.0.1", "--port", fmt.Sprint(port), "--dir", t.TempDir(), "--save", "", "--requirepass", "sesame"))
-	pcplab.Check(t, err)
+	h.StartKeyServer(t, "redis", port, "--requirepass", "sesame")
 	module := pcplab.ModuleRoot(t)
 	h.Setenv("SOURCE", module+"/examples/valkey")
 	h.Setenv("AGENT", pcplab.Build(t, "./examples/valkey"))
@@ -24,7 +22,6 @@ func TestValkeyShipsAsAPackage(t *testing.T) {
 		dpkg -i pcp-pmda-valkey_1.0.0_*.deb
 		cmp "$SOURCE/valkey.conf" "$CONFIG/valkey.conf"; stat -c '%a %s' "$CONFIG/password"`, "Installed valkey", "600 0")
 
-	server.Await(t, "Ready to accept connections")
 	h.run(fmt.Sprintf(`echo cache redis://127.0.0.1:%d >>"$CONFIG/valkey.conf"; echo sesame >"$CONFIG/password"
 		"$ROOT/usr/lib/pcp-pmda-valkey/install"`, port))
 	h.Await(t, `"cache"] value 1`, "pminfo", "-f", "valkey.poll.up")

@@ -10,7 +10,7 @@ import (
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
-// unoptimised is quick to compile, and shares the cache that .ci/run's cross-builds fill.
+// unoptimised is quick to compile.
 const unoptimised = "-gcflags=all=-N -l -dwarf=false"
 
 // goForS390X runs the go command for the one architecture of the release that is big-endian.

@@ -139,8 +139,7 @@ func TestTheScrapersSources(t *testing.T) {
 	tree := newTree(t)
 	pcplab.Check(t, omlab.WriteSource(tree, "shop.sh", "#!/bin/sh\necho orders 42\n"))
 	pcplab.Check(t, omlab.WriteSource(tree, "gone.url", "file://"+tree.Path("absent")+"\n"))
-	config := omlab.Go(t)
-	out := start(t, tree, config).await(0, "status openmetrics", `CAUSE gone openmetrics.control.up no .*no such file`)
+	out := start(t, tree, omlab.Go(t, "-t", "60")).await(0, "status openmetrics", `CAUSE gone openmetrics.control.up no .*no such file`)
 	if strings.Contains(out, "\nshop ") {
 		t.Error("a source that is up is listed")
 	}

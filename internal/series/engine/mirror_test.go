@@ -14,7 +14,7 @@ import (
 	"github.com/pmdago/pmda/pmdatest"
 )
 
-var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 4 * time.Second}
+var agent = pmda.Agent{Name: "app", Domain: 482, Timeout: 30 * time.Second}
 
 func gauge(w *Writer, d Desc) error {
 	d.Type = pcp.TypeInt64

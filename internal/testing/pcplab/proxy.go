@@ -57,6 +57,18 @@ func (tr *Tree) startProxy(t testing.TB, config string) string {
 	return address
 }
 
+// StartKeyServer starts "redis" or "valkey" on loopback, and waits until it is ready. It saves nothing.
+func (tr *Tree) StartKeyServer(t testing.TB, name string, port int, args ...string) *Process {
+	t.Helper()
+	dir, err := os.MkdirTemp(tr.Dir, name)
+	Check(t, err)
+	args = append([]string{"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", dir, "--save", ""}, args...)
+	server, err := tr.Launch(NeedPrograms(t, name).Command(t.Context(), name+"-server", args...))
+	Check(t, err)
+	server.Await(t, "Ready to accept connections")
+	return server
+}
+
 // A SeriesStore is a Valkey server, and a pmproxy that indexes archives in it.
 // In its tree, pmseries needs no flag to find that server.
 type SeriesStore struct {
@@ -69,11 +81,7 @@ type SeriesStore struct {
 func (tr *Tree) StartSeriesStore(t testing.TB) *SeriesStore {
 	t.Helper()
 	port := Port(t)
-	valkey, err := tr.Launch(NeedPrograms(t, "valkey").Command(t.Context(), "valkey-server",
-		"--bind", "127.0.0.1", "--port", strconv.Itoa(port), "--dir", tr.Path("tmp"), "--save", ""))
-	Check(t, err)
-	valkey.Await(t, "Ready to accept connections")
-
+	tr.StartKeyServer(t, "valkey", port)
 	config := fmt.Sprintf(proxyConfig, true, port)
 	tr.WriteFile(t, "etc/pcp/pmseries/pmseries.conf", config)
 	go touchOften(t.Context(), tr.Get("PCP_ARCHIVE_DIR"))

@@ -43,6 +43,15 @@ func withScratch(name string, use func(path string) error) error {
 	return use(filepath.Join(dir, name))
 }
 
+// Exclusive runs test while no other test process runs one under that name. It is for what cannot be made private.
+func Exclusive(t testing.TB, name string, test func()) {
+	t.Helper()
+	Check(t, withScratch(name, func(string) error {
+		test()
+		return nil
+	}))
+}
+
 // Port returns a free loopback port that no other test will be given soon. It
 // lies below the range from which the kernel picks ports by itself. It needs no PCP.
 func Port(t testing.TB) (port int) {

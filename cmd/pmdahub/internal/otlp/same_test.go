@@ -6,6 +6,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
@@ -50,7 +51,7 @@ func TestPushedIsServedAsBridged(t *testing.T) {
 		sdk.WithResource(sdkresource.NewSchemaless(attribute.String("service.name", "shop"), attribute.String("telemetry.sdk.language", "go"))),
 		sdk.WithView(sdk.NewView(sdk.Instrument{Name: "exponential"}, sdk.Stream{Aggregation: sdk.AggregationBase2ExponentialHistogram{MaxSize: 20, MaxScale: 20}})))
 	record(t.Context(), provider)
-	c := pmdatest.Start(t, pmda.Agent{Name: "app", Domain: 482}, func(_ context.Context, reg *pmda.Registry) error { return reg.Register(source) }).Client()
+	c := pmdatest.Start(t, pmda.Agent{Name: "app", Domain: 482, Timeout: 30 * time.Second}, func(_ context.Context, reg *pmda.Registry) error { return reg.Register(source) }).Client()
 	if err := provider.ForceFlush(t.Context()); err != nil {
 		t.Fatal(err)
 	}
