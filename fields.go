@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
-	"unsafe"
 
 	"github.com/pmdago/pmda/internal/collect"
 	"github.com/pmdago/pmda/internal/collect/fields"
@@ -106,8 +105,8 @@ func declareChildren(d declaration, layout *fields.Layout, inDom *InDom, each ea
 		eachChild := func(ctx context.Context, visit func(fields.Row)) error {
 			return each(ctx, func(parent fields.Row) { child.Each(parent, visit) })
 		}
-		table := &Table[unsafe.Pointer]{InDom: childInDom, Collect: func(ctx context.Context, rows *Rows[unsafe.Pointer]) error {
-			return eachChild(ctx, func(row fields.Row) { rows.LabelNext(row.Labels...).Add(row.Name, row.Addr) })
+		table := &Table[*byte]{InDom: childInDom, Collect: func(ctx context.Context, rows *Rows[*byte]) error {
+			return eachChild(ctx, func(row fields.Row) { rows.LabelNext(row.Labels...).Add(row.Name, (*byte)(row.Addr)) })
 		}}
 		unlabelled := *child.Layout
 		unlabelled.Labels = nil // Each has read them.

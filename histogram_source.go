@@ -43,7 +43,8 @@ type histogramReading struct {
 	view   *histogram.View
 }
 
-// A histogramRow is one series of a reading.
+// A histogramRow is one series of a reading. The tables here have pointers for rows,
+// so that every agent's program holds their generic code only once.
 type histogramRow struct {
 	*histogramReading
 	i int
@@ -81,13 +82,13 @@ func (s *histogramSource) declare(d declaration) error {
 
 // columns returns the metrics of each series and those of all together, and what
 // to call the buckets of all together.
-func (s *histogramSource) columns() (each []Column[histogramRow], all []Column[*histogramReading], ranges Metric) {
+func (s *histogramSource) columns() (each []Column[*histogramRow], all []Column[*histogramReading], ranges Metric) {
 	sum := s.counter(1, ".sum", "sum of the observations")
 	sum.Sem, sum.Units = cmp.Or(s.metric.Sem, pcp.Counter), s.metric.Units
-	exists := func(r histogramRow) bool { return r.i < len(r.series) }
-	each = []Column[histogramRow]{
-		Col(s.counter(0, ".count", "observations"), func(r histogramRow) uint64 { return uint64(r.series[r.i].Count()) }).When(exists),
-		Col(sum, func(r histogramRow) float64 { return r.series[r.i].Sum }).When(exists),
+	exists := func(r *histogramRow) bool { return r.i < len(r.series) }
+	each = []Column[*histogramRow]{
+		Col(s.counter(0, ".count", "observations"), func(r *histogramRow) uint64 { return uint64(r.series[r.i].Count()) }).When(exists),
+		Col(sum, func(r *histogramRow) float64 { return r.series[r.i].Sum }).When(exists),
 	}
 	for _, p := range histogram.Parts {
 		m := s.part(p.Suffix)
@@ -97,7 +98,7 @@ func (s *histogramSource) columns() (each []Column[histogramRow], all []Column[*
 		}
 		switch p.Kind {
 		case histogram.Percentile:
-			each = append(each, OptionalCol(m, func(r histogramRow) (float64, bool) { return r.view.Percentile(p, r.i) }).When(exists))
+			each = append(each, OptionalCol(m, func(r *histogramRow) (float64, bool) { return r.view.Percentile(p, r.i) }).When(exists))
 		case histogram.AllPercentile:
 			all = append(all, OptionalCol(m, func(r *histogramReading) (float64, bool) { return r.view.AllPercentile(p) }))
 		case histogram.AllCount:
@@ -134,23 +135,22 @@ func (s *histogramSource) counter(i int, suffix, meaning string) Metric {
 
 type readHistograms = func(context.Context) (*histogramReading, error)
 
-func (s *histogramSource) seriesSource(read readHistograms, columns []Column[histogramRow]) Source {
+func (s *histogramSource) seriesSource(read readHistograms, columns []Column[*histogramRow]) Source {
 	if s.single {
-		return &Group[histogramRow]{Columns: columns, Collect: func(ctx context.Context) (histogramRow, error) {
+		return &Group[*histogramRow]{Columns: columns, Collect: func(ctx context.Context) (*histogramRow, error) {
 			r, err := read(ctx)
-			return histogramRow{r, 0}, err
+			return &histogramRow{r, 0}, err
 		}}
 	}
-	return &Table[histogramRow]{InDom: s.inDom, Columns: columns, Collect: func(ctx context.Context, rows *Rows[histogramRow]) error {
+	return &Table[*histogramRow]{InDom: s.inDom, Columns: columns, Collect: func(ctx context.Context, rows *Rows[*histogramRow]) error {
 		r, err := read(ctx)
 		if err != nil {
 			return err
 		}
+		row := &histogramRow{histogramReading: r}
 		for i, h := range r.named {
-			if h.labels != nil {
-				rows.LabelNext(h.labels...)
-			}
-			switch row := (histogramRow{r, i}); {
+			rows.LabelNext(h.labels...)
+			switch row.i = i; {
 			case h.origin.HasID:
 				rows.AddID(h.origin.ID, h.origin.Name, row)
 			case h.origin.Keyed:
@@ -165,7 +165,7 @@ func (s *histogramSource) seriesSource(read readHistograms, columns []Column[his
 
 func (s *histogramSource) bucketTable(read readHistograms) Source {
 	m := s.counter(2, ".bucket", "observations above LOW, up to HIGH")
-	return s.countTable(m, read, func(r *histogramReading, rows *Rows[uint64]) {
+	return s.countTable(m, read, func(r *histogramReading, add addCount) {
 		prefixes := s.bucketPrefixes(r.named)
 		for i, h := range r.named {
 			labels := h.labels
@@ -173,34 +173,38 @@ func (s *histogramSource) bucketTable(read readHistograms) Source {
 				labels = pcp.Labels{pcp.NewLabel("row", h.name)}
 			}
 			for bucket, name := range h.load().Names(prefixes[i]) {
-				if labels != nil {
-					rows.LabelNext(labels...)
-				}
-				rows.Add(name, uint64(r.series[i].Counts[bucket]))
+				add(name, labels, uint64(r.series[i].Counts[bucket]))
 			}
 		}
 	})
 }
 
 func (s *histogramSource) rangeTable(read readHistograms, m Metric) Source {
-	return s.countTable(m, read, func(r *histogramReading, rows *Rows[uint64]) {
+	return s.countTable(m, read, func(r *histogramReading, add addCount) {
 		for name, count := range r.view.Total().Ranges() {
-			rows.Add(name, count)
+			add(name, nil, count)
 		}
 	})
 }
 
+type addCount = func(instance string, labels pcp.Labels, count uint64)
+
 // countTable returns a table of one counter, with an instance domain of its own.
-func (s *histogramSource) countTable(m Metric, read readHistograms, add func(*histogramReading, *Rows[uint64])) Source {
-	return &Table[uint64]{
+func (s *histogramSource) countTable(m Metric, read readHistograms, list func(*histogramReading, addCount)) Source {
+	return &Table[*uint64]{
 		InDom:   &InDom{Name: m.Name, Help: "the buckets of " + s.metric.Name, Expire: cmp.Or(s.inDom, &InDom{}).Expire},
-		Columns: []Column[uint64]{Col(m, func(count uint64) uint64 { return count })},
-		Collect: func(ctx context.Context, rows *Rows[uint64]) error {
+		Columns: []Column[*uint64]{Col(m, func(count *uint64) uint64 { return *count })},
+		Collect: func(ctx context.Context, rows *Rows[*uint64]) error {
 			r, err := read(ctx)
-			if err == nil {
-				add(r, rows)
+			if err != nil {
+				return err
 			}
-			return err
+			row := new(uint64)
+			list(r, func(instance string, labels pcp.Labels, count uint64) {
+				*row = count
+				rows.LabelNext(labels...).Add(instance, row)
+			})
+			return nil
 		},
 	}
 }

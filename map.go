@@ -228,13 +228,9 @@ func (m *KeyedMap[K, R]) Table(inDom *InDom, columns ...Column[*R]) *Table[*R] {
 
 func (m *KeyedMap[K, R]) collect(_ context.Context, rows *Rows[*R]) error {
 	for _, r := range m.snapshot() {
-		if r.deleted.Load() {
-			continue
+		if !r.deleted.Load() {
+			rows.LabelNext(r.labels...).Add(r.name, &r.row)
 		}
-		if r.labels != nil {
-			rows.LabelNext(r.labels...)
-		}
-		rows.Add(r.name, &r.row)
 	}
 	return nil
 }

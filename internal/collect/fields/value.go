@@ -63,10 +63,7 @@ func Addr[R any](row *R, indirect bool) unsafe.Pointer {
 }
 
 // Indirect reports whether rows of type R are pointers.
-func Indirect[R any]() bool {
-	kind := reflect.TypeFor[R]().Kind()
-	return kind == reflect.Pointer || kind == reflect.UnsafePointer
-}
+func Indirect[R any]() bool { return reflect.TypeFor[R]().Kind() == reflect.Pointer }
 
 // A Value is a field that holds a number, a string or bytes.
 type Value struct {

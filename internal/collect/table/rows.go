@@ -76,7 +76,7 @@ func (r *Rows[R]) AddKeyed(key, name string, row R) {
 
 // LabelNext adds to the labels of the next row.
 func (r *Rows[R]) LabelNext(labels pcp.Labels) {
-	if r.fetching {
+	if r.fetching && len(labels) > 0 {
 		r.finishBatch()
 		r.visit = r.keepLabels
 	}
