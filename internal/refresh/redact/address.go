@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,16 +102,28 @@ func (s *Secrets) AddURL(u *url.URL) (public string) {
 	return shown.String()
 }
 
-// publicSegment matches the parts of a path that are too short to be a token, such as "api"
-// and "v1", and the longer words that common exporters use. Any other part may be a token.
-var publicSegment = regexp.MustCompile(`^([a-z\d._-]{0,5}|_?(` +
-	`actuator|application|bucket|cadvisor|cluster|exporter|federate|internal|manage|management|metrics?|monitor|monitoring|` +
-	`openmetrics|probes|prometheus|resource|scrape|server-status|status|system|telemetry)(\.[a-z]{1,4})?)$`)
+// publicWords are the longer parts of paths that common exporters use.
+var publicWords = []string{
+	"actuator", "application", "bucket", "cadvisor", "cluster", "exporter", "federate", "internal", "manage", "management",
+	"metric", "metrics", "monitor", "monitoring", "openmetrics", "probes", "prometheus", "resource", "scrape",
+	"server-status", "status", "system", "telemetry",
+}
+
+// isPublicSegment reports whether a part of a path is too short to be a token, as "api" and "v1" are, or
+// is a usual word with at most a file's extension. Package regexp would cost every agent memory.
+func isPublicSegment(segment string) bool {
+	const letters = "abcdefghijklmnopqrstuvwxyz"
+	if len(segment) < distinctive && strings.Trim(segment, letters+"0123456789._-") == "" {
+		return true
+	}
+	word, extension, _ := strings.Cut(strings.TrimPrefix(segment, "_"), ".")
+	return slices.Contains(publicWords, word) && len(extension) <= 4 && strings.Trim(extension, letters) == ""
+}
 
 func (s *Secrets) addPath(escaped string) (masked string) {
 	segments := strings.Split(escaped, "/")
 	for i, segment := range segments {
-		if !publicSegment.MatchString(segment) {
+		if !isPublicSegment(segment) {
 			plain, _ := url.PathUnescape(segment)
 			s.Add(segment)
 			s.Add(plain)
