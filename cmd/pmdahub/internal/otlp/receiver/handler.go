@@ -10,6 +10,7 @@ import (
 	"mime"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/services"
@@ -111,15 +112,12 @@ func (h *handler) receive(r request) (Outcome, error) {
 		return Outcome{}, err
 	}
 	// Each user waits in a line of its own first, so that one cannot hold up all others.
-	ctx, cancel := context.WithTimeout(h.stopping, queueTimeout)
-	defer cancel()
+	deadline := time.Now().Add(queueTimeout)
 	for _, line := range []chan struct{}{r.conn.peer.decoding, h.decoding} {
-		select {
-		case line <- struct{}{}:
-			defer func() { <-line }()
-		case <-ctx.Done():
+		if !h.enter(line, deadline) {
 			return Outcome{}, errBusy
 		}
+		defer func() { <-line }()
 	}
 	plain, err := b.plain(r)
 	if err != nil {
@@ -150,6 +148,22 @@ func (h *handler) receive(r request) (Outcome, error) {
 		result.Messages = append(result.Messages, fmt.Sprintf("OTLP has no member %.100q, so all within it is ignored", unknown))
 	}
 	return result, err
+}
+
+// enter puts a token in a line. It sets a timer only if it must wait, as that may wake another thread.
+func (h *handler) enter(line chan<- struct{}, deadline time.Time) bool {
+	select {
+	case line <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case line <- struct{}{}:
+		return true
+	case <-time.After(time.Until(deadline)):
+	case <-h.stopping.Done():
+	}
+	return false
 }
 
 func (h *handler) apply(push Push) (Outcome, error) {
