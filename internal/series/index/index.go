@@ -112,6 +112,14 @@ func (t *Table[V]) Insert(key []byte, text packed.Text, admit func() error) (*V,
 // Found returns the text of the series that Find or Insert has just returned.
 func (t *Table[V]) Found() packed.Text { return t.rows[t.next-1].text }
 
+// TextOf returns the text of the series that Find would return, or "".
+func (t *Table[V]) TextOf(key []byte) packed.Text {
+	if t.Find(key) == nil {
+		return ""
+	}
+	return t.Found()
+}
+
 // At returns the i'th series of All.
 func (t *Table[V]) At(i int) (packed.Text, *V) { return t.rows[i].text, &t.rows[i].value }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/receiver"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
@@ -41,6 +42,16 @@ func TestAKnownSeriesNeedsNoAllocation(t *testing.T) {
 		if n := testing.AllocsPerRun(10, func() { r.consume(body) }); n > 50 {
 			t.Errorf("1,000 points of a %s take %v allocations", kind, n)
 		}
+	}
+}
+
+func TestInstrumentsShareTheTextOfEqualAttributes(t *testing.T) {
+	r, start := newRig(t, services.Options{}), time.Now()
+	r.push(counter(cumulative, since(start, 1, "k=a"), since(start, 2, "k=b")), gauge("g", since(start, 3, "k=c"), since(start, 4, "k=b")))
+	r.want("g", values{"k:c": 3, "k:b": 4})
+	address := func(metric string, id int32) *byte { return unsafe.StringData(r.instances(r.desc(metric))[id]) }
+	if address("hub.shop.n", 1) != address("hub.shop.g", 1) {
+		t.Error("the name k:b is kept twice")
 	}
 }
 

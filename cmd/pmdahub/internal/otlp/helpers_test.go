@@ -1,6 +1,7 @@
 package otlp
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -53,7 +54,7 @@ func newRig(t testing.TB, options services.Options, args ...string) *rig {
 	r, flags := &rig{t: t, options: options, began: time.Now()}, flag.NewFlagSet("", flag.PanicOnError)
 	r.config.AddFlags(flags)
 	must(0, flags.Parse(args))
-	r.options.Domain, r.options.Root, r.options.Logger = 470, "hub", slog.New(slog.DiscardHandler)
+	r.options.Domain, r.options.Root, r.options.Logger = 470, "hub", cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	r.options.Forget = forget
 	r.config.options.Forget, r.config.options.Rules.Hostname = forget, "here.example"
 	r.start()

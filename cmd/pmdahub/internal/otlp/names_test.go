@@ -3,6 +3,7 @@ package otlp
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"os/user"
@@ -186,8 +187,8 @@ func TestIntegersStayIntegers(t *testing.T) {
 
 func TestANameHasOneOwner(t *testing.T) {
 	t.Parallel()
-	me := must(user.Current())
-	r := newRig(t, services.Options{Access: services.Access{
+	me, log := must(user.Current()), new(strings.Builder)
+	r := newRig(t, services.Options{Logger: slog.New(slog.NewTextHandler(log, nil)), Access: services.Access{
 		Allow: &services.Accounts{Users: []int{70001, 70002}},
 		Bound: map[string]services.Accounts{"web": {Users: []int{70001}, Groups: []int{must(strconv.Atoi(me.Gid))}}},
 	}})
@@ -199,6 +200,9 @@ func TestANameHasOneOwner(t *testing.T) {
 		if _, err := r.sendAs(step.uid, body); !errors.Is(err, step.want) {
 			t.Errorf("user %d gets %v, want %v", step.uid, err, step.want)
 		}
+	}
+	if !strings.Contains(log.String(), "this is user id 70002") { // A request that is taken in part is logged nowhere else.
+		t.Errorf("the log has %s", log)
 	}
 	for _, uid := range []int{70001, os.Getuid()} {
 		must(r.sendAs(uid, request("service.name=web", counter(delta, since(never, 1)))))

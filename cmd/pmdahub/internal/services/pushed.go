@@ -87,8 +87,12 @@ func (p *Pushed) Sync() {
 // Admit checks that another user may push to the service too.
 func (p *Pushed) Admit(user User) error {
 	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
-	return p.table.opts.Access.check(Publisher{Name: p.service.name, User: user}, p.service.owner)
+	err := p.table.opts.Access.check(Publisher{Name: p.service.name, User: user}, p.service.owner)
+	p.table.mu.Unlock()
+	if err != nil {
+		p.table.logRefusal(p.service.name, err)
+	}
+	return err
 }
 
 // Lookup returns what a name below the service is or has been to clients: a metric, with

@@ -144,13 +144,17 @@ var (
 func (t *Table) Join(who Publisher, source Source) (*Process, error) {
 	p, claimed, err := t.admit(who, source)
 	if err != nil {
-		t.log.Warn("service refused", slog.String("service", fmt.Sprintf("%.200s", who.Name)), err)
+		t.logRefusal(who.Name, err)
 		return nil, err
 	}
 	if claimed {
 		p.service.saveNow()
 	}
 	return p, nil
+}
+
+func (t *Table) logRefusal(name string, err error) {
+	t.log.Warn("service refused", slog.String("service", fmt.Sprintf("%.200s", name)), err)
 }
 
 func (t *Table) admit(who Publisher, source Source) (p *Process, claimed bool, err error) {

@@ -23,7 +23,7 @@ func (h *handler) admit(r *http.Request, conn *connection) error {
 	// Browsers add these, and a page cannot remove them. Node's fetch sends neither.
 	case len(r.Header["Origin"]) > 0 || len(r.Header["Sec-Fetch-Site"]) > 0:
 		return errBrowser
-	case h.hasToken(r):
+	case h.Token != "" && h.hasToken(r):
 		return nil
 	case conn.unknown != nil:
 		return refuse(http.StatusForbidden, "cannot tell which user owns the connection, so it needs a token: %v", conn.unknown)
@@ -39,7 +39,7 @@ func (h *handler) hasToken(r *http.Request) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	// Hashes are compared, so that the time taken does not show the token's length.
 	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(h.Token))
-	return h.Token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
 // isThisHost is false for a name that a web page's own DNS has pointed at loopback.

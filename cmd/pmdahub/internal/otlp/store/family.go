@@ -9,6 +9,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/totals"
 	"github.com/pmdago/pmda/cmd/pmdahub/internal/otlp/wire"
+	"github.com/pmdago/pmda/internal/collect/packed"
 	"github.com/pmdago/pmda/internal/naming/otel"
 	"github.com/pmdago/pmda/internal/quota"
 	"github.com/pmdago/pmda/internal/series/engine"
@@ -69,8 +70,9 @@ type rows interface {
 	// sweep removes what has gone, and returns the size of the rest.
 	sweep(h horizon, q *quota.Quota) quota.Amount
 	code(*totals.Codec)
-	// Shrink is that of the family's index.
+	// Shrink and TextOf are those of the family's index.
 	Shrink()
+	TextOf(key []byte) packed.Text
 }
 
 // newRows takes whether an earlier hub served the family, and left no totals.
@@ -132,7 +134,9 @@ func (sv *service) takeMetric(w *engine.Writer, in *intake, b *wire.Batch, m *wi
 			in.reject(1, m.Name, err)
 		}
 	}
-	f.rows.Shrink()
+	if f.rows.Shrink(); in.madeText {
+		sv.lender, in.madeText = f, false
+	}
 	taken := m.Len - (in.outcome.Rejected - rejected)
 	switch {
 	case isNew && taken == 0: // Bad points must not settle a name and its descriptor.

@@ -43,6 +43,7 @@ type intake struct {
 	arrival      totals.Arrival
 	point        wire.Point
 	observations totals.Observations
+	madeText     bool // for some point of the current metric
 
 	key        []byte
 	pairs      []wire.Pair
@@ -90,7 +91,7 @@ func findRow[V any](rows *index.Table[V], in *intake, step labelset.Label) (*V, 
 	if row := rows.Find(in.key); row != nil {
 		return row, nil
 	}
-	text, err := in.text(step)
+	text, err := in.sharedText(step)
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +117,17 @@ func plus(a, b quota.Amount) quota.Amount {
 		a[kind] += b[kind]
 	}
 	return a
+}
+
+// sharedText is text that saves memory, as a service's instruments often have the same attributes.
+func (in *intake) sharedText(step labelset.Label) (packed.Text, error) {
+	if lender := in.service.lender; lender != nil {
+		if text := lender.rows.TextOf(in.key); text != "" {
+			return text, nil
+		}
+	}
+	in.madeText = true
+	return in.text(step)
 }
 
 // text returns the instance's name and labels for the current point.

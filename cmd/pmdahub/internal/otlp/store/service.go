@@ -34,7 +34,8 @@ type service struct {
 	// An update of the set guards the fields below, and the families. The table's lock may be taken during one.
 	senders     totals.Senders
 	families    map[instrument]*family
-	added       int // families
+	added       int     // families
+	lender      *family // the last to have made a text for a series; nil at first
 	lastPush    totals.Time
 	rejected    uint64 // points
 	leftOut     int    // those whose names the table has refused, and that no reply has counted
