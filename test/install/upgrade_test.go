@@ -322,3 +322,21 @@ func TestTheHubKeepsItsInstanceIDsInAnotherDomain(t *testing.T) {
 		}
 	}
 }
+
+// apt unpacks all packages before it runs their scripts, and PCP's own may restart pmcd first.
+func TestAPackagedAgentThatPMCDHasStartedAlreadyIsCompared(t *testing.T) {
+	s := newSite(t)
+	s.WriteFile(t, "usr/libexec/acme/pmdactl-hook", "")
+	program := s.WriteProgram(t, "usr/libexec/acme/pmdaacme", s.read(s.acme))
+	s.ok("install", program, "--", "-config="+s.WriteFile(t, "acme.conf", "-size=u32"))
+	unpack := func(version string) {
+		s.WriteFile(t, "acme.conf", version)
+		pcplab.Check(t, errors.Join(s.Stop(), s.Restart()))
+		s.Await(t, "value", "pminfo", "-f", "acme.size")
+	}
+	unpack("-size=u64")
+	s.has(s.ok("install", program), "changed acme.size")
+	s.has(s.read(s.Path(rulesFile)), "U32 -> U64")
+	unpack("-size=string")
+	s.fails("--allow-changes", "install", program)
+}

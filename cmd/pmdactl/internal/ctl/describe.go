@@ -155,7 +155,7 @@ func (d *describer) describeStatic(ctx context.Context, a *agentdir.Agent, c *pm
 			a.Names = append(a.Names, pmns.Leaf{Name: m.Name, Cluster: m.Desc.PMID.Cluster(), Item: m.Desc.PMID.Item()})
 		}
 	}
-	inv, err := inventory.Take(ctx, c, id.Domain, id.Metrics)
+	inv, err := inventory.Read(ctx, c, id.Domain, id.Metrics)
 	if err == nil {
 		a.Help = agentdir.Topics(inv, cmp.Or(d.domain, id.Domain))
 	}

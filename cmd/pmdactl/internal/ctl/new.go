@@ -153,7 +153,7 @@ func (c *newCommand) planPort(cmd *cobra.Command, m *scaffold.Module) error {
 			return err
 		}
 		m.Domain = check.NewSchema(id.Metrics).Domain // A few of its names may lead to other domains.
-		inv, err := inventory.Take(cmd.Context(), client, m.Domain, id.Metrics)
+		inv, err := inventory.Read(cmd.Context(), client, m.Domain, id.Metrics)
 		if err == nil {
 			m.Port, err = scaffold.NewPort(inv)
 		}

@@ -53,7 +53,7 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 	p.Metrics = m
 	var running sync.WaitGroup // Each listing of a large agent takes seconds.
 	running.Go(func() { m.Old = p.runningSchema(ctx, o) })
-	next, trialErr := p.trialSchema(ctx, a, o)
+	next, dynamic, trialErr := p.trialSchema(ctx, a, o)
 	running.Wait()
 	// A trial that had to keep off the agent's addresses may have failed for that alone.
 	if p.Restarts && trialErr != nil && ctx.Err() == nil && p.Occupied(a.Name, a.Program).IsZero() {
@@ -62,8 +62,11 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 
 	// Only what a trial of the old agent shows can be missed in a trial of the new one.
 	var oldTrial *check.Schema
-	if ours && (m.Old == nil || next != nil && len(lacking(next, m.Old)) > 0) {
+	if ours && (installed.InPlace || m.Old == nil || next != nil && len(lacking(next, m.Old)) > 0) {
 		oldTrial = p.installedSchema(ctx, installed, o)
+	}
+	if installed.InPlace && next != nil {
+		m.Old = withDeclared(m.Old, oldTrial, dynamic)
 	}
 	m.Old = cmp.Or(m.Old, oldTrial)
 	if isPackaged(a.Program) { // The program will be gone when the next version is compared.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"debug/buildinfo"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
 	"github.com/pmdago/pmda/internal/check"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
@@ -49,10 +51,11 @@ func goPackage(program string) string {
 }
 
 // trialSchema runs a as it would be installed, with a copy of the ids that it would
-// find, and returns its metrics. It returns nil for a service, which only pmcd may dial.
-func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent, o Options) (schema *check.Schema, err error) {
+// find, and returns its metrics and the subtrees in which it finds names at run time.
+// It returns nothing for a service, which only pmcd may dial.
+func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent, o Options) (schema *check.Schema, dynamic pmns.Set, err error) {
 	if a.Program == "" {
-		return nil, nil
+		return nil, nil, nil
 	}
 	idsOf := a.Domain
 	if p.MoveIDs {
@@ -63,11 +66,14 @@ func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent, o Options) 
 		Config: launch.Config{Manifest: a.Manifest, Name: a.Name},
 		IDsOf:  idsOf, Occupied: p.Occupied(a.Name, a.Program),
 	}, func(_ *launch.Agent, c *pmcd.Client) error {
+		if self, _ := c.About(ctx, a.Domain); self != nil { // A foreign agent does not tell.
+			dynamic = pmns.NewSet(self.Dynamic...)
+		}
 		metrics, err := c.Metrics(ctx, "")
 		schema = schemaOf(metrics, a.Domain)
 		return err
 	})
-	return schema, err
+	return schema, dynamic, err
 }
 
 // schemaName is the file, beside the record, that has the metrics of a packaged agent's trial run.
@@ -78,7 +84,19 @@ func (p *planner) installedSchema(ctx context.Context, a agentdir.Agent, o Optio
 	if a.InPlace {
 		schema, _ = check.LoadSchema(filepath.Join(p.dir, schemaName))
 	} else {
-		schema, _ = p.trialSchema(ctx, a, o)
+		schema, _, _ = p.trialSchema(ctx, a, o)
 	}
 	return schema
+}
+
+// withDeclared returns the running metrics, but for those that the installed version declares, as saved has them.
+// A package's program is replaced before its install begins, so pmcd may be running the new one already.
+func withDeclared(running, saved *check.Schema, dynamic pmns.Set) *check.Schema {
+	if running == nil || saved == nil || running.Domain != saved.Domain {
+		return running
+	}
+	declared := *saved
+	declared.Metrics = slices.DeleteFunc(slices.Clone(saved.Metrics), func(m check.SchemaMetric) bool { return dynamic.Covers(m.Name) })
+	declared.Metrics = append(declared.Metrics, lacking(&declared, running)...)
+	return &declared
 }

@@ -42,9 +42,9 @@ type InDom struct {
 	InstanceLabels map[int32]pcp.Labels
 }
 
-// Take makes the inventory of the listed metrics of the agent with a domain.
+// Read makes the inventory of the listed metrics of the agent with a domain.
 // Whatever the agent refuses to tell is left empty.
-func Take(ctx context.Context, c *pmcd.Client, domain int, listed []pmcd.Metric) (*Inventory, error) {
+func Read(ctx context.Context, c *pmcd.Client, domain int, listed []pmcd.Metric) (*Inventory, error) {
 	inv := &Inventory{Domain: domain, ClusterLabels: map[int]pcp.Labels{}}
 	q := &querier{client: c}
 	inv.Labels = q.labels(ctx, pcp.Subject{Level: pcp.LevelDomain, PMID: pcp.NewPMID(domain, 0, 0)})

@@ -185,7 +185,7 @@ func (a *Agent) prepareFiles() (err error) {
 		}
 	}
 	a.o.Args = slices.Concat(first, a.sandbox.LinkArgs(a.o.Args))
-	a.Program.Path, err = a.sandbox.Adopt(a.Program.Path)
+	a.Program.Path, err = a.sandbox.MakeRunnable(a.Program.Path)
 	return err
 }
 

@@ -95,12 +95,12 @@ func (s *pipeOrHub) Close() error {
 
 // startOnPipesOrHub listens as a hub, as well as reading the program's pipe.
 func (a *Agent) startOnPipesOrHub() (io.ReadWriteCloser, error) {
-	offered := a.newHub(a.sandbox.Path(privateHubSocket))
-	listener, err := listenAsHub(offered.socket)
+	private := a.newHub(a.sandbox.Path(privateHubSocket))
+	listener, err := listenAsHub(private.socket)
 	if err != nil {
 		return a.startOnPipes() // With --hub, the user gets this error.
 	}
-	pipe, err := a.startOnPipes(about.TrialHubVariable + "=" + offered.socket)
+	pipe, err := a.startOnPipes(about.TrialHubVariable + "=" + private.socket)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
@@ -121,8 +121,8 @@ func (a *Agent) startOnPipesOrHub() (io.ReadWriteCloser, error) {
 		_ = pipe.Close() // What a service prints still reaches its log.
 	}}
 	s.chosen = sync.OnceValue(func() io.ReadWriteCloser {
-		if conn, err := offered.admit(waiting, listener); err == nil {
-			s.hub = offered
+		if conn, err := private.admit(waiting, listener); err == nil {
+			s.hub = private
 			s.cancel()
 			return conn
 		}

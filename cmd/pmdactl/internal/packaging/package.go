@@ -102,8 +102,9 @@ func (p *Package) AddDocs(source string) error {
 				return fmt.Errorf("%s is a secret, which no package may hold", name)
 			}
 		}
+		below, _ := filepath.Rel(source, name) // The walk has joined the two.
 		data, err := os.ReadFile(name)
-		p.files[path.Join(p.docDir(), filepath.Base(source), strings.TrimPrefix(name, source))] = file{0o644, data}
+		p.files[p.docDir()+path.Join("/", filepath.Base(source), below)] = file{0o644, data}
 		return err
 	})
 }

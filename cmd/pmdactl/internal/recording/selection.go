@@ -105,13 +105,13 @@ func Select(c Choice, roots []string, inv *Inventory) *Selection {
 		}
 		holes = append(holes, subtree.Name)
 	}
-	s.keepInTouch()
+	s.addPresentMetric()
 	return s
 }
 
-// keepInTouch adds a metric that is always there to a selection that waits for
+// addPresentMetric adds a metric that is always there to a selection that waits for
 // names, because pmlogger hears of new names only when it fetches from their agent.
-func (s *Selection) keepInTouch() {
+func (s *Selection) addPresentMetric() {
 	i := slices.IndexFunc(s.Parts, func(p Part) bool { return p.Whole })
 	if i < 0 || len(s.names) == 0 {
 		return

@@ -33,7 +33,7 @@ type Reference struct {
 
 // Describe asks a running agent through a client of it, and may then stop it. A foreign agent tells no flags.
 func Describe(ctx context.Context, a *launch.Agent, c *pmcd.Client, id launch.Identity) (*Reference, error) {
-	inv, err := inventory.Take(ctx, c, id.Domain, id.Metrics)
+	inv, err := inventory.Read(ctx, c, id.Domain, id.Metrics)
 	if err != nil {
 		return nil, err
 	}

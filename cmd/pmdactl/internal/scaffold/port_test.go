@@ -97,7 +97,7 @@ func TestAPortDeclaresAllThatTheOldAgentDid(t *testing.T) {
 	pcplab.Check(t, agent.Explain(err))
 	id, err := agent.Identify(t.Context(), c)
 	pcplab.Check(t, agent.Explain(err))
-	got, err := inventory.Take(t.Context(), c, id.Domain, id.Metrics)
+	got, err := inventory.Read(t.Context(), c, id.Domain, id.Metrics)
 	pcplab.Check(t, err)
 
 	if len(got.Metrics) != len(want.Metrics) || len(got.InDoms) != len(want.InDoms) {

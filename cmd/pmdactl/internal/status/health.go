@@ -69,16 +69,16 @@ func (q *querier) health(ctx context.Context, domain int) (*Health, error) {
 		return h, nil
 	}
 	// The connection comes first, as the agent times its collectors while it is open.
-	inside, err := lookInside(ctx, q.Client, domain)
+	diagnostics, err := dialDiagnostics(ctx, q.Client, domain)
 	if err == nil {
-		defer inside.Close()
+		defer diagnostics.Close()
 	}
 	if err := q.fetch(ctx, h); err != nil {
 		return h, err
 	}
 	h.Down = q.down(ctx)
 	if err == nil {
-		h.Collectors, err = inside.Collectors(ctx)
+		h.Collectors, err = diagnostics.Collectors(ctx)
 	}
 	if err != nil && !errors.Is(err, about.ErrForeign) {
 		h.Hidden = err.Error()
@@ -162,7 +162,7 @@ func (q *querier) down(ctx context.Context) (down []Target) {
 
 // WarnOfDown names the first few of an agent's targets or sources that are down, as far as pmcd can be asked.
 func WarnOfDown(ctx context.Context, w io.Writer, site *install.Site, name string) {
-	conn, agent, err := reach(ctx, site, name)
+	conn, agent, err := dialForAgent(ctx, site, name)
 	if err != nil {
 		return
 	}

@@ -14,12 +14,12 @@ import (
 
 // Profile returns the stacks or a profile of the named agent. The duration is that of a CPU profile.
 func Profile(ctx context.Context, site *install.Site, name string, kind diagnose.Kind, duration time.Duration) ([]byte, error) {
-	conn, agent, err := reach(ctx, site, name)
+	conn, agent, err := dialForAgent(ctx, site, name)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	inside, err := lookInside(ctx, conn.Client, agent.Domain)
+	diagnostics, err := dialDiagnostics(ctx, conn.Client, agent.Domain)
 	switch {
 	case errors.Is(err, about.ErrForeign):
 		return nil, fmt.Errorf("%s has no profiles: those take Linux, and an agent that is built with this release of the library or a later one", name)
@@ -28,12 +28,12 @@ func Profile(ctx context.Context, site *install.Site, name string, kind diagnose
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	defer inside.Close()
-	return inside.Profile(ctx, kind, duration)
+	defer diagnostics.Close()
+	return diagnostics.Profile(ctx, kind, duration)
 }
 
-// lookInside has the agent with a domain open its diagnostic socket, and dials that.
-func lookInside(ctx context.Context, c *pmcd.Client, domain int) (*diagnose.Conn, error) {
+// dialDiagnostics has the agent with a domain open its diagnostic socket, and dials that.
+func dialDiagnostics(ctx context.Context, c *pmcd.Client, domain int) (*diagnose.Conn, error) {
 	address, err := c.DiagnosticSocket(ctx, domain)
 	if err != nil {
 		return nil, err

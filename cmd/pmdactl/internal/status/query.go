@@ -63,8 +63,8 @@ func number(v pcp.Value) float64 {
 	return x
 }
 
-// reach returns a connection to pmcd, which the caller closes, and the named agent.
-func reach(ctx context.Context, site *install.Site, name string) (*install.PMCD, *install.Agent, error) {
+// dialForAgent returns a connection to pmcd, which the caller closes, and the named agent.
+func dialForAgent(ctx context.Context, site *install.Site, name string) (*install.PMCD, *install.Agent, error) {
 	agents, err := site.Agents()
 	i := slices.IndexFunc(agents, func(a *install.Agent) bool { return a.Name == name })
 	if i < 0 {

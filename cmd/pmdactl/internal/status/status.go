@@ -7,6 +7,7 @@ package status
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -79,26 +80,7 @@ func Of(ctx context.Context, site *install.Site, names ...string) ([]Agent, erro
 
 // suspectSELinux gives a hint if any cause that is known is a denial.
 func (a *Agent) suspectSELinux(enforcing bool) {
-	var causes []string
-	if h := a.Health; h != nil {
-		causes = append(causes, h.Log, h.Hidden)
-		for _, c := range h.Collectors {
-			causes = append(causes, c.LastError)
-		}
-		for _, f := range h.Failures {
-			causes = append(causes, f.Error)
-		}
-		for _, t := range h.Down {
-			causes = append(causes, t.Cause)
-		}
-	}
-	if a.Hub != nil {
-		causes = append(causes, a.Hub.Socket)
-		for _, s := range a.Hub.Services {
-			causes = append(causes, s.LastError)
-		}
-	}
-	if enforcing && strings.Contains(strings.ToLower(strings.Join(causes, "\n")), "permission denied") {
+	if enforcing && strings.Contains(strings.ToLower(fmt.Sprint(a.Health, a.Hub)), "permission denied") {
 		a.Hint = "Access was denied. " + selinux.Hint + "."
 	}
 }

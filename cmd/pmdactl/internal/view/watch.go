@@ -28,11 +28,11 @@ func (w Watch) Each(ctx context.Context, show func(*Snapshot, *History) error) e
 	})
 }
 
-func (w Watch) sample(ctx context.Context, take func(*Snapshot) error) error {
+func (w Watch) sample(ctx context.Context, use func(*Snapshot) error) error {
 	ticker := time.NewTicker(w.Interval)
 	defer ticker.Stop()
 	for s, taken := w.First, 1; ; taken++ {
-		if err := take(s); err != nil || taken == w.Count {
+		if err := use(s); err != nil || taken == w.Count {
 			return err
 		}
 		select {

@@ -30,6 +30,7 @@ type Sandbox struct {
 
 	top     string
 	home    string              // below top; the agent may write here even after it changes user
+	shown   string              // below top, for paths that any user can see in arguments or among sockets
 	starter *syscall.Credential // who starts programs, or nil for this process's user
 }
 
@@ -40,13 +41,17 @@ func New() (*Sandbox, error) {
 		return nil, err
 	}
 	conf, _ := pcpconf.Load() // It is usable whatever the error.
-	s := &Sandbox{Conf: conf, Environ: os.Environ(), Remove: remove, top: top, home: filepath.Join(top, rand.Text()[:16])}
-	errs := []error{os.Mkdir(s.BinDir(), 0o700), os.MkdirAll(s.StateDir(), 0o755), os.Mkdir(s.WorkDir(), 0o755), os.Mkdir(s.tmpDir(), 0o755)}
+	s := &Sandbox{Conf: conf, Environ: os.Environ(), Remove: remove, top: top}
+	s.home, s.shown = filepath.Join(top, rand.Text()[:16]), filepath.Join(top, rand.Text()[:16])
+	var errs []error
+	for _, dir := range []string{s.BinDir(), s.shown, s.StateDir(), s.WorkDir(), s.tmpDir()} {
+		errs = append(errs, os.MkdirAll(dir, 0o700))
+	}
 	if os.Geteuid() == 0 {
 		// The agent may become any user, so all may write in home. Others cannot find
 		// it, as its name is random and top cannot be listed.
 		for dir, mode := range map[string]os.FileMode{
-			top: 0o711, s.home: 0o755, s.varDir(): 0o755, filepath.Dir(s.StateDir()): 0o755,
+			top: 0o711, s.shown: 0o755, s.home: 0o755, s.varDir(): 0o755, filepath.Dir(s.StateDir()): 0o755,
 			s.StateDir(): 0o777, s.WorkDir(): 0o777, s.tmpDir(): 0o777,
 		} {
 			errs = append(errs, os.Chmod(dir, mode))
@@ -72,10 +77,10 @@ func (s *Sandbox) WorkDir() string { return filepath.Join(s.home, "log") }
 func (s *Sandbox) StateDir() string { return filepath.Join(s.varDir(), "config", "pmda") }
 
 // Path returns a place for a file of the caller's that the program can reach.
-func (s *Sandbox) Path(name string) string { return filepath.Join(s.home, name) }
+func (s *Sandbox) Path(name string) string { return filepath.Join(s.shown, name) }
 
-func (s *Sandbox) varDir() string     { return s.Path("var") }
-func (s *Sandbox) tmpDir() string     { return s.Path("tmp") }
+func (s *Sandbox) varDir() string     { return filepath.Join(s.home, "var") }
+func (s *Sandbox) tmpDir() string     { return filepath.Join(s.home, "tmp") }
 func (s *Sandbox) sysconfDir() string { return s.Path("etc") }
 
 // Unexpand names the sandbox's folders by their settings, as their paths differ in every run.
@@ -117,9 +122,9 @@ func (s *Sandbox) changesUser() bool {
 	return err == nil || s.Conf.Path() != "" || os.Getenv("PCP_USER") != ""
 }
 
-// Adopt has programs started by the user who would start them under pmcd. It returns
+// MakeRunnable has programs started by the user who would start them under pmcd. It returns
 // a path at which that user can run program: its own, or else that of a copy.
-func (s *Sandbox) Adopt(program string) (string, error) {
+func (s *Sandbox) MakeRunnable(program string) (string, error) {
 	if s.starter = proc.AgentStarter(s.Conf.Get); s.starter == nil || othersMay(program, 0o005) {
 		return program, nil
 	}

@@ -5,8 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -28,4 +30,17 @@ func TestTempDirRemovesOnlyAbandonedFolders(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	pcplab.Check(t, removeInUse())
+}
+
+// Any user can list arguments and sockets, and under root any user may write in the agent's home.
+func TestPathsThatOthersSeeDoNotLeadHome(t *testing.T) {
+	s, err := New()
+	pcplab.Check(t, err)
+	args, err := s.Stage(&manifest.Manifest{Secrets: []string{"password"}, Args: []string{"${CONFIG_DIR}"}}, "acme", true)
+	pcplab.Check(t, errors.Join(err, s.Remove()))
+	for _, path := range append(args, s.Path("hub.socket")) {
+		if strings.HasPrefix(path, s.home) {
+			t.Errorf("%s gives away %s", path, s.home)
+		}
+	}
 }
