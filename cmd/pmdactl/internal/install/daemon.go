@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 	"github.com/pmdago/pmda/internal/host/pcpconf"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -57,7 +58,7 @@ func (s *Site) dial(ctx context.Context, timeout time.Duration) (*PMCD, error) {
 // has just died, it sends an error that nobody asked for, and each later reply
 // is one behind. A request that cannot otherwise fail shows this.
 func dialEndpoint(ctx context.Context, e proc.Endpoint, timeout time.Duration) (c *pmcd.Client, err error) {
-	poll(ctx, timeout, func() bool {
+	retry.Until(ctx, timeout, func() bool {
 		if c, err = pmcd.Dial(ctx, e.Network, e.Address, pmcd.Options{Timeout: timeout}); err != nil {
 			return true
 		}

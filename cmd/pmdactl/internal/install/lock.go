@@ -9,12 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
-	"github.com/pmdago/pmda/internal/refresh"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 )
 
 // lockMark tells our lock files from those of PCP's scripts, which are empty.
@@ -27,7 +26,7 @@ func (s *Site) lock(ctx context.Context, o Options) (unlock func(), err error) {
 	path := s.namespacePath + ".lock"
 	announce := sync.OnceFunc(func() { o.printf("Waiting for the lock %s", path) })
 	var file *os.File
-	held := poll(ctx, o.Timeout, func() bool {
+	held := retry.Until(ctx, o.Timeout, func() bool {
 		if file, err = tryLock(path); file == nil && err == nil {
 			announce()
 		}
@@ -94,16 +93,4 @@ func flockNamed(file *os.File, path string) bool {
 	opened, err1 := file.Stat()
 	named, err2 := os.Stat(path)
 	return err1 == nil && err2 == nil && os.SameFile(opened, named)
-}
-
-// poll calls done until it is true, and reports whether that came before the timeout or the end of ctx.
-func poll(ctx context.Context, timeout time.Duration, done func() bool) bool {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	for range (refresh.Backoff{Shortest: 5 * time.Millisecond, Longest: 200 * time.Millisecond}).Tries(ctx) {
-		if done() {
-			return true
-		}
-	}
-	return false
 }

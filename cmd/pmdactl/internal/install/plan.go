@@ -41,7 +41,7 @@ type planner struct {
 	dir  string
 	conf *pmcdconf.File
 	ns   []pmns.Leaf
-	old  record // zero unless pmdactl has installed this name before
+	old  installRecord // zero unless pmdactl has installed this name before
 }
 
 func (s *Site) newPlanner(name string) (p *planner, err error) {
@@ -92,7 +92,7 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	if err != nil {
 		return nil, err
 	}
-	rec := &record{Version: 1, BuiltInDomain: a.Domain, Roots: a.Roots, Dirs: p.old.Dirs, dir: p.dir}
+	rec := &installRecord{Version: 1, BuiltInDomain: a.Domain, Roots: a.Roots, Dirs: p.old.Dirs, dir: p.dir}
 	if domain == 0 && p.old.exists() && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0 || a.Domain == 0) {
 		domain = max(0, p.oldDomain()) // An upgrade keeps the domain that archives know.
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // placeFiles plans the agent's directory, notes it in rec, and returns the entry that starts the agent.
-func (p *planner) placeFiles(a agentdir.Agent, rec *record) (pmcdconf.Entry, error) {
+func (p *planner) placeFiles(a agentdir.Agent, rec *installRecord) (pmcdconf.Entry, error) {
 	entry := pmcdconf.Entry{Name: a.Name, Domain: a.Domain, Kind: a.Kind, Addr: a.Addr, NotReady: a.NotReady}
 	contents := map[string]edit.Content{}
 	for _, rel := range p.old.files() {
@@ -88,7 +88,7 @@ func (s *Site) ConfigDir(name string) string {
 
 // planManifest plans the agent's own files, and returns the agent with all its
 // arguments. Without a manifest file, those of an earlier one stay as they are.
-func (p *planner) planManifest(a agentdir.Agent, rec *record) (agentdir.Agent, error) {
+func (p *planner) planManifest(a agentdir.Agent, rec *installRecord) (agentdir.Agent, error) {
 	if a.Manifest == nil {
 		return a, nil
 	}

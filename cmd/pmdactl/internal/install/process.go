@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 )
 
 // exitTimeout is how long an agent gets to end, after a hang-up and after each signal.
@@ -39,7 +40,7 @@ func stop(ctx context.Context, o *Agent, running []proc.Process) error {
 		running = slices.DeleteFunc(running, func(p proc.Process) bool { return !runs(p, o.Process) })
 		return len(running) == 0
 	}
-	if !o.Kind.IsSocket() && poll(ctx, exitTimeout, gone) {
+	if !o.Kind.IsSocket() && retry.Until(ctx, exitTimeout, gone) {
 		return nil
 	}
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
@@ -51,7 +52,7 @@ func stop(ctx context.Context, o *Agent, running []proc.Process) error {
 				return fmt.Errorf("ending process %d of %s: %w", p, o.Name, err)
 			}
 		}
-		if poll(ctx, exitTimeout, gone) {
+		if retry.Until(ctx, exitTimeout, gone) {
 			return nil
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
 	"github.com/pmdago/pmda/internal/host/account"
 	"github.com/pmdago/pmda/internal/refresh"
@@ -128,7 +129,7 @@ func (r *run) loggersToConfigure(ctx context.Context) (loggers []*pmlogger.Logge
 		announce := sync.OnceFunc(func() { r.printf("Waiting for PCP to start pmlogger.") })
 		limited, cancel := r.loggerContext(ctx)
 		defer cancel()
-		poll(limited, time.Hour, func() bool {
+		retry.Until(limited, time.Hour, func() bool {
 			starting := pmlogger.Starting(r.get)
 			if loggers, err = pmlogger.Find(r.get); !starting || len(loggers) > 0 && loggers[0].Primary {
 				return true

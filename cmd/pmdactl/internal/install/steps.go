@@ -8,6 +8,7 @@ import (
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
 
@@ -86,7 +87,7 @@ func (r *run) do(ctx context.Context, steps []step) error {
 // awaitPMCD connects again. It waits for a pmcd that is being restarted, since a logger that is released without one exits.
 func (r *run) awaitPMCD(ctx context.Context) (err error) {
 	announce := sync.OnceFunc(func() { r.printf("Waiting for pmcd to come back.") })
-	poll(ctx, r.Timeout, func() bool {
+	retry.Until(ctx, r.Timeout, func() bool {
 		if err = r.connect(ctx); err != nil {
 			announce()
 		}
@@ -183,7 +184,7 @@ func (r *run) start(ctx context.Context, agent *Agent) error {
 	}
 	if agent != nil && agent.Kind == pmcdconf.Unix && len(agent.Command) == 0 && r.From != nil && r.To != nil {
 		// pmcd deletes the socket of an agent that it drops; a Go service soon makes it again.
-		poll(ctx, min(r.Timeout, exitTimeout), func() bool { return edit.Exists(agent.Addr) })
+		retry.Until(ctx, min(r.Timeout, exitTimeout), func() bool { return edit.Exists(agent.Addr) })
 	}
 	return r.pmcd.reload(ctx)
 }
@@ -206,7 +207,7 @@ func (r *run) verify(ctx context.Context) (err error) {
 // until then it describes the metrics of its last run. It returns the agent's state.
 func (r *run) awaitStart(ctx context.Context, agent *Agent) (state State) {
 	deaths := 0
-	poll(ctx, r.Timeout, func() bool {
+	retry.Until(ctx, r.Timeout, func() bool {
 		// pmcd starts a dead agent once more, and a pmlogger that meets it dying exits.
 		if state, _ = r.pmcd.State(ctx, agent.Domain); state == Down {
 			deaths++

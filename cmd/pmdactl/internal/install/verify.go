@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
 )
@@ -61,7 +62,7 @@ type temporary struct{ error }
 
 // verify fetches the agent's metrics as a client would, until it gets values or the agent has clearly failed.
 func (d *PMCD) verify(ctx context.Context, agent *Agent, timeout time.Duration) (p fetchResult, err error) {
-	settled := poll(ctx, timeout, func() bool {
+	settled := retry.Until(ctx, timeout, func() bool {
 		if err = d.checkRunning(ctx, agent); err == nil {
 			p, err = d.fetch(ctx, agent)
 			// If the agent died during the fetch, that is the more useful error.

@@ -15,7 +15,6 @@ import (
 	"github.com/pmdago/pmda/internal/host/transport"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/internal/protocol/publish"
-	"github.com/pmdago/pmda/internal/refresh"
 )
 
 // A HubMode says when to act as the hub, for a service that calls Agent.Publish.
@@ -123,18 +122,4 @@ func (h *hub) welcome(conn net.Conn) error {
 	h.service = hello.Name
 	hello.Version = 1 // Only a real hub has a use for the last counts.
 	return publish.Welcome(conn, hello, h.prefix(), h.timeout)
-}
-
-// awaitFirstMetric waits, as a real hub does, for a service that publishes before it registers.
-// If none comes, the caller finds no metrics, and says so.
-func (a *Agent) awaitFirstMetric(ctx context.Context, c *pmcd.Client) error {
-	deadline := time.Now().Add(a.o.Wait)
-	for range (refresh.Backoff{Shortest: 20 * time.Millisecond, Longest: 20 * time.Millisecond}).Tries(ctx) {
-		if names, err := c.Traverse(ctx, ""); pmcd.IsDrop(err) {
-			return err
-		} else if len(names) > 0 || time.Now().After(deadline) {
-			break
-		}
-	}
-	return context.Cause(ctx)
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 	"github.com/pmdago/pmda/internal/protocol/about"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 )
@@ -27,10 +28,14 @@ func (a *Agent) Client(ctx context.Context, attrs pmcd.Attributes) (*pmcd.Client
 	} else if err != nil {
 		return nil, err
 	}
+	// A real hub also waits for a service that publishes before it registers. If nothing comes, the caller finds no metrics.
 	if a.hub != nil {
-		err = a.awaitFirstMetric(ctx, c)
+		retry.Until(ctx, a.o.Wait, func() bool {
+			names, err := c.Traverse(ctx, "")
+			return len(names) > 0 || pmcd.IsDrop(err)
+		})
 	}
-	return c, err
+	return c, nil
 }
 
 // Start runs the program, or dials the socket, and shakes hands. The agent may

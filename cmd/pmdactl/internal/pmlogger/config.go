@@ -105,7 +105,7 @@ func (l *Logger) SetConfig(ctx context.Context, text string, check bool) error {
 	draft := path + ".pmdactl"
 	write := l.command(ctx, "/bin/sh", "-c", `umask 022; cat >"$1"`, "pmdactl", draft)
 	write.Stdin = strings.NewReader(text)
-	if _, err = outputOf(write); err == nil && check {
+	if _, err = Output(write); err == nil && check {
 		if err = l.check(ctx, draft); err != nil {
 			err = cmp.Or(l.CheckConfig(ctx), fmt.Errorf("%w: %w", ErrUnusable, err))
 		}

@@ -1,8 +1,8 @@
 package pmlogger
 
 import (
-	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/proc"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/view"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 )
 
 // command prepares a program to run as the logger's user, if we are root. That
@@ -39,43 +39,38 @@ func Tool(get func(setting string) string, name string) string {
 
 // output runs a program as the logger's user.
 func (l *Logger) output(ctx context.Context, program string, args ...string) (string, error) {
-	return outputOf(l.command(ctx, program, args...))
+	return Output(l.command(ctx, program, args...))
 }
 
-func outputOf(cmd *exec.Cmd) (string, error) {
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
+// Output runs one of PCP's programs. An error has the last lines of its standard error, as warnings come first.
+func Output(cmd *exec.Cmd) (string, error) {
 	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", filepath.Base(cmd.Path), err, lastLines(stderr.String()))
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		lines := strings.Split(strings.TrimSpace(string(exit.Stderr)), "\n")
+		err = fmt.Errorf("%s: %w: %s", filepath.Base(cmd.Path), err, strings.Join(lines[max(0, len(lines)-4):], "\n"))
 	}
-	return string(out), nil
+	return string(out), err
 }
 
-// lastLines returns the end of what a program printed, on one line.
-func lastLines(text string) string {
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	return view.OneLine(strings.Join(lines[max(0, len(lines)-3):], "; "))
-}
+// newArchiveAge is for how long an archive may be unreadable, as a logger names it before it writes anything there.
+const newArchiveAge = 2 * time.Second
 
 func (l *Logger) archiveIsNew() bool {
 	info, err := os.Lstat(l.Archive + ".meta")
-	return err == nil && time.Since(info.ModTime()) < 2*time.Second
+	return err == nil && time.Since(info.ModTime()) < newArchiveAge
 }
 
 // Recorded returns the metrics in the logger's current archive. A metric is there from the first
 // record that has it. For a logger that pushes, the subtrees in its configuration stand in.
-func (l *Logger) Recorded(ctx context.Context) ([]string, error) {
+func (l *Logger) Recorded(ctx context.Context) (_ []string, err error) {
 	if l.Pushes() {
 		return l.Configured(ctx)
 	}
-	pminfo := Tool(l.get, "pminfo")
-	out, err := l.output(ctx, pminfo, "-a", l.Archive)
-	// A logger names its new archive a moment before it writes anything there.
-	for try := 0; err != nil && try < 20 && l.archiveIsNew() && ctx.Err() == nil; try++ {
-		time.Sleep(100 * time.Millisecond)
-		out, err = l.output(ctx, pminfo, "-a", l.Archive)
-	}
+	var out string
+	retry.Until(ctx, newArchiveAge, func() bool {
+		out, err = l.output(ctx, Tool(l.get, "pminfo"), "-a", l.Archive)
+		return err == nil || !l.archiveIsNew()
+	})
 	if err != nil {
 		return nil, fmt.Errorf("reading the archive of %v: %w", l, err)
 	}

@@ -1,7 +1,6 @@
 package upgrade
 
 import (
-	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,9 +10,9 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/launch/sandbox"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/pcp"
 )
 
@@ -40,13 +39,10 @@ func Validate(ctx context.Context, pmlogrewrite string, env []string, rulesPath 
 		for _, file := range files {
 			args = append(args, "-c", file)
 		}
-		var stderr bytes.Buffer
 		cmd := exec.CommandContext(ctx, pmlogrewrite, append(args, archive, filepath.Join(dir, "unused"))...)
-		cmd.Env, cmd.Stderr = env, &stderr
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("%s: %w\n%s", pmlogrewrite, err, lastLines(stderr.String(), 4))
-		}
-		return nil
+		cmd.Env = env
+		_, err := pmlogger.Output(cmd)
+		return err
 	}
 	others := otherRules(rulesPath)
 	for _, v := range []version{c.old, c.new} {
@@ -78,12 +74,6 @@ func otherRules(path string) []string {
 		}
 	}
 	return others
-}
-
-// lastLines skips the warnings that pmlogrewrite prints for each rule that does not apply.
-func lastLines(text string, n int) string {
-	lines := strings.Split(strings.TrimSpace(text), "\n")
-	return strings.Join(lines[max(0, len(lines)-n):], "\n")
 }
 
 // The numbers of version 2 of PCP's archive format, which LOGARCHIVE(5) describes.

@@ -3,12 +3,14 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 	"github.com/pmdago/pmda/internal/protocol/pdu"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
 	"github.com/pmdago/pmda/pcp"
@@ -137,19 +139,12 @@ func (s *Sampler) Sample(ctx context.Context) (*Snapshot, error) {
 
 // SampleWhenReady is Sample, repeated for at most limit while every metric says
 // to try again.
-func (s *Sampler) SampleWhenReady(ctx context.Context, limit time.Duration) (*Snapshot, error) {
-	deadline := time.Now().Add(limit)
-	for {
-		snapshot, err := s.Sample(ctx)
-		if err != nil || !snapshot.pending() || time.Now().After(deadline) {
-			return snapshot, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
+func (s *Sampler) SampleWhenReady(ctx context.Context, limit time.Duration) (snapshot *Snapshot, err error) {
+	retry.Until(ctx, limit, func() bool {
+		snapshot, err = s.Sample(ctx)
+		return err != nil || !snapshot.pending()
+	})
+	return snapshot, cmp.Or(context.Cause(ctx), err)
 }
 
 func fetchable(m Metric) bool { return m.Described && m.Desc.Type != pcp.TypeUnsupported }

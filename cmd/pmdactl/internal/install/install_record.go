@@ -20,9 +20,9 @@ const (
 	recordVersion = 2 // It adds Packaged, which an earlier pmdactl would misread. Other records have version 1.
 )
 
-// A record, kept in the agent's directory, says what an install did, so that
+// An installRecord, kept in the agent's directory, says what an install did, so that
 // an upgrade or a removal touches nothing else.
-type record struct {
+type installRecord struct {
 	Version       int `json:"version"`
 	Domain        int `json:"domain"`
 	BuiltInDomain int `json:"builtInDomain"` // 0 if unknown
@@ -50,32 +50,32 @@ type replaced struct {
 	Namespace string `json:"namespace"` // a namespace file with just its names
 }
 
-func (r *record) exists() bool { return r.Version > 0 }
+func (r *installRecord) exists() bool { return r.Version > 0 }
 
 // readRecord returns the zero record with an error, or if pmdactl has not installed the agent.
-func (s *Site) readRecord(name string) (record, error) {
+func (s *Site) readRecord(name string) (installRecord, error) {
 	if !ident.Valid(name) {
-		return record{}, nil
+		return installRecord{}, nil
 	}
 	path := filepath.Join(s.agentDir(name), recordName)
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return record{}, ignoreAbsence(err)
+		return installRecord{}, ignoreAbsence(err)
 	}
-	r := record{dir: s.agentDir(name)}
+	r := installRecord{dir: s.agentDir(name)}
 	err = json.Unmarshal(data, &r)
 	if r.Version > recordVersion {
-		return record{}, fmt.Errorf("%s was written by a newer pmdactl; use that one", path)
+		return installRecord{}, fmt.Errorf("%s was written by a newer pmdactl; use that one", path)
 	}
 	outside := func(rel string) bool { return rel != "" && !filepath.IsLocal(rel) }
 	if err != nil || !r.exists() || slices.ContainsFunc(append([]string{r.Program, r.Launcher}, r.Dirs...), outside) {
-		return record{}, fmt.Errorf("%s is damaged\nDelete it, then use install --replace or remove --force", path)
+		return installRecord{}, fmt.Errorf("%s is damaged\nDelete it, then use install --replace or remove --force", path)
 	}
 	return r, nil
 }
 
 // files returns the files that we put in the agent's directory, besides the record.
-func (r *record) files() []string {
+func (r *installRecord) files() []string {
 	files := []string{r.Program, r.Launcher}
 	if r.Packaged != "" {
 		files = append(files, schemaName)
@@ -84,7 +84,7 @@ func (r *record) files() []string {
 }
 
 // program returns the path of the agent's program, or "" for a service.
-func (r *record) program() string {
+func (r *installRecord) program() string {
 	if r.Program == "" {
 		return r.Packaged
 	}
@@ -95,7 +95,7 @@ func (r *record) program() string {
 const shell = "/bin/sh"
 
 // agent returns the agent of a line that has the record's name. PCP's scripts may have replaced the one that we installed.
-func (r *record) agent(e pmcdconf.Entry, leaves []pmns.Leaf) *Agent {
+func (r *installRecord) agent(e pmcdconf.Entry, leaves []pmns.Leaf) *Agent {
 	a := &Agent{Entry: e, Process: e.Command, Leaves: leaves, Managed: r.exists() && r.program() == "" && len(e.Command) == 0}
 	command := e.Command
 	if len(command) > 1 && command[0] == shell {
