@@ -247,10 +247,11 @@ func TestRecordAServiceOfTheHub(t *testing.T) {
 	s := newRecordedSite(t)
 	logger := s.startPrimary()
 	s.ok("install", pcplab.Build(t, "./cmd/pmdahub"))
-	s.has(s.ok("record", "hub.shop", "--every", "100ms"), "hub.shop has no metrics yet", "The first local user", "--bind shop=USER")
+	s.has(s.ok("record", "hub.shop", "--every", "100ms"), "hub.shop has no metrics yet", "whichever local user", "--bind shop=USER")
+	s.fails("cannot be left out", "record", "--stop", "hub.shop.pid")
 	s.Background(t, pcplab.Build(t, "./test/hub/shop"))
 	logger.Await(t, "(hub.shop.size): value 7")
-	s.has(s.ok("record", "hub"), "owns it, having come first", "--bind shop=")
+	s.has(s.ok("record", "hub"), "--bind shop=USER")
 	archive := logger.Archive()
 	s.has(s.ok("restart", "hub"), "Restarted hub")
 	logger.AwaitRecords(t, 2, "hub.shop.size")
@@ -278,4 +279,11 @@ func TestAPackageThatStopsRecordingEndsItsOwnDefault(t *testing.T) {
 	s.configures("")
 	s.ok("install", s.depot, "--default-record=0s depot.jobs")
 	s.configures("default { depot.jobs }")
+}
+
+func TestAnUpgradeThatLeavesNothingToRecordSaysSo(t *testing.T) {
+	s := newRecordedSite(t)
+	s.ok("install", s.depot, "--root", "depot,spare", "--record-metrics", "spare.*")
+	s.has(s.ok("install", s.depot, "--root", "depot"), "no longer recorded")
+	s.configures("")
 }

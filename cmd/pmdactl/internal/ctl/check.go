@@ -42,6 +42,7 @@ fix it, and errors give exit status 1.
   pmdactl check ./acme --schema schema.json --rules acme.conf
   pmdactl check ./acme --strict --ignore units
   pmdactl check /var/lib/pcp/pmdas/simple/pmdasimple.python`,
+		Args: agentThenArgs,
 		RunE: c.run,
 	}
 	f := cmd.Flags()
@@ -57,11 +58,7 @@ fix it, and errors give exit status 1.
 	return cmd
 }
 
-func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
-	agent, err := c.parseOne(cmd, args)
-	if err != nil {
-		return err
-	}
+func (c *checkCommand) run(cmd *cobra.Command, args []string) (err error) {
 	for i, name := range c.ignore {
 		if c.ignore[i] = strings.TrimSpace(name); !slices.Contains(check.RuleNames(), c.ignore[i]) {
 			return usagef("--ignore: there is no rule %q; the rules are %s", name, strings.Join(check.RuleNames(), ", "))
@@ -71,7 +68,7 @@ func (c *checkCommand) run(cmd *cobra.Command, args []string) error {
 	if o.CompareSchema, err = c.loadSchema(cmd); err != nil {
 		return err
 	}
-	return c.with(cmd, agent, func(a *launch.Agent) error {
+	return c.with(cmd, args[0], func(a *launch.Agent) error {
 		o.NoRestart, o.StateDir = a.Attached(), a.StateDir()
 		report, err := check.Run(cmd.Context(), a, o)
 		if err != nil {

@@ -57,7 +57,7 @@ func (d *describer) addFlags(cmd *cobra.Command) {
 func agentThenArgs(cmd *cobra.Command, args []string) error {
 	switch dash := cmd.ArgsLenAtDash(); {
 	case len(args) == 0 || dash == 0:
-		return errors.New("name the agent: a Go package folder or an executable")
+		return errors.New("name the agent: a Go package folder such as '.', or an executable")
 	case len(args) > 1 && dash != 1:
 		return fmt.Errorf("unexpected %q: arguments for the agent follow --", args[1])
 	}

@@ -24,6 +24,7 @@ It lists the metrics that the agent has once it has started.
 ` + trialHelp,
 		Example: `  pmdactl doc ./acme > METRICS.md
   pmdactl doc ./acme --man | man -l -`,
+		Args: agentThenArgs,
 		RunE: d.run,
 	}
 	cmd.Flags().SortFlags = false
@@ -33,11 +34,7 @@ It lists the metrics that the agent has once it has started.
 }
 
 func (d *docCommand) run(cmd *cobra.Command, args []string) error {
-	agent, err := d.parseOne(cmd, args)
-	if err != nil {
-		return err
-	}
-	return d.with(cmd, agent, func(a *launch.Agent) error {
+	return d.with(cmd, args[0], func(a *launch.Agent) error {
 		c, id, err := d.identify(cmd.Context(), a)
 		if err != nil {
 			return err

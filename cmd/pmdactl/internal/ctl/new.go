@@ -105,10 +105,7 @@ func (c *newCommand) run(cmd *cobra.Command, args []string) error {
 
 // parseName checks the command line, and returns the module's folder.
 func (c *newCommand) parseName(cmd *cobra.Command, args []string) (dir string, err error) {
-	names := args
-	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-		names = args[:dash]
-	}
+	names, agentArgs := splitAtDash(cmd, args)
 	if err = oneName(cmd, names); err == nil {
 		dir = filepath.Clean(names[0])
 		err = agentdir.CheckName(filepath.Base(dir))
@@ -119,15 +116,14 @@ func (c *newCommand) parseName(cmd *cobra.Command, args []string) (dir string, e
 				err = fmt.Errorf("--%s says how to run the agent of --from, which is missing", f.Name)
 			}
 		})
-		if len(names) < len(args) {
+		if len(agentArgs) > 0 {
 			err = errors.New("the arguments after -- are for the agent of --from, which is missing")
 		}
 	}
 	if err != nil {
 		return "", usageError{err}
 	}
-	_, _, err = c.parse(cmd, args)
-	return dir, err
+	return dir, nil
 }
 
 // planStarter chooses the domain, and warns of clashes with this host's agents.

@@ -21,7 +21,6 @@ const minInterval = 10 * time.Millisecond
 type runCommand struct {
 	trial
 	filter            view.Filter
-	stores            []string
 	assignments       []view.Assignment
 	long, json, watch bool
 	showLog           bool
@@ -54,7 +53,11 @@ their instances, values and units. METRIC is a name, a subtree or a pattern.
 	f.BoolVar(&r.json, "json", false, "print everything as JSON; with --watch, a line for each sample")
 	f.StringVar(&r.filter.Text, "search", "", "keep the metrics with all these `words` in their name or help")
 	f.StringArrayVar(&r.filter.Labels, "label", nil, "keep the values with this label, given as `name[=value]`; repeatable")
-	f.StringArrayVarP(&r.stores, "store", "s", nil, "first store `metric[instance]=value`; repeatable")
+	f.FuncP("store", "s", "first store `metric[instance]=value`; repeatable", func(text string) error {
+		assignment, err := view.ParseAssignment(text)
+		r.assignments = append(r.assignments, assignment)
+		return err
+	})
 	f.BoolVarP(&r.watch, "watch", "w", false, "keep sampling, and show rates and trends")
 	f.DurationVarP(&r.interval, "interval", "t", time.Second, "watch, with this time between samples")
 	f.IntVarP(&r.count, "count", "n", 0, "watch, and stop after this many `samples`")
@@ -64,14 +67,19 @@ their instances, values and units. METRIC is a name, a subtree or a pattern.
 	return cmd
 }
 
-func (r *runCommand) run(cmd *cobra.Command, args []string) (err error) {
-	var agent string
-	if agent, r.filter.Names, err = r.parse(cmd, args); err != nil {
-		return err
+func (r *runCommand) run(cmd *cobra.Command, args []string) error {
+	own, _ := splitAtDash(cmd, args)
+	if len(own) == 0 {
+		return usageError{agentThenArgs(cmd, args)}
 	}
+	agent := own[0]
+	r.filter.Names = own[1:]
 	r.watch = r.watch || cmd.Flags().Changed("interval") || cmd.Flags().Changed("count")
-	if err := r.validate(); err != nil {
-		return usagef("%w", err)
+	if r.interval < minInterval || r.count < 0 {
+		return usagef("--interval must be at least %v, and --count cannot be negative", minInterval)
+	}
+	if err := r.filter.Validate(); err != nil {
+		return usageError{err}
 	}
 	return r.with(cmd, agent, func(a *launch.Agent) error {
 		err := r.show(cmd, a, agent)
@@ -92,20 +100,6 @@ func printWarnings(cmd *cobra.Command, a *launch.Agent) {
 	if warnings := a.Warnings(); warnings != "" {
 		fmt.Fprintf(cmd.ErrOrStderr(), "The agent warned:\n%s\n", view.EscapeLines(warnings))
 	}
-}
-
-func (r *runCommand) validate() error {
-	if r.interval < minInterval || r.count < 0 {
-		return fmt.Errorf("--interval must be at least %v, and --count cannot be negative", minInterval)
-	}
-	for _, text := range r.stores {
-		assignment, err := view.ParseAssignment(text)
-		if err != nil {
-			return fmt.Errorf("--store: %w", err)
-		}
-		r.assignments = append(r.assignments, assignment)
-	}
-	return r.filter.Validate()
 }
 
 func (r *runCommand) show(cmd *cobra.Command, a *launch.Agent, title string) error {

@@ -51,30 +51,12 @@ func (t *trial) addHubFlag(cmd *cobra.Command) {
 	cmd.MarkFlagsMutuallyExclusive("hub", "socket")
 }
 
-// parse keeps the agent's arguments, and returns it with the words that follow it.
-func (t *trial) parse(cmd *cobra.Command, args []string) (agent string, rest []string, err error) {
+// splitAtDash returns pmdactl's own arguments, and those after --, which are the agent's.
+func splitAtDash(cmd *cobra.Command, args []string) (own, agents []string) {
 	if dash := cmd.ArgsLenAtDash(); dash >= 0 {
-		args, t.Args = args[:dash], args[dash:]
+		return args[:dash], args[dash:]
 	}
-	if len(args) == 0 {
-		return "", nil, usagef("name the agent: a Go package folder such as '.', an executable, or a socket")
-	}
-	if t.forceHub {
-		t.Hub = launch.HubAlways
-	}
-	if t.trace {
-		t.Trace = view.Trace(cmd.ErrOrStderr())
-	}
-	return args[0], args[1:], nil
-}
-
-// parseOne is parse for a command that takes nothing but the agent.
-func (t *trial) parseOne(cmd *cobra.Command, args []string) (agent string, err error) {
-	agent, rest, err := t.parse(cmd, args)
-	if err == nil && len(rest) > 0 {
-		err = usagef("%s takes one agent; if %q is for it, put it after --", cmd.Name(), rest[0])
-	}
-	return agent, err
+	return args, nil
 }
 
 // attributes are those that pmcd gives a client on its unix socket.
@@ -92,7 +74,14 @@ func (t *trial) attributes() pmcd.Attributes {
 
 // with calls use with the opened agent, and cleans up after it.
 func (t *trial) with(cmd *cobra.Command, agent string, use func(*launch.Agent) error) error {
+	_, t.Args = splitAtDash(cmd, cmd.Flags().Args())
 	t.Config = launch.Config{Find: true, AsShipped: true}
+	if t.forceHub {
+		t.Hub = launch.HubAlways
+	}
+	if t.trace {
+		t.Trace = view.Trace(cmd.ErrOrStderr())
+	}
 	a, err := launch.Open(cmd.Context(), agent, t.Options)
 	if err == nil {
 		if a.HubSocket() != "" && a.Attached() {

@@ -23,11 +23,7 @@ func (s *Site) Install(ctx context.Context, a agentdir.Agent, domain int, o Opti
 		return fmt.Errorf("%w\nGive it another with --name", err)
 	}
 	return s.locked(ctx, o, func(*plan) error {
-		p, err := s.planInstall(ctx, a, domain, o)
-		if err != nil {
-			return err
-		}
-		return s.apply(ctx, p, o)
+		return s.planAndApply(ctx, a.Name, o, func(p *planner) error { return p.planInstall(ctx, a, domain) })
 	})
 }
 
@@ -37,11 +33,7 @@ func (s *Site) Remove(ctx context.Context, name string, o Options) error {
 		if finished != nil && finished.Removal && finished.Name == name {
 			return nil
 		}
-		p, err := s.planRemove(ctx, name, o)
-		if err != nil {
-			return err
-		}
-		return s.apply(ctx, p, o)
+		return s.planAndApply(ctx, name, o, func(p *planner) error { return p.planRemove(ctx) })
 	})
 }
 
@@ -49,29 +41,27 @@ func (s *Site) Remove(ctx context.Context, name string, o Options) error {
 // set, one that pmdactl has installed must first pass a trial run while the old process serves.
 func (s *Site) Restart(ctx context.Context, name string, o Options) error {
 	return s.locked(ctx, o, func(*plan) error {
-		p, err := s.newPlanner(name)
-		switch {
-		case err != nil:
-			return err
-		case p.From == nil:
-			return s.NotInstalled(name)
-		case len(p.From.Command) == 0 || p.From.Domain == rootDomain || p.From.Kind == pmcdconf.DSO:
-			return fmt.Errorf("pmcd cannot start %s by itself: %s\nRestart the service that it is a part of", name, p.conf.Line(name))
-		}
-		p.To, p.Restarts = p.From, true
-		if a, ours := p.installed(); ours && !o.Force {
-			if err := p.compareMetrics(ctx, a, o); err != nil {
-				return err
-			}
-		}
-		if p.Metrics != nil {
-			p.Metrics.AllowChanges = true // Once the old process has gone, no rollback brings its metrics back.
-		}
-		if err := errors.Join(p.setLine(p.conf.Line(name)), p.planRecording(ctx, nil, RecordRequest{})); err != nil {
-			return err
-		}
-		return s.apply(ctx, &p.plan, o)
+		return s.planAndApply(ctx, name, o, func(p *planner) error { return p.planRestart(ctx) })
 	})
+}
+
+func (p *planner) planRestart(ctx context.Context) error {
+	switch {
+	case p.From == nil:
+		return p.NotInstalled(p.Name)
+	case len(p.From.Command) == 0 || p.From.Domain == rootDomain || p.From.Kind == pmcdconf.DSO:
+		return fmt.Errorf("pmcd cannot start %s by itself: %s\nRestart the service that it is a part of", p.Name, p.conf.Line(p.Name))
+	}
+	p.To, p.Restarts = p.From, true
+	if a, ours := p.installed(); ours && !p.Force {
+		if err := p.compareMetrics(ctx, a); err != nil {
+			return err
+		}
+	}
+	if p.Metrics != nil {
+		p.Metrics.AllowChanges = true // Once the old process has gone, no rollback brings its metrics back.
+	}
+	return errors.Join(p.setLine(p.conf.Line(p.Name)), p.planRecording(ctx, nil))
 }
 
 // Recover finishes or rolls back a run that was killed, if there is one. Every
@@ -87,7 +77,7 @@ func (s *Site) Recover(ctx context.Context, o Options) error {
 func (s *Site) locked(ctx context.Context, o Options, f func(finished *plan) error) error {
 	if o.DryRun {
 		if s.Unfinished() {
-			o.printf("Warning: an install or removal is unfinished. A real run would first finish it or roll it back.")
+			o.warnf("an install or removal is unfinished. A real run would first finish it or roll it back.")
 		}
 		return f(nil)
 	}
@@ -106,37 +96,40 @@ func (s *Site) locked(ctx context.Context, o Options, f func(finished *plan) err
 	return f(finished)
 }
 
-// apply carries out a plan or, in a dry run, shows it.
-func (s *Site) apply(ctx context.Context, p *plan, o Options) error {
-	for _, warning := range p.warnings {
-		o.printf("Warning: %s", warning)
+// planAndApply has a plan made for the named agent, and carries it out or, in a dry run, shows it.
+func (s *Site) planAndApply(ctx context.Context, name string, o Options, makePlan func(*planner) error) error {
+	p, err := s.newPlanner(name, o)
+	if err == nil {
+		err = makePlan(p)
 	}
-	r := &run{Site: s, plan: p, Options: o}
+	if err != nil {
+		return err
+	}
 	if o.DryRun {
 		for _, c := range p.Changes {
 			fmt.Fprint(o.Out, c)
 		}
-		err := r.previewLoggers(ctx)
+		err := p.previewLoggers(ctx)
 		o.printf("Dry run: nothing was changed.")
 		return err
 	}
-	defer r.close()
-	if err := r.connect(ctx); errors.Is(err, ErrNoPMCD) && !p.Removal && !p.Restarts {
+	defer p.close()
+	if err := p.connect(ctx); errors.Is(err, ErrNoPMCD) && !p.Removal && !p.Restarts {
 		return fmt.Errorf("%w; or change only the files, with --offline", err)
 	} else if err != nil && (p.Restarts || !errors.Is(err, ErrNoPMCD)) {
 		return err
 	}
-	logs := s.markLogs(r.pmcd, cmp.Or(p.To, p.From))
-	err := r.do(ctx, append(r.changeSteps(), r.finishSteps()...))
+	logs := s.markLogs(p.pmcd, cmp.Or(p.To, p.From))
+	err = p.do(ctx, append(p.changeSteps(), p.finishSteps()...))
 	if err == nil {
-		r.report()
-		return r.recordingErr
+		p.report()
+		return p.recordingErr
 	}
 	if ctx.Err() != nil {
 		err = errInterrupted
 	}
 	failure := fmt.Errorf("%s: %w%s", p.Name, err, logs.since())
-	if err := r.rollBack(context.WithoutCancel(ctx)); p.Restarts && !s.Unfinished() {
+	if err := p.rollBack(context.WithoutCancel(ctx)); p.Restarts && !s.Unfinished() {
 		return fmt.Errorf("%w\nOnce that is put right, restart it again", failure)
 	} else if err != nil {
 		return fmt.Errorf("%w\nUndoing the changes was not enough: %w\nSee how things stand with: pmdactl status", failure, err)
@@ -166,7 +159,7 @@ func (r *run) report() {
 		r.printf("Only the files were changed. They take effect when pmcd next starts.")
 	case !r.Removal:
 		for _, fault := range r.fetched.Faults[:min(3, len(r.fetched.Faults))] {
-			r.printf("Warning: %s: %v", fault.Name, fault.Err)
+			r.warnf("%s: %v", fault.Name, fault.Err)
 		}
 		r.printf("Fetched %s of %s through pmcd. See them with: pminfo -f %s",
 			view.Plural(r.fetched.Values, "value"), view.Plural(r.fetched.Metrics, "metric"), agentdir.Join(pmns.Tops(r.To.Leaves)))

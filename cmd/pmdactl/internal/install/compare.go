@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -43,17 +42,17 @@ func (s *Site) rulesPath(name string) string { return upgrade.RulesPath(s.get("P
 
 // compareMetrics prints how the metrics of a differ from the installed ones, and
 // plans the rewrite rules. It refuses changes that archives cannot follow.
-func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Options) error {
+func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent) error {
 	rules, err := edit.Read(p.rulesPath(p.Name))
 	installed, ours := p.installed()
-	if err != nil || p.From == nil && !ours && !rules.Exists() && o.ShippedRules == nil && !isPackaged(a.Program) {
+	if err != nil || p.From == nil && !ours && !rules.Exists() && p.ShippedRules == nil && !isPackaged(a.Program) {
 		return err
 	}
-	m := &metricsPlan{Rules: rules.Data, ShippedRules: o.ShippedRules, AllowChanges: o.AllowChanges}
+	m := &metricsPlan{Rules: rules.Data, ShippedRules: p.ShippedRules, AllowChanges: p.AllowChanges}
 	p.Metrics = m
 	var running sync.WaitGroup // Each listing of a large agent takes seconds.
-	running.Go(func() { m.Old = p.runningSchema(ctx, o) })
-	next, dynamic, trialErr := p.trialSchema(ctx, a, o)
+	running.Go(func() { m.Old = p.runningSchema(ctx) })
+	next, dynamic, trialErr := p.trialSchema(ctx, a)
 	running.Wait()
 	// A trial that had to keep off the agent's addresses may have failed for that alone.
 	if p.Restarts && trialErr != nil && ctx.Err() == nil && p.Occupied(a.Name, a.Program).IsZero() {
@@ -63,7 +62,7 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 	// Only what a trial of the old agent shows can be missed in a trial of the new one.
 	var oldTrial *check.Schema
 	if ours && (installed.InPlace || m.Old == nil || next != nil && len(lacking(next, m.Old)) > 0) {
-		oldTrial = p.installedSchema(ctx, installed, o)
+		oldTrial = p.installedSchema(ctx, installed)
 	}
 	if installed.InPlace && next != nil {
 		m.Old = withDeclared(m.Old, oldTrial, dynamic)
@@ -79,7 +78,7 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 		return errInterrupted
 	case m.Old == nil && (p.From != nil || ours):
 		p.warnf("the metrics of the installed %s cannot be listed, so changes to them go unnoticed", p.Name)
-	case trialErr != nil && o.Offline:
+	case trialErr != nil && p.Offline:
 		p.warnf("changes to the metrics go unnoticed, as the trial run failed: %v", trialErr)
 	case trialErr != nil:
 		p.warnf("the metrics can be compared only once the new agent runs, as its trial run failed: %v", trialErr)
@@ -88,7 +87,7 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 		return nil
 	}
 	m.Compared = m.Old != nil
-	p.planShapes(next, a.Inventory, o.AllowChanges)
+	p.planShapes(next, a.Inventory, p.AllowChanges)
 	for _, atRunTime := range lacking(oldTrial, &check.Schema{Metrics: lacking(next, m.Old)}) {
 		if p.mayServe(atRunTime.Name) {
 			next.Metrics, m.Unseen = append(next.Metrics, atRunTime), append(m.Unseen, atRunTime.Name)
@@ -98,8 +97,9 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 	if err != nil {
 		return fmt.Errorf("comparing the metrics, with %s: %w", p.rulesPath(p.Name), err)
 	}
-	c.Print(o.Out)
-	if err := p.acceptChanges(ctx, &p.plan, c, o); err != nil {
+	c.Print(p.Out)
+	p.warnOfCost(c)
+	if err := p.acceptChanges(ctx, c); err != nil {
 		return err
 	}
 	m.expected = byName(next)
@@ -108,11 +108,11 @@ func (p *planner) compareMetrics(ctx context.Context, a agentdir.Agent, o Option
 }
 
 // runningSchema returns the metrics that pmcd now has of the departing agent, or nil.
-func (p *planner) runningSchema(ctx context.Context, o Options) *check.Schema {
-	if p.From == nil || o.Offline {
+func (p *planner) runningSchema(ctx context.Context) *check.Schema {
+	if p.From == nil || p.Offline {
 		return nil
 	}
-	d, err := p.dial(ctx, o.Timeout)
+	d, err := p.dial(ctx, p.Timeout)
 	if err != nil {
 		return nil // If that matters, the run itself will say so.
 	}
@@ -131,25 +131,29 @@ func (m *metricsPlan) compare(next *check.Schema) (*upgrade.Comparison, error) {
 }
 
 // acceptChanges adds the comparison's rules to the plan, unless a change is refused or the rules are not valid.
-func (s *Site) acceptChanges(ctx context.Context, p *plan, c *upgrade.Comparison, o Options) error {
-	if err := c.Err(); err != nil && !p.Metrics.AllowChanges {
+func (r *run) acceptChanges(ctx context.Context, c *upgrade.Comparison) error {
+	if err := c.Err(); err != nil && !r.Metrics.AllowChanges {
 		return fmt.Errorf("%w; or go ahead with --allow-changes", err)
 	}
-	if cost := c.Cost(); cost != "" {
-		o.printf("Warning: %s", cost)
-	}
-	path := s.rulesPath(p.Name)
+	path := r.rulesPath(r.Name)
 	now, err := edit.Read(path)
 	switch {
 	case err != nil || bytes.Equal(now.Data, c.Rules):
 		return err
 	case c.Rules == nil:
-		return p.Changes.Set(path, edit.Content{})
+		return r.Changes.Set(path, edit.Content{})
 	}
-	if err := upgrade.Validate(ctx, pmlogger.Tool(s.get, "pmlogrewrite"), nil, path, c); err != nil {
+	if err := upgrade.Validate(ctx, pmlogger.Tool(r.get, "pmlogrewrite"), nil, path, c); err != nil {
 		return err
 	}
-	return p.Changes.Set(path, edit.Text(string(c.Rules)))
+	return r.Changes.Set(path, edit.Text(string(c.Rules)))
+}
+
+// warnOfCost says what refused changes will cost, if they are to go ahead.
+func (r *run) warnOfCost(c *upgrade.Comparison) {
+	if cost := c.Cost(); cost != "" && (c.Err() == nil || r.Metrics.AllowChanges) {
+		r.warnf("%s", cost)
+	}
 }
 
 // compareRecorded sees to it that the held loggers record no change that may yet be rolled back. If nothing
@@ -195,14 +199,12 @@ func (r *run) compareRunning(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	o := r.Options
-	if slices.Equal(c.Names(upgrade.Lossless, upgrade.Refused), m.Changed) && (m.Compared || len(c.Changes) == 0) {
-		o.Out = io.Discard // The user has been told.
-	} else {
-		o.printf("Under pmcd, the new agent shows these changes:")
-		c.Print(o.Out)
+	if !slices.Equal(c.Names(upgrade.Lossless, upgrade.Refused), m.Changed) || !m.Compared && len(c.Changes) > 0 {
+		r.printf("Under pmcd, the new agent shows these changes:")
+		c.Print(r.Out)
+		r.warnOfCost(c)
 	}
-	return r.amend(ctx, func() error { return r.acceptChanges(ctx, r.plan, c, o) })
+	return r.amend(ctx, func() error { return r.acceptChanges(ctx, c) })
 }
 
 // schemaOf returns the described metrics of one domain, or nil if there are none.

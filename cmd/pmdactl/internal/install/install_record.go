@@ -110,7 +110,7 @@ func (r *installRecord) agent(e pmcdconf.Entry, leaves []pmns.Leaf) *Agent {
 // Installed returns a program that pmdactl has installed, with any edits made to
 // its line of pmcd.conf since.
 func (s *Site) Installed(name string) (a agentdir.Agent, ok bool, err error) {
-	p, err := s.newPlanner(name)
+	p, err := s.newPlanner(name, Options{})
 	if err != nil {
 		return a, false, err
 	}

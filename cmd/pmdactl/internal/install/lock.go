@@ -40,7 +40,7 @@ func (s *Site) lock(ctx context.Context, o Options) (unlock func(), err error) {
 	}
 	return func() {
 		if err := errors.Join(os.Remove(path), file.Close()); err != nil {
-			o.printf("Warning: releasing PCP's lock: %v", err)
+			o.warnf("releasing PCP's lock: %v", err)
 		}
 	}, nil
 }

@@ -64,7 +64,7 @@ func (r *run) previewLoggers(ctx context.Context) error {
 	loggers, err := r.findLoggers(ctx)
 	for _, l := range slices.DeleteFunc(loggers, func(l logger) bool { return !l.moves }) {
 		if err := l.CheckMovable(); err != nil {
-			r.printf("Warning: %v cannot be moved to a new archive, so it may exit: %v", l, err)
+			r.warnf("%v cannot be moved to a new archive, so it may exit: %v", l, err)
 		} else {
 			r.printf("%v would be moved to a new archive.", l)
 		}
@@ -119,6 +119,6 @@ func (r *run) releaseLoggers(ctx context.Context) error {
 
 func (r *run) warnOfLogger(err error) {
 	if err != nil {
-		r.printf("Warning: %v\nIf it exits, start it again.", err)
+		r.warnf("%v\nIf it exits, start it again.", err)
 	}
 }

@@ -4,18 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/agentdir"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
-	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/internal/state/catalog"
 )
 
 // A plan takes the site from one agent of a name to another. Either may be absent.
-// The exported fields are saved in the journal.
+// It is saved in the journal.
 type plan struct {
 	Name     string    `json:"name"`
 	Removal  bool      `json:"removal,omitempty"`
@@ -29,23 +27,20 @@ type plan struct {
 	OldShapes []catalog.Metric `json:"oldShapes,omitempty"` // the saved descriptors that the plan changes
 	Recording *recordingPlan   `json:"recording,omitempty"` // nil if the agent neither was nor will be recorded
 
-	newShapes []catalog.Metric
-	warnings  []string
-	manifest  *manifest.Manifest // of the arriving agent, if it has one
 }
 
-// A planner holds the site's files as it found them, and the plan so far.
+// A planner is a run that is being planned, with the site's files as it found them.
 type planner struct {
-	*Site
-	plan
+	run
+
 	dir  string
 	conf *pmcdconf.File
 	ns   []pmns.Leaf
 	old  installRecord // zero unless pmdactl has installed this name before
 }
 
-func (s *Site) newPlanner(name string) (p *planner, err error) {
-	p = &planner{Site: s, plan: plan{Name: name}, dir: s.agentDir(name)}
+func (s *Site) newPlanner(name string, o Options) (p *planner, err error) {
+	p = &planner{run: run{Site: s, plan: &plan{Name: name}, Options: o}, dir: s.agentDir(name)}
 	if p.conf, p.ns, err = s.readFiles(); err != nil {
 		return nil, err
 	}
@@ -82,16 +77,8 @@ func (p *planner) oldDomain() int {
 	return -1
 }
 
-func (p *planner) warnf(format string, args ...any) {
-	p.warnings = append(p.warnings, fmt.Sprintf(format, args...))
-}
-
 // planInstall plans for a, whose Domain is the built-in one. A domain other than 0 overrides that.
-func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o Options) (*plan, error) {
-	p, err := s.newPlanner(a.Name)
-	if err != nil {
-		return nil, err
-	}
+func (p *planner) planInstall(ctx context.Context, a agentdir.Agent, domain int) error {
 	rec := &installRecord{Version: 1, BuiltInDomain: a.Domain, Roots: a.Roots, Dirs: p.old.Dirs, dir: p.dir}
 	if domain == 0 && p.old.exists() && !p.installedByOthers() && (p.old.BuiltInDomain == a.Domain || p.old.BuiltInDomain == 0 || a.Domain == 0) {
 		domain = max(0, p.oldDomain()) // An upgrade keeps the domain that archives know.
@@ -99,38 +86,38 @@ func (s *Site) planInstall(ctx context.Context, a agentdir.Agent, domain int, o 
 	a.Domain = cmp.Or(domain, a.Domain)
 	rec.Domain = a.Domain
 	if err := a.Validate(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := p.checkClashes(a, o.Force); err != nil {
-		return nil, err
+	if err := p.checkClashes(a, p.Force); err != nil {
+		return err
 	}
 	if rec.Replaced = p.old.Replaced; p.installedByOthers() {
 		rec.Replaced = &replaced{Line: p.conf.Line(p.Name), Namespace: pmns.Format(p.From.Leaves)}
 	}
 	withArgs, err := p.planManifest(a, rec)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	entry, err := p.placeFiles(withArgs, rec)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	p.To = rec.agent(entry, a.Leaves())
 	if err := errors.Join(p.setNames(p.To.Leaves), p.setLine(rec.Line)); err != nil {
-		return nil, err
+		return err
 	}
 	p.planIDs()
-	if err := p.compareMetrics(ctx, a, o); err != nil {
-		return nil, err
+	if err := p.compareMetrics(ctx, a); err != nil {
+		return err
 	}
-	if err := p.planMarkers(o.Force); err != nil {
-		return nil, err
+	if err := p.planMarkers(p.Force); err != nil {
+		return err
 	}
-	if err := p.planRecording(ctx, a.Inventory, o.Record); err != nil {
-		return nil, err
+	if err := p.planRecording(ctx, a.Inventory); err != nil {
+		return err
 	}
 	p.addWarnings(a)
-	return &p.plan, nil
+	return nil
 }
 
 // setLine plans the agent's line of pmcd.conf, or with "" its absence.

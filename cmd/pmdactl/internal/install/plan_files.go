@@ -104,7 +104,9 @@ func (p *planner) planManifest(a agentdir.Agent, rec *installRecord) (agentdir.A
 // planConfig plans the configuration files of m. The zero Manifest removes those that are unedited.
 func (p *planner) planConfig(m *manifest.Manifest) error {
 	notes, err := m.PlanConfig(&p.Changes, p.ConfigDir(p.Name))
-	p.warnings = append(p.warnings, notes...)
+	for _, note := range notes {
+		p.warnf("%s", note)
+	}
 	return err
 }
 

@@ -17,30 +17,27 @@ import (
 )
 
 // planRemove plans the removal of an agent, and the return of the one that it replaced.
-func (s *Site) planRemove(ctx context.Context, name string, o Options) (*plan, error) {
-	p, err := s.newPlanner(name)
+func (p *planner) planRemove(ctx context.Context) error {
 	switch {
-	case err != nil:
-		return nil, err
 	case p.From == nil && !p.old.exists():
-		return nil, s.NotInstalled(name)
-	case p.installedByOthers() && !o.Force:
-		return nil, fmt.Errorf("%s was not installed by pmdactl\nUse ./Remove in %s, or add --force to take out its line and names and keep its files", name, p.dir)
+		return p.NotInstalled(p.Name)
+	case p.installedByOthers() && !p.Force:
+		return fmt.Errorf("%s was not installed by pmdactl\nUse ./Remove in %s, or add --force to take out its line and names and keep its files", p.Name, p.dir)
 	}
 	p.Removal = true
 	var line string
 	var leaves []pmns.Leaf
 	if p.From != nil && !p.installedByOthers() && p.old.Replaced != nil {
 		if err := p.restoreReplaced(p.old.Replaced); err != nil {
-			p.warnf("the agent that %s replaced cannot return: %v", name, err)
+			p.warnf("the agent that %s replaced cannot return: %v", p.Name, err)
 		} else {
 			line, leaves = p.old.Replaced.Line, p.To.Leaves
 		}
 	}
 	if p.To == nil {
-		p.rememberMetrics(ctx, o)
+		p.rememberMetrics(ctx)
 	}
-	err = errors.Join(p.setLine(line), p.setNames(leaves), p.planNoRecording())
+	err := errors.Join(p.setLine(line), p.setNames(leaves), p.planNoRecording())
 	if p.old.RebuildFile {
 		err = errors.Join(err, p.Changes.Set(p.rebuildPath(), edit.Content{}))
 	}
@@ -52,7 +49,7 @@ func (s *Site) planRemove(ctx context.Context, name string, o Options) (*plan, e
 			err = errors.Join(err, p.Changes.Set(filepath.Join(p.dir, rel), edit.Content{}))
 		}
 	}
-	return &p.plan, err
+	return err
 }
 
 // restoreReplaced makes the replaced agent the plan's goal, unless its place has been taken since.
@@ -80,15 +77,15 @@ func (p *planner) restoreReplaced(r *replaced) error {
 }
 
 // rememberMetrics notes a recorded agent's metrics in its rules, so that a later install is compared with what archives hold.
-func (p *planner) rememberMetrics(ctx context.Context, o Options) {
-	old := p.runningSchema(ctx, o)
+func (p *planner) rememberMetrics(ctx context.Context) {
+	old := p.runningSchema(ctx)
 	if old == nil || p.Recorded(ctx).State(pmns.Names(p.From.Leaves)...) == NotRecorded {
 		return
 	}
 	rules, readErr := edit.Read(p.rulesPath(p.Name))
 	c, err := upgrade.Compare(upgrade.Input{Old: old, New: &check.Schema{Domain: old.Domain}, Rules: rules.Data})
 	if err = cmp.Or(readErr, err); err == nil {
-		err = p.acceptChanges(ctx, &p.plan, c, o)
+		err = p.acceptChanges(ctx, c)
 	}
 	if err != nil {
 		p.warnf("a later install will not be compared with these metrics: %v", err)

@@ -43,7 +43,7 @@ func (r *run) writeGroups(ctx context.Context) error {
 		return err
 	}
 	return r.amend(ctx, func() error {
-		return errors.Join(r.planGroups(r.plan, inv), r.Recording.selection.CheckNames(r.Recording.named))
+		return errors.Join(r.planGroups(inv), r.Recording.selection.CheckNames(r.Recording.named))
 	})
 }
 
@@ -59,7 +59,7 @@ func (r *run) checkRecording(ctx context.Context) error {
 	case plan != nil && plan.Choice == nil:
 		plan.selection = new(recording.Selection)
 		fallthrough
-	case plan != nil && plan.selection != nil && (plan.Asked || len(plan.selection.Parts) > 0):
+	case plan != nil && plan.selection != nil && (plan.Asked || !plan.Choice.IsNothing()):
 		if err := r.applyRecording(ctx); err != nil && plan.Required {
 			r.recordingErr = fmt.Errorf("%s is installed, but is not being recorded\n%w", r.Name, err)
 		} else if err != nil {

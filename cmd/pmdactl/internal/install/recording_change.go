@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmlogger"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmns"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/recording"
-	"github.com/pmdago/pmda/internal/host/account"
 	"github.com/pmdago/pmda/internal/protocol/publish"
 )
 
@@ -56,7 +54,7 @@ func (r *run) noteOthersRecording(ctx context.Context) {
 	for _, l := range loggers {
 		words, _ := l.Configured(ctx)
 		for _, change := range r.Recording.named {
-			if change.Off && !r.Recording.selection.Records(change.Name) && pmns.NewSet(words...).Overlaps(change.Name) {
+			if change.Off && !r.Recording.selection.Recorded().Overlaps(change.Name) && pmns.NewSet(words...).Overlaps(change.Name) {
 				r.notef("Warning: %s is still recorded by %v, through a part of %s that is not pmdactl's.", change.Name, l, l.Config)
 			}
 		}
@@ -118,7 +116,7 @@ func (r *run) planChoice(ctx context.Context) error {
 	before := recording.Select(choice, r.To.roots(), inv)
 	for _, change := range r.Recording.named {
 		// What has no metrics can be stopped if it has been chosen, and to stop it twice is no mistake.
-		if change.Off && before.Lacks(change.Name) && !before.Records(change.Name) && !slices.Contains(before.Subtrees, change) {
+		if change.Off && before.Lacks(change.Name) && !before.Recorded().Overlaps(change.Name) && !slices.Contains(before.Subtrees, change) {
 			return fmt.Errorf("%s is not recorded, and has no metrics. %s", change.Name, before.Nearest(change.Name))
 		}
 		if err := before.CheckNames([]recording.Subtree{change}); err != nil && !change.Off {
@@ -131,7 +129,15 @@ func (r *run) planChoice(ctx context.Context) error {
 		return fmt.Errorf("%s lists no metrics\nSee why with: pmdactl status %[1]s", r.Name)
 	}
 	r.Recording.Choice, r.Recording.others = &choice, r.othersRecorded(ctx, r.To)
-	return r.planGroups(r.plan, inv)
+	if err := r.planGroups(inv); err != nil {
+		return err
+	}
+	for _, change := range r.Recording.named {
+		if change.Off && r.Recording.selection.Recorded().Covers(change.Name) {
+			return fmt.Errorf("%s cannot be left out of what is recorded with it\nStop the subtree above it, or try again once that has metrics", change.Name)
+		}
+	}
+	return nil
 }
 
 func (d *PMCD) inventory(ctx context.Context, agent *Agent) (*recording.Inventory, error) {
@@ -183,22 +189,10 @@ func (d *PMCD) unboundServices(ctx context.Context, selection *recording.Selecti
 			continue
 		}
 		seen = append(seen, service)
-		if bound := d.Values(ctx, control+".bound")[""]; slices.Contains(strings.Fields(bound.String()), service) {
-			continue
+		if bound := d.Values(ctx, control+".bound")[""]; !slices.Contains(strings.Fields(bound.String()), service) {
+			warnings = append(warnings, fmt.Sprintf("Warning: %s.%s is recorded, but belongs to whichever local user publishes or pushes it first, "+
+				"as pmdactl status shows. To choose, add this to the hub's flags: --bind %[2]s=USER", root, service))
 		}
-		owner, who := "USER", "The first local user who publishes or pushes that name will own it"
-		if value, known := d.Values(ctx, control+".user")[service]; known {
-			if uid, _ := value.Float64(); uid < 0 {
-				who = "Senders with the token own it, as they came first"
-			} else {
-				owner = strconv.Itoa(int(uid))
-				if a, err := account.Lookup(owner); err == nil {
-					owner = a.Name
-				}
-				who = fmt.Sprintf("The user %s owns it, having come first", owner)
-			}
-		}
-		warnings = append(warnings, fmt.Sprintf("Warning: %s.%s is recorded, but is bound to no user. %s. To choose, add this to the hub's flags: --bind %[2]s=%[4]s", root, service, who, owner))
 	}
 	return warnings
 }

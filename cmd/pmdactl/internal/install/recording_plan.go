@@ -80,7 +80,8 @@ func (s *Site) readChoice(agent string) (*recording.Choice, error) {
 }
 
 // planRecording plans the agent's pmlogconf groups. inv is nil if there was no trial run.
-func (p *planner) planRecording(ctx context.Context, inv *recording.Inventory, request RecordRequest) error {
+func (p *planner) planRecording(ctx context.Context, inv *recording.Inventory) error {
+	request := p.Options.Record
 	old, err := p.readChoice(p.Name)
 	if err != nil && !request.Off {
 		return err
@@ -100,17 +101,17 @@ func (p *planner) planRecording(ctx context.Context, inv *recording.Inventory, r
 	if err := recording.Select(*choice, p.To.roots(), nil).CheckNames(p.Recording.named); err != nil {
 		return err
 	}
-	return p.planGroups(&p.plan, inv)
+	return p.planGroups(inv)
 }
 
 // planGroups works out what to record, refuses more than pmlogger can, and adds the groups to the plan.
-func (s *Site) planGroups(p *plan, inv *recording.Inventory) error {
-	selection := recording.Select(*p.Recording.Choice, p.To.roots(), inv)
-	p.Recording.selection = selection
-	if err := selection.CheckSize(p.Recording.others, s.maxLoggedMetrics()); err != nil {
+func (r *run) planGroups(inv *recording.Inventory) error {
+	selection := recording.Select(*r.Recording.Choice, r.To.roots(), inv)
+	r.Recording.selection = selection
+	if err := selection.CheckSize(r.Recording.others, r.maxLoggedMetrics()); err != nil {
 		return err
 	}
-	return s.setGroups(p, selection.Groups(p.Name))
+	return r.setGroups(selection.Groups(r.Name))
 }
 
 // planNoRecording plans to delete the agent's groups, if it has any.
@@ -118,20 +119,20 @@ func (p *planner) planNoRecording() error {
 	if len(filesWithPrefix(p.groupsDir(), recording.ChoiceFile(p.Name))) > 0 {
 		p.Recording = new(recordingPlan)
 	}
-	return p.setGroups(&p.plan, nil)
+	return p.setGroups(nil)
 }
 
 // setGroups plans to have just these groups for the agent. The one with the choice goes last.
-func (s *Site) setGroups(p *plan, groups map[string][]byte) (err error) {
+func (r *run) setGroups(groups map[string][]byte) (err error) {
 	contents := map[string]edit.Content{}
-	for _, path := range filesWithPrefix(s.groupsDir(), recording.ChoiceFile(p.Name)) {
+	for _, path := range filesWithPrefix(r.groupsDir(), recording.ChoiceFile(r.Name)) {
 		contents[path] = edit.Content{}
 	}
 	for name, text := range groups {
-		contents[filepath.Join(s.groupsDir(), name)] = edit.Text(string(text))
+		contents[filepath.Join(r.groupsDir(), name)] = edit.Text(string(text))
 	}
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(contents))) {
-		err = errors.Join(err, p.Changes.Set(path, contents[path]))
+		err = errors.Join(err, r.Changes.Set(path, contents[path]))
 	}
 	return err
 }

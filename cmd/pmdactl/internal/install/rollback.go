@@ -87,7 +87,7 @@ func (s *Site) resume(ctx context.Context, o Options) (finished *plan, err error
 	if err := r.rollBack(context.WithoutCancel(ctx)); err != nil && s.Unfinished() {
 		return nil, fmt.Errorf("rolling it back: %w", err)
 	} else if err != nil {
-		o.printf("Warning: %v", err)
+		o.warnf("%v", err)
 	}
 	o.printf("Its changes were undone.")
 	return nil, nil

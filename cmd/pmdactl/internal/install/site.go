@@ -63,6 +63,8 @@ func (o Options) printf(format string, args ...any) {
 	fmt.Fprintln(o.Out, view.EscapeLines(fmt.Sprintf(format, args...)))
 }
 
+func (o Options) warnf(format string, args ...any) { o.printf("Warning: "+format, args...) }
+
 func (s *Site) agentDir(name string) string { return filepath.Join(s.agentsDir, name) }
 
 // CheckWritable reports whether this user may change the site.

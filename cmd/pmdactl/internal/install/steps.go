@@ -7,20 +7,24 @@ import (
 	"sync"
 
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/edit"
+	"github.com/pmdago/pmda/cmd/pmdactl/internal/manifest"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/pmcdconf"
 	"github.com/pmdago/pmda/cmd/pmdactl/internal/retry"
 	"github.com/pmdago/pmda/internal/protocol/pmcd"
+	"github.com/pmdago/pmda/internal/state/catalog"
 )
 
-// A run carries out one plan.
+// A run makes one change to a site: it works out a plan, and carries that out.
 type run struct {
 	*Site
 	*plan
 	Options
 
-	pmcd      *PMCD // nil if only files are to change
-	begun     bool  // pmcd.conf or another file may have changed
-	resumed   bool  // it goes on from the journal of a run that was killed
+	pmcd      *PMCD              // nil if only files are to change
+	manifest  *manifest.Manifest // of the arriving agent, if it has one
+	newShapes []catalog.Metric   // in place of OldShapes
+	begun     bool               // pmcd.conf or another file may have changed
+	resumed   bool               // it goes on from the journal of a run that was killed
 	held      []logger
 	moved     []int // the ids of the loggers that have been released into a new archive
 	fetched   fetchResult

@@ -53,7 +53,7 @@ func goPackage(program string) string {
 // trialSchema runs a as it would be installed, with a copy of the ids that it would
 // find, and returns its metrics and the subtrees in which it finds names at run time.
 // It returns nothing for a service, which only pmcd may dial.
-func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent, o Options) (schema *check.Schema, dynamic pmns.Set, err error) {
+func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent) (schema *check.Schema, dynamic pmns.Set, err error) {
 	if a.Program == "" {
 		return nil, nil, nil
 	}
@@ -62,7 +62,7 @@ func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent, o Options) 
 		idsOf = p.From.Domain
 	}
 	err = launch.With(ctx, a.Program, launch.Options{
-		Args: a.Args, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: o.Timeout,
+		Args: a.Args, Domain: a.Domain, DomainArgs: a.DomainArgs(), Names: a.Leaves(), NotReady: a.NotReady, Wait: p.Timeout,
 		Config: launch.Config{Manifest: a.Manifest, Name: a.Name},
 		IDsOf:  idsOf, Occupied: p.Occupied(a.Name, a.Program),
 	}, func(_ *launch.Agent, c *pmcd.Client) error {
@@ -80,11 +80,11 @@ func (p *planner) trialSchema(ctx context.Context, a agentdir.Agent, o Options) 
 const schemaName = ".pmdactl-schema.json"
 
 // installedSchema returns the metrics of the installed agent's trial run, or nil. A broken agent must not stop its upgrade.
-func (p *planner) installedSchema(ctx context.Context, a agentdir.Agent, o Options) (schema *check.Schema) {
+func (p *planner) installedSchema(ctx context.Context, a agentdir.Agent) (schema *check.Schema) {
 	if a.InPlace {
 		schema, _ = check.LoadSchema(filepath.Join(p.dir, schemaName))
 	} else {
-		schema, _, _ = p.trialSchema(ctx, a, o)
+		schema, _, _ = p.trialSchema(ctx, a)
 	}
 	return schema
 }

@@ -123,7 +123,7 @@ func (s *Selection) addPresentMetric() {
 		names = s.names[:1]
 	}
 	for _, name := range names {
-		if !s.Records(name) {
+		if !s.Recorded().Overlaps(name) {
 			s.Parts[i].Periodic, s.Parts[i].Metrics = append(s.Parts[i].Periodic, name), append(s.Parts[i].Metrics, name)
 		}
 	}
@@ -263,11 +263,13 @@ func (s *Selection) CheckNames(subtrees []Subtree) error {
 	return nil
 }
 
-// Records reports whether anything at or below name is selected.
-func (s *Selection) Records(name string) bool {
-	return slices.ContainsFunc(s.Parts, func(p Part) bool {
-		return pmns.NewSet(slices.Concat(p.Periodic, p.Once)...).Overlaps(name)
-	})
+// Recorded returns the names that pmlogger is given.
+func (s *Selection) Recorded() pmns.Set {
+	var names []string
+	for _, p := range s.Parts {
+		names = slices.Concat(names, p.Periodic, p.Once)
+	}
+	return pmns.NewSet(names...)
 }
 
 // Lacks reports whether the agent is known to have no metric at or below name.
