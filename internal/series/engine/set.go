@@ -158,20 +158,23 @@ func (s *Set) List() (list []Listed, version uint64) {
 // settle removes the rows of m for which keep does not hold. It must leave the others a value.
 // The lock must be held.
 func (s *Set) settle(m *Metric, keep func(*Row) bool) {
-	var now contents
 	changed := false
 	m.rows.DeleteFunc(func(text packed.Text, r *Row) bool {
 		served := r.value != 0
 		kept := keep(r)
 		if changed = changed || !kept || !served; !kept {
 			s.quota.Release(SeriesCost(text))
-			return true
 		}
-		now.note(text)
-		return false
+		return !kept
 	})
 	if changed {
 		m.changes++
+	} else if m.contents != (contents{}) {
+		return // Reading each name would cost a cache miss.
+	}
+	var now contents
+	for text := range m.rows.All() {
+		now.note(text)
 	}
 	if now != m.contents {
 		m.contents = now
