@@ -11,7 +11,7 @@ import (
 )
 
 func main() {
-	heap.KeepTight(30, 24<<20) // With less, many sources, or series that come and go, would cost much more time.
+	heap.KeepTight(30, 20<<20) // With less, many sources, or series that come and go, would cost much more time.
 	c := openmetrics.NewCommand(flag.CommandLine)
 	c.Agent.Main(c.Setup)
 }
