@@ -34,6 +34,7 @@ type Config struct {
 
 // AddFlags defines the flags that set c.
 func (c *Config) AddFlags(flags *flag.FlagSet) {
+	c.options.Rules.Moved = map[resource.Attribute]resource.Class{}
 	flags.StringVar(&c.Addr, "otlp", "", "take OTLP over HTTP and gRPC at this `address`, such as 127.0.0.1:4318")
 	flags.StringVar(&c.TokenFile, "otlp-token-file", "", "admit OTLP from other hosts with the bearer token in this `file`")
 	flags.StringVar(&c.CertFile, "otlp-cert", "", "take OTLP over TLS, with the PEM certificate in this `file`")
@@ -68,14 +69,7 @@ func (c *Config) moveAttribute(text string) error {
 	if !known || name == "" || key == "" {
 		return errors.New("it must be like shop:k8s.pod.name=subject, with the class subject, run, descriptive or dropped")
 	}
-	rules, service := &c.options.Rules, publish.Component(name)
-	if rules.Moved == nil {
-		rules.Moved = map[string]map[string]resource.Class{}
-	}
-	if rules.Moved[service] == nil {
-		rules.Moved[service] = map[string]resource.Class{}
-	}
-	rules.Moved[service][key] = class
+	c.options.Rules.Moved[resource.Attribute{Service: publish.Component(name), Key: key}] = class
 	return publish.CheckNames(name, "")
 }
 

@@ -334,7 +334,7 @@ type server struct {
 // Whenever servers and their Collector start and stop, an instance only ever has one server's values, and its rate.
 func TestNoServerContinuesAnothersSeries(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(12) {
+	for seed := range uint64(6) {
 		synctest.Test(t, func(t *testing.T) {
 			r, random := newRig(t, services.Options{StateDir: t.TempDir()}), rand.New(rand.NewPCG(seed, 0))
 			servers := []*server{

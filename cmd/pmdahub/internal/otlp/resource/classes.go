@@ -77,14 +77,15 @@ func IsSecret(key []byte) bool { return ruleOf(key) == secret }
 // Rules are the classes for one hub. The zero value has the defaults.
 type Rules struct {
 	Hostname string
-
-	// Moved has the operator's classes, by service and by key.
-	Moved map[string]map[string]Class
+	Moved    map[Attribute]Class // by the operator
 }
+
+// An Attribute is one key of one service's resources.
+type Attribute struct{ Service, Key string }
 
 func (r *Rules) classOf(o *Origin, i int) Class {
 	key, value := o.pairs[i].Key, o.pairs[i].Value
-	if class, moved := r.Moved[o.Service][string(key)]; moved {
+	if class, moved := r.Moved[Attribute{o.Service, string(key)}]; moved {
 		return class
 	}
 	switch string(key) {
