@@ -81,7 +81,7 @@ func eachInstance(r engine.Reader, m *engine.Metric, cursor *instcache.Cursor, v
 	}
 	var name []byte
 	_ = r.Each(m, func(one engine.Sample) { // Only a snapshot can lack a metric.
-		id, known, err := pcp.NoInstance, false, error(nil)
+		id, err := pcp.NoInstance, error(nil)
 		switch {
 		case cursor == nil && (one.With != "" || one.Text.Name() != ""):
 			return
@@ -91,6 +91,7 @@ func eachInstance(r engine.Reader, m *engine.Metric, cursor *instcache.Cursor, v
 		default:
 			// Next only compares the name, so a known one needs no memory of its own.
 			name = one.With.AppendInstance(name[:0], one.Text)
+			var known bool
 			if id, known = cursor.Next(unsafe.String(unsafe.SliceData(name), len(name))); !known {
 				id, err = cursor.Add(string(name))
 			}
