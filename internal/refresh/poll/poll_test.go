@@ -229,10 +229,13 @@ func TestFaultsCostOnlyTheirTarget(t *testing.T) {
 
 func TestStuckReadIsNotRepeatedAndHoldsNoPlace(t *testing.T) {
 	run(t, Options[time.Time]{Concurrency: 1}, func(l *lab) {
-		l.set("stuck", "good")
+		l.set("stuck")
 		release := make(chan struct{})
 		l.behave("stuck", func(context.Context, *socket) error { <-release; return nil })
 		l.expect("", wait)
+		l.set("stuck", "good")
+		l.sleep(time.Second)
+		l.expect("", 0) // It has the only place until its timeout.
 		l.sleep(time.Minute)
 		if l.expect("good", 0); len(l.readTimes("stuck")) != 1 {
 			t.Errorf("it was read at %v", l.readTimes("stuck"))
