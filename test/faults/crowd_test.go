@@ -62,9 +62,9 @@ func TestThirtyClientsOfASlowCollector(t *testing.T) {
 	logger.Finish(t)
 }
 
-// 400 of 2,000 targets hang together, in reads that end only with their context.
+// 400 of 2,000 targets hang together, in reads that end only with their context. It is not parallel,
+// as on a busy machine the polls need all the time that this process gets.
 func TestHungTargetsCostOnlyThemselves(t *testing.T) {
-	t.Parallel()
 	pcplab.SkipSecondRun(t)
 	var outage atomic.Bool
 	var rack pmda.TargetSetting[int]

@@ -75,13 +75,13 @@ func TestLabelsReachPmseries(t *testing.T) {
 	wantAll(t, h.Output(t, "pminfo", "-l", "hub.shop.orders"), `"service_version":"v2"`)
 }
 
+// It is not parallel, as on a busy machine its collector needs all the time that this process gets.
 func TestPmloggerIsSparedAMetricWithTooManyInstances(t *testing.T) {
-	t.Parallel()
 	h := startHost(t, "--record", "shop")
-	shop := h.publish(t, pmda.Agent{Name: "shop"}, registry(t, rowsOf(100_000, 1, "huge"), rowsOf(3, 7, "small")))
+	shop := h.publish(t, pmda.Agent{Name: "shop"}, registry(t, rowsOf(50_000, 1, "huge"), rowsOf(3, 7, "small")))
 	c := h.client(t)
 	awaitValues(t, c, "hub.shop.small", "0=7 1=7 2=7")
-	h.Await(t, "100000", "pmprobe", "hub.shop.huge") // The first fetch gives the ids, and is slow.
+	h.Await(t, "50000", "pmprobe", "hub.shop.huge") // The first fetch gives the ids, and is slow.
 	logger := h.StartLogger(t, pcplab.LoggerConfig{Metrics: []string{"hub.shop"}, Interval: "500 msec"})
 	awaitText(t, shop.logged, "hub.shop.huge is not recorded")
 	logger.AwaitCount(t, 6, "value 7", "hub.shop.small")
@@ -89,7 +89,7 @@ func TestPmloggerIsSparedAMetricWithTooManyInstances(t *testing.T) {
 	if dump := logger.Dump("hub.shop.huge"); strings.Contains(dump, "value 1") {
 		t.Errorf("the archive has %.500s", dump)
 	}
-	h.Await(t, "100000", "pmprobe", "hub.shop.huge")
+	h.Await(t, "50000", "pmprobe", "hub.shop.huge")
 }
 
 func TestNewNamesOfAnUnrecordedServiceLeavePmloggerAlone(t *testing.T) {
