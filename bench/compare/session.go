@@ -107,9 +107,15 @@ func (s *session) exchange(request []byte) {
 // A request is timed, and then its reply is checked.
 type request func(*session) time.Duration
 
+// budgetRefill is how long an agent must be idle to get back all its time for slow collectors.
+// Without that time it may rightly answer with its last reading.
+const budgetRefill = 400 * time.Millisecond
+
 func (s *session) fetch() time.Duration {
 	took := s.ask(s.fetchRequest)
-	s.checkFetch()
+	if s.checkFetch(); took > budgetRefill {
+		time.Sleep(budgetRefill)
+	}
 	return took
 }
 
