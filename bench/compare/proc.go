@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/pmdago/pmda/internal/testing/pcplab"
 )
 
@@ -36,17 +38,12 @@ func onlyChild(pid int) int {
 	return must(strconv.Atoi(strings.TrimSpace(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid)))))))
 }
 
-// cpuTime returns how long all threads of some processes have run, to the nanosecond.
+// cpuTime returns how long some processes have run, to the nanosecond. Threads that have ended count too.
 func cpuTime(pids ...int) (total time.Duration) {
 	for _, pid := range pids {
-		tasks := fmt.Sprintf("/proc/%d/task/", pid)
-		for _, thread := range must(os.ReadDir(tasks)) {
-			if text, err := os.ReadFile(tasks + thread.Name() + "/schedstat"); err == nil { // The thread may have just ended.
-				var ran time.Duration
-				must(fmt.Sscan(string(text), &ran))
-				total += ran
-			}
-		}
+		var ran unix.Timespec
+		check(unix.ClockGettime(int32(^pid<<3|2), &ran)) // This is the id that Linux's clock_getcpuclockid gives.
+		total += time.Duration(ran.Nano())
 	}
 	if total == 0 {
 		failf("the kernel gives no run time for the processes %v", pids)

@@ -251,7 +251,7 @@ func TestCredentialsStayPrivate(t *testing.T) {
 		return nil
 	})
 	pcplab.Check(t, pmcd.Stop())
-	state, _ := filepath.Glob(filepath.Join(pmcd.StateDir(), "*"))
+	state, _ := filepath.Glob(filepath.Join(pmcd.StateDir(), "144.*")) // The agent may still have a temporary file.
 	if len(state) == 0 {
 		t.Error("there is no saved state to search")
 	}
