@@ -2,8 +2,6 @@ package collector
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 
 	"github.com/pmdago/pmda/internal/testing/pcplab"
@@ -32,17 +30,23 @@ func TestTwoRedisServersNeverTradeInstances(t *testing.T) {
 	missB(500)
 	config := d.WriteFile(t, "etc/collector.yaml", fmt.Sprintf(twinsConfig, a, b, address))
 	var logger *pcplab.Logger
-	for round := 1; round <= 3; round++ {
+	var before map[float64]int // how many instances have each value
+	for range 3 {
 		collector := d.Background(t, pcplab.NeedPrograms(t, "otelcol").Path("otelcol"), "--config", config)
 		if logger == nil {
 			d.Await(t, `"run:`, "pminfo", "-f", metric)
 			logger = d.Record(t, metric)
 		}
+		// A receiver begins a second run if its server is under a second old, so there may be more than two new ones.
 		logger.Eventually(t, func() error {
-			got, want := lastValues(logger.Dump(metric)), append(slices.Repeat([]float64{3}, round), slices.Repeat([]float64{500}, round)...)
-			if !slices.Equal(slices.Sorted(maps.Values(got)), want) {
-				return fmt.Errorf("the archive has %v, want %v", got, want)
+			now := map[float64]int{}
+			for _, value := range lastValues(logger.Dump(metric)) {
+				now[value]++
 			}
+			if len(now) != 2 || now[3] <= before[3] || now[500] <= before[500] {
+				return fmt.Errorf("the archive's instances by value are %v, and were %v", now, before)
+			}
+			before = now
 			return nil
 		})
 		pcplab.Check(t, collector.Stop())
